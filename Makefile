@@ -1,0 +1,36 @@
+PYTHON ?= python3
+DIST ?= dist
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: setup demo test test-quick lint generate plugin
+
+setup: $(READY)
+
+$(READY): pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(None if sys.version_info >= (3, 10) else "Python 3.10 or later is needed: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --upgrade pip
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+demo: setup
+	@$(BIN)/dku-ray demo
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+test: lint
+	$(BIN)/pytest --durations=10
+
+test-quick: setup
+	$(BIN)/pytest tests/unit
+
+generate: setup
+	$(BIN)/python -m tools.generate
+
+plugin:
+	@$(PYTHON) -m tools.package $(DIST)

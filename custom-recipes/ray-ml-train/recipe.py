@@ -1,0 +1,5 @@
+"""Train an XGBoost model on a Ray cluster."""
+
+from dku_ray_ml.dss.train import run_recipe
+
+run_recipe()

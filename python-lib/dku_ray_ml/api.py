@@ -1,0 +1,131 @@
+"""`dku_ray_ml.train`, `score` and `load_model`."""
+
+import getpass
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from .errors import Problems
+from .model.runs import Run, open_run
+from .spec.cluster import Cluster
+from .spec.jobs import Owner, ScoreJob, TrainJob
+from .spec.locations import Location, Source, normal_url
+from .spec.settings import ScoreSettings, TrainSettings
+from .storage.credentials import FetchingKeyring, Provider
+from .storage.opening import open_store
+from .storage.store import Store
+
+if TYPE_CHECKING:
+    from .launch.following import Listener
+    from .model.predictor import Model
+
+Place = str | os.PathLike[str]
+
+
+def train(
+    data: Place,
+    output: Place,
+    *,
+    validation: Place | None = None,
+    role_arn: str = "",
+    listen: "Listener | None" = None,
+    **settings: Any,
+) -> Run:
+    """Train on `data`, a file or folder on S3 or on this machine, and return the run stored in `output`.
+
+    `settings` are the training settings (`target` is required) and the cluster preset's fields. With no
+    `address` and no RAY_ADDRESS, a Ray is started for the job. `listen` is given each event of the job,
+    in place of the `dku_ray_ml` logger. Raises `RayMlError`.
+    """
+    problems = Problems()
+    cluster, rest = read_cluster(settings, problems)
+    tables = {"train": data} | ({} if validation is None else {"validation": validation})
+    job = TrainJob(
+        owner=_owner(),
+        settings=TrainSettings.read(rest, problems),
+        sources={name: Source(location=_location(place, problems)) for name, place in tables.items()},
+        output=_location(output, problems),
+    )
+    return Run(_store(job.output, role_arn), _run(job, cluster, role_arn, problems, listen)["run"])
+
+
+def score(
+    model: Place | Run,
+    data: Place,
+    output: Place,
+    *,
+    role_arn: str = "",
+    listen: "Listener | None" = None,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Apply an output folder's model in use, or one run, to `data`, and write Parquet files to `output`.
+
+    Takes the scoring settings and the preset's fields. Returns the `run` used, and the `rows` and `files` written.
+    """
+    problems = Problems()
+    cluster, rest = read_cluster(settings, problems)
+    job = ScoreJob(
+        owner=_owner(),
+        settings=ScoreSettings.read(rest, problems),
+        model=_location(model.location if isinstance(model, Run) else model, problems),
+        data=Source(location=_location(data, problems)),
+        output=_location(output, problems),
+    )
+    result = _run(job, cluster, role_arn, problems, listen)
+    return {name: result[name] for name in ("run", "rows", "files")}
+
+
+def load_model(location: Place | Run, *, role_arn: str = "") -> "Model":
+    """The model in use in an output folder, or the model of one run."""
+    if isinstance(location, Run):
+        return location.model
+    problems = Problems()
+    found = _location(location, problems)
+    problems.raise_any()
+    return open_run(_store(found, role_arn)).model
+
+
+def read_cluster(settings: Mapping[str, Any], problems: Problems) -> tuple[Cluster, dict[str, Any]]:
+    """The preset's fields among `settings`, completed from the environment; and the other settings."""
+    usual = {"address": os.environ.get("RAY_ADDRESS"), "token": os.environ.get("RAY_AUTH_TOKEN")}
+    given = {name: value for name, value in settings.items() if name in Cluster.model_fields and value is not None}
+    return Cluster.read(usual | given, problems), {
+        name: value for name, value in settings.items() if name not in Cluster.model_fields
+    }
+
+
+def _run(
+    job: TrainJob | ScoreJob, cluster: Cluster, role_arn: str, problems: Problems, listen: "Listener | None"
+) -> dict[str, Any]:
+    from .launch.submission import log_event, run_job
+
+    on_s3 = [name for name, location in job.locations.items() if location.is_s3 and cluster.credentials == "connection"]
+    return run_job(job, cluster, {name: _provider(role_arn) for name in on_s3}, problems, listen or log_event)
+
+
+def _location(place: Place, problems: Problems) -> Location:
+    with problems.gather():
+        if not (url := normal_url(place)).startswith("s3://"):
+            return Location(url=url)
+        from .storage.ambient import ambient_location
+
+        return ambient_location(url)
+    return Location(url="")
+
+
+def _provider(role_arn: str) -> Provider:
+    from .storage.ambient import ambient_credentials
+
+    return partial(ambient_credentials, role_arn)
+
+
+def _store(location: Location, role_arn: str) -> Store:
+    return open_store("own", location, FetchingKeyring({"own": _provider(role_arn)} if location.is_s3 else {}))
+
+
+def _owner() -> Owner:
+    with suppress(OSError, KeyError):
+        return Owner(user=getpass.getuser())
+    return Owner()

@@ -1,0 +1,1 @@
+"""What submitter and job tell each other: sealed messages in, events out."""

@@ -1,0 +1,109 @@
+"""Flags, made from the declared settings."""
+
+import argparse
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, get_origin
+
+from .. import __version__
+from ..errors import SettingsError
+from ..spec.cluster import Cluster
+from ..spec.fields import Settings
+from ..spec.settings import ScoreSettings, TrainSettings
+
+_SHORT = {"xgboost_params": "--param", "headers": "--header"}
+_REACHING = ("address", "ca_certificate", "headers")
+_PLACES = "an s3:// URL or, for a cluster on this machine, a path"
+
+
+def flag(name: str) -> str:
+    return _SHORT.get(name, f"--{name.replace('_', '-')}")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="dku-ray",
+        description="Train and apply XGBoost models on a Ray cluster. The cluster's token is read from RAY_AUTH_TOKEN.",
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, purpose: str, usage: str) -> argparse.ArgumentParser:
+        return commands.add_parser(
+            name,
+            help=purpose,
+            description=purpose,
+            usage=f"dku-ray {name} {usage}",
+            argument_default=argparse.SUPPRESS,
+            allow_abbrev=False,
+        )
+
+    train = command("train", "Train a model.", "DATA OUTPUT --target COLUMN [options]")
+    train.add_argument("data", metavar="DATA", help=f"A Parquet or CSV file or folder: {_PLACES}.")
+    train.add_argument("output", metavar="OUTPUT", help="The folder that receives the run.")
+    train.add_argument("--validation", metavar="DATA", help="Rows to measure the model on, in place of a hold-out.")
+    score = command("score", "Apply a model to a table.", "MODEL DATA OUTPUT [options]")
+    score.add_argument("model", metavar="MODEL", help="An output folder of train, or one run in it.")
+    score.add_argument("data", metavar="DATA", help=f"A Parquet or CSV file or folder: {_PLACES}.")
+    score.add_argument("output", metavar="OUTPUT", help="The folder that receives the Parquet files.")
+    for subparser, settings in ((train, TrainSettings), (score, ScoreSettings)):
+        subparser.add_argument("--role-arn", metavar="ARN", help="An IAM role to assume for S3.")
+        _add_flags(subparser, settings, settings.ordered_names())
+        _add_flags(subparser, Cluster, Cluster.ordered_names())
+    status = command("status", "Show the cluster's health and its jobs.", "[--address URL] [--json]")
+    status.add_argument("--json", dest="as_json", action="store_true", help="Print JSON.")
+    stop = command("stop", "Stop a job, and confirm that it ended.", "JOB [--address URL]")
+    stop.add_argument("job", metavar="JOB", help="The job's id, as status shows it.")
+    for subparser in (status, stop):
+        _add_flags(subparser, Cluster, _REACHING)
+    demo = command("demo", "Train and score on flight data, with a local S3 and Ray.", "[--output FOLDER]")
+    demo.add_argument("--output", metavar="FOLDER", help="Where the run is kept. Default: demo-output.")
+    return parser
+
+
+def parse_arguments(arguments: Sequence[str] | None) -> tuple[str, dict[str, Any]]:
+    values = vars(build_parser().parse_args(arguments))
+    for name in _SHORT.keys() & values.keys():
+        if not all("=" in pair for pair in values[name]):
+            raise SettingsError(f"{flag(name)} takes KEY=VALUE. Give one pair to each {flag(name)}.")
+        values[name] = dict(pair.split("=", 1) for pair in values[name])
+    if "ca_certificate" in values and "-----BEGIN" not in values["ca_certificate"]:
+        try:
+            values["ca_certificate"] = Path(values["ca_certificate"]).read_text(errors="replace")
+        except OSError as error:
+            raise SettingsError(
+                f"--ca-certificate cannot be read: {error.strerror}. Give a PEM file or its text."
+            ) from None
+    return values.pop("command"), values
+
+
+def _add_flags(parser: argparse.ArgumentParser, settings: type[Settings], names: Iterable[str]) -> None:
+    groups: dict[str, Any] = {"": parser}
+    forms = settings.forms()
+    for name in names:
+        form, field = forms[name], settings.model_fields[name]
+        if not form.is_flag:
+            continue
+        if form.section not in groups:
+            groups[form.section] = parser.add_argument_group(form.section.removeprefix("Advanced: ").capitalize())
+        origin = get_origin(field.annotation)
+        options: dict[str, Any] = {
+            "metavar": "COLUMN"
+            if form.widget.startswith("COLUMN")
+            else "N"
+            if field.annotation in (int, float)
+            else "VALUE"
+        }
+        if field.annotation is bool:
+            options = {"action": argparse.BooleanOptionalAction}
+        elif origin is list:
+            options |= {"action": "extend", "nargs": "+"}
+        elif origin is dict:
+            options = {"action": "append", "metavar": "KEY=VALUE"}
+        elif choices := settings.choices(name):
+            options["metavar"] = "|".join(choices)
+        default = f" Default: {field.default}." if field.default not in ("", [], {}, 0) else ""
+        spellings = dict.fromkeys([flag(name), f"--{name.replace('_', '-')}"])
+        groups[form.section].add_argument(
+            *spellings, dest=name, help=f"{form.help}{default}".replace("%", "%%"), **options
+        )

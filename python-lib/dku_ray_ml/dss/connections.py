@@ -1,0 +1,71 @@
+"""An S3 connection's endpoint, encryption and credentials."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import dataiku
+
+from ..errors import DssError, SettingsError
+from ..spec.locations import Location, normal_url
+from ..storage.ambient import ambient_credentials
+from ..storage.credentials import Credentials
+from .calls import ask
+
+_ENCRYPTION: dict[str, Literal["", "AES256", "aws:kms"]] = {"NONE": "", "SSE_S3": "AES256", "SSE_KMS": "aws:kms"}
+
+
+class Connection:
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def location(self, url: str) -> Location:
+        params = _params(self._info())
+        mode, place = params.get("encryptionMode") or "NONE", (params.get("regionOrEndpoint") or "").strip()
+        if mode not in _ENCRYPTION:
+            raise SettingsError(
+                f"Connection '{self._name}' has the encryption mode {mode}, which is not supported. Use SSE-S3, "
+                "SSE-KMS or none."
+            )
+        is_region = bool(re.fullmatch(r"([a-z]+(-[a-z]+)+-\d+)?", place))
+        in_endpoint = re.search(r"[.-]([a-z]{2}(-[a-z]+)+-\d)\.", place)
+        return Location(
+            url=normal_url(url),
+            endpoint="" if is_region else place if "://" in place else f"https://{place}",
+            region=place if is_region else in_endpoint[1] if in_endpoint else "",
+            path_style=bool(params.get("usePathMode")),
+            encryption=_ENCRYPTION[mode],
+            kms_key_id=params.get("encryptionKeyId") or "" if mode == "SSE_KMS" else "",
+        )
+
+    def credentials(self) -> Credentials:
+        """Fresh ones at each call, where the connection assumes a role."""
+        info = self._info()
+        params, resolved = _params(info), info.get("resolvedAWSCredential") or {}
+        mode = params.get("credentialsMode")
+        for keys in (resolved, params if mode == "KEYPAIR" else {}):
+            if keys.get("accessKey") and keys.get("secretKey"):
+                return Credentials(keys["accessKey"], keys["secretKey"], keys.get("sessionToken") or "")
+        if mode == "ENVIRONMENT":
+            return ambient_credentials()
+        raise self._unreadable("DSS gave no credentials.")
+
+    def _info(self) -> Any:
+        try:
+            return ask(
+                "give them",
+                lambda: dataiku.api_client().get_connection(self._name).get_info(dataiku.default_project_key()),
+                60,
+            )
+        except DssError as error:
+            raise self._unreadable(str(error)) from None
+
+    def _unreadable(self, cause: str) -> DssError:
+        return DssError(
+            f"The details of connection '{self._name}' cannot be read. {cause} Ask an administrator "
+            "to add your group to 'Details readable by' in the connection's security settings."
+        )
+
+
+def _params(info: Mapping[str, Any]) -> Mapping[str, Any]:
+    return {**(info.get("params") or {}), **(info.get("resolvedParams") or {})}

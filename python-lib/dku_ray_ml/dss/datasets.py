@@ -1,0 +1,112 @@
+"""A DSS dataset's files, format and schema."""
+
+import codecs
+from collections.abc import Mapping
+from typing import Any
+
+from ..errors import DataError
+from ..spec.locations import Dialect, Location, Source
+from .calls import ask, logger
+
+_KINDS = {
+    **dict.fromkeys(("tinyint", "smallint", "int", "bigint"), "integer"),
+    **dict.fromkeys(("float", "double"), "float"),
+    **dict.fromkeys(("date", "datetimenotz"), "timestamp"),
+    "boolean": "boolean",
+    "dateonly": "date",
+    "array": "list",
+    "map": "map",
+    "object": "struct",
+}
+_PERIODS = {"YEAR": ("integer", ""), "MONTH": ("date", "-01"), "DAY": ("date", ""), "HOUR": ("timestamp", ":00:00")}
+
+
+def read_source(dataset: Any, name: str, config: Mapping[str, Any], location: Location) -> Source:
+    """The files of the partitions that DSS asks for, with what it knows of them."""
+    dialect = read_dialect(name, config)
+    schema = read_schema(dataset, name)
+    if dialect and not schema:
+        raise DataError(f"Dataset '{name}' is empty, or has no schema. Build it first.")
+    dimensions = (config.get("partitioning") or {}).get("dimensions") or []
+    asked = list(getattr(dataset, "read_partitions", None) or []) if dimensions else []
+    files = ask(f"list the files of '{name}'", lambda: dataset.get_files_info(partitions=asked), 600)
+    values = {}
+    if dimensions:
+        by_partition = files.get("pathsByPartition") or {}
+        for partition in asked or by_partition:
+            if not by_partition.get(partition):
+                logger.warning("Partition %s of '%s' has no files", partition, name)
+            for file in by_partition.get(partition) or []:
+                parts = zip(dimensions, partition.split("|"), strict=True)
+                values[file["path"].lstrip("/")] = {
+                    dimension["name"]: _value(dimension, part) for dimension, part in parts
+                }
+    return Source(
+        location=location,
+        paths=list(values) if dimensions else [file["path"].lstrip("/") for file in files.get("globalPaths") or []],
+        dialect=dialect,
+        schema_kinds={column["name"]: _KINDS.get(column["type"], "text") for column in schema} or None,
+        dimension_kinds={dimension["name"]: _period(dimension)[0] for dimension in dimensions},
+        dimension_values=values,
+    )
+
+
+def read_schema(dataset: Any, name: str) -> list[dict[str, Any]]:
+    return [
+        dict(column)
+        for column in ask(f"give the schema of '{name}'", lambda: dataset.read_schema(raise_if_empty=False))
+    ]
+
+
+def read_dialect(name: str, config: Mapping[str, Any]) -> Dialect | None:
+    """None for Parquet."""
+    kind, params = config.get("formatType"), config.get("formatParams") or {}
+    if kind == "parquet":
+        return None
+    remedy = "Store it as Parquet, in its settings or with a Sync recipe."
+    if kind != "csv":
+        why = (
+            ", a table whose files also hold deleted rows"
+            if kind in ("delta", "iceberg")
+            else ", and only Parquet and CSV are supported"
+        )
+        raise DataError(f"Dataset '{name}' has the format {str(kind).title()}{why}. {remedy}")
+    style, compression = params.get("style") or "excel", params.get("compress") or ""
+    separator = (params.get("separator") or "\t").replace("\\t", "\t").replace("\\u0001", "\x01")
+    charset = params.get("charset") or "utf8"
+    try:
+        codecs.lookup(charset)
+    except LookupError:
+        raise DataError(f"Dataset '{name}' has the charset {charset}, which is not supported. {remedy}") from None
+    if (
+        style not in ("excel", "unix", "escape_only_no_quote", "no_escape_no_quote")
+        or compression not in ("", "gz")
+        or len(separator.encode()) > 1
+    ):
+        raise DataError(
+            f"Dataset '{name}' has a CSV style, separator or compression that is not supported ({style}, "
+            f"{separator!r}, {compression or 'none'}). {remedy}"
+        )
+    return Dialect(
+        separator=separator,
+        quote="" if style.endswith("no_quote") else params.get("quoteChar", '"'),
+        escape=params.get("escapeChar", "\\") if style in ("unix", "escape_only_no_quote") else "",
+        encoding=charset,
+        header=bool(params.get("parseHeaderRow")),
+        skip_before=int(params.get("skipRowsBeforeHeader") or 0),
+        skip_after=int(params.get("skipRowsAfterHeader") or 0),
+        gzip=compression == "gz",
+    )
+
+
+def _period(dimension: Mapping[str, Any]) -> tuple[str, str]:
+    return (
+        _PERIODS[(dimension.get("params") or {}).get("period", "DAY")]
+        if dimension.get("type") == "time"
+        else ("text", "")
+    )
+
+
+def _value(dimension: Mapping[str, Any], part: str) -> str:
+    kind, completion = _period(dimension)
+    return (f"{part[:10]} {part[11:]}" if kind == "timestamp" else part) + completion

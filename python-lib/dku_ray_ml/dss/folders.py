@@ -1,0 +1,36 @@
+"""A managed folder through DSS itself, which needs no right on its connection."""
+
+import io
+
+import dataiku
+
+from ..errors import DssError, NotFoundError
+from .calls import ask
+
+
+class ManagedFolder:
+    def __init__(self, reference: str) -> None:
+        self._reference = reference
+        self._folder = ask(f"open folder {reference}", lambda: dataiku.Folder(reference))
+
+    def url(self, path: str = "") -> str:
+        return f"folder {self._reference}/{path}".rstrip("/")
+
+    def paths(self, folder: str) -> list[str]:
+        listed = (path.lstrip("/") for path in ask(f"list {self.url()}", self._folder.list_paths_in_partition))
+        return sorted(path for path in listed if path.startswith(f"{folder}/".lstrip("/")))
+
+    def read(self, path: str) -> bytes:
+        def download() -> bytes:
+            with self._folder.get_download_stream(path) as stream:
+                return bytes(stream.read())
+
+        try:
+            return ask(f"read {self.url(path)}", download)
+        except DssError:
+            if path in self.paths(""):
+                raise
+            raise NotFoundError(f"{self.url(path)} does not exist.") from None
+
+    def write(self, path: str, content: bytes) -> None:
+        ask(f"write {self.url(path)}", lambda: self._folder.upload_stream(path, io.BytesIO(content)))

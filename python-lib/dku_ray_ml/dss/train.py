@@ -1,0 +1,68 @@
+"""The train recipe."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import dataiku
+from dataiku import customrecipe
+
+from ..errors import DssError, Problems
+from ..launch.submission import run_job
+from ..model.runs import Run
+from ..spec.jobs import TrainJob
+from ..spec.settings import TrainSettings
+from ..storage.credentials import FetchingKeyring
+from ..storage.opening import open_store
+from .calls import ask, logger, owner, start_logging
+from .flow import Flow, input_name, output_name
+from .folders import ManagedFolder
+from .forms import read_form, read_preset
+
+
+def run_recipe() -> None:
+    start_logging()
+    config, problems = customrecipe.get_recipe_config(), Problems()
+    cluster, folder = read_preset(config, problems), output_name("model")
+    flow = Flow(cluster, problems)
+    roles = ["train"] + ["validation"] * bool(input_name("validation"))
+    job = TrainJob(
+        owner=owner(f"compute_{folder.partition('.')[2]}"),
+        settings=read_form(TrainSettings, config, problems),
+        sources={role: flow.source(role, input_name(role)) for role in roles},
+        output=flow.folder("output", folder),
+    )
+    result = run_job(job, cluster, flow.providers, problems)
+    figures = result["final"]["validation"] or result["final"]["train"]
+    logger.info("%s", ", ".join(f"{name} {value:.5g}" for name, value in figures.items()))
+    store = (
+        open_store("output", job.output, FetchingKeyring(flow.providers)) if flow.providers else ManagedFolder(folder)
+    )
+    run = Run(store, result["run"])
+    _save_folder_metrics(folder, result["final"])
+    if dataset := output_name("metrics"):
+        _write_history(dataset, run)
+
+
+def _save_folder_metrics(folder: str, final: Mapping[str, Mapping[str, float]]) -> None:
+    values = {**{f"train_{name}": value for name, value in final["train"].items()}, **final["validation"]}
+    try:
+        ask("record the metrics on the folder", lambda: dataiku.Folder(folder).save_external_metric_values(values))
+    except DssError as error:
+        logger.warning("%s They are in the run's metrics.json.", error)
+
+
+def _write_history(name: str, run: Run) -> None:
+    import pandas as pd
+
+    def row(entry: Mapping[str, Any]) -> dict[str, Any]:
+        figures = {
+            f"{side}_{metric}": value for side in ("train", "validation") for metric, value in entry[side].items()
+        }
+        return {"run": run.id, "round": entry["round"], **figures}
+
+    rows = pd.DataFrame(map(row, run.metrics["history"]))
+    ask(
+        f"write dataset '{name}' (the run {run.id} is stored all the same)",
+        lambda: dataiku.Dataset(name).write_with_schema(rows),
+        600,
+    )

@@ -1,0 +1,99 @@
+"""Every error that a user can act on, under one root."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+
+
+class RayMlError(Exception):
+    """A failure whose message names the cause and the remedy."""
+
+
+class InputError(RayMlError):
+    """The settings or the data are wrong: running again will not help."""
+
+
+class SettingsError(InputError):
+    """A setting is invalid or cannot be honoured."""
+
+
+class DataError(InputError):
+    """The data cannot be read or used."""
+
+
+class StorageError(RayMlError):
+    """S3 or the disk failed or refused."""
+
+
+class NotFoundError(StorageError):
+    """No such file."""
+
+
+class ModelError(RayMlError):
+    """A stored run is missing, damaged or rejected."""
+
+
+class ClusterError(RayMlError):
+    """The cluster refuses us, or lacks what the job needs."""
+
+
+class UnreachableError(ClusterError):
+    """The cluster's dashboard does not answer."""
+
+
+class DssError(RayMlError):
+    """DSS failed or refused."""
+
+
+class JobError(RayMlError):
+    """A job failed, or was stopped or lost."""
+
+
+class Problems:
+    """Gathers errors, so that the user reads them all in one message."""
+
+    def __init__(self) -> None:
+        self.found: list[RayMlError] = []
+
+    def add(self, error: RayMlError) -> None:
+        if str(error) not in map(str, self.found):
+            self.found.append(error)
+
+    @contextmanager
+    def gather(self) -> Iterator[None]:
+        """Record the error that the block raises, and go on."""
+        try:
+            yield
+        except RayMlError as error:
+            for part in getattr(error, "parts", [error]):
+                self.add(part)
+
+    def raise_any(self) -> None:
+        if len(self.found) == 1:
+            raise self.found[0]
+        if self.found:
+            kinds = {type(error) for error in self.found}
+            shared = InputError if any(issubclass(k, InputError) for k in kinds) else RayMlError
+            lines = "".join(f"\n- {error}" for error in self.found)
+            joined = (kinds.pop() if len(kinds) == 1 else shared)(f"{len(self.found)} problems:{lines}")
+            vars(joined)["parts"] = self.found
+            raise joined
+
+
+def error_named(name: str) -> type[RayMlError]:
+    """The class that a job's failure event names."""
+    kind = globals().get(name)
+    return kind if isinstance(kind, type) and issubclass(kind, RayMlError) else JobError
+
+
+def listed(names: Iterable[object], most: int = 12) -> str:
+    """Quote the first few names."""
+    quoted = [f"'{name}'" for name in names]
+    return ", ".join(quoted[:most]) + (f" and {len(quoted) - most:,} more" if len(quoted) > most else "")
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence offering the near match of a misspelt name, or else the choices."""
+    by_folded = {choice.casefold(): choice for choice in known}
+    near = get_close_matches(name.casefold(), by_folded, n=1)
+    return f"Did you mean '{by_folded[near[0]]}'?" if near else f"Choose from {listed(by_folded.values())}."

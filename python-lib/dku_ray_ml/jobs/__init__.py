@@ -1,0 +1,1 @@
+"""The cluster side: the scripts that Ray runs, and their workers."""

@@ -1,0 +1,50 @@
+"""The entrypoint of every job. It starts with nothing but Ray, and first sees to its own packages."""
+
+import json
+import os
+import sys
+import traceback
+from pathlib import Path
+
+from ..channel.events import emit
+from ..errors import ClusterError, RayMlError
+
+
+def main() -> int:
+    try:
+        try:
+            from .packages import Packages, shun_optional_imports
+        except ImportError as error:
+            raise ClusterError(
+                f"On the head node, `python` is {sys.executable}, which lacks Ray ({error}). Start Ray with its own "
+                "Python first on the PATH."
+            ) from None
+        shun_optional_imports()
+        packages = Packages(**json.loads(Path("packages.json").read_text()))
+        if (status := packages.rerun_if_incomplete()) is not None:
+            return status
+        from .dispatch import run_job
+
+        emit("done", **run_job(Path("job.json").read_bytes(), packages))
+        return 0
+    except RayMlError as error:
+        emit("failed", error=type(error).__name__, text=str(error))
+    except Exception as error:
+        traceback.print_exc(limit=-4)
+        emit(
+            "failed",
+            error="JobError",
+            text=(
+                f"The job failed unexpectedly with {type(error).__name__}: {error}. Please report this with the log "
+                "above."
+            ),
+        )
+    return 1
+
+
+if __name__ == "__main__":
+    code = main()
+    sys.stderr.flush()
+    if "ray" in sys.modules:
+        sys.modules["ray"].shutdown()
+    os._exit(code)  # a thread may still be waiting on S3

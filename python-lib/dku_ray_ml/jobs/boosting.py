@@ -1,0 +1,106 @@
+"""The native engine: the script leads the workers round by round, and so always knows where training stands."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from ..channel.events import emit
+from ..errors import DataError, JobError
+from ..model.goal import Goal
+from .checkpoints import Progress
+from .crew import Crew
+from .layout import Layout
+from .preparation import Preparation
+
+_SNAPSHOT_BYTES_PER_SECOND = 2_000_000  # a large model is copied less often, to keep that a small share of the time
+
+
+@dataclass(frozen=True)
+class Fit:
+    parameters: dict[str, Any]
+    goal: Goal
+    rounds: int
+    patience: int  # 0: no early stopping
+
+    def is_over(self, history: list[dict[str, Any]]) -> bool:
+        return len(history) >= self.rounds or bool(
+            history and self.patience and len(history) - self.kept(history) >= self.patience
+        )
+
+    def kept(self, history: list[dict[str, Any]]) -> int:
+        """The rounds that the stored model has."""
+        if not self.patience:
+            return len(history)
+        if any(self.goal.deciding not in entry["validation"] for entry in (history[0], history[-1])):
+            raise DataError(
+                f"Early stopping follows {self.goal.deciding}, which is undefined on the validation rows: they have "
+                "one class or value. Hold out more rows, or follow another metric."
+            )
+        return self.goal.best_round(history)
+
+
+class NativeEngine:
+    def __init__(self, crew: Crew, preparation: Preparation) -> None:
+        self._crew, self._preparation = crew, preparation
+
+    def gather(self, layout: Layout) -> None:
+        """Bring the workers, with their matrices, into one collective. Call it within `Crew.persist`."""
+        self._preparation.build(layout)
+        self.join()
+
+    def join(self) -> None:
+        size = len(self._crew)
+        tracker = next(self._crew.each("open_tracker", [(size,)])) if size > 1 else {}
+        self._crew.each("join", [(tracker, rank, size) for rank in range(size)], is_collective=True)
+
+    def fit(self, layout: Layout, fit: Fit, start: Progress, on_progress: Callable[[Progress], None]) -> Progress:
+        """Boost from `start` to the end. After a loss, all workers go back to the last snapshot."""
+        snapshot, announcer = start, _Announcer(fit)
+
+        def attempt() -> Progress:
+            nonlocal snapshot
+            self.gather(layout)
+            self._crew.all("begin", fit.parameters, fit.goal, snapshot.model, is_collective=True)
+            history, taken_at = list(snapshot.history), time.monotonic()
+            while not fit.is_over(history):
+                is_due = time.monotonic() - taken_at >= len(snapshot.model) / _SNAPSHOT_BYTES_PER_SECOND
+                figures, model = next(self._crew.all("boost", len(history), is_due, is_collective=True))
+                history.append(figures)
+                is_over = fit.is_over(history)
+                if is_over:
+                    model = self._agreed_model()
+                if model:
+                    snapshot, taken_at = Progress(model, list(history)), time.monotonic()
+                    on_progress(snapshot)
+                announcer.tell(figures, is_over)
+            return snapshot
+
+        return self._crew.persist(attempt)
+
+    def _agreed_model(self) -> bytes:
+        if len(set(self._crew.all("fingerprint", is_collective=True))) > 1:
+            raise JobError(
+                "The workers ended with different models, so none was stored. Check that all nodes have the same "
+                "XGBoost build and processor type."
+            )
+        return bytes(next(self._crew.each("snapshot", [()])))
+
+
+class _Announcer:
+    """Rounds go to the log ever more sparsely, since Ray returns the whole log at each look."""
+
+    def __init__(self, fit: Fit) -> None:
+        self._fit = fit
+        self._started = self._told = time.monotonic()
+        self._round = 0
+
+    def tell(self, figures: dict[str, Any], is_last: bool) -> None:
+        now = time.monotonic()
+        if figures["round"] > self._round and (
+            is_last or not self._round or now - self._told > 0.4 + (now - self._started) / 200
+        ):
+            self._told, self._round = now, figures["round"]
+            side = "validation" if figures["validation"] else "train"
+            shown = {f"{side} {name}": figures[side][name] for name in self._fit.goal.followed if name in figures[side]}
+            emit("round", round=self._round, rounds=self._fit.rounds, metrics=shown)

@@ -1,0 +1,71 @@
+"""Reserving all of a job's workers at once, or none."""
+
+import time
+from collections.abc import Callable
+
+import ray
+from ray.util.placement_group import PlacementGroup, placement_group, remove_placement_group
+
+from ..channel.events import say
+from ..errors import ClusterError
+from ..spec.jobs import Job
+from .ray_internals import free_by_node
+from .sizing import GB, Demand, Node, Shape, choose_shape
+
+
+def reserve(
+    job: Job, demand: Demand, adapt: Callable[[Shape], Shape] = lambda shape: shape
+) -> tuple[PlacementGroup, Shape]:
+    """Raises `ClusterError` after `wait_seconds`. A size of our own choosing then falls back to what is free."""
+    settings = job.settings
+    shape = adapt(choose_shape(demand, settings, job.ceilings, _nodes(is_free=True) or _nodes(is_free=False)))
+    say(f"Asking for {shape}")
+    group = _placed(shape, settings.wait_seconds)
+    if not group and (free := _nodes(is_free=True)):
+        smaller = adapt(choose_shape(demand, settings, job.ceilings, free, may_grow=False))
+        if smaller != shape and (group := _placed(smaller, 5)):
+            say(f"The cluster did not grow in {settings.wait_seconds:g} s; going on with {smaller}")
+            shape = smaller
+    if not group:
+        raise ClusterError(
+            f"The cluster had no room for {shape} within {settings.wait_seconds:g} s. {_supply()} "
+            f"Ask for fewer or smaller workers, add nodes, or raise {settings.title('wait_seconds')}."
+        )
+    return group, shape
+
+
+def _placed(shape: Shape, seconds: float) -> PlacementGroup | None:
+    group: PlacementGroup = placement_group(
+        [{"CPU": shape.cpus, "memory": shape.memory}] * shape.workers, strategy="PACK"
+    )
+    started = time.monotonic()
+    remind = started + min(3, seconds / 2)
+    while not group.wait(1):
+        if time.monotonic() > started + seconds:
+            remove_placement_group(group)
+            return None
+        if time.monotonic() > remind:
+            say(f"Waiting for resources. {_supply()}")
+            remind += 60
+    return group
+
+
+def _nodes(is_free: bool) -> list[Node]:
+    supplies = free_by_node().values() if is_free else [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    return [
+        Node(int(has["CPU"]), int(has["memory"]))
+        for has in supplies
+        if has.get("CPU", 0) >= 1 and has.get("memory", 0) > 0
+    ]
+
+
+def _supply() -> str:
+    total, free = _nodes(is_free=False), _nodes(is_free=True)
+    if not total:
+        return "It has no node with CPUs."
+    return (
+        f"It has {sum(node.cpus for node in total)} CPU(s) and {sum(node.memory for node in total) / GB:.1f} GB on "
+        f"{len(total)} node(s), "
+        f"of which {sum(node.cpus for node in free)} CPU(s) are free; the largest node has "
+        f"{max(node.cpus for node in total)}."
+    )

@@ -1,0 +1,87 @@
+"""Storing a trained model as a run."""
+
+import platform
+import time
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from typing import Any
+
+import ray
+
+from .. import __version__
+from ..model.findings import findings
+from ..model.goal import Goal
+from ..model.report import render_report
+from ..model.runs import FORMAT, Run, id_in_use, to_json
+from ..spec.jobs import TrainJob
+from ..table.encoding import Encoding
+from .context import Context
+from .packages import installed
+
+
+@dataclass(frozen=True)
+class Trained:
+    encoding: Encoding
+    left_out: dict[str, str]
+    parameters: dict[str, Any]
+    goal: Goal
+    description: dict[str, Any]  # the model, its probes and its importance
+    measured: dict[str, Any]
+    rows: dict[str, int]
+    split: dict[str, Any]
+    workers: int
+    restarts: int
+
+
+def publish(job: TrainJob, context: Context, trained: Trained) -> dict[str, Any]:
+    """Write the run and, if it is to be used at once, `latest.json`. Returns what the submitter is told."""
+    run, measured = Run(context.stores["output"], job.id), dict(trained.measured)
+    features = {
+        "format": FORMAT,
+        **trained.encoding.to_json(),
+        "threshold": measured.pop("threshold"),
+        "left_out": trained.left_out,
+        "probes": trained.description["probes"],
+    }
+    metrics = {
+        "task": trained.goal.task,
+        "rounds": measured["rounds"],
+        "restarts": trained.restarts,
+        "rows": trained.rows,
+        "final": measured["final"],
+        "loss": trained.goal.loss,
+        "deciding": trained.goal.deciding,
+        "seconds": {**context.seconds, "total": round(time.monotonic() - context.session.started, 3)},
+        "importance": trained.description["importance"],
+        **measured,
+    }
+    for finding in findings(trained.goal, metrics):
+        context.warn(finding)
+    metrics["warnings"] = context.warnings
+    record = {
+        "created": datetime.now(timezone.utc).isoformat(timespec="seconds"),
+        "job": job.name,
+        **job.owner.model_dump(),
+        "replaces": id_in_use(run.folder),
+        "settings": job.settings.model_dump(),
+        "xgboost_parameters": trained.parameters,
+        "split": trained.split,
+        "workers": trained.workers,
+        "versions": {"ray-ml": __version__, "python": platform.python_version(), "ray": ray.__version__}
+        | {name: version for name, (_, version) in installed().items()},
+        "inputs": {
+            name: {"location": source.location.url, "files": [entry._asdict() for entry in job.inventories[name].files]}
+            for name, source in job.sources.items()
+        },
+    }
+    files = {
+        "model.ubj": trained.description["model"],
+        "features.json": to_json(features),
+        "metrics.json": to_json(metrics),
+        "report.html": render_report(run.id, features, metrics, record).encode(),
+    }
+    context.session.commit()
+    run.store(files, record)
+    if job.settings.promote == "always":
+        run.promote()
+    return {"run": run.id, "final": metrics["final"], "text": f"Stored the run in {run.location}"}

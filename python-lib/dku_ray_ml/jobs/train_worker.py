@@ -1,0 +1,232 @@
+"""One worker of a training job: its rows, its matrices and its copy of the booster."""
+
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import xgboost
+
+from ..model.diagnostics import diagnostics
+from ..model.goal import Goal
+from ..model.metrics import Evaluation
+from ..model.parameters import rehearse
+from ..model.predictor import Model, raw_scores
+from ..spec.jobs import TrainJob
+from ..storage.credentials import Keyring
+from ..table.arrays import Matrix, to_numpy
+from ..table.encoding import Encoding
+from ..table.profile import Profile
+from ..table.roles import Roles
+from ..table.rows import TIME, Rows, Share
+from ..table.sketch import Sketch, Summary
+from ..table.split import Split
+from .appraisal import aligned, constant_scores, describe
+from .collective import Collective
+from .layout import Layout
+from .matrices import Binned, bin_rows, release_memory, truth_of
+from .worker import Worker
+
+_PER_ROUND_STATE = ("colsample_bytree", "colsample_bylevel", "colsample_bynode")
+
+
+@dataclass
+class _Loaded:
+    shares: dict[str, Share]
+    roles: Roles
+    rows: dict[str, Rows]
+
+
+class TrainWorker(Worker):
+    def __init__(self, job: TrainJob, threads: int, keyring: Keyring, tick: Callable[[], None]) -> None:
+        super().__init__(job, job.sources, threads, keyring, tick)
+        self._settings = job.settings
+        self._peers = Collective()
+        self._loaded: _Loaded | None = None
+        self._times: Any = None
+        self._built = ""
+        self._binned: dict[bool, Binned] = {}  # by whether the rows are held out
+
+    def load(self, shares: dict[str, Share], roles: Roles) -> bool:
+        """Read the shares, unless they are the ones held. False if the disk had no room to keep them."""
+        if not self._loaded or (self._loaded.shares, self._loaded.roles) != (shares, roles):
+            self._loaded = self._times = None
+            self._drop_matrices()
+            self._loaded = self._read(shares, roles)
+            release_memory()
+        return all(rows.spool.is_local for rows in self._loaded.rows.values())
+
+    def count_from(self, time: float) -> int:
+        assert self._loaded
+        if self._times is None:
+            times = np.concatenate(
+                [np.empty(0), *(to_numpy(batch[TIME]).copy() for batch in self._loaded.rows["train"])]
+            )
+            self._times = np.sort(times[~np.isnan(times)])
+        return len(self._times) - int(np.searchsorted(self._times, time))
+
+    def profile(self, split: Split) -> Profile:
+        assert self._loaded
+        self._times, roles = None, self._loaded.roles
+        parts = self._parts(self._loaded, split, (False, True))
+        profile = Profile.of(parts, {name: roles.kinds[name] for name in roles.inputs}, self._settings.max_categories)
+        for rows in self._loaded.rows.values():
+            profile.unlabelled += rows.unlabelled
+            profile.unparsed.update(rows.unparsed)
+        return profile
+
+    def sketch(self, split: Split, encoding: Encoding, bins: int) -> list[Summary]:
+        sketch = Sketch(encoding, bins)
+        for batch in self._side(split, False):
+            sketch.observe(encoding.matrix(batch))
+        return sketch.summaries()
+
+    def rehearse(self, parameters: dict[str, Any], columns: int) -> None:
+        self.rest()
+        rehearse(parameters, columns)
+
+    def build(self, layout: Layout) -> tuple[int, int]:
+        """Make the matrices, unless they are there. Returns the training and validation rows in them."""
+        self.rest()
+        if self._built != layout.token:
+            self._drop_matrices()
+            for is_held_out in (True, False):
+                batches = partial(self._side, layout.split, is_held_out)
+                precision = np.float64 if is_held_out and not layout.encoding.target.classes else np.float32
+                truth = truth_of(batches(), layout.encoding.target, bool(self._settings.weight), precision)
+                self._binned[is_held_out] = bin_rows(batches, truth, layout.encoding, layout.reference, self.threads)
+                release_memory()
+            self._layout, self._built = layout, layout.token
+        train, validation = (self._binned[side].matrix for side in (False, True))
+        return train.num_row() if train else 0, validation.num_row() if validation else 0
+
+    def open_tracker(self, size: int) -> dict[str, Any]:
+        return self._peers.open_tracker(size)
+
+    def join(self, tracker: dict[str, Any], rank: int, size: int) -> None:
+        self._peers.join(tracker, rank, size, timeout=2 * self._settings.stall_seconds + 10)
+
+    def rest(self) -> None:
+        self._peers.leave()
+
+    def begin(self, parameters: dict[str, Any], goal: Goal, model: bytes) -> None:
+        """Start a booster, or take up a snapshot of one."""
+        self._goal = goal
+        self._samples_columns = any(parameters.get(name, 1) != 1 for name in _PER_ROUND_STATE)
+        matrices = [binned.matrix for binned in self._binned.values() if binned.matrix]
+        self._booster = xgboost.Booster({**parameters, "nthread": self.threads}, matrices, bytearray(model) or None)
+
+    def boost(self, done: int, wants_snapshot: bool) -> tuple[dict[str, Any], bytes]:
+        """Add one round. Every worker has the same figures; the first also returns the model, if asked."""
+        booster, goal, train = self._booster, self._goal, self._binned[False].matrix
+        assert train
+        if self._samples_columns:
+            # The column sampler keeps its random state between rounds, and a snapshot lacks it.
+            # This makes a new one, seeded from the round, and keeps the cached predictions.
+            booster.load_config(booster.save_config())
+        booster.update(train, done)
+        is_validated = self._layout.validation_rows > 0
+        of_train = [goal.loss] * (goal.task != "ranking") if is_validated else goal.each_round
+        figures = {
+            "round": done + 1,
+            "train": self._cached(False).figures(of_train) if of_train else {},
+            "validation": self._cached(True).figures(goal.each_round) if is_validated else {},
+        }
+        return figures, self.snapshot() if wants_snapshot and not self._peers.rank else b""
+
+    def snapshot(self) -> bytes:
+        return bytes(self._booster.save_raw())
+
+    def fingerprint(self) -> int:
+        """Equal on all workers, unless their boosters drifted apart."""
+        return zlib.crc32(self.snapshot())
+
+    def finish(self, model: bytes, rounds: int) -> dict[str, Any]:
+        self.rest()
+        return describe(model, rounds, self._layout, self.threads)
+
+    def measure(self, model: bytes, goal: Goal) -> dict[str, Any]:
+        """The final figures, from the model as it is stored and the rows as a scorer would see them."""
+        is_held_out = self._layout.validation_rows > 0
+        booster, encoding = (
+            xgboost.Booster({"nthread": self.threads}, model_file=bytearray(model)),
+            self._layout.encoding,
+        )
+        truth = self._binned[is_held_out].truth
+        evaluation = Evaluation(
+            goal, truth, _scores(booster, encoding, self._side(self._layout.split, is_held_out)), self._peers
+        )
+        constant = constant_scores(
+            goal, self._binned[False].truth, len(encoding.target.classes), len(truth.labels), self._peers
+        )
+        return {
+            "figures": evaluation.figures(goal.final),
+            "threshold": evaluation.threshold if goal.task == "binary" else None,
+            "baseline": Evaluation(goal, truth, constant, self._peers).figures(goal.final),
+            "diagnostics": diagnostics(evaluation),
+        }
+
+    def score_rival(self, features: dict[str, Any], booster: bytes, roles: Roles) -> None:
+        """Score the validation rows with another run's model, reading them again if it needs other columns."""
+        assert self._loaded
+        self.rest()
+        rival, loaded = Model(features, booster, self.threads), self._loaded
+        if not roles.inputs.items() <= loaded.roles.inputs.items():
+            name = "validation" if "validation" in loaded.shares else "train"
+            loaded = self._read({name: loaded.shares[name]}, roles)
+        scores = _scores(
+            rival.booster, rival.encoding, (batch for _, batch in self._parts(loaded, self._layout.split, (True,)))
+        )
+        self._rival = aligned(scores, rival, self._layout.encoding.target)
+
+    def measure_rival(self, goal: Goal) -> dict[str, float]:
+        scores, threshold = self._rival
+        return Evaluation(replace(goal, threshold=threshold), self._binned[True].truth, scores, self._peers).figures(
+            goal.final
+        )
+
+    def _cached(self, is_held_out: bool) -> Evaluation:
+        binned, encoding = self._binned[is_held_out], self._layout.encoding
+        if binned.matrix:
+            scores = self._booster.predict(
+                binned.matrix, output_margin=bool(encoding.target.classes), validate_features=False
+            )
+        else:
+            scores = _scores(self._booster, encoding, iter(()))
+        return Evaluation(self._goal, binned.truth, scores, self._peers)
+
+    def _read(self, shares: dict[str, Share], roles: Roles) -> _Loaded:
+        return _Loaded(
+            shares,
+            roles,
+            {name: Rows(self.tables[name], share, roles, self._settings) for name, share in shares.items()},
+        )
+
+    def _drop_matrices(self) -> None:
+        self._built, self._binned = "", {}
+        vars(self).pop("_booster", None)
+
+    def _side(self, split: Split, is_held_out: bool) -> Iterator[pa.Table]:
+        assert self._loaded
+        return (batch for _, batch in self._parts(self._loaded, split, (is_held_out,)))
+
+    @staticmethod
+    def _parts(loaded: _Loaded, split: Split, sides: tuple[bool, ...]) -> Iterator[tuple[bool, pa.Table]]:
+        """The batches on the given sides of the split, each with its side."""
+        for name, rows in loaded.rows.items():
+            is_all_held_out = name == "validation" and not split.uses_all
+            if is_all_held_out not in sides and not (split.fraction or split.from_time is not None):
+                continue
+            for batch in rows:
+                held_out = split.held_out(batch) | is_all_held_out
+                for side in sides:
+                    if (chosen := held_out == side).any():
+                        yield side, batch if chosen.all() else batch.filter(chosen)
+
+
+def _scores(booster: xgboost.Booster, encoding: Encoding, batches: Iterator[pa.Table]) -> Matrix:
+    none = raw_scores(booster, encoding, np.empty((0, 0)))
+    return np.concatenate([none, *(raw_scores(booster, encoding, encoding.matrix(batch)) for batch in batches)])

@@ -1,0 +1,1 @@
+"""The submitting side: the Jobs client, the bundle, following a job, and the state of a cluster."""

@@ -1,0 +1,133 @@
+"""The one path from a spec to a result, for the recipes, the command and the Python API."""
+
+import logging
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TypeVar
+
+from ..channel.events import describe
+from ..errors import ClusterError, Problems, RayMlError, UnreachableError
+from ..model.preflight import check_data, check_settings
+from ..spec.cluster import Cluster
+from ..spec.jobs import Job
+from ..storage.credentials import FetchingKeyring, Provider
+from ..storage.opening import open_stores
+from .bundle import ENTRYPOINT, build_bundle
+from .dashboard import Dashboard
+from .embedded import embedded_ray
+from .following import Event, Follower, Listener
+from .stopping import stop_and_confirm
+
+SomeJob = TypeVar("SomeJob", bound=Job)
+
+logger = logging.getLogger("dku_ray_ml")
+_STOP_SECONDS = 12  # DSS may kill us 15 s after its signal
+
+
+def log_event(event: Event) -> None:
+    if text := describe(event):
+        logger.log(logging.WARNING if event["event"] == "warning" else logging.INFO, "%s", text)
+
+
+def run_job(
+    job: Job, cluster: Cluster, providers: Mapping[str, Provider], problems: Problems, listen: Listener = log_event
+) -> Event:
+    """Check, submit and follow a job; with no address, on a Ray started for it.
+
+    `providers` gives the credentials of each of the job's locations on S3, unless the nodes use their own.
+    `problems` holds what the caller already found, which is raised with what is found here.
+    """
+    keyring = FetchingKeyring(providers)
+    job = _checked(job.model_copy(update={"ceilings": cluster.ceilings}), cluster, keyring, problems)
+    with _signals_as_interrupts(), ExitStack() as stack:
+        if not cluster.address:
+            listen({"event": "info", "text": "No address was given: starting Ray on this machine"})
+            cluster = cluster.model_copy(update=stack.enter_context(embedded_ray()))
+        dashboard = Dashboard(cluster)
+        follower = Follower(job, dashboard, keyring, listen)
+        listen({"event": "info", "text": f"Submitting job {job.name} to {cluster.address}"})
+        try:
+            _submit(job, cluster, dashboard)
+            return follower.follow()
+        except BaseException:
+            dashboard.timeout = 3
+            with suppress(RayMlError):
+                stop_and_confirm(dashboard, job.name, _STOP_SECONDS)
+                follower.catch_up(is_final=True)
+            if follower.result:  # too late to stop: it had published
+                return follower.result
+            raise
+
+
+def _checked(job: SomeJob, cluster: Cluster, keyring: FetchingKeyring, problems: Problems) -> SomeJob:
+    check_settings(job, problems)
+    usable = {}
+    for name, location in job.locations.items():
+        with problems.gather():
+            if location.url and (not location.is_s3 or keyring.get(name)):
+                usable[name] = location
+    inventories = check_data(job, open_stores(usable, keyring), problems)
+    if cluster.address:
+        with problems.gather():
+            _retried(3, Dashboard(cluster, timeout=8).version)
+    problems.raise_any()
+    return job.model_copy(update={"inventories": inventories if len(usable) == len(job.locations) else {}})
+
+
+def _submit(job: Job, cluster: Cluster, dashboard: Dashboard) -> None:
+    package, bundle = f"_ray_pkg_{job.name}.zip", build_bundle(job, cluster)
+    request = {
+        "submission_id": job.name,
+        "entrypoint": ENTRYPOINT,
+        # Ray allows a stopped job 3 s by default, too little for a checkpoint.
+        "runtime_env": {"working_dir": f"gcs://{package}", "env_vars": {"RAY_JOB_STOP_WAIT_TIME_S": "30"}},
+        "metadata": {"ray-ml": job.kind, **job.owner.model_dump()},
+    }
+
+    def attempt() -> None:
+        if not dashboard.job(job.name):  # an earlier try may have arrived, and only its reply been lost
+            dashboard.upload(package, bundle)
+            try:
+                dashboard.submit(request)
+            except ClusterError:
+                if not dashboard.job(job.name):
+                    raise
+
+    _retried(job.settings.orphan_seconds, attempt)
+
+
+def _retried(seconds: float, action: Callable[[], object]) -> None:
+    deadline, pause = time.monotonic() + seconds, 0.25
+    while True:
+        try:
+            action()
+            return
+        except UnreachableError:
+            if time.monotonic() + pause > deadline:
+                raise
+        time.sleep(pause)
+        pause = min(2 * pause, 10)
+
+
+@contextmanager
+def _signals_as_interrupts() -> Iterator[None]:
+    """SIGTERM unwinds as SIGINT does, so that the job is stopped. A second signal does not cut that short."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    heard: list[int] = []
+
+    def interrupt(number: int, _: object) -> None:
+        heard.append(number)
+        if len(heard) == 1:
+            raise KeyboardInterrupt
+
+    before = {number: signal.signal(number, interrupt) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)

@@ -1,0 +1,1 @@
+"""A stored run: its layout, predictor, metrics, report and MLflow export."""

@@ -1,0 +1,58 @@
+"""Geometry for the report's SVG charts. The template draws it, so that all text is escaped there."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+Points = Sequence[Sequence[float]]
+LEFT, RIGHT, TOP, BOTTOM = 52, 388, 10, 216
+
+
+@dataclass(frozen=True)
+class Series:
+    label: str
+    points: Points
+    style: str = "main"  # "main", "other", "guide", "dots" or "bars"
+
+
+@dataclass(frozen=True)
+class _Axis:
+    low: float
+    high: float
+    start: float
+    end: float
+
+    def place(self, value: float) -> float:
+        return round(self.start + (value - self.low) / (self.high - self.low) * (self.end - self.start), 1)
+
+    @property
+    def ticks(self) -> list[tuple[float, str]]:
+        rough = (self.high - self.low) / 5
+        unit = 10 ** math.floor(math.log10(rough))
+        step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= rough * 0.99)
+        values = [
+            step * count for count in range(math.ceil(self.low / step - 1e-9), math.floor(self.high / step + 1e-9) + 1)
+        ]
+        return [(self.place(value), f"{value:.6g}") for value in values]
+
+
+class Chart:
+    def __init__(self, title: str, note: str, across: str, up: str, series: Sequence[Series]) -> None:
+        self.title, self.note, self.across, self.up = title, note, across, up
+        self.series = [line for line in series if line.points]
+        points = [point for line in self.series for point in line.points]
+        self.x = _Axis(*_span([point[0] for point in points]), LEFT, RIGHT)
+        self.y = _Axis(*_span([point[1] for point in points]), BOTTOM, TOP)
+
+    def placed(self, line: Series) -> list[tuple[float, float]]:
+        stride = len(line.points) // 600 + 1
+        return [(self.x.place(x), self.y.place(y)) for x, y in [*line.points[:-1:stride], line.points[-1]]]
+
+
+def _span(values: Sequence[float]) -> tuple[float, float]:
+    low, high = min(values, default=0), max(values, default=1)
+    return (
+        (low, high)
+        if high - low > 1e-9 * max(abs(high), 1e-9)
+        else (low - 0.5 - abs(low) / 100, high + 0.5 + abs(low) / 100)
+    )

@@ -1,0 +1,170 @@
+"""All that can be known to be wrong before any worker starts, from listings and a sample of the files."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from ..errors import DataError, Problems, SettingsError, StorageError, suggest
+from ..spec.jobs import Inventory, Job, ScoreJob, TrainJob
+from ..spec.locations import Entry, Source
+from ..storage.store import Store
+from ..table.encoding import Encoding
+from ..table.listing import data_files
+from ..table.reader import Table
+from ..table.roles import Roles, assign_roles, check_names, check_present
+from ..table.schema import Schema, reconcile
+from .goal import Goal, metric_name
+from .parameters import check_values, constrained_columns, requested_task, user_parameters
+from .runs import id_in_use, open_run
+from .scored import check_output, passed_columns, text_inputs
+
+_SAMPLED_FILES = 64
+
+
+@dataclass(frozen=True)
+class _Glance:
+    inventory: Inventory
+    schema: Schema
+    has_all_names: bool
+    has_all_kinds: bool
+
+
+def check_settings(job: Job, problems: Problems) -> None:
+    """The checks that need no data."""
+    settings, ceilings = job.settings, job.ceilings
+    asked = [
+        (max(settings.workers, 1) * max(settings.cpus_per_worker, 1), ceilings.max_cpus, "CPUs", "max_cpus"),
+        (settings.cpus_per_worker, ceilings.max_worker_cpus, "CPUs per worker", "max_worker_cpus"),
+    ]
+    for amount, ceiling, unit, name in asked:
+        if 0 < ceiling < amount:
+            problems.add(
+                SettingsError(
+                    f"The job asks for {amount} {unit}, but the preset allows {ceiling} ({name}). Ask for fewer, or "
+                    "have an administrator raise it."
+                )
+            )
+    if not isinstance(job, TrainJob):
+        return
+    for conflict in job.settings.validation_conflicts("validation" in job.sources):
+        problems.add(SettingsError(conflict))
+    for name in job.settings.metrics:
+        with problems.gather():
+            metric_name(name)
+    with problems.gather():
+        check_values(job.settings)
+        if (task := requested_task(job.settings)) != "auto":
+            Goal.of(job.settings, task, user_parameters(job.settings))
+
+
+def check_data(job: Job, stores: Mapping[str, Store], problems: Problems) -> dict[str, Inventory]:
+    """Check each place in `stores`, and list the tables."""
+    if "output" in stores:
+        with problems.gather():
+            _check_writable(job, stores["output"])
+    if isinstance(job, TrainJob):
+        return _check_training(job, stores, problems)
+    return _check_scoring(job, stores, problems) if isinstance(job, ScoreJob) else {}
+
+
+def text_columns(roles: Roles) -> list[str]:
+    """What training found to be text must not be parsed as numbers in the validation set."""
+    return [name for name, kind in roles.kinds.items() if kind == "text"]
+
+
+def _check_writable(job: Job, store: Store) -> None:
+    output = job.locations["output"]
+    for name, location in job.locations.items():
+        is_inside = name not in ("output", "model") and location.holds(output)
+        is_around = name != "output" and isinstance(job, ScoreJob) and output.holds(location)
+        if location.url and (is_inside or is_around):
+            raise SettingsError(f"The output {output.url} overlaps the input {location.url}. Choose a separate place.")
+    probe = f"checkpoints/.probe-{job.id}" if isinstance(job, TrainJob) else f".probe-{job.id}"
+    try:
+        store.write(probe, b"")
+        store.delete([probe])
+    except StorageError as error:
+        raise StorageError(f"The output is not writable. {error}") from None
+
+
+def _check_training(job: TrainJob, stores: Mapping[str, Store], problems: Problems) -> dict[str, Inventory]:
+    inventories, roles, settings = {}, None, job.settings
+    if "output" in stores and not any(isinstance(error, StorageError) for error in problems.found):
+        with problems.gather():
+            id_in_use(stores["output"])
+    if "train" in stores:
+        with problems.gather():
+            glance = _glance(job, stores["train"], job.sources["train"])
+            inventories["train"] = glance.inventory
+            if glance.has_all_names:
+                check_names(glance.schema.columns, settings, problems)
+            if glance.has_all_kinds:
+                roles = assign_roles(glance.schema, settings)
+                inventories["train"] = glance.inventory.model_copy(update={"columns": len(roles.inputs)})
+                for name in set(constrained_columns(settings)) - roles.inputs.keys():
+                    raise SettingsError(
+                        f"A constraint names '{name}', which is not a feature. {suggest(name, roles.inputs)}"
+                    )
+    if "validation" in stores:
+        with problems.gather():
+            glance = _glance(job, stores["validation"], job.sources["validation"])
+            inventories["validation"] = glance.inventory
+            if roles and glance.has_all_names:
+                # Text may yet turn out to be identifiers, which the model does without.
+                needed = [name for name in roles.kinds if roles.inputs.get(name) != "text"]
+                check_present(glance.schema, needed, needed, "The validation dataset")
+    return inventories
+
+
+def _check_scoring(job: ScoreJob, stores: Mapping[str, Store], problems: Problems) -> dict[str, Inventory]:
+    inventories, encoding = {}, None
+    if "output" in stores:
+        with problems.gather():
+            check_output(job, stores["output"])
+    if "model" in stores:
+        with problems.gather():
+            encoding = Encoding.from_json(open_run(stores["model"], job.settings.run).features)
+            if job.settings.threshold and encoding.target.task != "binary":
+                raise SettingsError(
+                    f"{job.settings.title('threshold')} is for two classes, but the model is for "
+                    f"{encoding.target.task}. Clear it."
+                )
+    if "data" in stores:
+        with problems.gather():
+            glance = _glance(job, stores["data"], job.data, text_inputs(encoding) if encoding else ())
+            inventories["data"] = glance.inventory
+            if encoding and glance.has_all_names:
+                passed_columns(job, glance.schema, encoding, is_certain=glance.has_all_kinds)
+    return inventories
+
+
+def _glance(job: Job, store: Store, source: Source, as_text: Collection[str] = ()) -> _Glance:
+    files = data_files(store, source)
+    table = Table(store, source, job.settings)
+    sample = _spread(files, _SAMPLED_FILES)
+    survey = table.survey(sample[:1], is_glance=True)
+    if "text" in survey.formats:
+        sample = _spread(files, 4)
+    survey.merge(table.survey(sample[1:], is_glance=True))
+    is_whole = len(sample) == len(files)
+    if is_whole and not any(survey.rows):
+        raise no_rows(store)
+    schema = reconcile(survey, files, source, job.settings, as_text)
+    rows = sum(survey.rows) * sum(entry.size for entry in files) // sum(entry.size for entry in sample)
+    is_declared = source.schema_kinds is not None
+    return _Glance(
+        Inventory(files=files, rows=rows, columns=len(schema.columns)),
+        schema,
+        has_all_names=is_whole or is_declared,
+        has_all_kinds=source.dialect is not None or (is_whole and survey.is_complete),
+    )
+
+
+def no_rows(store: Store) -> DataError:
+    return DataError(
+        f"{store.url()} is empty: its files have no rows. Build the dataset first, or check the filter that feeds it."
+    )
+
+
+def _spread(files: list[Entry], count: int) -> list[Entry]:
+    """The first, the last, and others evenly between."""
+    return [files[index] for index in sorted({(len(files) - 1) * step // (count - 1) for step in range(count)})]

@@ -1,0 +1,114 @@
+"""The layout of an output folder: runs that never change, and `latest.json`, which names the one in use."""
+
+import json
+import re
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from ..errors import ModelError, NotFoundError, listed
+from ..storage.store import Folder
+
+if TYPE_CHECKING:
+    from .predictor import Model
+
+FORMAT = 1
+LATEST = "latest.json"
+_RECORD = "run.json"  # written last: a run that has it is whole
+
+
+def to_json(document: object) -> bytes:
+    return json.dumps(document, indent=1, allow_nan=False).encode()
+
+
+def _document(folder: Folder, path: str) -> dict[str, Any]:
+    try:
+        document = json.loads(folder.read(path))
+        version = document.get("format", FORMAT)
+    except (ValueError, AttributeError):
+        raise ModelError(f"{folder.url(path)} is damaged. Restore it, or remove it and train again.") from None
+    if version != FORMAT:
+        raise ModelError(f"{folder.url(path)} has format {version}, which a later ray-ml wrote. Upgrade ray-ml.")
+    return dict(document)
+
+
+class Run:
+    """A stored run. Its files are read when first asked for."""
+
+    def __init__(self, folder: Folder, id: str, prefix: str | None = None) -> None:
+        if not re.fullmatch(r"\w[\w.-]*", id):
+            raise ModelError(f"'{id}' is not a run's id. Give the name of a folder under runs/.")
+        self.folder, self.id = folder, id
+        self.prefix = f"runs/{id}/" if prefix is None else prefix
+
+    def __repr__(self) -> str:
+        return f"Run({self.location!r})"
+
+    @property
+    def location(self) -> str:
+        return self.folder.url(self.prefix.rstrip("/"))
+
+    @property
+    def report(self) -> str:
+        """Where `report.html` is."""
+        return self.folder.url(f"{self.prefix}report.html")
+
+    @cached_property
+    def record(self) -> dict[str, Any]:
+        """`run.json`."""
+        return _document(self.folder, self.prefix + _RECORD)
+
+    @cached_property
+    def metrics(self) -> dict[str, Any]:
+        return _document(self.folder, f"{self.prefix}metrics.json")
+
+    @cached_property
+    def features(self) -> dict[str, Any]:
+        return _document(self.folder, f"{self.prefix}features.json")
+
+    @cached_property
+    def booster_bytes(self) -> bytes:
+        return self.folder.read(f"{self.prefix}model.ubj")
+
+    @cached_property
+    def model(self) -> "Model":
+        from .predictor import Model
+
+        return Model(self.features, self.booster_bytes)
+
+    def store(self, files: Mapping[str, bytes], record: Mapping[str, Any]) -> None:
+        for name, content in {**files, _RECORD: to_json({"format": FORMAT, "id": self.id, **record})}.items():
+            self.folder.write(self.prefix + name, content)
+
+    def promote(self) -> None:
+        """Make this the model in use."""
+        self.folder.write(LATEST, json.dumps({"format": FORMAT, "run": self.id}).encode())
+
+
+def run_ids(folder: Folder) -> list[str]:
+    """The whole runs, oldest first."""
+    return sorted(
+        found[1] for path in folder.paths("runs") if (found := re.fullmatch(rf"runs/([^/]+)/{_RECORD}", path))
+    )
+
+
+def id_in_use(folder: Folder) -> str | None:
+    try:
+        return str(_document(folder, LATEST).get("run", ""))
+    except NotFoundError:
+        return None
+
+
+def open_run(folder: Folder, id: str = "") -> Run:
+    """The named run, else the one in use, else the folder itself if it is a single run."""
+    try:
+        chosen = id or id_in_use(folder)
+        run = Run(folder, chosen) if chosen else Run(folder, str(_document(folder, _RECORD)["id"]), prefix="")
+        if run.record:
+            return run
+    except NotFoundError:
+        pass
+    if not (known := run_ids(folder)):
+        raise ModelError(f"{folder.url()} holds no trained model. Train one into it first, or check the path.")
+    lacks = f"no whole run '{chosen}'" if chosen else "no model in use, as none has passed the check"
+    raise ModelError(f"{folder.url()} has {lacks}. Name one of its runs: {listed(reversed(known), 5)}.")

@@ -1,0 +1,1 @@
+"""What a job is: typed, validated, plain JSON."""

@@ -1,0 +1,150 @@
+"""The `ray-cluster` preset: what an administrator decides."""
+
+import re
+import shlex
+import ssl
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+from pydantic import Field, field_validator
+
+from .fields import Form, Settings
+
+CONNECTION, PACKAGES, CEILINGS = "Connection", "Packages and data access", "Ceilings for one job"
+
+
+class Ceilings(Settings):
+    """The part of the preset that a job is told."""
+
+    max_cpus: Annotated[
+        int,
+        Field(ge=0),
+        Form(CEILINGS, "CPUs", "Most CPUs for one job; an autoscaler may be asked for this many. 0: no ceiling."),
+    ] = 0
+    max_gpus: Annotated[int, Field(ge=0), Form(CEILINGS, "GPUs", "Most GPUs for one job. 0: no ceiling.")] = 0
+    max_minutes: Annotated[
+        float, Field(ge=0), Form(CEILINGS, "Minutes", "A job is stopped after this long. 0: no ceiling.")
+    ] = 0
+    max_worker_cpus: Annotated[
+        int,
+        Field(ge=0),
+        Form(CEILINGS, "CPUs of the largest worker", "What one node can hold. 0: judge by the nodes that are up."),
+    ] = 0
+    max_worker_memory_gb: Annotated[
+        float,
+        Field(ge=0),
+        Form(
+            CEILINGS, "Memory of the largest worker (GB)", "What one node can hold. 0: judge by the nodes that are up."
+        ),
+    ] = 0
+
+
+class Cluster(Ceilings):
+    """How to reach a Ray cluster, and what jobs may do there. It holds secrets and is never sent."""
+
+    address: Annotated[
+        str, Form(CONNECTION, "Dashboard address", "The Ray dashboard's URL, such as http://ray-head:8265.")
+    ] = ""
+    token: Annotated[
+        str,
+        Field(repr=False),
+        Form(CONNECTION, "Token", "The cluster's authentication token, if it has one.", "PASSWORD", is_flag=False),
+    ] = ""
+    ca_certificate: Annotated[
+        str,
+        Form(CONNECTION, "CA certificate", "PEM text of the private authority behind an https address.", "TEXTAREA"),
+    ] = ""
+    headers: Annotated[
+        dict[str, str],
+        Field(repr=False),
+        Form(CONNECTION, "Extra headers", "Sent with every request, for a gateway in front of the dashboard."),
+    ] = {}
+    environment: Annotated[
+        Literal["plugin", "cluster"],
+        Form(
+            PACKAGES,
+            "Python packages",
+            "Whether a job may add the packages that the nodes lack.",
+            choices=("Add what is missing, with pip", "Install nothing"),
+        ),
+    ] = "plugin"
+    pip_options: Annotated[
+        str,
+        Form(
+            PACKAGES,
+            "pip options",
+            "Such as --index-url URL, or --no-index --find-links DIR. No passwords.",
+        ),
+    ] = ""
+    credentials: Annotated[
+        Literal["connection", "cluster"],
+        Form(
+            PACKAGES,
+            "S3 credentials",
+            "Whose identity reads the data and writes the results.",
+            choices=("The S3 connection's, sent sealed", "The nodes' own role"),
+        ),
+    ] = "connection"
+
+    @field_validator("address")
+    @classmethod
+    def _dashboard_url(cls, address: str) -> str:
+        address = address.strip().rstrip("/")
+        if not address:
+            return address
+        url = urlsplit(address if "://" in address else f"http://{address}")
+        if url.scheme not in ("http", "https") or not url.hostname or url.port == 6379 or address == "auto":
+            raise ValueError("give the dashboard's http(s) URL (usually port 8265), not a ray:// or GCS address")
+        if url.username or url.query:
+            raise ValueError("it is logged, so put a user, password or key in the extra headers instead")
+        return url.geturl()
+
+    @field_validator("token")
+    @classmethod
+    def _header_safe_token(cls, token: str) -> str:
+        if not re.fullmatch(r"[!-~]*", token.strip()):
+            raise ValueError("it holds a space or a character outside ASCII; paste it again")
+        return token.strip()
+
+    @field_validator("headers")
+    @classmethod
+    def _well_formed_headers(cls, headers: dict[str, str]) -> dict[str, str]:
+        trimmed = {name.strip(): value.strip() for name, value in headers.items()}
+        if not all(re.fullmatch(r"[\w-]+", k, re.ASCII) and re.fullmatch(r"[ -~]*", v) for k, v in trimmed.items()):
+            raise ValueError("a name may hold letters, digits and dashes, and a value one line of ASCII")
+        return trimmed
+
+    @field_validator("ca_certificate")
+    @classmethod
+    def _pem(cls, text: str) -> str:
+        try:
+            if text.strip():
+                ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=text)
+        except (ssl.SSLError, TypeError):
+            raise ValueError("paste PEM text that starts with -----BEGIN CERTIFICATE-----") from None
+        return text.strip()
+
+    @field_validator("pip_options", mode="before")
+    @classmethod
+    def _public_options(cls, options: object) -> str:
+        text = " ".join(map(str, options)) if isinstance(options, list) else str(options)
+        if re.search(r"://(?!(\$\{\w+\}:?)+@)[^/\s]*@", text):
+            raise ValueError(
+                "Ray shows these options on its dashboard, so keep the password in the nodes' "
+                "pip.conf or .netrc, or write ${VARIABLE} for one that the nodes define"
+            )
+        if text.strip() and not shlex.split(text)[0].startswith("-"):
+            raise ValueError("give options, such as --index-url URL")
+        return text
+
+    @property
+    def ceilings(self) -> Ceilings:
+        return Ceilings(**{name: getattr(self, name) for name in Ceilings.model_fields})
+
+    @property
+    def pip_lines(self) -> list[str]:
+        """`pip_options` as lines of a requirements file, which every Ray version accepts."""
+        lines: list[str] = []
+        for word in shlex.split(self.pip_options):
+            lines.append(word if word.startswith("-") else f"{lines.pop()} {shlex.quote(word)}")
+        return lines

@@ -1,0 +1,91 @@
+"""How a setting is declared, once, for the form, the flags, the docs and Python."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar, get_args, get_origin
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from ..errors import Problems, SettingsError, suggest
+
+Self = TypeVar("Self", bound="Settings")
+
+
+@dataclass(frozen=True)
+class Form:
+    """How a setting is shown."""
+
+    section: str
+    label: str
+    help: str
+    widget: str = ""  # a DSS parameter type, where the Python type does not decide it
+    choices: tuple[str, ...] = ()  # labels of a Literal's values, in order
+    when: tuple[str, tuple[object, ...]] | None = None  # shown only while that setting has such a value
+    in_dss: bool = True
+    is_flag: bool = True
+
+
+class Record(BaseModel):
+    """Immutable JSON with no unknown key."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True, defer_build=True)
+
+
+class Settings(Record):
+    """Values that a user gives, each annotated with a `Form`."""
+
+    model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    @classmethod
+    def forms(cls) -> dict[str, Form]:
+        return {
+            name: next(item for item in field.metadata if isinstance(item, Form))
+            for name, field in cls.model_fields.items()
+        }
+
+    @classmethod
+    def ordered_names(cls) -> list[str]:
+        """By section, with the advanced ones last."""
+        forms = cls.forms()
+        sections = list(dict.fromkeys(form.section for form in forms.values()))
+        sections.sort(key=lambda section: (bool(section), section.startswith("Advanced") or section == "CSV files"))
+        return [name for section in sections for name, form in forms.items() if form.section == section]
+
+    @classmethod
+    def choices(cls, name: str) -> tuple[str, ...]:
+        annotation = cls.model_fields[name].annotation
+        return get_args(annotation) if get_origin(annotation) is Literal else ()
+
+    @classmethod
+    def read(cls: type[Self], values: Mapping[str, Any], problems: Problems) -> Self:
+        """Validate `values`. A bad one goes to `problems` and takes its default, so other checks can run."""
+        given = {name: value for name, value in values.items() if value is not None}
+        for name, field in cls.model_fields.items():
+            if get_origin(field.annotation) is list and isinstance(given.get(name), str):
+                given[name] = [given[name]]
+        try:
+            settings = cls.model_validate(given)
+        except ValidationError as invalid:
+            for name, fault in {str(fault["loc"][0]): fault for fault in invalid.errors()}.items():
+                problems.add(SettingsError(cls._explain(name, fault["type"], fault["msg"])))
+                given.pop(name, None)
+            settings = cls.model_validate(given)
+        for conflict in settings.conflicts():
+            problems.add(SettingsError(conflict))
+        return settings
+
+    @classmethod
+    def title(cls, name: str) -> str:
+        """A setting as both the form and the command know it."""
+        return f"'{cls.forms()[name].label}' ({name})"
+
+    @classmethod
+    def _explain(cls, name: str, fault: str, message: str) -> str:
+        if fault == "extra_forbidden":
+            return f"There is no setting '{name}'. {suggest(name, cls.model_fields)}"
+        message = message.removeprefix("Value error, ").replace("Input should", "it should")
+        return f"{cls.title(name)} is invalid: {message}."
+
+    def conflicts(self) -> list[str]:
+        """What is wrong with these values taken together."""
+        return []

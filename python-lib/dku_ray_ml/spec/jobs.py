@@ -1,0 +1,106 @@
+"""The documents that cross from a submitter to the cluster."""
+
+import secrets
+import socket
+from datetime import datetime, timezone
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from .cluster import Ceilings
+from .fields import Record
+from .locations import Dialect, Entry, Location, Source
+from .settings import JobSettings, ScoreSettings, TrainSettings
+
+
+def new_id() -> str:
+    """A unique id that sorts by time."""
+    now = datetime.now(timezone.utc)
+    return f"{now:%Y%m%d-%H%M%S}-{now.microsecond // 1000:03d}{secrets.token_hex(3)}"
+
+
+class Owner(Record):
+    """Who submitted a job. Design and automation nodes share project keys, hence `node`."""
+
+    project: str = ""
+    recipe: str = ""
+    user: str = ""
+    node: str = ""
+
+
+class Inventory(Record):
+    """A table's files, and its size as judged from a sample of them."""
+
+    files: list[Entry]
+    rows: int
+    columns: int
+
+
+class Job(Record):
+    kind: str
+    id: str = Field(default_factory=new_id)
+    owner: Owner = Owner()
+    ceilings: Ceilings = Ceilings()
+    host: str = Field(default_factory=socket.gethostname)
+    settings: JobSettings
+    inventories: dict[str, Inventory] = {}  # empty when the submitter has no credentials to list with
+
+    @property
+    def locations(self) -> dict[str, Location]:
+        """Each place that the job touches, under the name that its credentials have."""
+        return {}
+
+    @property
+    def name(self) -> str:
+        """The job's id on the cluster."""
+        return f"ray-ml-{self.kind}-{self.id}"
+
+    @property
+    def timeout_message(self) -> str:
+        is_own = self.time_limit_seconds == 60 * self.settings.timeout_minutes
+        setting = self.settings.title("timeout_minutes") if is_own else "the preset's max_minutes"
+        return (
+            f"The job was stopped at its time limit of {self.time_limit_seconds / 60:g} min. Raise {setting}, or use "
+            "more workers."
+        )
+
+    @property
+    def time_limit_seconds(self) -> float:
+        limits = (self.settings.timeout_minutes, self.ceilings.max_minutes)
+        return 60 * min((limit for limit in limits if limit), default=float("inf"))
+
+
+class TrainJob(Job):
+    kind: Literal["train"] = "train"
+    settings: TrainSettings
+    sources: dict[str, Source]  # "train", and perhaps "validation"
+    output: Location
+
+    @property
+    def locations(self) -> dict[str, Location]:
+        return {**{name: source.location for name, source in self.sources.items()}, "output": self.output}
+
+
+class ScoreJob(Job):
+    kind: Literal["score"] = "score"
+    settings: ScoreSettings
+    model: Location
+    data: Source
+    output: Location
+    output_dialect: Dialect | None = None  # None: Parquet
+    is_dss_output: bool = False  # all that lies there is the recipe's to replace
+
+    @property
+    def locations(self) -> dict[str, Location]:
+        return {"model": self.model, "data": self.data.location, "output": self.output}
+
+
+class ReserveJob(Job):
+    """Asks for resources, so that an autoscaler adds them, and does nothing with them."""
+
+    kind: Literal["reserve"] = "reserve"
+    cpus: int
+    gpus: int
+
+
+AnyJob = Annotated[TrainJob | ScoreJob | ReserveJob, Field(discriminator="kind")]

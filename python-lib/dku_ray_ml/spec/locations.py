@@ -1,0 +1,67 @@
+"""Where data lies and how it is laid out. Nothing here is secret."""
+
+import os
+from typing import Literal, NamedTuple
+
+from ..errors import SettingsError
+from .fields import Record
+
+
+class Entry(NamedTuple):
+    """One version of one file. Its path is relative to a location, and empty if that is the file itself."""
+
+    path: str
+    size: int
+    etag: str
+
+
+class Location(Record):
+    url: str
+    endpoint: str = ""
+    region: str = ""
+    path_style: bool = False
+    encryption: Literal["", "AES256", "aws:kms"] = ""
+    kms_key_id: str = ""
+
+    @property
+    def is_s3(self) -> bool:
+        return self.url.startswith("s3://")
+
+    def holds(self, other: "Location") -> bool:
+        return self.endpoint == other.endpoint and f"{other.url}/".startswith(f"{self.url}/")
+
+
+def normal_url(text: str | os.PathLike[str]) -> str:
+    """An `s3://` URL or an absolute path, with no trailing slash."""
+    scheme, found, rest = os.fspath(text).partition("://")
+    if not found or scheme == "file":
+        return os.path.abspath(os.path.expanduser(rest or scheme))
+    if scheme.lower() not in ("s3", "s3a", "s3n") or not rest.strip("/"):
+        raise SettingsError(
+            f"'{scheme}://' with this path is not a place that can be used. Give s3://bucket/prefix or a local path."
+        )
+    return f"s3://{rest.strip('/')}"
+
+
+class Dialect(Record):
+    """How a text file is cut into rows and fields."""
+
+    separator: str
+    quote: str = '"'
+    escape: str = ""
+    encoding: str = "utf-8"
+    header: bool = True
+    skip_before: int = 0
+    skip_after: int = 0
+    gzip: bool = False
+
+
+class Source(Record):
+    """A table. The fields past `location` say what DSS knows of it; without them the files decide."""
+
+    location: Location
+    paths: list[str] | None = None
+    dialect: Dialect | None = None
+    schema_kinds: dict[str, str] | None = None
+    dimension_kinds: dict[str, str] = {}
+    dimension_values: dict[str, dict[str, str]] = {}  # by path

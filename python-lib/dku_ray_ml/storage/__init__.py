@@ -1,0 +1,1 @@
+"""Locations, credentials, listing, and reading and writing bytes."""

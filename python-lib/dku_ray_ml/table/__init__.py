@@ -1,0 +1,1 @@
+"""From files to encoded batches: formats, schema, vocabularies, splits and shares."""

@@ -1,0 +1,48 @@
+"""Names for the arrays that the package passes around, and hashes that are the same in every process."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+Vector = NDArray[Any]
+Matrix = NDArray[Any]
+
+
+def flat(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if not isinstance(column, pa.ChunkedArray):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def to_numpy(column: pa.Array | pa.ChunkedArray) -> Vector:
+    """Nulls become NaN."""
+    vector: Vector = flat(column).to_numpy(zero_copy_only=False)
+    return vector
+
+
+def blank_where(mask: pa.Array, column: pa.Array) -> pa.Array:
+    return pc.if_else(mask, pa.scalar(None, column.type), column)
+
+
+def mix(values: Vector) -> Vector:
+    """The SplitMix64 step: evenly spread uint64 hashes of integers."""
+    mixed = values.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
+    mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    hashes: Vector = mixed ^ (mixed >> np.uint64(31))
+    return hashes
+
+
+def hash_text(texts: pa.Array) -> Vector:
+    """A uint64 hash of each string; a null counts as empty."""
+    joined = pc.fill_null(texts, "").cast(pa.large_binary())
+    _, offset_buffer, byte_buffer = joined.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int64)[joined.offset : joined.offset + len(joined) + 1]
+    content = np.frombuffer(byte_buffer or b"", np.uint8)[offsets[0] : offsets[-1]]
+    offsets = offsets - offsets[0]
+    place = np.arange(len(content)) - np.repeat(offsets[:-1], np.diff(offsets))
+    sums = np.concatenate([np.zeros(1, np.uint64), np.cumsum(mix(place * 256 + content))])
+    return mix(sums[offsets[1:]] - sums[offsets[:-1]])

@@ -1,0 +1,155 @@
+"""Reading one CSV or TSV file, as strings."""
+
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from ..errors import DataError
+from ..spec.locations import Entry, Source
+from ..spec.settings import JobSettings
+from ..storage.store import Store
+from ..storage.streams import MIB, Reader
+from .dialects import codec, sniff
+
+_HEAD = MIB // 2
+
+
+class _Utf8Stream(io.RawIOBase):
+    """Text as the UTF-8 bytes that pyarrow parses."""
+
+    def __init__(self, text: io.TextIOWrapper) -> None:
+        self._text = text
+        self._left = b""
+        self.ending = b""
+        self.is_stopped = False
+
+    def read(self, size: int | None = -1) -> bytes:
+        size = size or MIB
+        if self.is_stopped:
+            return b""
+        if len(self._left) < size:
+            self._left += self._text.read(size).encode()
+        content, self._left = self._left[:size], self._left[size:]
+        self.ending = content.rstrip()[-1:] or self.ending
+        return content
+
+    def readable(self) -> bool:
+        return True
+
+
+class DelimitedFile:
+    def __init__(self, store: Store, entry: Entry, source: Source, settings: JobSettings) -> None:
+        self._store, self._entry, self._url = store, entry, store.url(entry.path)
+        self._is_declared = source.dialect is not None
+        if source.dialect:
+            self.dialect, self.names = source.dialect, list(source.schema_kinds or {})
+            return
+        with self._explained():
+            head = self._bytes().read(_HEAD)
+            self.dialect, self.names = sniff(
+                head, len(head) < _HEAD, self._url, settings.csv_separator, settings.csv_encoding
+            )
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        """Every row that holds anything. Raises `DataError` at the first that does not fit."""
+        dialect = self.dialect
+        ragged: list[str] = []
+
+        def on_ragged(row: Any) -> str:
+            if not row.text.strip(f" \t\x1a{dialect.separator}"):
+                return "skip"
+            ragged.append(
+                f"the row '{row.text[:120]}' has {row.actual_columns} field(s) and not {row.expected_columns}"
+            )
+            return "error"
+
+        last = None
+        numbered = [str(index) for index in range(len(self.names))]
+        with self._explained(ragged):
+            text = io.TextIOWrapper(self._bytes(), *codec(dialect.encoding), newline="")
+            for _ in range(dialect.skip_before + dialect.header + dialect.skip_after):
+                text.readline()
+            stream = _Utf8Stream(text)
+            reader = csv.open_csv(
+                stream,
+                csv.ReadOptions(column_names=numbered, use_threads=False, block_size=2 * MIB),
+                csv.ParseOptions(
+                    delimiter=dialect.separator,
+                    quote_char=dialect.quote or False,
+                    escape_char=dialect.escape or False,
+                    newlines_in_values=True,
+                    invalid_row_handler=on_ragged,
+                ),
+                csv.ConvertOptions(
+                    column_types=dict.fromkeys(numbered, pa.string()), null_values=[""], strings_can_be_null=True
+                ),
+            )
+            try:
+                for batch in reader:
+                    if len(batch := self._data_rows(batch)):
+                        yield (last := batch).rename_columns(self.names)
+            finally:
+                # pyarrow reads ahead in a thread that calls Python, and must not be left doing so.
+                stream.is_stopped = True
+                with suppress(Exception):
+                    reader.read_all()
+        if last is not None:
+            self._check_last_row(last, stream.ending)
+
+    def _data_rows(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """Drop the empty rows that spreadsheets save, and the headers of files that were joined."""
+        if self._is_declared:
+            return batch
+        is_empty = is_header = pa.repeat(True, len(batch))
+        for name, column in zip(self.names, batch.columns, strict=True):
+            cells = pc.fill_null(pc.utf8_trim(column, " \t\ufeff"), "")
+            is_empty = pc.and_(is_empty, pc.equal(cells, ""))
+            is_header = pc.and_(is_header, pc.equal(cells, "" if name.startswith("Unnamed: ") else name))
+            if not is_empty.true_count and not is_header.true_count:
+                return batch
+        return batch.filter(pc.invert(pc.or_(is_empty, is_header)))
+
+    def _check_last_row(self, batch: pa.RecordBatch, ending: bytes) -> None:
+        cells = [column[-1].as_py() or "" for column in batch.columns]
+        if (
+            self.dialect.quote
+            and re.search(r"[\r\n]", cells[-1])
+            and ending != self.dialect.quote.encode()
+            and not self.dialect.escape
+        ):
+            raise DataError(
+                f"{self._url} has a quote that is never closed, before '{cells[-1][:40]}'. Close or double it."
+            )
+        is_total = re.fullmatch(r"(?i)\s*(grand )?(totals?|sum):?\s*", cells[0])
+        if is_total and not self._is_declared and len(batch) > 5 and pc.equal(batch[0], cells[0]).true_count == 1:
+            raise DataError(
+                f"{self._url} ends with a '{cells[0]}' row, which would be taken for data. Remove that row."
+            )
+
+    def _bytes(self) -> Any:
+        stream = io.BufferedReader(Reader(self._store, self._entry), 4 * MIB)
+        return gzip.GzipFile(fileobj=stream) if stream.peek(2).startswith(b"\x1f\x8b") else stream
+
+    @contextmanager
+    def _explained(self, ragged: Sequence[str] = ()) -> Iterator[None]:
+        try:
+            yield
+        except UnicodeError as error:
+            raise DataError(
+                f"{self._url} is not in the expected encoding ({error}). Name its encoding with --csv-encoding, or in "
+                "the dataset's format settings."
+            ) from None
+        except (pa.ArrowException, OSError, EOFError, zlib.error) as error:
+            if "Empty CSV file" not in str(error):
+                raise DataError(
+                    f"{self._url} cannot be read as CSV: {ragged[0] if ragged else error}. Correct the file, or its "
+                    "separator and quoting."
+                ) from None

@@ -1,0 +1,99 @@
+"""Recognising a file's format, and the layout of a text file as people save it."""
+
+import codecs
+import csv
+import io
+import re
+from collections import Counter
+
+from ..errors import DataError
+from ..spec.locations import Dialect
+
+UTF8_OR_WINDOWS = "utf-8-or-cp1252"
+_SEPARATORS = "\t;|,"  # a tie goes to the one less likely to stand inside a value
+_OTHER_FORMATS = {
+    b"PK\x03\x04": "a zip or Excel",
+    b"\xd0\xcf\x11\xe0": "an Excel",
+    b"ORC\n": "an ORC",
+    b"ORC\x11": "an ORC",
+    b"Obj\x01": "an Avro",
+    b"BZh9": "a bzip2",
+    b"\x28\xb5\x2f\xfd": "a Zstandard",
+    b'{"': "a JSON",
+    b"[{": "a JSON",
+}
+
+
+def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("cp1252"), error.end
+
+
+codecs.register_error(UTF8_OR_WINDOWS, _as_windows_1252)
+
+
+def codec(encoding: str) -> tuple[str, str]:
+    """Python's encoding and error handler for a dialect's encoding."""
+    if encoding == UTF8_OR_WINDOWS:
+        return "utf-8-sig", UTF8_OR_WINDOWS
+    return "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding, "strict"
+
+
+def sniff(head: bytes, is_whole: bool, url: str, separator: str, encoding: str) -> tuple[Dialect, list[str]]:
+    """The dialect and the column names of the text that starts with `head`."""
+    for magic, name in _OTHER_FORMATS.items():
+        if head.startswith(magic):
+            raise DataError(f"{url} is {name} file. Convert it to Parquet or CSV, or move it out of the folder.")
+    encoding = encoding or _encoding(head)
+    python_name, errors = codec(encoding)
+    text = codecs.getincrementaldecoder(python_name)(errors).decode(head, is_whole)
+    if "\0" in text:
+        raise DataError(
+            f"{url} is neither Parquet nor text; it may be corrupt. Write it again, or move it out of the folder."
+        )
+    if declared := re.match(r'"?sep=(.)', text):
+        separator = separator or declared[1]
+    candidates = "\t" if separator in ("tab", "\\t") else separator or _SEPARATORS
+    rows_by = {candidate: _rows(text, candidate, is_whole) for candidate in candidates}
+    separator = max(candidates, key=lambda candidate: _usual_width(rows_by[candidate])[1])
+    rows = rows_by[separator]
+    width = _usual_width(rows)[0]
+    used = max((index + 1 for _, row in rows if len(row) == width for index, cell in enumerate(row) if cell), default=1)
+    for line, row in rows:
+        # A title fills a cell or two. A header fills nearly all, though the index's name may be empty.
+        is_filled = all(row[1:used]) or sum(map(bool, row)) > 0.7 * used
+        if used <= len(row) <= width and is_filled and not (declared and line == 1):
+            names = [cell or f"Unnamed: {index}" for index, cell in enumerate(row + [""] * (width - len(row)))]
+            return Dialect(separator=separator, encoding=encoding, header=False, skip_before=line), names
+    raise DataError(f"{url} has no header row. Put the column names on its first line.")
+
+
+def _encoding(head: bytes) -> str:
+    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    if re.match(rb"([^\0]\0){4}", head):
+        return "utf-16-le"
+    return "utf-16-be" if re.match(rb"(\0[^\0]){4}", head) else UTF8_OR_WINDOWS
+
+
+def _rows(text: str, separator: str, is_whole: bool) -> list[tuple[int, list[str]]]:
+    """The first rows that hold anything, each with the number of its last line."""
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=separator != " ")
+    rows = []
+    try:
+        for row in reader:
+            if any(cells := [cell.strip() for cell in row]):
+                rows.append((reader.line_num, cells))
+            if len(rows) == 200:
+                return rows
+    except csv.Error:
+        return rows  # the real parser will name the fault
+    return rows if is_whole or len(rows) < 2 else rows[:-1]
+
+
+def _usual_width(rows: list[tuple[int, list[str]]]) -> tuple[int, int]:
+    """The commonest number of fields above one, and how many rows have it."""
+    widths = Counter(len(row) for _, row in rows if len(row) > 1).most_common(1)
+    return widths[0] if widths and widths[0][1] >= min(len(rows) / 3, 3) else (1, 0)

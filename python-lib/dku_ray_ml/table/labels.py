@@ -1,0 +1,76 @@
+"""Deciding the task and the classes from the labels."""
+
+from dataclasses import replace
+
+from ..errors import DataError, SettingsError, listed
+from ..spec.settings import TrainSettings
+from .encoding import Target
+from .profile import MAX_CLASSES, Profile
+
+
+def decide_target(kind: str, profile: Profile, settings: TrainSettings, task: str) -> Target:
+    """`task` is the one that the settings ask for or imply, or "auto"."""
+    name, counts, set_task = settings.target, profile.train.counts, settings.title("task")
+    if len(counts) < 2:
+        raise DataError(
+            f"The target '{name}' has only one value in the training rows, {listed(counts)}, so there is nothing to "
+            "learn. Check the column and any filter before this step."
+        )
+    if task == "auto":
+        is_classes = kind == "text" or name in settings.categorical
+        task = "binary" if len(counts) == 2 else "multiclass" if is_classes else "regression"
+    if not profile.train.weight or (profile.validation.rows and not profile.validation.weight):
+        raise DataError(
+            f"The weights in '{settings.weight}' are all 0 in the training or the validation rows. Give some rows a "
+            "weight."
+        )
+    if task in ("regression", "ranking"):
+        if kind == "text":
+            raise DataError(
+                f"The target '{name}' holds text, such as {listed(list(counts)[:3])}, but {task} needs numbers. "
+                f"Change {set_task}, or the column's type."
+            )
+        return Target(name, task, kind)
+    many = f"more than {MAX_CLASSES:,}" if len(counts) > MAX_CLASSES else f"{len(counts):,}"
+    if task == "binary" and len(counts) > 2:
+        raise DataError(
+            f"The target '{name}' has {many} distinct values ({listed(list(counts)[:5])}), but two-class prediction "
+            f"needs exactly 2. Set {set_task} to multiclass, or merge the values."
+        )
+    if len(counts) > MAX_CLASSES:
+        raise DataError(
+            f"The target '{name}' has {many} classes, which is the limit. Merge the rare ones or, if it holds "
+            "numbers, give it a numeric type."
+        )
+    if unseen := sorted(profile.validation.counts.keys() - counts.keys(), key=str):
+        raise DataError(
+            f"The validation rows have the class(es) {listed(unseen)} of '{name}', which no training row has. Add "
+            "such rows to the training data, or filter them out."
+        )
+    target = Target(name, task, kind, sorted(counts))
+    if task == "multiclass":
+        return target
+    # The rarer class over all rows, so that the hold-out cannot tip a tie. A tie goes to the later one.
+    totals = counts + profile.validation.counts
+    positive = (
+        _named_class(target, settings)
+        if settings.positive_class
+        else int(totals[target.classes[1]] <= totals[target.classes[0]])
+    )
+    return replace(target, classes=[target.classes[1 - positive], target.classes[positive]])
+
+
+def _named_class(target: Target, settings: TrainSettings) -> int:
+    wanted = settings.positive_class
+    for index, (name, value) in enumerate(zip(target.class_names, target.classes, strict=True)):
+        spellings = (
+            {name}
+            if isinstance(value, str)
+            else {name, str(value), str(float(value)), name.upper(), f"{float(value):g}"}
+        )
+        if wanted in spellings:
+            return index
+    raise SettingsError(
+        f"{settings.title('positive_class')} is '{wanted}', but the classes of '{target.name}' are "
+        f"{listed(target.class_names)}. Name one of them."
+    )

@@ -1,0 +1,141 @@
+"""Which column does what, and whether the settings fit the schema."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from ..errors import DataError, Problems, SettingsError, listed, suggest
+from ..spec.settings import TrainSettings
+from .schema import Schema
+from .values import DATED, NUMERIC, USABLE
+
+_ROW_INDEX = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
+_SINGLE = ("target", "weight", "group", "time_column", "split_by")
+_SEVERAL = ("features", "exclude", "categorical", "partition_columns")
+
+
+@dataclass(frozen=True)
+class Roles:
+    inputs: dict[str, str]  # candidate features, each read as "number", "text", "date" or "timestamp"
+    left_out: dict[str, str]  # the reason
+    kinds: dict[str, str]  # of every column that is read
+
+
+def check_names(names: Iterable[str], settings: TrainSettings, problems: Problems) -> None:
+    known = dict.fromkeys(names)
+    for setting in _SINGLE + _SEVERAL:
+        value = getattr(settings, setting)
+        for name in value if setting in _SEVERAL else filter(None, [value]):
+            if name not in known:
+                problems.add(
+                    SettingsError(
+                        f"{settings.title(setting)} names '{name}', but there is no such column. {suggest(name, known)}"
+                    )
+                )
+
+
+def assign_roles(schema: Schema, settings: TrainSettings) -> Roles:
+    """Raises one error for all the settings that the columns cannot serve."""
+    problems = Problems()
+    check_names(schema.columns, settings, problems)
+    inputs, left_out = {}, {}
+    for name, column in schema.columns.items():
+        if name == settings.target:
+            continue
+        reason = _reason_to_leave_out(name, schema, settings)
+        if not reason:
+            is_text = name in settings.categorical or column.kind == "text"
+            inputs[name] = "text" if is_text else column.kind if column.kind in DATED else "number"
+        elif name in settings.features and name not in settings.exclude:
+            problems.add(
+                DataError(
+                    f"Column '{name}' is named in {settings.title('features')}, but cannot be one: {reason}. Remove "
+                    "it from the list."
+                )
+            )
+        else:
+            left_out[name] = reason
+    used = [
+        name
+        for name in (*inputs, *(getattr(settings, s) for s in _SINGLE))
+        if name in schema.columns and (name or name in inputs)
+    ]
+    check_usable(schema, used, [*settings.categorical, settings.group, settings.split_by], problems)
+    allowed = {
+        "target": (*NUMERIC, "text"),
+        "weight": NUMERIC,
+        "time_column": (*NUMERIC, *DATED, "text"),
+        "group": USABLE,
+        "split_by": USABLE,
+    }
+    for setting, kinds in allowed.items():
+        name = getattr(settings, setting)
+        if name and name in schema.columns and (kind := schema.columns[name].kind) not in kinds:
+            holds = "no values" if kind == "empty" else f"{kind} values"
+            problems.add(
+                DataError(
+                    f"{settings.title(setting)} names '{name}', which holds {holds}. Choose another column, or change "
+                    "its type."
+                )
+            )
+    if not inputs and not problems.found:
+        problems.add(no_features(left_out))
+    problems.raise_any()
+    return Roles(inputs, left_out, {name: schema.columns[name].kind for name in used})
+
+
+def no_features(left_out: dict[str, str]) -> DataError:
+    reasons = "; ".join(f"'{name}': {reason}" for name, reason in list(left_out.items())[:8])
+    return DataError(
+        f"No column can serve as a feature ({reasons or 'there is only the target'}). Add columns of numbers, "
+        "categories or dates."
+    )
+
+
+def check_usable(schema: Schema, names: Iterable[str], as_categories: Iterable[str], problems: Problems) -> None:
+    forgiven = set(as_categories)
+    for name in names:
+        column = schema.columns[name]
+        if column.problem and not (column.is_mixed and name in forgiven):
+            problems.add(DataError(column.problem))
+
+
+def check_present(schema: Schema, names: Iterable[str], as_categories: Iterable[str], what: str) -> None:
+    """Check that a table to validate on or to score has these columns."""
+    problems, names = Problems(), list(names)
+    if absent := [name for name in names if name not in schema.columns]:
+        spare = [name for name in schema.columns if name not in names]
+        hint = suggest(absent[0], spare) if spare else ""
+        problems.add(
+            DataError(
+                f"{what} lacks the column(s) {listed(absent)}. Add or rename them. "
+                f"{hint if hint.startswith('Did') else ''}".strip()
+            )
+        )
+    check_usable(schema, [name for name in names if name in schema.columns], as_categories, problems)
+    problems.raise_any()
+
+
+def _reason_to_leave_out(name: str, schema: Schema, settings: TrainSettings) -> str:
+    column = schema.columns[name]
+    is_chosen = name in settings.features or name in settings.partition_columns
+    is_named = is_chosen or name in settings.categorical
+    reasons = [
+        (name and name == settings.weight, "it is the row weight"),
+        (name and name == settings.group, "it is the query column"),
+        (name in settings.exclude, "it was excluded"),
+        (settings.features and not is_chosen, "it is not among the chosen features"),
+        (name and name == settings.split_by and not is_named, "the hold-out has none of its values"),
+        (
+            name and name == settings.time_column and (column.kind in NUMERIC or name in settings.categorical),
+            "it orders the hold-out, and a tree cannot extend a trend",
+        ),
+        (
+            not column.is_listed and not is_named and name != settings.time_column,
+            "it is a partition dimension that no setting names",
+        ),
+        (column.kind == "empty", "it has no values"),
+        (column.kind not in USABLE, f"it holds {column.kind} values"),
+        (_ROW_INDEX.fullmatch(name) and not is_named, "it has no name, like a saved row index"),
+    ]
+    return next((reason for applies, reason in reasons if applies), "")

@@ -1,0 +1,32 @@
+"""Dividing a table's rows evenly, whatever its files and row groups."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+from ..spec.locations import Entry
+
+
+class Piece(NamedTuple):
+    """Rows `start` to `stop` of a file, whose row 0 is row `offset` of the table."""
+
+    file: Entry
+    start: int
+    stop: int
+    offset: int
+
+
+def divide(files: Sequence[Entry], rows: Sequence[int], parts: int, stripes: int = 1) -> list[list[Piece]]:
+    """Shares that hold each row once. Each is made of `stripes` runs of rows, spread over the table."""
+    offsets = [0, *accumulate(rows)]
+    runs = parts * stripes
+    shares: list[list[Piece]] = [[] for _ in range(parts)]
+    for run in range(runs):
+        at, end = offsets[-1] * run // runs, offsets[-1] * (run + 1) // runs
+        while at < end:
+            index = bisect_right(offsets, at) - 1
+            stop = min(end, offsets[index + 1])
+            shares[run % parts].append(Piece(files[index], at - offsets[index], stop - offsets[index], offsets[index]))
+            at = stop
+    return shares

@@ -1,0 +1,82 @@
+"""The ways in which numbers, dates and booleans are written as text."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .arrays import Vector, blank_where, to_numpy
+
+_GAP = "[ '\u2019\u00a0\u202f]"
+_CURRENCY = "[$€£¥]"
+
+
+def _number(mark: str, group: str) -> str:
+    whole = rf"(\d+|[1-9]\d{{0,2}}(({group}|{_GAP})\d{{3}})+)"
+    digits = rf"({whole}({mark}\d*)?|{mark}\d+)([eE][+-]?\d+)?"
+    sign = "[+\u2212-]?"
+    return rf"^({sign}({_CURRENCY}{_GAP}?)?{sign}{digits}({_GAP}?(%|{_CURRENCY}))?|[+-]?(?i:inf|infinity))$"
+
+
+_YEAR, _MONTH, _DAY = r"(?P<year>\d{4})", r"(?P<month>0?[1-9]|1[0-2])", r"(?P<day>0?[1-9]|[12]\d|3[01])"
+_SHORT_YEAR = r"(?P<year>\d{4}|\d\d)"
+_TIME = (
+    r"(?:[T ](?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))?"
+    r" ?(?P<half>[AaPp][Mm])?(?:Z|UTC|(?P<sign>[+-])(?P<east_hours>\d\d):?(?P<east_minutes>\d\d)?)?)?$"
+)
+PATTERNS = {
+    "boolean": r"^(?i:true|false)$",
+    "integer": r"^[+-]?\d{1,18}$",
+    "point": _number(r"\.", ","),
+    "comma": _number(",", r"\."),
+    "iso": rf"^{_YEAR}[-/.]{_MONTH}[-/.]{_DAY}{_TIME}",
+    "dmy": rf"^{_DAY}[-/.]{_MONTH}[-/.]{_SHORT_YEAR}{_TIME}",
+    "mdy": rf"^{_MONTH}[-/]{_DAY}[-/]{_SHORT_YEAR}{_TIME}",
+}
+DATE_STYLES = ("iso", "dmy", "mdy")
+
+
+def matches(texts: pa.Array, style: str) -> pa.Array:
+    return pc.match_substring_regex(texts, PATTERNS[style])
+
+
+def parse(texts: pa.Array, style: str) -> pa.Array:
+    """Read strings written in `style`. Those that are not become null."""
+    if style in DATE_STYLES:
+        distinct = pc.dictionary_encode(texts)
+        return _instants(distinct.dictionary, style).take(distinct.indices)
+    if style == "boolean":
+        return pc.equal(pc.utf8_lower(blank_where(pc.invert(matches(texts, style)), texts)), "true")
+    try:
+        if style != "comma":
+            return texts.cast(pa.int64() if style == "integer" else pa.float64())
+    except pa.ArrowInvalid:
+        pass
+    texts = blank_where(pc.invert(matches(texts, style)), texts)
+    if style == "integer":
+        return pc.utf8_ltrim(texts, "+").cast(pa.int64())
+    group = r"\." if style == "comma" else ","
+    plain = pc.replace_substring_regex(texts, f"{group}|{_GAP}|{_CURRENCY}|%", "")
+    plain = pc.replace_substring(pc.replace_substring(plain, ",", "."), "\u2212", "-")
+    numbers = blank_where(pc.match_substring_regex(plain, "^[+-]{2}"), plain).cast(pa.float64())
+    return pc.if_else(pc.ends_with(texts, "%"), pc.divide(numbers, 100.0), numbers)
+
+
+def _instants(texts: pa.Array, style: str) -> pa.Array:
+    parts = pc.extract_regex(texts, PATTERNS[style])
+
+    def text(name: str) -> pa.Array:
+        return pc.fill_null(pc.struct_field(parts, name), "")
+
+    def number(name: str) -> Vector:
+        return to_numpy(pc.utf8_lpad(text(name), 1, "0").cast(pa.float64()))
+
+    year = number("year")
+    year = year + np.where(to_numpy(pc.utf8_length(text("year"))) == 2, np.where(year < 69, 2000, 1900), 0)
+    month = ((year - 1970) * 12 + number("month") - 1).astype(np.int64).astype("datetime64[M]")
+    day = month.astype("datetime64[D]") + (number("day") - 1).astype(np.int64).astype("timedelta64[D]")
+    half = to_numpy(pc.utf8_lower(text("half")))
+    hour = np.where(half == "", number("hour"), number("hour") % 12 + 12 * (half == "pm"))
+    east = (number("east_hours") * 60 + number("east_minutes")) * np.where(to_numpy(text("sign")) == "-", -1, 1)
+    micros = np.rint(((hour * 60 + number("minute") - east) * 60 + number("second")) * 1e6).astype(np.int64)
+    invalid = to_numpy(parts.is_null()) | (day.astype("datetime64[M]") != month)
+    return pa.array(day.astype(np.int64) * 86_400_000_000 + micros, pa.timestamp("us"), mask=invalid)

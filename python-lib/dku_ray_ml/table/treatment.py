@@ -1,0 +1,110 @@
+"""Deciding from a profile how each column is encoded, or why it is left out."""
+
+import re
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..errors import DataError, Problems
+from ..spec.settings import TrainSettings
+from .encoding import DATE_PARTS, Input
+from .profile import ColumnProfile, Profile
+from .roles import Roles, no_features
+from .values import DATED
+
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|code|sku|zip)$)|[a-z](Id|ID)$")
+
+
+@dataclass
+class Treatment:
+    inputs: list[Input] = field(default_factory=list)
+    left_out: dict[str, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+
+def treat(roles: Roles, profile: Profile, settings: TrainSettings) -> Treatment:
+    treatment, problems = Treatment(left_out=dict(roles.left_out)), Problems()
+    rows = profile.train.rows
+    for name, form in roles.inputs.items():
+        column = profile.columns[name]
+        present = rows - column.missing
+        is_forced = name in settings.categorical
+        if form == "text" and column.is_dates and not is_forced:
+            form = "timestamp" if column.has_times else "date"
+        reason = "" if present else "it has no values"
+        if form == "text" and present and not is_forced:
+            reason = _not_categories(column, present, settings.max_categories)
+        if reason:
+            treatment.left_out[name] = reason
+            if name in settings.features:
+                problems.add(
+                    DataError(
+                        f"Column '{name}' is named in {settings.title('features')}, but {reason}. Remove it, or name "
+                        f"it in {settings.title('categorical')} if its values are categories."
+                    )
+                )
+            continue
+        chosen = Input(name, "number", roles.kinds[name], column.missing / rows)
+        if form in DATED:
+            chosen.encoding = "date"
+            chosen.parts = [part for part in DATE_PARTS[form] if part != "instant" or name != settings.time_column]
+        elif form == "text":
+            _set_vocabulary(chosen, column.tally.counts(), present, rows, settings.max_categories)
+        treatment.inputs.append(chosen)
+        treatment.warnings += _warnings(chosen, column, present, settings)
+    if not treatment.inputs:
+        problems.add(no_features(treatment.left_out))
+    problems.raise_any()
+    treatment.warnings += [
+        f"Column '{name}' has {count:,} value(s) that do not fit its type in the schema. They count as missing."
+        for name, count in profile.unparsed.items()
+        if count
+    ]
+    return treatment
+
+
+def _not_categories(column: ColumnProfile, present: int, limit: int) -> str:
+    counts = column.tally.counts()
+    commonest = counts[:limit]
+    if column.tally.is_truncated:
+        rarely_repeats = pc.sum(commonest["count"]).as_py() < 0.2 * present
+    else:
+        rarely_repeats = len(counts) > max(50, 0.5 * present) or len(counts) == present >= 20
+    spaces = pc.mean(pc.count_substring(commonest["value"], " ")).as_py()
+    if (rarely_repeats and spaces >= 3) or (spaces >= 8 and len(counts) > max(200, 0.05 * present)):
+        return "it is free text"
+    return "its values rarely repeat, like identifiers" if rarely_repeats else ""
+
+
+def _set_vocabulary(chosen: Input, counts: pa.Table, present: int, rows: int, limit: int) -> None:
+    kept = counts[:limit]
+    chosen.encoding = "category"
+    chosen.vocabulary = sorted(kept["value"].to_pylist())
+    chosen.pooled_share = (present - pc.sum(kept["count"]).as_py()) / rows
+
+
+def _warnings(chosen: Input, column: ColumnProfile, present: int, settings: TrainSettings) -> list[str]:
+    name, found = chosen.name, []
+    if column.infinite:
+        found.append(
+            f"Column '{name}' has {column.infinite:,} value(s) that are infinite or too large for float32. They count "
+            "as missing."
+        )
+    if chosen.pooled_share:
+        found.append(
+            f"Column '{name}' has more than {len(chosen.vocabulary):,} categories. The rarest, on "
+            f"{chosen.pooled_share:.2%} "
+            f"of the rows, are pooled. Raise {settings.title('max_categories')} to keep them apart."
+        )
+    is_serial = present >= 100 and column.distinct_in_batches == present and column.high - column.low < 20 * present
+    if (
+        chosen.encoding == "number"
+        and chosen.kind == "integer"
+        and (is_serial or (_ID_NAME.search(name) and column.high - column.low > 1))
+    ):
+        found.append(
+            f"Column '{name}' looks like an id, yet is used as a number. Name it in "
+            f"{settings.title('categorical')} if it is a code, or else in {settings.title('exclude')}."
+        )
+    return found

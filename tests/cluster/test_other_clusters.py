@@ -1,0 +1,112 @@
+"""Clusters unlike the submitter: old and bare, or with no worker node yet, or behind a gateway."""
+
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+import trustme
+
+import dku_ray_ml
+from dku_ray_ml.errors import ClusterError
+from tests.support.parts import ROOT, need, program
+from tests.support.proxy import proxy
+from tests.support.rays import Ray
+from tests.support.tables import customers
+
+OLDEST_RAY = re.search(r'"ray\[default\]>=([\d.]+)"', (ROOT / "pyproject.toml").read_text())[1]
+
+
+def other_python():
+    for minor in {10, 11, 12} - {sys.version_info.minor}:
+        if (python := program(f"python3.{minor}")) and subprocess.run(
+            [python, "-V"], capture_output=True
+        ).returncode == 0:
+            return python
+    return None
+
+
+@pytest.mark.timeout(900)
+def test_the_oldest_ray_on_another_python_with_nothing_else_installed(dss, bucket, tmp_path):
+    python = tmp_path / "bare/bin/python"
+    subprocess.run(
+        [need(other_python(), "needs a second Python from 3.10 to 3.12"), "-m", "venv", tmp_path / "bare"], check=True
+    )
+    # That Ray's command line breaks on later releases of click.
+    installing = subprocess.run(
+        [python, "-m", "pip", "install", "-q", f"ray[default]=={OLDEST_RAY}", "click<8.2"], capture_output=True
+    )
+    need(installing.returncode == 0, f"needs a package index: {installing.stderr[-300:]}")
+    dss.table("data", customers())
+    with Ray(cpus=1, python=python, has_token=False) as ray:
+        ray.add_node(1)
+
+        refusal = dss.train({**ray.preset, "environment": "cluster"}, target="churn").failure()
+        offline = dss.train(
+            {**ray.preset, "pip_options": f"--no-index --find-links {tmp_path}"}, target="churn"
+        ).failure()
+        recipe = dss.train(ray.preset, target="churn", workers=2)
+        assert recipe.process.wait(800) == 0, recipe.log
+
+    assert re.search(r"lacks .*pyarrow.*xgboost.*cluster-requirements.txt", refusal)
+    assert "No matching distribution" in offline
+    installed = re.search("Installing on the cluster: (.*)", recipe.log)[1]
+    assert "xgboost-cpu" in installed
+    assert "pydantic" not in installed  # Ray brings it
+    assert "the script's package versions" in recipe.log
+    versions = json.loads(bucket.latest("run.json"))["versions"]
+    assert versions["ray"].startswith(OLDEST_RAY)
+    assert versions["python"].split(".")[1] != str(sys.version_info.minor)
+    predicted = dku_ray_ml.load_model(bucket.url("model")).predict(customers(seed=1))["prediction"]
+    assert (predicted == customers(seed=1)["churn"]).mean() > 0.7
+
+
+def test_nodes_that_join_a_head_with_no_cpus_after_the_submit(dss, bucket):
+    dss.table("data", customers())
+    with Ray(cpus=0) as ray:
+        recipe = dss.train(ray.preset, target="churn", workers=2, cpus_per_worker=1, validation_fraction=0)
+        recipe.wait_for("Waiting for resources. It has no node with CPUs")
+        (group,) = ray.state("placement_groups")
+        ray.add_node(1)
+        ray.add_node(1)
+        recipe.succeeds()
+        addresses = {node["node_id"]: node["node_ip"] for node in ray.state("nodes")}
+        used = {addresses[actor["node_id"]] for actor in ray.state("actors") if actor["class_name"] == "Host"}
+
+    assert [bundle["unit_resources"].keys() for bundle in group["bundles"]] == [{"CPU", "memory"}] * 2
+    assert used == {"127.0.0.2", "127.0.0.3"}
+    assert json.loads(bucket.latest("metrics.json"))["rows"]["train"] == 2000
+    assert "Installing" not in recipe.log
+
+
+def test_a_gateway_with_a_private_authority_and_nodes_with_their_own_role(bucket, tmp_path):
+    authority = trustme.CA()
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "server.pem")
+    bucket.put("data/a", customers())
+    role = {name.upper(): value for name, value in bucket.minio.keys.items()}
+
+    def gatekeeper(request):
+        return None if request.headers["X-Team"] == "risk" else 403
+
+    with (
+        Ray(cpus=1, has_token=False, **role) as ray,
+        proxy(ray.preset["address"], gatekeeper, tmp_path / "server.pem") as address,
+    ):
+        settings = {
+            "target": "churn",
+            "rounds": 3,
+            "address": address,
+            "headers": {"X-Team": "risk"},
+            "credentials": "cluster",
+        }
+        trust = {"ca_certificate": authority.cert_pem.bytes().decode()}
+        with pytest.raises(ClusterError, match="not trusted"):
+            dku_ray_ml.train(bucket.url("data"), bucket.url("model"), **settings)
+        with pytest.raises(ClusterError, match="authentication off"):
+            dku_ray_ml.train(bucket.url("data"), bucket.url("model"), **settings, **trust, token="unwanted")
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("AWS_SECRET_ACCESS_KEY", "not the one that works")
+            run = dku_ray_ml.train(bucket.url("data"), bucket.url("model"), **settings, **trust)
+
+    assert run.metrics["rounds"] == 3

@@ -1,0 +1,20 @@
+"""Keeps every test away from real accounts and clusters, and from the network."""
+
+import os
+
+import pytest
+
+for name in [name for name in os.environ if name.startswith(("AWS_", "RAY_"))]:
+    del os.environ[name]
+os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_CONFIG_FILE=os.devnull,
+    AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+    RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
+    RAY_USAGE_STATS_ENABLED="0",
+    DO_NOT_TRACK="1",
+    MLFLOW_DISABLE_TELEMETRY="true",
+)
+
+pytest.register_assert_rewrite("tests.support")
+pytest_plugins = ["tests.support.browser", "tests.support.minio", "tests.support.parts"]

@@ -1,0 +1,109 @@
+"""A stand-in for the package that exists only inside DSS. The test that runs it writes `state.json`."""
+
+import json
+from contextlib import closing
+from functools import cache
+from pathlib import Path
+
+import dataikuapi
+
+STATE = json.loads(Path("state.json").read_text())
+_effects = {}
+
+
+def record(kind, value):
+    _effects[kind] = value
+    Path("effects.json").write_text(json.dumps(_effects))
+
+
+def api_client():
+    return dataikuapi.DSSClient(STATE["url"], "test-key")
+
+
+def default_project_key():
+    return STATE["project"]
+
+
+def get_flow_variables():
+    return STATE.get("flow_variables", {})
+
+
+@cache
+def _s3():
+    import boto3
+
+    return boto3.client("s3", **STATE["s3"])
+
+
+def _files(prefix):
+    pages = _s3().get_paginator("list_objects_v2").paginate(Bucket=STATE["bucket"], Prefix=f"{prefix}/")
+    return [
+        {"path": item["Key"][len(prefix) :], "size": item["Size"]}
+        for page in pages
+        for item in page.get("Contents", [])
+    ]
+
+
+class Dataset:
+    def __init__(self, name, project_key=None, ignore_flow=False):
+        self._name = name.partition(".")[2] or name
+        self._config = STATE["datasets"][self._name]
+        self.read_partitions = self._config.get("read_partitions")
+        self.writePartition = self._config.get("write_partition")
+
+    def get_config(self):
+        return self._config
+
+    def get_location_info(self, sensitive_info=False):
+        return {"locationInfoType": "FS", "info": {"path": f"s3://{STATE['bucket']}/{self._name}"}}
+
+    def read_schema(self, raise_if_empty=True):
+        if raise_if_empty and not self._config["schema"]["columns"]:
+            raise Exception("No column in schema")
+        return self._config["schema"]["columns"]
+
+    def get_files_info(self, partitions=()):
+        """Each folder level is one dimension's value."""
+        by_partition = {}
+        for file in _files(self._name):
+            partition = "|".join(file["path"].split("/")[1:-1]) if self._config["partitioning"]["dimensions"] else "NP"
+            if not partitions or partition in partitions:
+                by_partition.setdefault(partition, []).append(file)
+        return {
+            "globalPaths": [file for files in by_partition.values() for file in files],
+            "pathsByPartition": by_partition,
+        }
+
+    def write_schema(self, columns):
+        record(f"schema of {self._name}", columns)
+
+    def write_with_schema(self, frame):
+        record(f"rows of {self._name}", frame.to_dict("records"))
+
+
+class Folder:
+    def __init__(self, lookup, project_key=None, ignore_flow=False):
+        self._id = lookup.partition(".")[2] or lookup
+        self._settings = STATE["folders"][self._id]
+
+    def get_info(self, sensitive_info=False):
+        access = {"bucket": STATE["bucket"], "root": f"/{self._id}"}
+        return {
+            "id": self._id,
+            "projectKey": STATE["project"],
+            "name": self._id,
+            "type": self._settings["type"],
+            "accessInfo": access,
+        }
+
+    def list_paths_in_partition(self):
+        return [file["path"] for file in _files(self._id)]
+
+    def get_download_stream(self, path):
+        return closing(_s3().get_object(Bucket=STATE["bucket"], Key=f"{self._id}/{path.lstrip('/')}")["Body"])
+
+    def upload_stream(self, path, f):
+        _s3().put_object(Bucket=STATE["bucket"], Key=f"{self._id}/{path.lstrip('/')}", Body=f.read())
+
+    def save_external_metric_values(self, values_dict, partition=""):
+        record("folder metrics", values_dict)

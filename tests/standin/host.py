@@ -1,0 +1,28 @@
+"""Runs one component as DSS does: from a string, with the root logger at DEBUG."""
+
+import inspect
+import logging
+import sys
+from pathlib import Path
+
+from dataiku import STATE, record
+from dataiku.runnables import Runnable
+
+logging.basicConfig(level=logging.DEBUG)
+script, scope = Path(sys.argv[1]), {"__name__": "__main__"}
+try:
+    exec(script.read_text(), scope)
+    if script.name == "runnable.py":
+        (macro,) = [
+            item
+            for item in scope.values()
+            if inspect.isclass(item) and issubclass(item, Runnable) and item is not Runnable
+        ]
+        instance = macro(STATE["project"], STATE["config"], {})
+        instance.get_progress_target()
+        record("result", instance.run(lambda done: None))
+except BaseException as error:
+    record("error", f"{type(error).__name__}: {error}")
+    raise
+record("modules", sorted(name for name in sys.modules if "." not in name))
+record("library", sys.modules["dku_ray_ml"].__file__)

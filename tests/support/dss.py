@@ -1,0 +1,227 @@
+"""The backend of the DSS stand-in: it answers the real `dataikuapi`, and runs components from the plugin's zip."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from urllib.parse import parse_qsl, urlsplit
+
+from .minio import READING, WRITING
+from .parts import ROOT, until
+from .proxy import QuietHandler
+
+PROJECT = "SALES"
+DEFAULT_CSV = {
+    "style": "excel",
+    "separator": "\t",
+    "quoteChar": '"',
+    "escapeChar": "\\",
+    "charset": "utf8",
+    "compress": "gz",
+    "parseHeaderRow": False,
+}
+
+
+def schema_of(frame):
+    kinds = {"i": "bigint", "f": "double", "b": "boolean", "M": "date"}
+    return [{"name": name, "type": kinds.get(column.dtype.kind, "string")} for name, column in frame.items()]
+
+
+class Component:
+    """A running recipe, macro or step."""
+
+    def __init__(self, process, folder):
+        self.process, self._folder = process, folder
+
+    @property
+    def log(self):
+        return (self._folder / "log").read_text()
+
+    @property
+    def effects(self):
+        """What it told DSS, by kind."""
+        path = self._folder / "effects.json"
+        return json.loads(path.read_text()) if path.exists() else {}
+
+    def wait_for(self, pattern, seconds=90):
+        until(lambda: re.search(pattern, self.log) or self.process.poll() is not None, seconds)
+        assert re.search(pattern, self.log), self.log
+
+    def succeeds(self):
+        assert self.process.wait(280) == 0, self.log
+        return self
+
+    def failure(self):
+        assert self.process.wait(280) != 0, self.log
+        assert "error" in self.effects, self.log
+        return self.effects["error"]
+
+
+class Dss:
+    def __init__(self, bucket, plugin, folder):
+        self.bucket, self.plugin, self._folder = bucket, plugin, folder
+        self.url, self.node, self.project = "", "design", PROJECT
+        self.endpoint, self.session_seconds = bucket.minio.endpoint, 3600
+        self.connections, self.datasets, self.folders, self.saved_models = {}, {}, {}, {}
+        self.refuses_imports = False
+        self.started = []
+
+    def connection(self, name, actions, **params):
+        """Each dataset and folder has a connection of its own, whose role reaches only its prefix."""
+        self.connections[name] = {"actions": actions, "is_readable": True, "sessions": 0, "params": params}
+
+    def dataset(self, name, schema, csv=None, is_output=False, **config):
+        self.connection(name, WRITING if is_output else READING)
+        self.datasets[name] = {
+            "type": "S3",
+            "formatType": "csv" if csv else "parquet",
+            "formatParams": csv or {},
+            "schema": {"columns": schema},
+            "params": {"connection": name, "path": "/${projectKey}/" + name},
+            "partitioning": {"dimensions": []},
+            **config,
+        }
+
+    def table(self, name, frame):
+        self.bucket.put(f"{name}/part-0.snappy.parquet", frame)
+        self.dataset(name, schema_of(frame))
+
+    def folder(self, name="model", kind="S3", **params):
+        self.connection(name, WRITING, **params)
+        self.folders[name] = {
+            "type": kind,
+            "params": {"connection": name, "path": "/${projectKey}/${odbId}"},
+            "partitioning": {"dimensions": []},
+        }
+
+    def train(self, preset, inputs=None, outputs=None, **config):
+        if not self.folders:
+            self.folder()
+        roles = {"inputs": inputs or {"train": "data"}, "outputs": {"model": "model", **(outputs or {})}}
+        return self.start("custom-recipes/ray-ml-train/recipe", {"cluster": preset, **config}, **roles)
+
+    def start(self, component, config, **state):
+        """Runs a component with the form's defaults, as DSS hands them over: integers are floats."""
+        params = json.loads((self.plugin / f"{component}.json").read_text())["params"]
+        assert config.keys() <= {param.get("name") for param in params}, "not in the form"
+        config = {param["name"]: param["defaultValue"] for param in params if "defaultValue" in param} | config
+        config = {name: float(value) if type(value) is int else value for name, value in config.items()}
+        folder = self._folder / f"component-{len(self.started)}"
+        folder.mkdir()
+        state |= {
+            "config": config,
+            "project": self.project,
+            "url": self.url,
+            "datasets": self.datasets,
+            "folders": self.folders,
+            "bucket": self.bucket.name,
+            "s3": {"endpoint_url": self.bucket.minio.endpoint, **self.bucket.minio.keys},
+        }
+        (folder / "state.json").write_text(json.dumps(state))
+        environment = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith(("AWS_ACCESS", "AWS_SECRET", "AWS_ENDPOINT"))
+        }
+        environment["PYTHONPATH"] = os.pathsep.join([str(ROOT / "tests/standin"), str(self.plugin / "python-lib")])
+        with (folder / "log").open("w") as log:
+            process = subprocess.Popen(
+                [sys.executable, "-m", "host", self.plugin / f"{component}.py"],
+                cwd=folder,
+                env=environment,
+                stdout=log,
+                stderr=log,
+            )
+        self.started.append(process)
+        return Component(process, folder)
+
+    def handler(self):
+        dss = self
+
+        class Handler(QuietHandler):
+            def answer(self, body):
+                url = urlsplit(self.path)
+                try:
+                    status, reply = (
+                        200,
+                        dss._route(
+                            self.command, url.path.removeprefix("/dip/publicapi"), dict(parse_qsl(url.query)), body
+                        ),
+                    )
+                except (KeyError, PermissionError) as error:
+                    status, reply = 403, {"errorType": type(error).__name__, "message": str(error)}
+                self.reply(status, json.dumps(reply).encode())
+
+        return Handler
+
+    def _route(self, method, path, query, body):
+        match path.strip("/").split("/"):
+            case ["connections", name, "info"]:
+                return self._connection_info(name)
+            case ["projects", _, "managedfolders", name]:
+                return self.folders[name]
+            case ["projects", _, "savedmodels", *rest]:
+                return self._saved_model_route(method, rest, query, body)
+            case ["instance-info"]:
+                return {"nodeId": self.node}
+            case ["auth", "info"]:
+                return {"authIdentifier": "analyst"}
+        raise KeyError(path)
+
+    def _connection_info(self, name):
+        connection = self.connections[name]
+        if not connection["is_readable"]:
+            raise PermissionError("You may not read this connection's details")
+        connection["sessions"] += 1
+        params = {
+            "credentialsMode": "STS_ASSUME_ROLE",
+            "regionOrEndpoint": self.endpoint,
+            "usePathMode": True,
+            **connection["params"],
+        }
+        info = {"type": "EC2", "credentialsMode": "GLOBAL", "params": params, "resolvedParams": None}
+        if params["credentialsMode"] == "STS_ASSUME_ROLE" and connection["actions"]:
+            info["resolvedAWSCredential"] = self.bucket.minio.assume_role(
+                self.bucket.name, name, connection["actions"], self.session_seconds
+            )
+        return info
+
+    def _saved_model_route(self, method, parts, query, body):
+        match method, parts:
+            case "GET", []:
+                return [{"id": id, "name": model["name"]} for id, model in self.saved_models.items()]
+            case "POST", []:
+                self.saved_models[id := f"sm{len(self.saved_models)}"] = {
+                    **json.loads(body),
+                    "versions": {},
+                    "active": None,
+                }
+                return {"id": id}
+        model = self.saved_models[parts[0]]
+        match method, parts[1:]:
+            case "GET", []:
+                return {
+                    "id": parts[0],
+                    "savedModelType": model["savedModelType"],
+                    "miniTask": {"predictionType": model["predictionType"]},
+                }
+            case "GET", ["versions"]:
+                return [{"id": id, "active": id == model["active"]} for id in model["versions"]]
+            case "POST", ["versions", id]:
+                if self.refuses_imports:
+                    raise PermissionError("No module named 'mlflow'")
+                self.bucket.get(f"{query['folderRef'].partition('.')[2]}/{query['path'].strip('/')}/MLmodel")
+                model["versions"][id] = {"import": query, "metadata": {}}
+                model["active"] = id if query["setActive"] == "True" else model["active"]
+            case "POST", ["versions", id, "actions", "setActive"]:
+                model["active"] = model["versions"][id] and id
+            case "GET", ["versions", id, "external-ml", "metadata"]:
+                return model["versions"][id]["metadata"]
+            case "PUT", ["versions", id, "external-ml", "metadata"]:
+                model["versions"][id]["metadata"] = json.loads(body)
+            case "POST", ["versions", id, "external-ml", "actions", "evaluate"]:
+                model["versions"][id]["evaluation"] = json.loads(body) | query
+            case _:
+                raise KeyError(parts)
+        return {}

@@ -1,0 +1,35 @@
+"""Parts that a fresh clone may lack."""
+
+import os
+import shutil
+import time
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+
+def need(part, reason):
+    if not part:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+    return part
+
+
+def program(name):
+    return shutil.which(name, path=f"{ROOT / '.tools/bin'}{os.pathsep}{os.environ['PATH']}")
+
+
+def until(condition, seconds=90):
+    """The first true value of `condition`."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"not true within {seconds} s"
+        time.sleep(0.05)
+    return value
+
+
+@pytest.fixture(scope="session")
+def shared():
+    need((ROOT.parent / "shared/data").is_dir(), "needs the data sets in ../shared")
+    return ROOT.parent / "shared"

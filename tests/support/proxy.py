@@ -1,0 +1,73 @@
+"""An HTTP proxy in front of one of the tests' own servers, through which faults come from outside the product."""
+
+import http.client
+import ssl
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+class QuietHandler(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def __getattr__(self, name):
+        if name.startswith("do_"):
+            return lambda: self.answer(self.rfile.read(int(self.headers.get("Content-Length", 0))))
+        raise AttributeError(name)
+
+    def reply(self, status, body=b"", headers=()):
+        self.send_response(status)
+        for name, value in dict(headers).items():
+            self.send_header(name, value)
+        if "content-length" not in map(str.lower, dict(headers)):
+            self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+
+@contextmanager
+def serving(handler, certificate=None):
+    """Yields the server's URL."""
+    server = ThreadingHTTPServer(("127.0.0.1", 0), handler)
+    server.handle_error = lambda *_: None
+    if certificate:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(certificate)
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+    threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+    try:
+        yield f"http{'s' * bool(certificate)}://127.0.0.1:{server.server_port}"
+    finally:
+        server.shutdown()
+        server.server_close()
+
+
+def proxy(target, meddle, certificate=None):
+    """`meddle(request)` returns None, a status to answer with, "drop", "lose reply" or "cut short"."""
+
+    class Handler(QuietHandler):
+        protocol_version = "HTTP/1.1"
+
+        def answer(self, body):
+            self.close_connection = True
+            fault = meddle(self)
+            if isinstance(fault, int):
+                self.reply(fault, headers={"Connection": "close"})
+            elif fault != "drop":
+                upstream = http.client.HTTPConnection(target.removeprefix("http://"), timeout=60)
+                upstream.request(
+                    self.command, self.path, body, {k: v for k, v in self.headers.items() if k != "Expect"}
+                )
+                response = upstream.getresponse()
+                content = response.read()
+                upstream.close()
+                headers = {k: v for k, v in response.getheaders() if k.lower() != "transfer-encoding"} | {
+                    "Connection": "close"
+                }
+                if fault != "lose reply":
+                    self.reply(
+                        response.status, content[: len(content) // 2] if fault == "cut short" else content, headers
+                    )
+
+    return serving(Handler, certificate)

@@ -1,0 +1,114 @@
+"""Real Ray clusters on loopback."""
+
+import os
+import secrets
+import signal
+import sys
+import tempfile
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import psutil
+
+from dku_ray_ml.launch.dashboard import Dashboard
+from dku_ray_ml.launch.embedded import has_started, head_options, quiet_environment, start_command
+from dku_ray_ml.launch.processes import free_ports, service
+from dku_ray_ml.spec.cluster import Cluster
+
+from .parts import until
+
+_QUICK_TO_NOTICE = {
+    "RAY_health_check_period_ms": "500",
+    "RAY_health_check_initial_delay_ms": "1000",
+    "RAY_health_check_failure_threshold": "4",
+}
+
+
+class Ray(ExitStack):
+    def __init__(self, cpus, python=sys.executable, has_token=True, **environment):
+        super().__init__()
+        self.folder = Path(
+            self.enter_context(tempfile.TemporaryDirectory(prefix="ray-", dir="/tmp", ignore_cleanup_errors=True))
+        )
+        self._python, self._cpus = str(python), cpus
+        self._port, dashboard_port = self._ports = free_ports(2)
+        self.token = secrets.token_hex(32) * has_token
+        self.preset = {"address": f"http://127.0.0.1:{dashboard_port}", "token": self.token}
+        authentication = (
+            {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": self.token} if has_token else {"RAY_AUTH_MODE": "disabled"}
+        )
+        self._environment = (
+            quiet_environment(self.folder, self._python) | authentication | _QUICK_TO_NOTICE | environment
+        )
+        self.dashboard = Dashboard(Cluster(**self.preset))
+        self.nodes = []
+
+    def __enter__(self):
+        try:
+            self.start_head()
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def start_head(self):
+        return self._start("127.0.0.1", self._cpus, head_options(self.folder, *self._ports))
+
+    def add_node(self, cpus, *options):
+        return self._start(f"127.0.0.{len(self.nodes) + 1}", cpus, [f"--address=127.0.0.1:{self._port}", *options])
+
+    def kill_node(self, node):
+        processes = psutil.Process(node.pid).children(recursive=True)
+        os.killpg(node.pid, signal.SIGKILL)
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        node.wait()
+
+    def processes(self, containing=""):
+        """Of this cluster only."""
+        found = []
+        for node in self.nodes:
+            for process in psutil.Process(node.pid).children(recursive=True) if node.poll() is None else []:
+                with suppress(psutil.Error):
+                    if containing in " ".join(process.cmdline()) and process.status() != "zombie":
+                        found.append(process)
+        return found
+
+    def workers(self):
+        """Our living workers' processes, by the order of their bundles."""
+        actors = [
+            actor for actor in self.state("actors") if actor["class_name"] == "Host" and actor["state"] == "ALIVE"
+        ]
+
+        def bundle(actor):
+            return next(
+                int(name.split("_")[2])
+                for name in actor["required_resources"]
+                if name.startswith("CPU_group") and name.count("_") == 3
+            )
+
+        return [psutil.Process(actor["pid"]) for actor in sorted(actors, key=bundle)]
+
+    def state(self, kind):
+        return self.dashboard.get(f"/api/v0/{kind}", detail="true", limit=10_000)["data"]["result"]["result"]
+
+    def jobs(self):
+        return sorted(
+            (job for job in self.dashboard.get("/api/jobs/") if job["submission_id"]), key=lambda job: job["start_time"]
+        )
+
+    def assert_nothing_left(self):
+        until(
+            lambda: all(actor["state"] == "DEAD" for actor in self.state("actors") if actor["class_name"] == "Host"), 30
+        )
+        until(lambda: all(group["state"] == "REMOVED" for group in self.state("placement_groups")), 30)
+        until(lambda: not self.processes("ray::Host"), 30)
+
+    def _start(self, address, cpus, options):
+        log = self.folder / f"start-{len(self.nodes)}.log"
+        command = start_command(
+            *options, f"--num-cpus={cpus}", "--object-store-memory=200000000", python=self._python, address=address
+        )
+        self.nodes.append(self.enter_context(service(command, self._environment, log, lambda: has_started(log))))
+        return self.nodes[-1]

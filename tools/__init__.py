@@ -1,0 +1,1 @@
+"""Scripts that build the project. They are not shipped."""
