@@ -3,7 +3,9 @@ import zipfile
 
 import pytest
 
+from tests.cluster import long_run
 from tests.support.dss import Dss
+from tests.support.minio import Bucket
 from tests.support.parts import ROOT
 from tests.support.proxy import serving
 from tests.support.rays import Ray
@@ -34,3 +36,12 @@ def dss(bucket, plugin, tmp_path):
         for process in backend.started:
             process.kill()
             process.wait()
+
+
+@pytest.fixture(scope="module")
+def undisturbed(ray, minio, plugin, tmp_path_factory):
+    """The model of the long run when nothing goes wrong."""
+    backend = Dss(Bucket(minio), plugin, tmp_path_factory.mktemp("undisturbed"))
+    with serving(backend.handler()) as backend.url:
+        long_run.start(backend, ray.preset).succeeds()
+    return long_run.outcome(backend.bucket)[0]

@@ -22,6 +22,13 @@ _QUICK_TO_NOTICE = {
     "RAY_health_check_initial_delay_ms": "1000",
     "RAY_health_check_failure_threshold": "4",
 }
+# The setting that keeps Ray on loopback also makes `ray start` refuse a second node. This lifts only that.
+_JOIN = """
+import types
+from ray.scripts import scripts
+scripts.ray_constants = types.SimpleNamespace(**{**vars(scripts.ray_constants), "ENABLE_RAY_CLUSTER": True})
+scripts.main()
+"""
 
 
 class Ray(ExitStack):
@@ -54,8 +61,10 @@ class Ray(ExitStack):
     def start_head(self):
         return self._start("127.0.0.1", self._cpus, head_options(self.folder, *self._ports))
 
-    def add_node(self, cpus, *options):
-        return self._start(f"127.0.0.{len(self.nodes) + 1}", cpus, [f"--address=127.0.0.1:{self._port}", *options])
+    def add_node(self, cpus, *options, **environment):
+        return self._start(
+            f"127.0.0.{len(self.nodes) + 1}", cpus, [f"--address=127.0.0.1:{self._port}", *options], **environment
+        )
 
     def kill_node(self, node):
         processes = psutil.Process(node.pid).children(recursive=True)
@@ -88,7 +97,8 @@ class Ray(ExitStack):
                 if name.startswith("CPU_group") and name.count("_") == 3
             )
 
-        return [psutil.Process(actor["pid"]) for actor in sorted(actors, key=bundle)]
+        ours = {process.pid: process for process in self.processes()}
+        return [ours[actor["pid"]] for actor in sorted(actors, key=bundle) if actor["pid"] in ours]
 
     def state(self, kind):
         return self.dashboard.get(f"/api/v0/{kind}", detail="true", limit=10_000)["data"]["result"]["result"]
@@ -105,10 +115,14 @@ class Ray(ExitStack):
         until(lambda: all(group["state"] == "REMOVED" for group in self.state("placement_groups")), 30)
         until(lambda: not self.processes("ray::Host"), 30)
 
-    def _start(self, address, cpus, options):
+    def _start(self, address, cpus, options, **environment):
         log = self.folder / f"start-{len(self.nodes)}.log"
         command = start_command(
             *options, f"--num-cpus={cpus}", "--object-store-memory=200000000", python=self._python, address=address
         )
-        self.nodes.append(self.enter_context(service(command, self._environment, log, lambda: has_started(log))))
+        if "--head" not in options:
+            command[2:4] = ["-c", _JOIN]
+        self.nodes.append(
+            self.enter_context(service(command, self._environment | environment, log, lambda: has_started(log)))
+        )
         return self.nodes[-1]

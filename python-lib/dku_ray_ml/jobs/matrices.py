@@ -1,7 +1,6 @@
 """Streaming a worker's rows into XGBoost's binned matrices, with no copy of the table in between."""
 
 import ctypes
-import gc
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -70,7 +69,6 @@ def bin_rows(batches: Batches, truth: Truth, encoding: Encoding, reference: Matr
 
 def release_memory() -> None:
     """Hand back what reading took, so that it does not add to the peak of training."""
-    gc.collect()
     pa.default_memory_pool().release_unused()
     with suppress(OSError, AttributeError):
         ctypes.CDLL(None).malloc_trim(0)

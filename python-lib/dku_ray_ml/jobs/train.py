@@ -152,7 +152,6 @@ class _Training:
         crew.needed_bytes = training_bytes(
             profile.train.rows + profile.validation.rows, len(encoding.owners), parameters.get("num_class", 1)
         )
-        crew.persist(lambda: crew.each("rehearse", [(parameters, len(encoding.owners))]))
         with context.phase("binning"):
             reference = resumed.reference if resumed else self._data.reference(split, encoding, parameters["max_bin"])
             layout = Layout(split, encoding, reference, profile.train.rows, profile.validation.rows)

@@ -13,7 +13,6 @@ import xgboost
 from ..model.diagnostics import diagnostics
 from ..model.goal import Goal
 from ..model.metrics import Evaluation
-from ..model.parameters import rehearse
 from ..model.predictor import Model, raw_scores
 from ..spec.jobs import TrainJob
 from ..storage.credentials import Keyring
@@ -83,10 +82,6 @@ class TrainWorker(Worker):
         for batch in self._side(split, False):
             sketch.observe(encoding.matrix(batch))
         return sketch.summaries()
-
-    def rehearse(self, parameters: dict[str, Any], columns: int) -> None:
-        self.rest()
-        rehearse(parameters, columns)
 
     def build(self, layout: Layout) -> tuple[int, int]:
         """Make the matrices, unless they are there. Returns the training and validation rows in them."""

@@ -41,7 +41,7 @@ def run_job(
     `problems` holds what the caller already found, which is raised with what is found here.
     """
     keyring = FetchingKeyring(providers)
-    job = _checked(job.model_copy(update={"ceilings": cluster.ceilings}), cluster, keyring, problems)
+    job = checked(job, cluster, keyring, problems)
     with _signals_as_interrupts(), ExitStack() as stack:
         if not cluster.address:
             listen({"event": "info", "text": "No address was given: starting Ray on this machine"})
@@ -62,7 +62,9 @@ def run_job(
             raise
 
 
-def _checked(job: SomeJob, cluster: Cluster, keyring: FetchingKeyring, problems: Problems) -> SomeJob:
+def checked(job: SomeJob, cluster: Cluster, keyring: FetchingKeyring, problems: Problems) -> SomeJob:
+    """The job with its ceilings and its files. Raises all that is known to be wrong."""
+    job = job.model_copy(update={"ceilings": cluster.ceilings})
     check_settings(job, problems)
     usable = {}
     for name, location in job.locations.items():

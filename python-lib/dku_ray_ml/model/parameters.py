@@ -3,7 +3,6 @@
 import ast
 import json
 import re
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -40,42 +39,23 @@ _ALIASES = {
     "quantile_alpha": "quantile",
 }
 _SETTINGS_TOO = ("learning_rate", "max_depth", "seed", "quantile")
-_KNOWN = [
-    "objective",
-    "base_score",
-    "boost_from_average",
-    "booster",
-    "tree_method",
-    "verbosity",
-    "gamma",
-    "lambda",
-    "alpha",
-    "min_child_weight",
-    "max_delta_step",
-    "subsample",
-    "sampling_method",
-    "colsample_bytree",
-    "colsample_bylevel",
-    "colsample_bynode",
-    "scale_pos_weight",
-    "grow_policy",
-    "max_leaves",
-    "max_bin",
-    "num_parallel_tree",
-    "monotone_constraints",
-    "interaction_constraints",
-    "max_cat_to_onehot",
-    "max_cat_threshold",
-    "max_cached_hist_node",
-    "sparse_threshold",
-    "tweedie_variance_power",
-    "huber_slope",
-    "lambdarank_pair_method",
-    "lambdarank_num_pair_per_sample",
-    "lambdarank_normalization",
-    "lambdarank_score_normalization",
-    "ndcg_exp_gain",
-]
+_ONLY_FOR = {
+    "scale_pos_weight": "binary:",
+    "tweedie_variance_power": "reg:tweedie",
+    "huber_slope": "reg:pseudohubererror",
+    "ndcg_exp_gain": "rank:ndcg",
+    **{
+        f"lambdarank_{name}": "rank:"
+        for name in ("pair_method", "num_pair_per_sample", "normalization", "score_normalization")
+    },
+}
+_KNOWN = (
+    *"objective base_score boost_from_average booster tree_method verbosity gamma lambda alpha max_bin".split(),
+    *"min_child_weight max_delta_step grow_policy max_leaves num_parallel_tree max_cached_hist_node".split(),
+    *"subsample sampling_method colsample_bytree colsample_bylevel colsample_bynode sparse_threshold".split(),
+    *"monotone_constraints interaction_constraints max_cat_to_onehot max_cat_threshold".split(),
+    *_ONLY_FOR,
+)
 _REPLACED = {
     "n_estimators": "rounds",
     "num_boost_round": "rounds",
@@ -172,6 +152,10 @@ def booster_parameters(settings: TrainSettings, encoding: Encoding) -> dict[str,
         if name not in owners:
             raise SettingsError(f"A constraint names '{name}', which is not a feature. {suggest(name, owners)}")
     chosen = _for_task(user_parameters(settings), task, len(encoding.target.classes))
+    _check_effect(chosen)
+    # A split sends at most 64 categories one way by default, which barely starts on tens of thousands.
+    if (per_split := max(column.codes for column in encoding.inputs) // 50) > 64:
+        chosen.setdefault("max_cat_threshold", per_split)
     if signs := chosen.pop("monotone_constraints", None):
         for column in encoding.inputs:
             if signs.get(column.name) and (column.encoding != "number" or task == "multiclass"):
@@ -188,35 +172,34 @@ def booster_parameters(settings: TrainSettings, encoding: Encoding) -> dict[str,
 
 
 def check_values(settings: TrainSettings) -> None:
-    """Have XGBoost judge the values now. Whether they suit the task may only be known later."""
+    """Have XGBoost judge the values now, in one round on a toy matrix."""
     task = requested_task(settings)
     constrained_columns(settings)
-    if settings.xgboost_params or not settings.max_depth:
-        chosen = {name: value for name, value in user_parameters(settings).items() if name not in _BY_COLUMN}
-        rehearse(_for_task(chosen, "binary" if task == "auto" else task, 2), 1, is_task_known=task != "auto")
-
-
-def rehearse(parameters: Mapping[str, Any], columns: int, is_task_known: bool = True) -> None:
-    """Boost one round on a toy matrix, to learn which parameters XGBoost refuses or would not use."""
+    if not settings.xgboost_params and settings.max_depth:
+        return
     import xgboost
 
-    labels = np.ones(4) if parameters["objective"] == "reg:gamma" else np.array([0, 1, 0, 1])
-    title = TrainSettings.title("xgboost_params")
-    with warnings.catch_warnings(record=True) as heard:
-        warnings.simplefilter("always")
-        try:
-            toy = xgboost.DMatrix(np.zeros((4, columns)), labels, nthread=1)
-            xgboost.Booster({**parameters, "nthread": 1, "validate_parameters": True, "verbosity": 1}, [toy]).update(
-                toy, 0
-            )
-        except xgboost.core.XGBoostError as error:
+    chosen = {name: value for name, value in user_parameters(settings).items() if name not in _BY_COLUMN}
+    parameters = _for_task(chosen, "regression" if task == "auto" else task, 2)
+    if task != "auto":
+        _check_effect(parameters)
+    labels = [1, 2, 1, 2] if parameters["objective"] == "reg:gamma" else [0, 1, 0, 1]
+    try:
+        with xgboost.config_context(verbosity=0):
+            toy = xgboost.DMatrix(np.zeros((4, 1)), labels, nthread=1)
+            xgboost.Booster({**parameters, "nthread": 1}, [toy]).update(toy, 0)
+    except xgboost.core.XGBoostError as error:
+        raise SettingsError(
+            f"XGBoost refuses a parameter: {plain_message(error)}. Correct it in {settings.title('xgboost_params')}."
+        ) from None
+
+
+def _check_effect(parameters: Mapping[str, Any]) -> None:
+    for name in parameters:
+        if not parameters["objective"].startswith(_ONLY_FOR.get(name, "")):
             raise SettingsError(
-                f"XGBoost refuses a parameter: {plain_message(error)}. Correct it in {title}."
-            ) from None
-    for warning in heard:
-        if is_task_known and (unused := re.search(r"Parameters: \{ (.*) \} are not used", str(warning.message))):
-            raise SettingsError(
-                f"{unused[1]} would have no effect with {parameters['objective']}. Remove it from {title}."
+                f"{name} would have no effect with {parameters['objective']}. Remove it from "
+                f"{TrainSettings.title('xgboost_params')}."
             )
 
 

@@ -17,13 +17,15 @@ def duration(seconds: float) -> str:
     return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
 
 
+_PAGES = Environment(
+    loader=FileSystemLoader(Path(__file__).parent),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_PAGES.filters.update(figure=figure, duration=duration, count="{:,.0f}".format, percent="{:.1%}".format)
+
+
 def render(template: str, **values: Any) -> str:
-    pages = Environment(
-        loader=FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    pages.filters.update(figure=figure, duration=duration, count="{:,.0f}".format, percent="{:.1%}".format)
-    return pages.get_template(template).render(**values)
+    return _PAGES.get_template(template).render(**values)

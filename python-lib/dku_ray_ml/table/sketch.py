@@ -66,7 +66,9 @@ def _summarise(values: Vector, points: int) -> Summary:
     starts = np.arange(0, len(ordered), max(len(ordered) // points, 1))
     picked = ordered[starts]
     if len(ordered) > 2 * points and (picked[1:] > picked[:-1]).all():
-        return picked, np.diff(starts, append=len(ordered)).astype(np.float64)  # no value is common
+        return picked, np.diff(np.searchsorted(ordered, picked), append=len(ordered)).astype(
+            np.float64
+        )  # no value is common
     return _thin(_runs(ordered, np.ones(len(ordered))), points)
 
 

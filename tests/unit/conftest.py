@@ -1,0 +1,34 @@
+from itertools import count
+from pathlib import Path
+
+import pytest
+
+import dku_ray_ml
+from tests.support.tables import write
+from tests.support.threads import use_threads
+
+
+@pytest.fixture
+def train(monkeypatch, tmp_path):
+    """Trains on a path or a table, into a new folder unless `output` names one. Few rounds, unless asked."""
+    use_threads(monkeypatch)
+    numbers = count()
+
+    def place(data):
+        return (
+            data
+            if isinstance(data, (Path, str, type(None)))
+            else write(tmp_path / f"table-{next(numbers)}.parquet", data)
+        )
+
+    def run(data, target, validation=None, output=None, **settings):
+        output = output or tmp_path / f"model-{next(numbers)}"
+        return dku_ray_ml.train(
+            place(data),
+            output,
+            validation=place(validation),
+            target=target,
+            **{"rounds": 8, "learning_rate": 0.5, **settings},
+        )
+
+    return run

@@ -1,0 +1,78 @@
+"""What is declared once must agree everywhere."""
+
+import json
+import re
+import subprocess
+import sys
+from importlib import metadata
+
+import pytest
+
+import dku_ray_ml
+from dku_ray_ml.cli import main
+from dku_ray_ml.cli.arguments import flag, parse_arguments
+from dku_ray_ml.errors import Problems
+from dku_ray_ml.spec.cluster import Cluster
+from dku_ray_ml.spec.settings import ScoreSettings, TrainSettings
+from tests.support.parts import ROOT
+from tests.support.tables import customers, write
+from tools.generate import generated
+
+
+def test_forms_docs_and_the_code_env_follow_from_the_declarations():
+    stale = [path for path, content in generated().items() if (ROOT / path).read_text(encoding="utf-8") != content]
+
+    assert not stale, "run `make generate`"
+
+
+@pytest.mark.parametrize(
+    ("command", "kind"), [("train a b", TrainSettings), ("score a b c", ScoreSettings), ("train a b", Cluster)]
+)
+def test_each_flag_sets_its_setting(command, kind):
+    for name, form in kind.forms().items():
+        default = kind.model_fields[name].default
+        if form.is_flag and name != "ca_certificate":
+            words, expected = {bool: ([], True), dict: (["k=v"], {"k": "v"}), list: (["a,b"], ["a,b"])}.get(
+                type(default), ([str(default)], default)
+            )
+            values = parse_arguments([*command.split(), flag(name), *words])[1]
+            assert getattr(kind.read({name: values[name]}, Problems()), name) == expected
+
+
+def test_the_clusters_packages_are_among_the_projects():
+    assert set((ROOT / "python-lib/dku_ray_ml/jobs/requirements.txt").read_text().split()) <= set(
+        metadata.requires("dku-ray-ml")
+    )
+
+
+def test_the_plugin_has_the_packages_version():
+    assert json.loads((ROOT / "plugin.json").read_text())["version"] == dku_ray_ml.__version__
+
+
+def test_the_descriptors_have_no_known_fault(shared):
+    assert (
+        subprocess.check_output([sys.executable, shared / "tools/check-plugin", ROOT], text=True).strip()
+        == "0 descriptor faults"
+    )
+
+
+def test_links_in_the_docs_lead_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for target in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
+
+
+def test_the_exit_status_tells_bad_input_from_other_failures(train, tmp_path, capsys):
+    command = [
+        "train",
+        str(write(tmp_path / "a.parquet", customers(200))),
+        str(tmp_path / "out"),
+        "--rounds",
+        "1",
+        "--target",
+    ]
+
+    assert main([*command, "churn"]) == 0
+    assert main([*command, "chrun"]) == 2
+    assert main([*command, "churn", "--address", "http://127.0.0.1:9"]) == 1
+    assert "Did you mean 'churn'?" in capsys.readouterr().err

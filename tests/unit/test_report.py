@@ -1,0 +1,79 @@
+"""The report, in a real browser."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.support.tables import customers
+
+HOSTILE = "<img src=x onerror=alert(1)></td>{{ 7*7 }}"
+FRAME = customers(3000)
+
+
+def test_it_is_whole_offline_and_keeps_names_as_text(train, open_page):
+    frame = FRAME.rename(columns={"age": HOSTILE}).replace({"yes": "</svg><script>alert(2)</script>"})
+    run = train(frame, "churn")
+
+    page = open_page(Path(run.report).read_text())
+
+    assert (page.fetched, page.dialogs, page.locator("img, script").count()) == ([], [], 0)
+    assert HOSTILE in page.inner_text("#importance")
+    assert "<script>alert(2)</script>" in page.inner_text("#confusion")
+    assert f"ROC AUC\n{run.metrics['final']['validation']['auc']:.4f}\nbaseline 0.5000" in page.inner_text("#headline")
+    assert {
+        "ROC",
+        "Precision and recall",
+        "Calibration",
+        "Learning curve: Log loss",
+        "Time by phase",
+        "Columns",
+    } <= set(page.locator("h2").all_inner_texts())
+    assert all(line.bounding_box()["width"] > 100 for line in page.locator("polyline").all())
+    page.set_viewport_size({"width": 380, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 380
+
+
+def test_rare_positives_lead_with_average_precision_and_alert_rates(train, open_page):
+    rare = (FRAME["age"] > 75) & (FRAME["city"] == "Oslo")
+    run = train(FRAME.assign(churn=rare), "churn", FRAME.assign(churn=rare))
+
+    page = open_page(Path(run.report).read_text())
+
+    assert page.inner_text("#headline").startswith("Average precision")
+    assert f"Top 5.0%\t{rare.mean() / 0.05:.1%}\t100.0%" in page.inner_text("#alerts")
+
+
+@pytest.mark.parametrize(
+    ("target", "settings", "chart"),
+    [
+        ("spend", {}, "Residuals"),
+        ("city", {"validation_fraction": 0}, "Confusion matrix"),
+        ("spend", {"task": "ranking", "group": "age"}, "NDCG by depth"),
+    ],
+)
+def test_each_task_has_its_charts(target, settings, chart, train, open_page):
+    page = open_page(Path(train(FRAME, target, rounds=1, **settings).report).read_text())
+
+    assert chart in page.locator("h2").all_inner_texts()
+    assert "nan" not in page.content().lower().replace("non", "")
+
+
+@pytest.mark.parametrize(
+    ("change", "settings", "warning"),
+    [
+        ({"refund": FRAME["churn"] == "yes"}, {}, "Likely target leak: validation auc is 1.0000, and 'refund'"),
+        ({"serial": np.arange(3000)}, {}, "'serial' looks like an id"),
+        ({"store_id": FRAME["age"] % 7}, {}, "'store_id' looks like an id"),
+        ({}, {"rounds": 40, "max_depth": 10}, "Overfitting"),
+        ({"churn": FRAME["churn"].mask(FRAME.index < 5)}, {}, "5 row(s) have no value"),
+    ],
+)
+def test_it_warns(change, settings, warning, train, open_page):
+    assert warning in open_page(Path(train(FRAME.assign(**change), "churn", **settings).report).read_text()).inner_text(
+        "#warnings"
+    )
+
+
+def test_a_sound_model_has_no_warning(train):
+    assert train(FRAME, "churn", max_depth=2).metrics["warnings"] == []

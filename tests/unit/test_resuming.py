@@ -1,0 +1,42 @@
+"""Which checkpoints a run takes up."""
+
+import pytest
+
+from tests.support.tables import customers, write
+
+SETTINGS = {"checkpoint_seconds": 1e-9, "xgboost_params": {"subsample": 0.7, "colsample_bylevel": 0.7}}
+
+
+@pytest.fixture
+def after_a_failure(train, tmp_path):
+    """Trains into a folder where a first run failed at its very end, as it could not be stored."""
+    data, output = write(tmp_path / "data.parquet", customers()), tmp_path / "out"
+
+    def run(first, second, between=lambda: None):
+        output.mkdir()
+        (output / "runs").write_text("in the way")
+        with pytest.raises(Exception, match="Cannot write"):
+            train(data, "churn", output=output, **SETTINGS, **first)
+        (output / "runs").unlink()
+        between()
+        return train(data, "churn", output=output, **SETTINGS, **second)
+
+    return run
+
+
+@pytest.mark.parametrize("settings", [{}, {"refit": True, "early_stopping_rounds": 2}])
+def test_it_resumes_whatever_the_resources(settings, after_a_failure, train, tmp_path, capsys):
+    run = after_a_failure(settings, {**settings, "workers": 2, "timeout_minutes": 9})
+
+    assert "Resuming after round" in capsys.readouterr().out
+    whole = train(customers(), "churn", **SETTINGS, **settings)
+    assert (run.booster_bytes, run.metrics["history"]) == (whole.booster_bytes, whole.metrics["history"])
+    assert not (tmp_path / "out/checkpoints").exists()
+
+
+@pytest.mark.parametrize("change", [{"seed": 1}, {"rounds": 9}, {"resume": False}, None])
+def test_it_starts_afresh_when_a_setting_or_a_file_changed(change, after_a_failure, tmp_path, capsys):
+    after_a_failure({}, change or {}, lambda: change or write(tmp_path / "data.parquet", customers(seed=1)))
+
+    assert "Resuming" not in capsys.readouterr().out
+    assert len(list(tmp_path.glob("out/checkpoints/*/*"))) == 1  # the other run's is not ours to remove

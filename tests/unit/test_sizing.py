@@ -1,0 +1,44 @@
+import numpy as np
+
+from dku_ray_ml.jobs.sizing import GB, Demand, Node, choose_shape, training_bytes
+from dku_ray_ml.spec.cluster import Ceilings
+from dku_ray_ml.spec.settings import JobSettings
+
+
+def shape(rows, nodes, settings=None, **ceilings):
+    return choose_shape(
+        Demand(rows, 50, training_bytes(rows, 50)), JobSettings(**settings or {}), Ceilings(**ceilings), nodes
+    )
+
+
+def test_a_small_table_takes_one_cpu_and_a_large_one_the_cluster():
+    nodes = [Node(16, 64 * GB)] * 4
+
+    assert [(chosen.workers, chosen.cpus) for chosen in (shape(10_000, nodes), shape(10**8, nodes))] == [
+        (1, 1),
+        (4, 16),
+    ]
+
+
+def test_an_empty_cluster_is_asked_for_what_the_preset_allows():
+    chosen = shape(10**9, [], max_cpus=100, max_worker_cpus=8, max_worker_memory_gb=30)
+
+    assert 96 <= chosen.workers * chosen.cpus <= 100
+    assert chosen.workers * chosen.memory >= training_bytes(10**9, 50)
+
+
+def test_a_chosen_size_keeps_the_ceilings_and_without_them_fits_the_nodes():
+    random = np.random.default_rng(0)
+    for _ in range(400):
+        nodes = [
+            Node(int(random.integers(1, 33)), int(random.integers(1, 128)) * GB) for _ in range(random.integers(1, 6))
+        ]
+        rows, (total, largest, memory) = int(10 ** random.uniform(0, 10)), random.integers(1, 40, 3).tolist()
+        free, capped = (
+            shape(rows, nodes),
+            shape(rows, nodes, max_cpus=total, max_worker_cpus=largest, max_worker_memory_gb=memory),
+        )
+        assert sum(min(node.cpus // free.cpus, node.memory // free.memory) for node in nodes) >= free.workers >= 1
+        assert capped.workers * capped.cpus <= total
+        assert capped.cpus <= largest
+        assert capped.memory <= memory * GB
