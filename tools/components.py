@@ -1,7 +1,8 @@
 """The descriptor of each DSS component."""
 
 from dku_ray_ml.spec.cluster import Cluster
-from dku_ray_ml.spec.settings import TrainSettings
+from dku_ray_ml.spec.operations import CheckSettings, StatusSettings, StopSettings, WaitSettings
+from dku_ray_ml.spec.settings import ScoreSettings, TrainSettings
 
 from .forms import CLUSTER, Json, parameters
 
@@ -19,6 +20,16 @@ def _role(name: str, label: str, description: str, is_required: bool = True, is_
         "required": is_required,
         "acceptsDataset": not is_folder,
         "acceptsManagedFolder": is_folder,
+    }
+
+
+def _macro(permission: str) -> Json:
+    return {
+        "impersonate": True,
+        "permissions": [permission],
+        "requiresGlobalAdmin": False,
+        "resultType": "HTML",
+        "macroRoles": [{"type": "PROJECT_MACROS"}],
     }
 
 
@@ -48,5 +59,41 @@ DESCRIPTORS = {
             _role("metrics", "Metrics by round", "A dataset with a row for each round.", False),
         ],
         "params": [CLUSTER, *parameters(TrainSettings, "train", ("target",))],
+    },
+    "custom-recipes/ray-ml-score/recipe.json": {
+        **_meta("Score on Ray", "Apply a model trained on Ray to a dataset in S3, on the cluster.", "icon-bullseye"),
+        "kind": "PYTHON",
+        "selectableFromDataset": "data",
+        "selectableFromFolder": "model",
+        "inputRoles": [
+            _role("model", "Model folder", "The train recipe's output.", is_folder=True),
+            _role("data", "Data to score", "A Parquet or CSV dataset on S3."),
+        ],
+        "outputRoles": [_role("scored", "Scored data", "A Parquet or CSV dataset on S3. Its rows are replaced.")],
+        "params": [CLUSTER, *parameters(ScoreSettings, "data")],
+    },
+    "python-runnables/ray-ml-status/runnable.json": {
+        **_meta(
+            "Ray cluster status",
+            "Whether the cluster can take a job, and what became of the jobs on it.",
+            "icon-dashboard",
+        ),
+        **_macro("READ_CONF"),
+        "params": [CLUSTER, *parameters(StatusSettings)],
+    },
+    "python-runnables/ray-ml-stop-job/runnable.json": {
+        **_meta("Stop a Ray job", "Stop one of this project's jobs. Training keeps a checkpoint.", "icon-stop"),
+        **_macro("WRITE_CONF"),
+        "params": [CLUSTER, *parameters(StopSettings, mandatory=("job",))],
+    },
+    "python-steps/ray-ml-wait-for-cluster/step.json": {
+        **_meta(
+            "Wait for Ray cluster", "Wait until the cluster answers and has grown to the size asked for.", "icon-time"
+        ),
+        "params": [CLUSTER, *parameters(WaitSettings)],
+    },
+    "python-steps/ray-ml-check-model/step.json": {
+        **_meta("Check model", "Fail if the newest run is not good enough; else put it in use.", "icon-check"),
+        "params": parameters(CheckSettings, mandatory=("folder",)),
     },
 }

@@ -9,7 +9,8 @@ from packaging.requirements import Requirement
 from dku_ray_ml.cli.arguments import flag
 from dku_ray_ml.spec.cluster import Cluster
 from dku_ray_ml.spec.fields import Settings
-from dku_ray_ml.spec.settings import JobSettings, TrainSettings
+from dku_ray_ml.spec.operations import CheckSettings, StatusSettings, StopSettings, WaitSettings
+from dku_ray_ml.spec.settings import JobSettings, ScoreSettings, TrainSettings
 
 from .components import DESCRIPTORS
 
@@ -25,8 +26,13 @@ and a yes-or-no flag has a `--no-` form. The command and Python also take `role_
 """
 _TABLES: list[tuple[str, type[Settings], bool]] = [
     ("Training", TrainSettings, True),
+    ("Scoring", ScoreSettings, True),
     ("Training and scoring alike", JobSettings, True),
     ("The `ray-cluster` preset", Cluster, True),
+    ("Macro `ray-ml-status`", StatusSettings, False),
+    ("Macro `ray-ml-stop-job`", StopSettings, False),
+    ("Step `ray-ml-wait-for-cluster`", WaitSettings, False),
+    ("Step `ray-ml-check-model`", CheckSettings, False),
 ]
 
 

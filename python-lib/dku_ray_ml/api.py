@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from .errors import Problems
+from .errors import Problems, SettingsError
 from .model.runs import Run, open_run
 from .spec.cluster import Cluster
 from .spec.jobs import Owner, ScoreJob, TrainJob
@@ -48,6 +48,10 @@ def train(
         sources={name: Source(location=_location(place, problems)) for name, place in tables.items()},
         output=_location(output, problems),
     )
+    if job.settings.saved_model:
+        problems.add(
+            SettingsError("Only the DSS recipe can import a saved model. Use export_mlflow to get the MLflow model.")
+        )
     return Run(_store(job.output, role_arn), _run(job, cluster, role_arn, problems, listen)["run"])
 
 

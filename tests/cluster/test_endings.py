@@ -82,7 +82,10 @@ def test_a_job_that_never_hears_from_its_owner_asks_for_nothing(dss, ray):
 
 
 def test_two_runs_into_one_folder_are_both_whole(dss, ray, bucket):
-    recipes = [start(dss, ray.preset, workers=1, rounds=rounds, checkpoint_seconds=0.01) for rounds in (60, 61)]
+    recipes = [
+        start(dss, ray.preset, workers=1, rounds=rounds, early_stopping_rounds=0, checkpoint_seconds=0.01)
+        for rounds in (60, 61)
+    ]
     for recipe in recipes:
         recipe.succeeds()
 

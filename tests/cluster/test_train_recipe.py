@@ -61,7 +61,7 @@ def test_no_secret_can_be_found_anywhere(dss, ray, bucket):
     for process in [psutil.Process(recipe.process.pid), *ray.processes()]:
         with suppress(psutil.Error):
             places[f"command {process.pid}"] = " ".join(process.cmdline()).encode()
-    (package,) = ray.folder.glob(f"session_2*/runtime_resources/working_dir_files/*{ray.jobs()[-1]['submission_id']}")
+    (package,) = ray.folder.glob(f"session_2*/runtime_resources/py_modules_files/*{ray.jobs()[-1]['submission_id']}")
     places |= {str(path): path.read_bytes() for path in package.rglob("*") if path.is_file()}
     recipe.succeeds()
 
@@ -81,7 +81,7 @@ def test_no_secret_can_be_found_anywhere(dss, ray, bucket):
                     places |= {f"{path}:{name}": archive.read(name) for name in archive.namelist()}
     secrets = [ray.token, "gateway-secret-value", *bucket.minio.secrets]
     assert len(secrets) >= 7
-    assert b'"churn"' in places[str(package / "job.json")]
+    assert b'"churn"' in places[str(package / "ray_ml_job/job.json")]
     assert [place for place, content in places.items() for secret in secrets if secret.encode() in content] == []
 
 

@@ -1,9 +1,14 @@
 """What each command does. Results go to stdout, progress to stderr."""
 
+import json
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any
 
 from .. import api
+from ..errors import Problems, SettingsError
+from ..spec.cluster import Cluster
+from ..spec.operations import StatusSettings
 from .progress import Progress
 
 
@@ -33,6 +38,31 @@ def score(model: str, data: str, output: str, **settings: Any) -> int:
         result = api.score(model, data, output, listen=progress, **settings)
     print(f"Scored {result['rows']:,} rows with run {result['run']} into {output}")
     return 0
+
+
+def status(as_json: bool = False, **preset: Any) -> int:
+    from ..launch.status import look
+    from .status_table import status_table
+
+    found = look(_standing_cluster(preset), StatusSettings(), None)
+    print(json.dumps(asdict(found), indent=1) if as_json else status_table(found))
+    return int(found.verdict == "unreachable")
+
+
+def stop(job: str, **preset: Any) -> int:
+    from ..launch.stopping import stop_job
+
+    print(stop_job(_standing_cluster(preset), job, None))
+    return 0
+
+
+def _standing_cluster(preset: Mapping[str, Any]) -> Cluster:
+    problems = Problems()
+    cluster, _ = api.read_cluster(preset, problems)
+    problems.raise_any()
+    if not cluster.address:
+        raise SettingsError("No cluster is named. Give --address, or set RAY_ADDRESS.")
+    return cluster
 
 
 def demo(output: str = "demo-output") -> int:

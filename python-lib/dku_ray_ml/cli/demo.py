@@ -68,12 +68,16 @@ def run_demo(output: str) -> None:
             **cluster,
         )
         print_figures(run.metrics["final"])
+        scored = api.score(run, "s3://demo/flights", "s3://demo/scored", role_arn=_ROLE, listen=progress, **cluster)
+        for earlier in Path(output, "scored").glob("part-*.snappy.parquet"):
+            earlier.unlink()
         for item in s3.list_objects_v2(Bucket="demo")["Contents"]:
             if not item["Key"].startswith("flights/"):
                 copy = Path(output, item["Key"])
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 s3.download_file("demo", item["Key"], str(copy))
     kept = Path(output, "model", run.prefix).resolve()
+    print(f"Scored: {scored['rows']:,} rows in {Path(output, 'scored').resolve()}")
     print(f"Run:    {kept}\nReport: {kept / 'report.html'}")
 
 

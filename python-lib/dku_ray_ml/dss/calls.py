@@ -10,6 +10,7 @@ import dataiku
 from ..errors import DssError, RayMlError
 from ..launch.deadline import within
 from ..spec.jobs import Owner
+from ..storage.credentials import quieten_libraries
 
 Result = TypeVar("Result")
 
@@ -19,6 +20,7 @@ logger = logging.getLogger("dku_ray_ml")
 def start_logging() -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")  # no effect where DSS has set it up
     logger.setLevel(logging.INFO)
+    quieten_libraries()
 
 
 def ask(what: str, call: Callable[[], Result], seconds: float = 120) -> Result:

@@ -18,6 +18,15 @@ _KINDS = {
     "map": "map",
     "object": "struct",
 }
+DSS_TYPES = {
+    "integer": "bigint",
+    "float": "double",
+    "time": "double",
+    "boolean": "boolean",
+    "text": "string",
+    "date": "dateonly",
+    "timestamp": "date",
+}
 _PERIODS = {"YEAR": ("integer", ""), "MONTH": ("date", "-01"), "DAY": ("date", ""), "HOUR": ("timestamp", ":00:00")}
 
 

@@ -16,7 +16,10 @@ def read_form(kind: type[Chosen], config: Mapping[str, Any], problems: Problems)
 
     def is_shown(name: str) -> bool:
         when = forms[name].when
-        return not when or (is_shown(when[0]) and (config.get(when[0]) or fields[when[0]].default) in when[1])
+        if not when:
+            return True
+        value = config.get(when[0])
+        return is_shown(when[0]) and (fields[when[0]].default if value in (None, "") else value) in when[1]
 
     values = {}
     for name, value in config.items():

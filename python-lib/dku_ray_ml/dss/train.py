@@ -14,9 +14,11 @@ from ..spec.settings import TrainSettings
 from ..storage.credentials import FetchingKeyring
 from ..storage.opening import open_store
 from .calls import ask, logger, owner, start_logging
+from .datasets import read_schema
 from .flow import Flow, input_name, output_name
 from .folders import ManagedFolder
 from .forms import read_form, read_preset
+from .saved_models import activate, import_run
 
 
 def run_recipe() -> None:
@@ -41,6 +43,16 @@ def run_recipe() -> None:
     _save_folder_metrics(folder, result["final"])
     if dataset := output_name("metrics"):
         _write_history(dataset, run)
+    if job.settings.saved_model:
+        evaluated = input_name(roles[-1])
+        import_run(
+            run,
+            folder,
+            evaluated,
+            {column["name"]: column["type"] for column in read_schema(dataiku.Dataset(evaluated), evaluated)},
+        )
+        if job.settings.promote == "always":
+            activate(run)
 
 
 def _save_folder_metrics(folder: str, final: Mapping[str, Mapping[str, float]]) -> None:

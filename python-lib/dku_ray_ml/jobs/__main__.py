@@ -4,7 +4,7 @@ import json
 import os
 import sys
 import traceback
-from pathlib import Path
+from importlib.resources import files
 
 from ..channel.events import emit
 from ..errors import ClusterError, RayMlError
@@ -20,12 +20,13 @@ def main() -> int:
                 "Python first on the PATH."
             ) from None
         shun_optional_imports()
-        packages = Packages(**json.loads(Path("packages.json").read_text()))
+        spec = files("ray_ml_job")
+        packages = Packages(**json.loads((spec / "packages.json").read_text()))
         if (status := packages.rerun_if_incomplete()) is not None:
             return status
         from .dispatch import run_job
 
-        emit("done", **run_job(Path("job.json").read_bytes(), packages))
+        emit("done", **run_job((spec / "job.json").read_bytes(), packages))
         return 0
     except RayMlError as error:
         emit("failed", error=type(error).__name__, text=str(error))

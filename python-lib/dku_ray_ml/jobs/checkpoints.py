@@ -15,7 +15,7 @@ from .. import __version__
 from ..channel.events import say, warn
 from ..errors import StorageError
 from ..spec.jobs import TrainJob
-from ..spec.settings import RECOVERY, RESOURCES
+from ..spec.settings import PUBLISHING, RECOVERY, RESOURCES
 from ..storage.store import Store
 from ..table.arrays import Matrix
 from ..table.encoding import Encoding
@@ -106,11 +106,11 @@ class Checkpoints:
 
 def _fingerprint(job: TrainJob) -> str:
     """All that decides the model. Resources and time limits do not."""
-    free = {name for name, form in job.settings.forms().items() if form.section in (RESOURCES, RECOVERY)}
+    free = {name for name, form in job.settings.forms().items() if form.section in (RESOURCES, RECOVERY, PUBLISHING)}
     decisive = [
         __version__,
         installed()["xgboost"][1],
-        job.settings.model_dump(exclude={*free, "promote"}),
+        job.settings.model_dump(exclude=free),
         {name: [source.model_dump(), job.inventories[name].files] for name, source in job.sources.items()},
     ]
     return hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()[:24]

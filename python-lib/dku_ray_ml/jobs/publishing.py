@@ -11,6 +11,7 @@ import ray
 from .. import __version__
 from ..model.findings import findings
 from ..model.goal import Goal
+from ..model.mlflow_export import mlflow_files
 from ..model.report import render_report
 from ..model.runs import FORMAT, Run, id_in_use, to_json
 from ..spec.jobs import TrainJob
@@ -80,6 +81,8 @@ def publish(job: TrainJob, context: Context, trained: Trained) -> dict[str, Any]
         "metrics.json": to_json(metrics),
         "report.html": render_report(run.id, features, metrics, record).encode(),
     }
+    if job.settings.export_mlflow or job.settings.saved_model:
+        files |= mlflow_files(files, trained.description["probes"]["xgboost"])
     context.session.commit()
     run.store(files, record)
     if job.settings.promote == "always":

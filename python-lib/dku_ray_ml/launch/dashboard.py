@@ -1,6 +1,5 @@
 """Ray's HTTP API. Ray's own client has no timeouts, and lets RAY_ADDRESS override the address it is given."""
 
-import logging
 import re
 import tempfile
 import weakref
@@ -14,8 +13,6 @@ from ..spec.cluster import Cluster
 from ..storage.credentials import without_secrets
 
 ENDED = ("SUCCEEDED", "FAILED", "STOPPED")
-
-logging.getLogger("urllib3").setLevel(logging.WARNING)
 
 
 class Dashboard:

@@ -80,18 +80,22 @@ def checked(job: SomeJob, cluster: Cluster, keyring: FetchingKeyring, problems: 
 
 
 def _submit(job: Job, cluster: Cluster, dashboard: Dashboard) -> None:
-    package, bundle = f"_ray_pkg_{job.name}.zip", build_bundle(job, cluster)
+    bundle = build_bundle(job, cluster)
     request = {
         "submission_id": job.name,
         "entrypoint": ENTRYPOINT,
         # Ray allows a stopped job 3 s by default, too little for a checkpoint.
-        "runtime_env": {"working_dir": f"gcs://{package}", "env_vars": {"RAY_JOB_STOP_WAIT_TIME_S": "30"}},
+        "runtime_env": {
+            "py_modules": [f"gcs://{name}" for name in bundle],
+            "env_vars": {"RAY_JOB_STOP_WAIT_TIME_S": "30"},
+        },
         "metadata": {"ray-ml": job.kind, **job.owner.model_dump()},
     }
 
     def attempt() -> None:
         if not dashboard.job(job.name):  # an earlier try may have arrived, and only its reply been lost
-            dashboard.upload(package, bundle)
+            for name, content in bundle.items():
+                dashboard.upload(name, content)
             try:
                 dashboard.submit(request)
             except ClusterError:

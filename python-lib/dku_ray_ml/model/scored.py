@@ -81,7 +81,12 @@ def passed_columns(
             )
         elif is_certain:
             with problems.gather():
-                types[name] = _one_type(name, schema.columns[name], title)
+                is_declared = name in job.output_types and not schema.columns[name].types
+                types[name] = (
+                    pa.type_for_alias(job.output_types[name])
+                    if is_declared
+                    else _one_type(name, schema.columns[name], title)
+                )
                 if job.output_dialect and schema.columns[name].kind == "binary":
                     raise DataError(
                         f"Column '{name}' is binary, which CSV cannot hold. Store the output as Parquet, or leave it "

@@ -88,6 +88,7 @@ class ScoreJob(Job):
     data: Source
     output: Location
     output_dialect: Dialect | None = None  # None: Parquet
+    output_types: dict[str, str] = {}  # Arrow types for the columns that no Parquet file gives one
     is_dss_output: bool = False  # all that lies there is the recipe's to replace
 
     @property

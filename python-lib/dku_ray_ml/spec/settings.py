@@ -239,6 +239,28 @@ class TrainSettings(JobSettings):
             choices=("Always", "After it passes the check"),
         ),
     ] = "always"
+    export_mlflow: Annotated[
+        bool, Form(PUBLISHING, "Export for MLflow", "Also store the run as an MLflow model that takes raw columns.")
+    ] = False
+    saved_model: Annotated[
+        str,
+        Form(
+            PUBLISHING,
+            "Saved model",
+            "The name of a DSS saved model that gets each run as a version. Empty: none.",
+            is_flag=False,
+        ),
+    ] = ""
+    saved_model_code_env: Annotated[
+        str,
+        Form(
+            PUBLISHING,
+            "Saved model's code env",
+            "Needs MLflow 2, XGBoost, pyarrow, scikit-learn and statsmodels.",
+            "CODE_ENV",
+            is_flag=False,
+        ),
+    ] = ""
     checkpoint_seconds: Annotated[
         float,
         Field(ge=0),
@@ -274,6 +296,14 @@ class TrainSettings(JobSettings):
         name = self.title
         roles = (self.weight, self.group, self.time_column, self.split_by)
         rules = [
+            (
+                self.saved_model and not self.saved_model_code_env,
+                f"A saved model needs {name('saved_model_code_env')}. Choose one that has MLflow 2.",
+            ),
+            (
+                self.saved_model and self.task == "ranking",
+                f"DSS has no saved model for ranking. Clear {name('saved_model')}.",
+            ),
             (not self.target, f"{name('target')} is empty. Choose the column to predict."),
             (
                 self.task == "ranking" and not self.group,

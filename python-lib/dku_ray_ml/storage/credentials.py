@@ -1,5 +1,6 @@
 """S3 credentials, and the two ways in which a process comes by new ones."""
 
+import logging
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -34,6 +35,7 @@ class FetchingKeyring:
     patience_seconds = 8.0
 
     def __init__(self, providers: Mapping[str, Provider]) -> None:
+        quieten_libraries()
         self._providers = providers
         self._held: dict[str, Credentials] = {}
         self.secrets: set[str] = set()
@@ -98,6 +100,12 @@ class DeliveredKeyring:
                 return self._arrival.wait_for(lambda: self.edition > refused, self._wait_seconds)
             finally:
                 self.waiting -= 1
+
+
+def quieten_libraries() -> None:
+    """DSS logs at DEBUG, where these print session tokens."""
+    for library in ("botocore", "boto3", "urllib3"):
+        logging.getLogger(library).setLevel(logging.WARNING)
 
 
 def without_secrets(text: str, secrets: Iterable[str]) -> str:

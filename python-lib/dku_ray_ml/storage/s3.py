@@ -1,6 +1,5 @@
 """S3 through boto3, which unlike pyarrow can pin a read to an ETag, renew keys and send SSE headers."""
 
-import logging
 import random
 import threading
 import time
@@ -23,10 +22,6 @@ _BUSY = {"SlowDown", "RequestTimeout", "Throttling", "OperationAborted", "Incomp
 _EXPIRED = {"ExpiredToken", "InvalidToken", "TokenRefreshRequired", "InvalidTokenId", "400"}
 _DROPPED = (aws.ConnectionError, aws.HTTPClientError, aws.IncompleteReadError, aws.FlexibleChecksumError)
 _CONTENT_TYPES = {"html": "text/html; charset=utf-8", "json": "application/json"}
-
-# DSS logs at DEBUG, where these libraries print session tokens.
-for _library in ("botocore", "boto3", "urllib3"):
-    logging.getLogger(_library).setLevel(logging.WARNING)
 
 
 class _ReplacedError(StorageError):

@@ -1,0 +1,5 @@
+"""Apply a stored model to a dataset on a Ray cluster."""
+
+from dku_ray_ml.dss.score import run_recipe
+
+run_recipe()

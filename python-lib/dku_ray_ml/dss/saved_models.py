@@ -1,0 +1,82 @@
+"""A run as a version of a DSS saved model."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import dataiku
+
+from ..errors import DssError
+from ..model.runs import Run
+from ..table.encoding import Encoding
+from .calls import ask, logger
+from .datasets import DSS_TYPES
+
+_PREDICTION_TYPES = {"binary": "BINARY_CLASSIFICATION", "multiclass": "MULTICLASS", "regression": "REGRESSION"}
+_IMPORT_SECONDS = 1800
+
+
+def import_run(run: Run, folder: str, dataset: str, declared_types: Mapping[str, str]) -> None:
+    """Add the run as an inactive version, under its own id, and have DSS evaluate it on `dataset`."""
+    settings, encoding = run.record["settings"], Encoding.from_json(run.features)
+    name, target = settings["saved_model"], encoding.target
+    kinds = {column.name: column.kind for column in encoding.inputs} | {target.name: target.kind}
+
+    def add_version() -> None:
+        kind = _PREDICTION_TYPES[target.task]
+        model = _find(run) or _project().create_mlflow_pyfunc_model(name, kind)
+        if (theirs := model.get_settings().prediction_type) != kind:
+            raise ValueError(f"it predicts {theirs}, and this run {kind}")
+        version = model.import_mlflow_version_from_managed_folder(
+            run.id,
+            folder,
+            f"{run.prefix}mlflow",
+            code_env_name=settings["saved_model_code_env"],
+            container_exec_config_name="NONE",
+            set_active=False,
+            binary_classification_threshold=run.features["threshold"] or 0.5,
+        )
+        features = [
+            {"name": column, "type": declared_types.get(column, DSS_TYPES[found])} for column, found in kinds.items()
+        ]
+        version.set_core_metadata(
+            target.name, target.class_names or None, features_list=features, container_exec_config_name="NONE"
+        )
+        version.evaluate(
+            dataset.removeprefix(f"{run.record['project']}."),
+            container_exec_config_name="NONE",
+            use_optimal_threshold=False,
+        )
+
+    try:
+        ask(f"import it into the saved model '{name}'", add_version, _IMPORT_SECONDS)
+    except DssError as error:
+        raise DssError(
+            f"The run is stored in {run.location}, but {error} Check the saved model, and that its code env has "
+            "MLflow 2 and the packages in the run's mlflow/requirements.txt."
+        ) from None
+    logger.info("Imported version %s of the saved model '%s', evaluated on %s", run.id, name, dataset)
+
+
+def activate(run: Run) -> None:
+    """Make a promoted run the active version, if it was to be imported."""
+    if name := run.record["settings"].get("saved_model"):
+
+        def switch() -> None:
+            model = _find(run)
+            if not model or run.id not in [version["id"] for version in model.list_versions()]:
+                raise ValueError("it has no such version, so it still serves another model than the folder")
+            model.set_active_version(run.id)
+
+        ask(f"activate version {run.id} of the saved model '{name}'", switch)
+
+
+def _project() -> Any:
+    return dataiku.api_client().get_project(dataiku.default_project_key())
+
+
+def _find(run: Run) -> Any:
+    name, project = run.record["settings"]["saved_model"], _project()
+    ids = [model["id"] for model in project.list_saved_models() if model["name"] == name]
+    if len(ids) > 1:
+        raise ValueError("several saved models have that name, so rename all but one")
+    return project.get_saved_model(ids[0]) if ids else None

@@ -1,0 +1,62 @@
+"""The scenario steps."""
+
+from typing import Any
+
+from dataiku import customstep, scenario
+
+from ..errors import ModelError, Problems
+from ..launch.waiting import wait_for_cluster
+from ..model.gate import judge
+from ..model.runs import id_in_use
+from ..spec.operations import CheckSettings, WaitSettings
+from .calls import ask, logger, owner, start_logging
+from .folders import ManagedFolder
+from .forms import read_form, read_preset
+from .saved_models import activate
+
+
+def run_wait_step() -> None:
+    config, problems = _config(), Problems()
+    cluster, settings = read_preset(config, problems), read_form(WaitSettings, config, problems)
+    problems.raise_any()
+    wait_for_cluster(cluster, settings, owner("wait for cluster"))
+
+
+def run_check_step() -> None:
+    problems = Problems()
+    settings = read_form(CheckSettings, _config(), problems)
+    problems.raise_any()
+    folder = ManagedFolder(settings.folder)
+    verdict = judge(folder, settings)
+    run = verdict.run
+    if verdict.promotes:
+        run.promote()
+    in_use = id_in_use(folder)
+    outcome = "was put back" if verdict.is_rollback else "failed the check" if verdict.faults else "passed the check"
+    message = " ".join(
+        [
+            f"Run {run.id} {outcome}.",
+            *verdict.faults,
+            f"The model in use is {in_use}." if in_use else "No model is in use.",
+        ]
+    )
+    variables = {
+        "run": run.id,
+        "run_in_use": in_use or "",
+        "passed": not verdict.faults,
+        "message": message,
+        **run.metrics["final"]["validation"],
+    }
+    named = {f"ray_ml_{name.replace('@', '_at_')}": value for name, value in variables.items()}
+    ask("set the scenario variables", lambda: scenario.Scenario().set_scenario_variables(**named))
+    if verdict.faults:
+        raise ModelError(message)
+    logger.info("%s", message)
+    if verdict.promotes:
+        activate(run)
+
+
+def _config() -> dict[str, Any]:
+    """Only the plugin's config has the step's presets resolved."""
+    start_logging()
+    return dict((customstep.get_plugin_config() or {}).get("config") or customstep.get_step_config())

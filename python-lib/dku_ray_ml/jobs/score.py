@@ -1,0 +1,131 @@
+"""The score script. Output files are uploads that stay unseen until every row is scored."""
+
+import math
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from ..channel.events import emit, say
+from ..errors import JobError, StorageError
+from ..model.predictor import output_schema
+from ..model.runs import open_run
+from ..model.scored import SUCCESS, check_output, part_name, passed_columns, text_inputs
+from ..spec.jobs import ScoreJob
+from ..storage.store import Store
+from ..table.encoding import Encoding
+from ..table.schema import reconcile
+from ..table.shares import Piece, divide
+from ..table.values import kind_of
+from .context import Context
+from .crew import Crew
+from .placement import reserve
+from .sizing import PROCESS_BYTES, Demand, Shape
+from .surveying import survey
+
+_ROWS_PER_FILE = 5_000_000  # what a lost worker costs at most
+_COST, _COST_TO_EXPLAIN = 10, 400  # of a row, in the unit by which training is sized
+_FAR_MISSING, _FAR_UNSEEN = 0.1, 0.05
+
+
+@dataclass
+class _Part:
+    pieces: list[Piece]
+    path: str
+    upload: str = ""
+    scored: Any = None
+
+
+def run(job: ScoreJob, context: Context) -> dict[str, Any]:
+    model, inventory = open_run(context.stores["model"], job.settings.run), job.inventories["data"]
+    encoding, output = Encoding.from_json(model.features), context.stores["output"]
+    cost = _COST_TO_EXPLAIN if job.settings.explain else _COST
+    demand = Demand(inventory.rows, cost * len(encoding.owners), 0)
+    parts: list[_Part] = []
+    try:
+        with Crew(job, context, reserve(job, demand, _one_cpu_each), "score_worker.ScoreWorker") as crew:
+            found = survey(crew, "data", inventory.files, context.stores["data"])
+            schema, rows = (
+                reconcile(found, inventory.files, job.data, job.settings, text_inputs(encoding)),
+                sum(found.rows),
+            )
+            copied = passed_columns(job, schema, encoding)
+            for name in encoding.owners:
+                if schema.columns[name].warning:
+                    context.warn(schema.columns[name].warning)
+            say(f"Scoring {rows:,} rows with run {model.id}")
+            # A text file can only be read from its start, so more parts would parse it more often.
+            waves = math.ceil(rows / len(crew) / _ROWS_PER_FILE) if schema.is_parquet else 1
+            shares = divide(inventory.files, found.rows, min(waves * len(crew), rows))
+            parts = [_Part(pieces, part_name(job, number)) for number, pieces in enumerate(shares)]
+            preparation = (model.features, model.booster_bytes, schema, copied)
+            crew.persist(partial(_score_all, crew, output, parts, preparation, rows))
+        if (written := sum(part.scored.rows for part in parts)) != rows:
+            raise JobError(f"{written:,} of {rows:,} rows were scored, so nothing was written. Run again.")
+        context.session.commit()
+        _replace_output(job, output, parts)
+    except BaseException:
+        with suppress(StorageError):
+            for part in parts:
+                _abort(output, part)
+        raise
+    _warn_of_drift(context, encoding, parts, rows)
+    added = {field.name: kind_of(field.type) for field in output_schema(encoding, job.settings.explain)}
+    return {
+        "run": model.id,
+        "rows": rows,
+        "files": [output.url(part.path) for part in parts],
+        "columns": {"copied": {name: schema.columns[name].kind for name in copied}, "added": added},
+        "text": f"Wrote {rows:,} rows in {len(parts):,} file(s) to {output.url()}",
+    }
+
+
+def _one_cpu_each(shape: Shape) -> Shape:
+    """Reading and writing use one thread, so only a process for each CPU keeps them all at work."""
+    memory = min(PROCESS_BYTES, shape.memory_limit // shape.cpus)
+    return replace(shape, workers=shape.workers * shape.cpus, cpus=1, memory=memory)
+
+
+def _score_all(crew: Crew, output: Store, parts: list[_Part], preparation: tuple[Any, ...], rows: int) -> None:
+    crew.all("prepare", *preparation)  # which also waits for what survivors of a loss were still writing
+    while wave := [part for part in parts if not part.scored][: len(crew)]:
+        for part in wave:
+            part.upload = part.upload or output.begin_upload(part.path)
+        results = crew.each("score", [(part.pieces, part.path, part.upload) for part in wave])
+        for part, scored in zip(wave, results, strict=True):
+            part.scored = scored
+        emit("progress", text=f"Scored {sum(part.scored.rows for part in parts if part.scored):,} of {rows:,} rows")
+
+
+def _replace_output(job: ScoreJob, output: Store, parts: list[_Part]) -> None:
+    """S3 has no rename, so the marker goes first and comes back last; a failure takes the new files with it."""
+    earlier = [path for path in check_output(job, output) if job.output.is_s3 or not path.startswith(".")]
+    output.delete([SUCCESS])
+    try:
+        for part in parts:
+            output.complete_upload(part.path, part.upload, part.scored.receipts)
+            part.upload = ""
+    except StorageError:
+        output.delete([part.path for part in parts])
+        raise
+    output.delete([path for path in earlier if path != SUCCESS])
+    output.write(SUCCESS, b"")
+
+
+def _abort(output: Store, part: _Part) -> None:
+    if part.upload:
+        output.abort_upload(part.path, part.upload)
+
+
+def _warn_of_drift(context: Context, encoding: Encoding, parts: list[_Part], rows: int) -> None:
+    missing: Counter[str] = sum((part.scored.missing for part in parts), Counter())
+    unseen: Counter[str] = sum((part.scored.unseen for part in parts), Counter())
+    for column in encoding.inputs:
+        if abs((share := missing[column.name] / rows) - column.missing_share) > _FAR_MISSING:
+            context.warn(
+                f"Column '{column.name}' is missing in {share:.0%} of the rows, against {column.missing_share:.0%} in "
+                "training."
+            )
+        if (share := unseen[column.name] / rows) - column.pooled_share > _FAR_UNSEEN:
+            context.warn(f"Column '{column.name}' has a category that training never saw in {share:.0%} of the rows.")

@@ -1,0 +1,96 @@
+"""A cluster's jobs, as one viewer may see them."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, timezone
+from typing import Any
+from urllib.parse import quote
+
+from ..channel.events import describe, parse
+from ..spec.jobs import Owner
+from ..storage.credentials import without_secrets
+from .dashboard import Dashboard
+from .masking import mask_command, mask_name
+
+_TAIL_LINES = 60
+
+
+@dataclass
+class JobView:
+    id: str
+    state: str
+    project: str
+    recipe: str
+    user: str
+    started: str
+    seconds: float | None
+    link: str
+    is_own: bool
+    command: str = ""  # of another tool's job
+    progress: str = ""
+    cause: str = ""
+    log: list[str] = field(default_factory=list)
+
+
+def is_owned(job: Mapping[str, Any], viewer: Owner | None) -> bool:
+    """With no viewer, every job of ours is."""
+    labels = job.get("metadata") or {}
+    return "ray-ml" in labels and (
+        viewer is None or (labels.get("project"), labels.get("node")) == (viewer.project, viewer.node)
+    )
+
+
+def job_id(job: Mapping[str, Any]) -> str:
+    return str(job.get("submission_id") or job.get("job_id"))
+
+
+def view(job: Mapping[str, Any], viewer: Owner | None, address: str) -> JobView:
+    labels = job.get("metadata") or {}
+    project, recipe, user = (
+        mask_name(str(labels.get(key, ""))) if "ray-ml" in labels else "" for key in ("project", "recipe", "user")
+    )
+    state, start = str(job.get("status"))[:20].lower(), (job.get("start_time") or 0) / 1000
+    end = (job.get("end_time") or 0) / 1000 or time.time()
+    # Ray's own message quotes the log, which is not for other projects to read.
+    code = job.get("driver_exit_code")
+    cause = (
+        f"Exited with status {code}"
+        if isinstance(code, int) and code
+        else str(job.get("error_type") or "failed")[:60].replace("_", " ").capitalize()
+    )
+    return JobView(
+        id=mask_name(job_id(job)),
+        state=state,
+        project=project,
+        recipe=recipe,
+        user=user,
+        started=f"{datetime.fromtimestamp(start, timezone.utc):%Y-%m-%d %H:%M:%S}" if start else "",
+        seconds=round(max(end - start, 0), 1) if start else None,
+        link=f"{address}/#/jobs/{quote(mask_name(job_id(job)), safe='')}",
+        is_own=is_owned(job, viewer),
+        command="" if "ray-ml" in labels else mask_command(str(job.get("entrypoint") or "")),
+        cause=cause if state == "failed" else "",
+    )
+
+
+def read_log(job: JobView, dashboard: Dashboard) -> dict[str, Any]:
+    """The fields of a job's view that come from the end of its log."""
+    tail = without_secrets(
+        dashboard.text("/api/v0/logs/file", submission_id=job.id, lines=_TAIL_LINES), dashboard.secrets
+    )
+    found: dict[str, Any] = {"log": []}
+    for line in tail.split("\n")[-_TAIL_LINES - 1 :]:
+        event = parse(line[line.startswith("1ray-ml") :])  # older Rays put a status digit before the text
+        if text := (describe(event) if event else line)[:1000]:
+            found["log"].append(text)
+        if (event and event["event"] in ("round", "progress")) or (
+            event
+            and event["event"] == "info"
+            and job.state == "running"
+            and not found.get("progress", "").startswith("Round")
+        ):
+            found["progress"] = text[:200]
+        elif event and event["event"] == "failed" and job.state == "failed":
+            found["cause"] = text
+    return found

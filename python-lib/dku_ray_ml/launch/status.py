@@ -1,0 +1,182 @@
+"""Can I train now, and what happened to my job? Answered by a deadline, whatever the cluster does."""
+
+import re
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from ..errors import ClusterError, RayMlError, UnreachableError
+from ..spec.cluster import Cluster
+from ..spec.jobs import Owner
+from ..spec.operations import StatusSettings
+from .dashboard import Dashboard
+from .deadline import in_background
+from .job_list import JobView, is_owned, job_id, read_log, view
+
+_SECONDS = 6.0
+_JOBS_SHOWN, _LOGS_READ, _DEMANDS_SHOWN = 100, 25, 8
+_RECENT_MINUTES = 30
+_MALFORMED = (LookupError, TypeError, ValueError, AttributeError, OverflowError, OSError)
+
+
+@dataclass
+class Status:
+    address: str
+    verdict: str = "healthy"
+    reason: str = ""
+    remedy: str = ""
+    ray_version: str = ""
+    nodes_alive: int | None = None
+    nodes_dead: int | None = None
+    resources: dict[str, dict[str, float | None]] = field(default_factory=dict)  # "used" and "total"
+    waiting: list[str] = field(default_factory=list)
+    jobs: list[JobView] = field(default_factory=list)
+    jobs_matching: int = 0
+    chosen: JobView | None = None
+    notes: list[str] = field(default_factory=list)
+
+    def degrade(self, reason: str, remedy: str) -> None:
+        if self.verdict == "healthy":
+            self.verdict, self.reason, self.remedy = "degraded", reason, remedy
+
+
+def read_nodes(dashboard: Dashboard) -> list[dict[str, Any]]:
+    try:
+        return [
+            dict(node)
+            for node in dashboard.get("/api/v0/nodes", limit=10_000, detail="true")["data"]["result"]["result"]
+        ]
+    except _MALFORMED:
+        raise UnreachableError(
+            f"The Ray dashboard at {dashboard.address} does not list its nodes. Check the head node."
+        ) from None
+
+
+def total_of(resource: str, nodes: list[dict[str, Any]]) -> float:
+    return float(sum(node["resources_total"].get(resource, 0) for node in nodes if node["state"] == "ALIVE"))
+
+
+def look(cluster: Cluster, settings: StatusSettings, viewer: Owner | None) -> Status:
+    """Never raises for what the cluster does."""
+    deadline, status = time.monotonic() + _SECONDS, Status(cluster.address)
+    dashboard = Dashboard(cluster, timeout=_SECONDS)
+    version, nodes = in_background(dashboard.version), in_background(partial(read_nodes, dashboard))
+    load, jobs = (in_background(partial(dashboard.get, path)) for path in ("/api/cluster_status", "/api/jobs/"))
+    try:
+        status.ray_version = _awaited(version, deadline, cluster)[:40]
+    except ClusterError as error:
+        reason, _, remedy = str(error).rpartition(". ")
+        return replace(status, verdict="unreachable", reason=f"{reason}.", remedy=remedy)
+    parts: list[tuple[str, Future[Any], Callable[[Any], None]]] = [
+        ("nodes", nodes, partial(_judge_nodes, status)),
+        ("load", load, partial(_judge_load, status)),
+        ("jobs", jobs, partial(_list_jobs, status, settings, viewer)),
+    ]
+    for name, reply, use in parts:
+        try:
+            use(_awaited(reply, deadline, cluster))
+        except (RayMlError, *_MALFORMED):
+            status.notes.append(f"The cluster did not report its {name}.")
+            if name != "load":  # that comes from the autoscaler's monitor, which is optional
+                status.degrade(
+                    f"The dashboard answers, but did not report its {name} in time.",
+                    "Check the load and memory of the head node.",
+                )
+    _add_logs(status, dashboard, deadline)
+    if status.verdict == "healthy":
+        has_cpus = status.resources["CPU"]["total"]
+        status.reason = (
+            "The cluster answers and takes jobs."
+            if has_cpus
+            else "The cluster takes jobs. It has no workers now; an autoscaler adds them when a job asks."
+        )
+    return status
+
+
+def _awaited(reply: "Future[Any]", deadline: float, cluster: Cluster) -> Any:
+    if not wait([reply], max(deadline - time.monotonic(), 0)).done:
+        raise UnreachableError(
+            f"The Ray dashboard at {cluster.address} does not answer in time. Check the head node, and the network "
+            "path to it."
+        )
+    return reply.result()
+
+
+def _judge_nodes(status: Status, nodes: list[dict[str, Any]]) -> None:
+    dead = [node for node in nodes if node["state"] != "ALIVE"]
+    status.resources = {name: {"used": None, "total": total_of(name, nodes)} for name in ("CPU", "GPU", "memory")}
+    status.nodes_alive, status.nodes_dead = len(nodes) - len(dead), len(dead)
+    since = (time.time() - 60 * _RECENT_MINUTES) * 1000
+    scaled_down = re.compile("Expected termination|idle")
+    if lost := [
+        node
+        for node in dead
+        if (node.get("end_time_ms") or since) >= since and not scaled_down.search(node.get("state_message") or "")
+    ]:
+        status.degrade(
+            f"{len(lost)} node(s) died in the last {_RECENT_MINUTES} minutes, such as "
+            f"{str(lost[0].get('node_ip'))[:60]}: {str(lost[0].get('state_message'))[:200]}",
+            "Jobs can still run on the others. Check that node's memory and logs, or whether it was a spot instance.",
+        )
+
+
+def _judge_load(status: Status, reply: Mapping[str, Any]) -> None:
+    if error := reply["data"].get("autoscalingError"):
+        status.degrade(
+            f"The autoscaler has failed: {str(error).strip()[-200:]}",
+            "The cluster cannot grow. Read the autoscaler's log on the head node.",
+        )
+    report = reply["data"]["clusterStatus"]["loadMetricsReport"]
+    for name, amounts in status.resources.items():
+        amounts["used"] = min(float(report["usage"].get(name, [0])[0]), amounts["total"] or 0)
+    demands: Counter[str] = Counter()
+    for bundle, count in [*report.get("resourceDemand", []), *report.get("requestDemand", [])]:
+        demands[_bundle(bundle)] += count
+    for group, groups in report.get("pgDemand", []):
+        for bundle, count in group["bundles"]:
+            demands[_bundle(bundle)] += count * groups
+    status.waiting = [f"{count:,} × {bundle}" for bundle, count in demands.most_common(_DEMANDS_SHOWN)]
+
+
+def _bundle(amounts: Mapping[str, float]) -> str:
+    parts = (
+        f"{amount / 2**30:.1f} GB" if name == "memory" else f"{amount:g} {name[:40]}"
+        for name, amount in sorted(amounts.items())
+    )
+    return ", ".join(parts)[:200]
+
+
+def _list_jobs(status: Status, settings: StatusSettings, viewer: Owner | None, jobs: list[Mapping[str, Any]]) -> None:
+    matching = [
+        job
+        for job in jobs
+        if settings.state in ("all", str(job.get("status")).lower())
+        and (is_owned(job, viewer) or not settings.this_project_only)
+    ]
+    matching.sort(key=lambda job: job.get("start_time") or 0, reverse=True)
+    status.jobs_matching = len(matching)
+    status.jobs = [view(job, viewer, status.address) for job in matching[:_JOBS_SHOWN]]
+    if wanted := settings.job.strip():
+        status.chosen = next(
+            (view(job, viewer, status.address) for job in jobs if job_id(job) == wanted and is_owned(job, viewer)), None
+        )
+        if not status.chosen:
+            status.notes.append(
+                f"This project has no job '{wanted[:120]}' on the cluster. Only its own jobs' details are shown."
+            )
+
+
+def _add_logs(status: Status, dashboard: Dashboard, deadline: float) -> None:
+    wanted = [job for job in (status.chosen, *status.jobs) if job and job.is_own and job.state != "pending"][
+        :_LOGS_READ
+    ]
+    replies = [in_background(partial(read_log, job, dashboard)) for job in wanted]
+    wait(replies, max(deadline - time.monotonic(), 0.5))
+    for job, reply in zip(wanted, replies, strict=True):
+        with suppress(RayMlError, *_MALFORMED):
+            vars(job).update(reply.result() if reply.done() else {})

@@ -1,0 +1,68 @@
+"""Whether a run is good enough to be put in use."""
+
+from dataclasses import dataclass
+
+from ..errors import ModelError, SettingsError
+from ..spec.operations import CheckSettings
+from ..storage.store import Folder
+from .goal import merit, metric_name
+from .runs import Run, id_in_use, open_run, run_ids
+
+
+@dataclass(frozen=True)
+class Verdict:
+    run: Run
+    faults: list[str]
+    is_rollback: bool = False
+
+    @property
+    def promotes(self) -> bool:
+        return self.is_rollback or (not self.faults and self.run.record["settings"]["promote"] == "after_check")
+
+
+def judge(folder: Folder, settings: CheckSettings) -> Verdict:
+    """Judge the newest run, or accept the older one that the settings name. Nothing is written."""
+    newest = next(reversed(run_ids(folder)), "")
+    run = open_run(folder, settings.run.strip() or newest)
+    if run.id != newest:
+        return Verdict(run, [], is_rollback=True)
+    faults = []
+    for given, bound in settings.thresholds.items():
+        name, value = _figure(run, given)
+        if merit(name, value) < merit(name, bound):
+            faults.append(
+                f"Its {name} is {value:.5g}, {'below' if value < bound else 'above'} the threshold of {bound:g}."
+            )
+    if settings.compare and (fault := _comparison(run, id_in_use(folder), settings)):
+        faults.append(fault)
+    return Verdict(run, faults)
+
+
+def _comparison(run: Run, in_use: str | None, settings: CheckSettings) -> str:
+    rival, waive = run.metrics["in_use"], f"or untick {settings.title('compare')} once"
+    if in_use is None or (in_use == run.id and not rival):
+        return ""
+    if not rival or in_use not in (run.id, rival["run"]):
+        return f"It was not measured against the model now in use, {in_use}. Train again with validation rows, {waive}."
+    name, value = _figure(run, settings.metric or run.metrics["deciding"])
+    if name not in rival.get("validation", {}):
+        return f"It cannot be compared with {rival['run']}. {rival.get('problem', '')} Use a new folder, {waive}."
+    theirs = rival["validation"][name]
+    if merit(name, value) < merit(name, theirs) - settings.tolerance - 1e-9:
+        return (
+            f"Its {name} is {value:.5g}, where {rival['run']} has {theirs:.5g} on the same rows (tolerance "
+            f"{settings.tolerance:g})."
+        )
+    return ""
+
+
+def _figure(run: Run, given: str) -> tuple[str, float]:
+    name, figures = metric_name(given), run.metrics["final"]["validation"]
+    if not figures:
+        raise ModelError(
+            f"Run {run.id} had no validation rows, so it cannot be checked. Train with a hold-out or a validation "
+            "dataset."
+        )
+    if name not in figures:
+        raise SettingsError(f"Run {run.id} has no {name}. Choose from {', '.join(figures)}.")
+    return name, figures[name]

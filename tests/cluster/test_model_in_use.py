@@ -1,0 +1,219 @@
+"""The score recipe, the check step and the saved model."""
+
+import csv
+import gzip
+import io
+import json
+import subprocess
+import sys
+import time
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pyarrow.parquet as pq
+import pytest
+import xgboost
+
+import dku_ray_ml
+from tests.support.dss import DEFAULT_CSV, schema_of
+from tests.support.gate import Gate
+from tests.support.parts import need
+from tests.support.proxy import proxy
+from tests.support.tables import customers, write
+
+CHECK, SCORE = "python-steps/ray-ml-check-model/step", "custom-recipes/ray-ml-score/recipe"
+PREDICTED = [
+    {"name": "prediction", "type": "string"},
+    {"name": "proba_no", "type": "double"},
+    {"name": "proba_yes", "type": "double"},
+]
+# As DSS itself interprets an MLflow model, where this project is not installed.
+MLFLOW_USER = """
+import importlib.util, sys, mlflow.pyfunc, pandas
+assert not importlib.util.find_spec("dku_ray_ml")
+model, rows = mlflow.pyfunc.load_model(sys.argv[1]), pandas.read_parquet(sys.argv[2])
+predicted = model.predict(rows)
+assert (model._model_impl.predict_proba(rows) == predicted.iloc[:, 1:].to_numpy()).all()
+predicted.to_parquet(sys.argv[3])
+"""
+
+
+def score(dss, ray, **config):
+    return dss.start(
+        SCORE,
+        {"cluster": ray.preset, **config},
+        inputs={"model": "model", "data": "data"},
+        outputs={"scored": "scored"},
+    )
+
+
+def parquet_rows(bucket):
+    return pd.concat(
+        [pq.read_table(io.BytesIO(bucket.get(key))).to_pandas() for key in bucket.sizes("scored/part-")],
+        ignore_index=True,
+    )
+
+
+def test_a_nightly_scenario_uses_only_models_that_pass_and_can_roll_back(dss, ray, bucket):
+    dss.table("data", customers())
+    settings = {
+        "target": "churn",
+        "rounds": 20,
+        "promote": "after_check",
+        "saved_model": "Churn",
+        "saved_model_code_env": "mlflow",
+        "threshold": "0.3",
+    }
+
+    def night(check, **changes):
+        dss.train(ray.preset, **settings | changes).succeeds()
+        step = dss.start(CHECK, {"folder": "model", **check})
+        step.process.wait(60)
+        return step.effects
+
+    def in_use():
+        assert bucket.json("model/latest.json")["run"] == dss.saved_models["sm0"]["active"]
+        return dss.saved_models["sm0"]["active"]
+
+    first = night({"thresholds": {"auc": "0.7"}})["variables"]
+    assert (first["ray_ml_passed"], first["ray_ml_run"]) == (True, in_use())
+    assert first["ray_ml_auc"] == json.loads(bucket.latest("metrics.json"))["final"]["validation"]["auc"]
+    version = dss.saved_models["sm0"]["versions"][in_use()]
+    assert (version["import"]["binaryClassificationThreshold"], version["import"]["codeEnvName"]) == ("0.3", "mlflow")
+    assert (version["metadata"]["targetColumnName"], version["metadata"]["classLabels"]) == (
+        "churn",
+        [{"label": "no"}, {"label": "yes"}],
+    )
+    assert version["metadata"]["features"] == schema_of(customers())
+    assert (version["evaluation"]["datasetRef"], version["evaluation"]["useOptimalThreshold"]) == ("data", "False")
+
+    worse = night({"tolerance": 0.01}, features=["spend"])
+    assert "on the same rows" in worse["error"]
+    assert (worse["variables"]["ray_ml_passed"], in_use()) == (False, first["ray_ml_run"])
+
+    dss.train(ray.preset, **settings | {"promote": "always"}).succeeds()
+    assert in_use() > worse["variables"]["ray_ml_run"]
+    dss.start(CHECK, {"folder": "model", "run": first["ray_ml_run"]}).succeeds()
+    assert in_use() == first["ray_ml_run"]
+
+    dss.refuses_imports = True
+    assert "The run is stored in" in dss.train(ray.preset, **settings).failure()
+    assert sum(key.endswith("/run.json") for key in bucket.sizes("model/")) == 4
+
+
+def test_the_default_csv_is_written_into_the_partition_asked_for(dss, ray, bucket):
+    frame = customers(500).assign(note='a "tab"\there\nand more', at=pd.Timestamp("2024-05-01 10:00:01.5"))
+    frame.loc[0, "spend"] = np.nan
+    dss.table("data", frame)
+    dss.train(ray.preset, target="churn", rounds=5).succeeds()
+    dimensions = [{"name": "day", "type": "time", "params": {"period": "DAY"}}, {"name": "country", "type": "value"}]
+    dss.dataset(
+        "scored",
+        [],
+        DEFAULT_CSV,
+        True,
+        partitioning={"filePathPattern": "/%Y/%M/%D/%{country}/.*", "dimensions": dimensions},
+        write_partition="2024-05-01|FR",
+    )
+    for key in ("scored/2024/05/01/FR/out-s0.csv.gz", "scored/2024/05/01/FRO/out-s0.csv.gz"):
+        bucket.put(key, b"earlier")
+
+    recipe = score(dss, ray, explain=1).succeeds()
+
+    marker, part, other = bucket.sizes("scored/")
+    assert (marker, other) == ("scored/2024/05/01/FR/_SUCCESS", "scored/2024/05/01/FRO/out-s0.csv.gz")
+    assert recipe.effects["schema of scored"] == [
+        *schema_of(frame),
+        *PREDICTED,
+        {"name": "explanations", "type": "string"},
+    ]
+    rows = list(csv.reader(io.StringIO(gzip.decompress(bucket.get(part)).decode()), delimiter="\t"))
+    assert rows[0][:6] == [
+        str(frame["age"][0]),
+        "",
+        frame["city"][0],
+        frame["churn"][0],
+        frame["note"][0],
+        "2024-05-01T10:00:01.500Z",
+    ]
+    assert [float(row[8]) for row in rows] == list(
+        dku_ray_ml.load_model(bucket.url("model")).predict(frame)["proba_yes"]
+    )
+    assert len(json.loads(rows[0][9])) == 1
+
+    dss.datasets["scored"]["formatType"] = "avro"
+    dss.table("data", frame.drop(columns="age"))
+    message = score(dss, ray).failure()
+    assert "Store it as Parquet" in message
+    assert "lacks the column(s) 'age'" in message
+
+
+def test_a_killed_worker_and_expired_credentials_lose_and_repeat_no_row(dss, ray, bucket):
+    frame = customers(300_000).assign(id=np.arange(300_000))
+    dss.table("data", frame)
+    dss.train(ray.preset, target="churn", rounds=3, exclude=["id"]).succeeds()
+    dss.dataset("scored", [], is_output=True)
+    dss.session_seconds = 4
+
+    with proxy(bucket.minio.endpoint, gate := Gate(is_shut=True)) as dss.endpoint:
+        recipe = score(dss, ray, workers=1, cpus_per_worker=3, columns=["id"])
+        gate.wait_for_readers(1)
+        assert len(ray.workers()) == 3
+        ray.workers()[0].kill()
+        time.sleep(4)
+        assert not bucket.sizes("scored/")
+        gate.open()
+        recipe.succeeds()
+
+    assert "Restart 1" in recipe.log
+    assert "asking for new ones" in recipe.log
+    assert len(bucket.sizes("scored/part-")) == 3
+    assert list(parquet_rows(bucket)["id"]) == list(range(300_000))
+    assert not bucket.minio.s3.list_multipart_uploads(Bucket=bucket.name).get("Uploads")
+    ray.assert_nothing_left()
+
+
+@pytest.fixture(scope="module")
+def mlflow_python(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("mlflow")
+    subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+    packages = [
+        "mlflow-skinny>=2.17,<3",
+        "pandas",
+        "pyarrow<20",
+        f"xgboost-cpu=={xgboost.__version__}",
+    ]  # MLflow 2 keeps pyarrow below 20
+    installing = subprocess.run([folder / "bin/pip", "install", "-q", "--no-compile", *packages], capture_output=True)
+    need(installing.returncode == 0, f"needs a package index: {installing.stderr[-300:]}")
+    return folder / "bin/python"
+
+
+@pytest.mark.parametrize("table", ["adult", "dated"])
+def test_the_cluster_a_notebook_and_mlflow_predict_the_same(table, ray, mlflow_python, tmp_path, request):
+    if table == "adult":
+        data, new = (request.getfixturevalue("shared") / f"data/adult/{name}.parquet" for name in ("train", "test"))
+    else:
+        frames = [customers(seed=seed).rename(columns={"churn": "income"}) for seed in (0, 1)]
+        for frame in frames:
+            frame["spend"] = [Decimal(f"{amount:.2f}") for amount in frame["spend"]]
+            frame["born"] = (pd.Timestamp("2024-01-01") - pd.to_timedelta(frame.pop("age") * 365, "D")).dt.date
+        data, new = (
+            write(tmp_path / "a.parquet", frames[0]),
+            write(tmp_path / "b.parquet", frames[1].replace({"Pune": "Lima"})),
+        )
+    run = dku_ray_ml.train(
+        data, tmp_path / "model", target="income", rounds=20, threshold="auto", export_mlflow=True, **ray.preset
+    )
+
+    dku_ray_ml.score(tmp_path / "model", new, tmp_path / "scored", workers=2, **ray.preset)
+    subprocess.run(
+        [mlflow_python, "-I", "-c", MLFLOW_USER, f"{run.location}/mlflow", new, tmp_path / "mlflow.parquet"],
+        check=True,
+        cwd=tmp_path,
+    )
+
+    expected = dku_ray_ml.load_model(tmp_path / "model").predict(pd.read_parquet(new))
+    assert expected["prediction"].nunique() == 2
+    for found in (pd.read_parquet(tmp_path / "scored"), pd.read_parquet(tmp_path / "mlflow.parquet")):
+        pd.testing.assert_frame_equal(found[expected.columns], expected, check_dtype=False, atol=1e-12, rtol=0)
