@@ -3,7 +3,7 @@ DIST ?= dist
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: setup demo test test-quick lint generate plugin
+.PHONY: setup demo test test-quick lint generate benchmark plugin
 
 setup: $(READY)
 
@@ -23,14 +23,17 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-test: lint
-	$(BIN)/pytest --durations=10
+test: lint test-quick
+	$(BIN)/pytest tests/cluster --durations=10
 
 test-quick: setup
-	$(BIN)/pytest tests/unit
+	$(BIN)/pytest tests/unit --numprocesses=2
 
 generate: setup
 	$(BIN)/python -m tools.generate
+
+benchmark: setup
+	$(BIN)/python -m benchmarks $(PARTS)
 
 plugin:
 	@$(PYTHON) -m tools.package $(DIST)

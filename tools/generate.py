@@ -15,7 +15,7 @@ from dku_ray_ml.spec.settings import JobSettings, ScoreSettings, TrainSettings
 from .components import DESCRIPTORS
 
 ROOT = Path(__file__).parents[1]
-_DSS_PROVIDES = ("pandas", "numpy", "requests")
+_NOT_IN_CODE_ENV = ("pandas", "numpy", "requests", "optuna")  # DSS provides the first three; only the cluster tunes
 _INTRODUCTION = """# Settings
 
 <!-- Written by `make generate` from python-lib/dku_ray_ml/spec. -->
@@ -45,7 +45,7 @@ def generated() -> dict[str, str]:
     in_code_env = [
         need
         for need in needs
-        if need.name not in _DSS_PROVIDES and (not need.marker or need.marker.evaluate({"extra": "dss"}))
+        if need.name not in _NOT_IN_CODE_ENV and (not need.marker or need.marker.evaluate({"extra": "dss"}))
     ]
     files["code-env/python/spec/requirements.txt"] = "".join(
         sorted(f"{str(need).partition(';')[0]}\n" for need in in_code_env)

@@ -97,5 +97,5 @@ def test_running_out_of_memory_is_told_with_what_the_data_needs(dss, ray):
     message = start(dss, ray.preset, workers=3).failure()
 
     ray.kill_node(tight)
-    assert "ran out of memory, and Ray ended it. The data needs about 1.2 GB" in message
+    assert "ran out of memory, and Ray ended it. The data needs about 0.9 GB" in message
     assert "Use more workers" in message

@@ -74,7 +74,14 @@ def use_threads(monkeypatch):
         job = checked(job, cluster, keyring, problems)
         script = import_module(f"dku_ray_ml.jobs.{job.kind}")
         monkeypatch.setattr(script, "Crew", ThreadCrew)
-        monkeypatch.setattr(script, "reserve", lambda *_: (None, Shape(job.settings.workers or 1, 1, 2**33, 2**33)))
+        monkeypatch.setattr(
+            script,
+            "reserve",
+            lambda *_: (
+                None,
+                Shape(job.settings.workers or 1, 1, 0, int(job.ceilings.max_worker_memory_gb * 2**30) or 2**33),
+            ),
+        )
         session = SimpleNamespace(keyring=keyring, started=time.monotonic(), commit=lambda: None)
         result = script.run(job, Context(session, open_stores(job.locations, keyring), None))
         listen({"event": "done", **result})

@@ -19,7 +19,7 @@ def add_run(train, tmp_path):
     )
 
 
-def faults(run, **settings):
+def faults(run, /, **settings):
     return " ".join(judge(run.folder, CheckSettings(**settings)).faults)
 
 

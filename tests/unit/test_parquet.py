@@ -1,6 +1,7 @@
 """Parquet as its many writers leave it, and folders as they are."""
 
 import datetime as dt
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
 import numpy as np
@@ -51,7 +52,7 @@ def read(path, parts=1):
     table = Table(LocalStore(str(path)), source, settings)
     files = data_files(table.store, source)
     survey = table.survey(files)
-    schema = reconcile(survey, files, source, settings)
+    schema = reconcile(survey, files, source, settings, {})
     pieces = [piece for share in divide(files, survey.rows, parts) for piece in share]
     return pa.concat_tables(batch for piece in pieces for batch in table.read(piece, schema, list(schema.columns)))
 
@@ -184,8 +185,8 @@ def test_a_folder_on_s3_is_taken_as_it_is(train, bucket):
     ):
         bucket.put(key, b"not data")
     bucket.put("data/no-rows.parquet", pa.table({"x": pa.array([], pa.string())}))
-    for number in range(1001):
-        bucket.put(f"data/a-marker-{number}_$folder$", b"")
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda number: bucket.put(f"data/a-marker-{number}_$folder$", b""), range(1001)))
 
     run = train(bucket.url("data"), "y", validation_fraction=0)
 

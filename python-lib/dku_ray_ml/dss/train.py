@@ -45,6 +45,11 @@ def run_recipe() -> None:
         _write_history(dataset, run)
     if job.settings.saved_model:
         evaluated = input_name(roles[-1])
+        if job.settings.refit or "validation" not in roles:
+            logger.warning(
+                "DSS evaluates the saved model on %s, which it was trained on. Trust the run's report instead.",
+                evaluated,
+            )
         import_run(
             run,
             folder,

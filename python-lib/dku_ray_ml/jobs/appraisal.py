@@ -13,19 +13,11 @@ from ..table.arrays import Matrix
 from ..table.encoding import Target
 from .layout import Layout
 
-_PROBES = 8
-
 
 def describe(model: bytes, rounds: int, layout: Layout, threads: int) -> dict[str, Any]:
     """The model cut at `rounds`, with its probe rows and each column's share of the gain."""
     booster = xgboost.Booster({"nthread": threads}, model_file=bytearray(model))[:rounds]
-    encoding, random = layout.encoding, np.random.default_rng(0)
-    rows = np.empty((_PROBES, len(encoding.owners)), np.float32)
-    for place, (kind, column) in enumerate(zip(encoding.feature_types, layout.reference.T, strict=True)):
-        edges = column[~np.isnan(column)]
-        choices = np.arange(edges[-1] + 1) if kind == "c" else edges[1:-1] if len(edges) > 2 else [0.0]
-        rows[:, place] = random.choice(choices, _PROBES)
-    rows[random.random(rows.shape) < 0.15] = np.nan
+    encoding, rows = layout.encoding, layout.probe_rows()
     gains = dict.fromkeys(encoding.owners, 0.0)
     owners = encoding.owners
     for feature, gain in booster.get_score(importance_type="total_gain").items():

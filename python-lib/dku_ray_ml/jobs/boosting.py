@@ -2,57 +2,22 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from ..channel.events import emit
-from ..errors import DataError, JobError
-from ..model.goal import Goal
+from ..errors import JobError
 from .checkpoints import Progress
 from .crew import Crew
+from .engine import Fit
 from .layout import Layout
 from .preparation import Preparation
 
 _SNAPSHOT_BYTES_PER_SECOND = 2_000_000  # a large model is copied less often, to keep that a small share of the time
 
 
-@dataclass(frozen=True)
-class Fit:
-    parameters: dict[str, Any]
-    goal: Goal
-    rounds: int
-    patience: int  # 0: no early stopping
-
-    def is_over(self, history: list[dict[str, Any]]) -> bool:
-        return len(history) >= self.rounds or bool(
-            history and self.patience and len(history) - self.kept(history) >= self.patience
-        )
-
-    def kept(self, history: list[dict[str, Any]]) -> int:
-        """The rounds that the stored model has."""
-        if not self.patience:
-            return len(history)
-        if any(self.goal.deciding not in entry["validation"] for entry in (history[0], history[-1])):
-            raise DataError(
-                f"Early stopping follows {self.goal.deciding}, which is undefined on the validation rows: they have "
-                "one class or value. Hold out more rows, or follow another metric."
-            )
-        return self.goal.best_round(history)
-
-
 class NativeEngine:
     def __init__(self, crew: Crew, preparation: Preparation) -> None:
         self._crew, self._preparation = crew, preparation
-
-    def gather(self, layout: Layout) -> None:
-        """Bring the workers, with their matrices, into one collective. Call it within `Crew.persist`."""
-        self._preparation.build(layout)
-        self.join()
-
-    def join(self) -> None:
-        size = len(self._crew)
-        tracker = next(self._crew.each("open_tracker", [(size,)])) if size > 1 else {}
-        self._crew.each("join", [(tracker, rank, size) for rank in range(size)], is_collective=True)
 
     def fit(self, layout: Layout, fit: Fit, start: Progress, on_progress: Callable[[Progress], None]) -> Progress:
         """Boost from `start` to the end. After a loss, all workers go back to the last snapshot."""
@@ -60,7 +25,7 @@ class NativeEngine:
 
         def attempt() -> Progress:
             nonlocal snapshot
-            self.gather(layout)
+            self._preparation.gather(layout)
             self._crew.all("begin", fit.parameters, fit.goal, snapshot.model, is_collective=True)
             history, taken_at = list(snapshot.history), time.monotonic()
             while not fit.is_over(history):

@@ -14,6 +14,7 @@ import numpy as np
 from .. import __version__
 from ..channel.events import say, warn
 from ..errors import StorageError
+from ..model.parameters import open_to_tuning
 from ..spec.jobs import TrainJob
 from ..spec.settings import PUBLISHING, RECOVERY, RESOURCES
 from ..storage.store import Store
@@ -28,6 +29,7 @@ class Progress:
 
     model: bytes = b""
     history: list[dict[str, Any]] = field(default_factory=list)
+    trials: list[dict[str, Any]] = field(default_factory=list)  # of a search, whose best so far this is
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,10 @@ class Checkpoint:
         content, reference = io.BytesIO(), io.BytesIO()
         np.save(reference, self.reference)
         with zipfile.ZipFile(content, "w") as archive:
-            archive.writestr("state.json", json.dumps([self.encoding.to_json(), self.progress.history, self.measured]))
+            archive.writestr(
+                "state.json",
+                json.dumps([self.encoding.to_json(), self.progress.history, self.progress.trials, self.measured]),
+            )
             archive.writestr("reference.npy", reference.getvalue())
             archive.writestr("model.ubj", self.progress.model)
         return content.getvalue()
@@ -49,9 +54,11 @@ class Checkpoint:
     @classmethod
     def from_bytes(cls, content: bytes) -> "Checkpoint":
         with zipfile.ZipFile(io.BytesIO(content)) as archive:  # its checksums reveal a torn file
-            encoding, history, measured = json.loads(archive.read("state.json"))
+            encoding, history, trials, measured = json.loads(archive.read("state.json"))
             reference = np.load(io.BytesIO(archive.read("reference.npy")))
-            return cls(Encoding.from_json(encoding), reference, Progress(archive.read("model.ubj"), history), measured)
+            return cls(
+                Encoding.from_json(encoding), reference, Progress(archive.read("model.ubj"), history, trials), measured
+            )
 
 
 class Checkpoints:
@@ -76,7 +83,12 @@ class Checkpoints:
                 warn(f"Ignoring the damaged checkpoint {self._store.url(path)}")
                 continue
             stage = " of the refit" if found.measured else ""
-            say(f"Resuming after round {len(found.progress.history)}{stage}, from {self._store.url(path)}")
+            step = (
+                f"trial {len(found.progress.trials)}"
+                if found.progress.trials
+                else f"round {len(found.progress.history)}"
+            )
+            say(f"Resuming after {step}{stage}, from {self._store.url(path)}")
             return found
         return None
 
@@ -111,6 +123,8 @@ def _fingerprint(job: TrainJob) -> str:
         __version__,
         installed()["xgboost"][1],
         job.settings.model_dump(exclude=free),
+        job.settings.gpus,
+        open_to_tuning(job.settings) if job.settings.trials > 1 else [],
         {name: [source.model_dump(), job.inventories[name].files] for name, source in job.sources.items()},
     ]
     return hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()[:24]

@@ -28,7 +28,10 @@ class Collective:
         self.rank, self.size = rank, size
         if size > 1:
             self._is_joined = True
-            collective.init(**tracker, dmlc_task_id=f"{rank:06d}", dmlc_timeout=int(timeout), dmlc_retry=1)
+            # Not collective.init: only the context finds NCCL, which GPUs need.
+            collective.CommunicatorContext(
+                **tracker, dmlc_task_id=f"{rank:06d}", dmlc_timeout=int(timeout), dmlc_retry=1
+            ).__enter__()
 
     def leave(self) -> None:
         if self._is_joined:

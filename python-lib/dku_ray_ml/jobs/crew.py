@@ -14,12 +14,13 @@ from ..spec.jobs import Job
 from .context import Context
 from .host import Failure
 from .member import Member
+from .placement import seats
 from .sizing import GB, PROCESS_BYTES, Shape
 
 Result = TypeVar("Result")
 
 _SHARED_BYTES = 100_000  # larger arguments go to the object store once, not once a worker
-_UNWIND_SECONDS = 20
+_UNWIND_SECONDS, _ROLL_SECONDS = 20, 3
 
 
 class _DisruptedError(Exception):
@@ -37,7 +38,7 @@ class Crew:
             job.model_copy(update={"inventories": {}}),
             self.shape.cpus,
         )
-        self.members = [self._recruit(bundle) for bundle in range(self.shape.workers)]
+        self.members = [Member(job, context, options) for options in seats(self._group, self.shape, job.settings)]
         self.restarts = 0
         self.generation = 0  # rises whenever the members change
         self.needed_bytes = 0  # for the data, as far as is known
@@ -89,9 +90,10 @@ class Crew:
             done, pending = ray.wait(pending, num_returns=len(pending), timeout=0.2, fetch_local=False)
             for call in done:
                 broken = self._judge(calls[call], calls[call].fetch(call)) or broken
-            self._watch([calls[call] for call in pending])
+            self.watch([calls[call] for call in pending])
         if broken:
-            self._find_the_dead()
+            self._call_the_roll(60)  # peers notice a death before Ray does
+            self.watch()
             raise _DisruptedError(f"the workers lost touch ({broken})")
         if is_collective:
             self._longest_seconds = max(self._longest_seconds, time.monotonic() - started)
@@ -99,7 +101,7 @@ class Crew:
 
     def _result(self, member: Member, call: Any) -> Any:
         reply = member.fetch(call)
-        self._watch([])
+        self.watch()
         return pickle.loads(reply)
 
     def _judge(self, member: Member, reply: Any) -> str:
@@ -112,7 +114,8 @@ class Crew:
             raise JobError(f"The worker on {member.address} ran out of memory. {self._memory_advice()}")
         raise error_named(reply.kind)(reply.message)
 
-    def _watch(self, busy: list[Member]) -> None:
+    def watch(self, busy: Sequence[Member] = ()) -> None:
+        """Feel every pulse. The `busy` must also be getting on."""
         limit, now = self._job.settings.stall_seconds, time.monotonic()
         for member in self.members:
             member.poll()
@@ -123,12 +126,15 @@ class Crew:
         if lost := [f"worker {rank} {member.loss}" for rank, member in enumerate(self.members) if member.loss]:
             raise _DisruptedError(", ".join(lost))
 
-    def _find_the_dead(self) -> None:
-        """Peers notice a death before Ray does."""
+    def _call_the_roll(self, seconds: float) -> None:
+        """Wait until each worker has answered or is known to be lost."""
         since = time.monotonic()
-        while any(member.answered < since + 0.1 for member in self.members) and time.monotonic() < since + 60:
-            self._watch([])
-            time.sleep(0.02)
+        while time.monotonic() < since + seconds and (
+            silent := [m for m in self.members if m.is_started and not m.loss and m.answered < since + 0.05]
+        ):
+            for member in silent:
+                member.poll(is_urgent=True)
+            time.sleep(0.01)
 
     def _recover(self, cause: str) -> None:
         for member in self.members:
@@ -159,17 +165,15 @@ class Crew:
             for call in ray.wait(list(calls), num_returns=len(calls), timeout=grace)[1] if calls else []:
                 calls[call].dismiss("stayed stuck")
         self._is_collective = False
-        for member in self.members:
-            member.poll()
-        self.members = [self._recruit(member.bundle) if member.loss else member for member in self.members]
-
-    def _recruit(self, bundle: int) -> Member:
-        return Member(self._job, self._context, self._group, bundle, self.shape)
+        self._call_the_roll(_ROLL_SECONDS)  # those lost together cost one restart
+        self.members = [
+            Member(self._job, self._context, member.options) if member.loss else member for member in self.members
+        ]
 
     def _muster(self) -> None:
         """Wait for new members, and do without those that find no place."""
         while starting := [member for member in self.members if not member.is_started]:
-            self._watch([])
+            self.watch()
             if late := [member for member in starting if time.monotonic() > member.deadline]:
                 for member in late:
                     member.dismiss("found no place")

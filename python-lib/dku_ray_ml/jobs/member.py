@@ -4,8 +4,6 @@ import time
 from typing import Any
 
 import ray
-from ray.util.placement_group import PlacementGroup
-from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from ..channel.events import say
 from ..channel.sealing import seal
@@ -14,18 +12,17 @@ from ..spec.jobs import Job
 from .context import Context
 from .host import Host
 from .packages import INSTALL_SECONDS, install_failure
-from .sizing import Shape
 
 _START_SECONDS = 10  # a process needs this long even where there is room at once
-_PULSE_SECONDS = 0.5
+_PULSE_SECONDS = 1
 _Actor: Any = ray.remote(Host)
 
 
 class Member:
-    def __init__(self, job: Job, context: Context, group: PlacementGroup, bundle: int, shape: Shape) -> None:
-        self._job, self._context, self.bundle = job, context, bundle
-        self._options = {"num_cpus": shape.cpus, "scheduling_strategy": PlacementGroupSchedulingStrategy(group, bundle)}
-        self.actor = _Actor.options(**self._options).remote()
+    def __init__(self, job: Job, context: Context, options: dict[str, Any]) -> None:
+        """`options` say where Ray is to put it."""
+        self._job, self._context, self.options = job, context, options
+        self.actor = _Actor.options(**self.options).remote()
         self.address = self._key = ""
         self.loss = ""  # why it is gone
         self.is_out_of_memory = self.is_created = False
@@ -38,14 +35,14 @@ class Member:
     def is_started(self) -> bool:
         return self._edition > 0
 
-    def poll(self) -> None:
+    def poll(self, is_urgent: bool = False) -> None:
         """Take the next step in starting the worker, or feel its pulse. Never blocks."""
         keyring = self._context.session.keyring
         if self.loss:
             return
         if self._awaited is None:
             is_behind = self._edition < keyring.edition
-            if is_behind or time.monotonic() - self.answered > _PULSE_SECONDS:
+            if is_behind or is_urgent or time.monotonic() - self.answered > _PULSE_SECONDS:
                 edition = keyring.edition
                 self._awaited = self.actor.pulse.remote(seal(self._key, keyring.held, edition) if is_behind else None)
         elif ray.wait([self._awaited], timeout=0)[0]:
@@ -97,6 +94,6 @@ class Member:
         ):
             say(f"Giving the worker on {address} the script's package versions")
             ray.kill(self.actor)
-            self.actor = _Actor.options(**self._options, runtime_env=environment).remote()
+            self.actor = _Actor.options(**self.options, runtime_env=environment).remote()
             self.deadline += INSTALL_SECONDS
         self._awaited = self.actor.public_key.remote(self._job.settings.orphan_seconds)

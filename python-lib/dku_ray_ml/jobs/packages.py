@@ -24,7 +24,7 @@ _HEAD_ENVIRONMENT = "RAY_ML_HEAD_PACKAGES"
 _REQUIRED = {
     (need := Requirement(line)).name: need for line in Path(__file__).with_name("requirements.txt").read_text().split()
 }
-_HEAD_ONLY = {"jinja2"}
+_HEAD_ONLY = {"jinja2", "optuna"}
 _MUST_MATCH = ("xgboost", "pyarrow")
 
 Installed = dict[str, tuple[str, str]]  # by requirement: the distribution that serves it, and its version
@@ -76,11 +76,13 @@ class Packages:
     may_install: bool
     pip_lines: list[str]
     newest_xgboost: str  # the submitter's, which could misread a later one's model
+    needs_cuda: bool
+    needs_optuna: bool
 
     def rerun_if_incomplete(self) -> int | None:
         """If this node lacks something, run the job in a Python that has it, and return its exit status."""
         here = installed()
-        if not (unmet := _unmet(here)):
+        if not (unmet := [name for name in _unmet(here) if name != "optuna" or self.needs_optuna]):
             return None
         if not self.may_install or _HEAD_ENVIRONMENT in os.environ:
             raise _lacking("The head node", unmet)
@@ -91,7 +93,7 @@ class Packages:
         # While this actor lives, Ray cannot evict the environment from its cache.
         holder: Any = (
             ray.remote(_Holder)
-            .options(num_cpus=0, scheduling_strategy=this_node, runtime_env=self._environment(wanted))
+            .options(num_cpus=0, scheduling_strategy=this_node, runtime_env=self.environment(wanted))
             .remote()
         )
         try:
@@ -113,18 +115,21 @@ class Packages:
                     f"Node {node} has {name} {there[name][1]}, but the head node has {ours[name]}. Install one "
                     "version on every node."
                 )
-        if not self.may_install or not differing:
+        lacks_cuda = self.needs_cuda and _distribution("xgboost", there) != "xgboost"
+        if not self.may_install or not (differing or lacks_cuda):
             return None
-        if is_head and _HEAD_ENVIRONMENT in os.environ:
-            return self._environment(os.environ[_HEAD_ENVIRONMENT].split())
+        if is_head and not lacks_cuda and _HEAD_ENVIRONMENT in os.environ:
+            return self.environment(os.environ[_HEAD_ENVIRONMENT].split())
         # Those that match are pinned too, so that installing the others cannot move them.
-        return self._environment([f"{_distribution(name, there)}=={version}" for name, version in ours.items()])
+        return self.environment(
+            [f"{name if self.needs_cuda else _distribution(name, there)}=={version}" for name, version in ours.items()]
+        )
 
     def _loose(self, name: str, here: Installed) -> str:
         ceiling = f",<={self.newest_xgboost}" if name == "xgboost" and self.newest_xgboost else ""
         return f"{_distribution(name, here)}{_REQUIRED[name].specifier}{ceiling}"
 
-    def _environment(self, wanted: list[str]) -> dict[str, Any]:
+    def environment(self, wanted: list[str]) -> dict[str, Any]:
         return {
             "pip": {"packages": [*self.pip_lines, *wanted], "pip_check": False},
             "config": {"setup_timeout_seconds": INSTALL_SECONDS},

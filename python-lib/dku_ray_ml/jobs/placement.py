@@ -2,13 +2,16 @@
 
 import time
 from collections.abc import Callable
+from typing import Any
 
 import ray
-from ray.util.placement_group import PlacementGroup, placement_group, remove_placement_group
+from ray.util.placement_group import PlacementGroup, placement_group, placement_group_table, remove_placement_group
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy, PlacementGroupSchedulingStrategy
 
 from ..channel.events import say
 from ..errors import ClusterError
 from ..spec.jobs import Job
+from ..spec.settings import JobSettings
 from .ray_internals import free_by_node
 from .sizing import GB, Demand, Node, Shape, choose_shape
 
@@ -34,9 +37,27 @@ def reserve(
     return group, shape
 
 
+def seats(group: PlacementGroup, shape: Shape, settings: JobSettings) -> list[dict[str, Any]]:
+    """Ray's options for each worker's actor."""
+    if getattr(settings, "engine", "") != "xgboost_ray":
+        return [
+            {
+                "num_cpus": shape.cpus,
+                "num_gpus": shape.gpus,
+                "scheduling_strategy": PlacementGroupSchedulingStrategy(group, bundle),
+            }
+            for bundle in range(shape.workers)
+        ]
+    # The library's actors cannot join our group. They get its CPUs, and our workers wait beside them.
+    nodes = placement_group_table(group)["bundles_to_node_id"].values()
+    remove_placement_group(group)
+    return [{"num_cpus": 0, "scheduling_strategy": NodeAffinitySchedulingStrategy(node, soft=True)} for node in nodes]
+
+
 def _placed(shape: Shape, seconds: float) -> PlacementGroup | None:
     group: PlacementGroup = placement_group(
-        [{"CPU": shape.cpus, "memory": shape.memory}] * shape.workers, strategy="PACK"
+        [{"CPU": shape.cpus, "memory": shape.memory} | ({"GPU": 1} if shape.gpus else {})] * shape.workers,
+        strategy="PACK",
     )
     started = time.monotonic()
     remind = started + min(3, seconds / 2)
@@ -53,7 +74,7 @@ def _placed(shape: Shape, seconds: float) -> PlacementGroup | None:
 def _nodes(is_free: bool) -> list[Node]:
     supplies = free_by_node().values() if is_free else [node["Resources"] for node in ray.nodes() if node["Alive"]]
     return [
-        Node(int(has["CPU"]), int(has["memory"]))
+        Node(int(has["CPU"]), int(has["memory"]), int(has.get("GPU", 0)))
         for has in supplies
         if has.get("CPU", 0) >= 1 and has.get("memory", 0) > 0
     ]
@@ -64,7 +85,8 @@ def _supply() -> str:
     if not total:
         return "It has no node with CPUs."
     return (
-        f"It has {sum(node.cpus for node in total)} CPU(s) and {sum(node.memory for node in total) / GB:.1f} GB on "
+        f"It has {sum(node.cpus for node in total)} CPU(s), {sum(node.gpus for node in total)} GPU(s) and "
+        f"{sum(node.memory for node in total) / GB:.1f} GB on "
         f"{len(total)} node(s), "
         f"of which {sum(node.cpus for node in free)} CPU(s) are free; the largest node has "
         f"{max(node.cpus for node in total)}."

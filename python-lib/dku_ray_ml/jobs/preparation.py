@@ -9,13 +9,12 @@ from typing import Any
 from ..channel.events import say
 from ..errors import DataError, JobError, listed
 from ..model.parameters import requested_task, user_parameters
-from ..model.preflight import text_columns
 from ..spec.jobs import TrainJob
 from ..table.arrays import Matrix
 from ..table.encoding import Encoding
 from ..table.profile import MAX_CLASSES, Profile
 from ..table.roles import Roles, assign_roles, check_present
-from ..table.rows import Share
+from ..table.rows import Share, label_kind
 from ..table.schema import Column, Schema, reconcile
 from ..table.shares import divide
 from ..table.sketch import Sketch, reference_matrix
@@ -36,10 +35,10 @@ class Preparation:
         self._job, self._context, self._crew, self._settings = job, context, crew, job.settings
         self.schemas: dict[str, Schema] = {}
         self._rows: dict[str, list[int]] = {}
-        self.roles = assign_roles(self._survey("train", []), job.settings)
+        self.roles = assign_roles(self._survey("train", {}), job.settings)
         self._absent: list[str] = []
         if "validation" in job.sources:
-            schema = self._survey("validation", text_columns(self.roles))
+            schema = self._survey("validation", self.schemas["train"].styles(self.roles.kinds))
             self._absent = [
                 name for name, form in self.roles.inputs.items() if form == "text" and name not in schema.columns
             ]
@@ -47,6 +46,11 @@ class Preparation:
                 schema, columns=schema.columns | dict.fromkeys(self._absent, Column("empty"))
             )
             check_present(schema, self.roles.kinds, job.settings.categorical, "The validation dataset")
+        self.label_kind = label_kind(self.roles, job.settings)
+        if self.label_kind == "integer" and any(
+            schema.columns[job.settings.target].kind == "float" for schema in self.schemas.values()
+        ):
+            self.roles.kinds[job.settings.target] = "float"
         for schema in self.schemas.values():
             for name in self.roles.kinds:
                 if schema.columns[name].warning and name not in job.settings.categorical:
@@ -145,6 +149,16 @@ class Preparation:
                 "model was stored; run again."
             )
 
+    def gather(self, layout: Layout) -> None:
+        """Bring the workers, with their matrices, into one collective. Call it within `Crew.persist`."""
+        self.build(layout)
+        self.join()
+
+    def join(self) -> None:
+        size = len(self._crew)
+        tracker = next(self._crew.each("open_tracker", [(size,)])) if size > 1 else {}
+        self._crew.each("join", [(tracker, rank, size) for rank in range(size)], is_collective=True)
+
     def describe(self, split: Split) -> dict[str, Any]:
         """The split, as the run records it."""
         settings = self._settings
@@ -218,11 +232,11 @@ class Preparation:
 
         return self._crew.persist(attempt)
 
-    def _survey(self, name: str, as_text: list[str]) -> Schema:
+    def _survey(self, name: str, trained: dict[str, str]) -> Schema:
         files = self._job.inventories[name].files
         found = survey(self._crew, name, files, self._context.stores[name])
         self._rows[name] = found.rows
-        self.schemas[name] = reconcile(found, files, self._job.sources[name], self._settings, as_text)
+        self.schemas[name] = reconcile(found, files, self._job.sources[name], self._settings, trained)
         say(f"Reading {sum(found.rows):,} rows in {len(files):,} file(s) from {self._job.sources[name].location.url}")
         return self.schemas[name]
 

@@ -23,8 +23,8 @@ from .packages import installed
 @dataclass(frozen=True)
 class Trained:
     encoding: Encoding
+    styles: dict[str, str]
     left_out: dict[str, str]
-    parameters: dict[str, Any]
     goal: Goal
     description: dict[str, Any]  # the model, its probes and its importance
     measured: dict[str, Any]
@@ -37,10 +37,12 @@ class Trained:
 def publish(job: TrainJob, context: Context, trained: Trained) -> dict[str, Any]:
     """Write the run and, if it is to be used at once, `latest.json`. Returns what the submitter is told."""
     run, measured = Run(context.stores["output"], job.id), dict(trained.measured)
+    parameters = measured.pop("parameters")
     features = {
         "format": FORMAT,
         **trained.encoding.to_json(),
         "threshold": measured.pop("threshold"),
+        "styles": trained.styles,
         "left_out": trained.left_out,
         "probes": trained.description["probes"],
     }
@@ -65,7 +67,7 @@ def publish(job: TrainJob, context: Context, trained: Trained) -> dict[str, Any]
         **job.owner.model_dump(),
         "replaces": id_in_use(run.folder),
         "settings": job.settings.model_dump(),
-        "xgboost_parameters": trained.parameters,
+        "xgboost_parameters": parameters,
         "split": trained.split,
         "workers": trained.workers,
         "versions": {"ray-ml": __version__, "python": platform.python_version(), "ray": ray.__version__}

@@ -5,21 +5,21 @@ from typing import Any
 from ..channel.events import say
 from ..errors import DataError, ModelError, NotFoundError
 from ..model.goal import Goal
-from ..model.runs import open_run
-from ..storage.store import Store
+from ..model.runs import Run, open_run
+from ..spec.jobs import TrainJob
 from ..table.encoding import Encoding
-from .boosting import NativeEngine
+from .context import Context
 from .crew import Crew
 from .layout import Layout
 from .preparation import Preparation
 
 
 def measure_rival(
-    folder: Store, run_id: str, crew: Crew, preparation: Preparation, layout: Layout, goal: Goal
+    job: TrainJob, context: Context, run_id: str, crew: Crew, preparation: Preparation, layout: Layout, goal: Goal
 ) -> dict[str, Any]:
     """Its figures, or why there are none. A rival that does not fit never fails the new run."""
     try:
-        run = open_run(folder, run_id)
+        run = open_run(context.stores["output"], run_id)
         encoding = Encoding.from_json(run.features)
         ours, theirs = layout.encoding.target, encoding.target
         if (ours.name, ours.task, set(ours.class_names)) != (theirs.name, theirs.task, set(theirs.class_names)):
@@ -29,7 +29,7 @@ def measure_rival(
         def attempt() -> dict[str, float]:
             preparation.build(layout)
             crew.all("score_rival", run.features, run.booster_bytes, roles)
-            NativeEngine(crew, preparation).join()
+            preparation.join()
             return dict(next(crew.all("measure_rival", goal, is_collective=True)))
 
         figures = crew.persist(attempt)
@@ -38,4 +38,24 @@ def measure_rival(
         return {"run": run_id, "problem": str(error)}
     if goal.deciding in figures:
         say(f"The model in use, {run_id}, has {goal.deciding} {figures[goal.deciding]:.5g} on the same rows")
-    return {"run": run_id, "validation": figures}
+    if ours.task == "binary" and ours.class_names != theirs.class_names:
+        context.warn(
+            f"The positive class is now '{ours.class_names[1]}', but '{theirs.class_names[1]}' in the model in use. "
+            f"Set {job.settings.title('positive_class')} to keep it from changing."
+        )
+    return {
+        "run": run_id,
+        "validation": figures,
+        "may_have_seen": _may_have_seen(run, job, preparation.describe(layout.split)),
+    }
+
+
+def _may_have_seen(rival: Run, job: TrainJob, split: dict[str, Any]) -> bool:
+    """Whether it can have trained on rows that are now held out, which flatters it."""
+    theirs, is_refitted = rival.record["split"], rival.record["settings"]["refit"]
+    if is_refitted or (split["kind"] != "dataset" and split["kind"] != theirs["kind"]):
+        return True
+    if split["kind"] == "random":  # a row's side follows from its place, which only added files keep
+        files = [tuple(file.values()) for file in rival.record["inputs"]["train"]["files"]]
+        return theirs != split or files != job.inventories["train"].files[: len(files)]
+    return bool(split["kind"] == "group" and theirs != split)

@@ -25,6 +25,7 @@ class Scored:
     receipts: list[str] = field(default_factory=list)
     rows: int = 0
     missing: Counter[str] = field(default_factory=Counter)
+    unparsed: Counter[str] = field(default_factory=Counter)
     unseen: Counter[str] = field(default_factory=Counter)
 
 
@@ -63,6 +64,10 @@ class ScoreWorker(Worker):
                         missing, unseen = column.drift(typed[column.name])
                         scored.missing[column.name] += missing
                         scored.unseen[column.name] += unseen
+                    if self._job.data.dialect:
+                        scored.unparsed.update(
+                            {name: typed[name].null_count - raw[name].null_count for name in raw.column_names}
+                        )
                     scored.rows += len(raw)
                     self.tick()
                     yield pa.table(

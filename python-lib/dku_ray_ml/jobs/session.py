@@ -72,5 +72,5 @@ class Session:
                 )
             elif now - self.started > self._job.time_limit_seconds:
                 self._reason = self._job.timeout_message
-            time.sleep(0.25 if self.keyring.edition else 0.02)
+            time.sleep(0.5 if self.keyring.edition else 0.02)
         signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..channel.events import say
-from ..errors import DataError, JobError
+from ..errors import ClusterError, DataError, JobError
 from ..model.goal import Goal
 from ..model.parameters import booster_parameters, requested_task
 from ..model.runs import id_in_use
@@ -13,19 +13,20 @@ from ..spec.jobs import TrainJob
 from ..table.encoding import Encoding, Target
 from ..table.labels import decide_target
 from ..table.profile import Profile
-from ..table.rows import label_kind
 from ..table.split import Split
 from ..table.treatment import treat
-from .boosting import Fit, NativeEngine
+from .boosting import NativeEngine
 from .checkpoints import Checkpoint, Checkpoints, Progress
 from .context import Context
 from .crew import Crew
-from .layout import Layout
+from .engine import Engine, Fit
+from .layout import Layout, Storage
+from .library_engine import LibraryEngine, check_python
 from .placement import reserve
 from .preparation import Preparation
 from .publishing import Trained, publish
 from .rival import measure_rival
-from .sizing import Demand, training_bytes
+from .sizing import GB, PROCESS_BYTES, Demand, bytes_per_value, training_bytes
 
 _NOT_NEGATIVE = ("count:poisson", "reg:tweedie", "reg:gamma", "rank:ndcg", "rank:map", "rank:pairwise")
 
@@ -33,6 +34,8 @@ _NOT_NEGATIVE = ("count:poisson", "reg:tweedie", "reg:gamma", "rank:ndcg", "rank
 def run(job: TrainJob, context: Context) -> dict[str, Any]:
     rows, columns = sum(inventory.rows for inventory in job.inventories.values()), job.inventories["train"].columns
     demand = Demand(rows, columns, training_bytes(rows, columns))
+    if job.settings.engine == "xgboost_ray":
+        check_python()
     checkpoints = Checkpoints(job, context.stores["output"])
     try:
         with context.phase("starting"):
@@ -53,7 +56,7 @@ def run(job: TrainJob, context: Context) -> dict[str, Any]:
 class _Fitted:
     layout: Layout
     fit: Fit
-    history: list[dict[str, Any]]
+    end: Progress
     description: dict[str, Any]
     left_out: dict[str, str]
 
@@ -61,18 +64,22 @@ class _Fitted:
 class _Training:
     def __init__(self, job: TrainJob, context: Context, crew: Crew, checkpoints: Checkpoints) -> None:
         self._settings, self._context, self._crew, self._checkpoints = job.settings, context, crew, checkpoints
+        self._job = job
         with context.phase("starting"):
             crew.persist(lambda: None)
         with context.phase("reading"):
             self._data = Preparation(job, context, crew)
             crew.persist(self._data.load)
-        self._engine = NativeEngine(crew, self._data)
+        is_native = job.settings.engine == "native"
+        self._engine: Engine = (
+            NativeEngine(crew, self._data) if is_native else LibraryEngine(job.settings, context, crew, self._data)
+        )
 
     def run(self) -> Trained:
         settings, context = self._settings, self._context
         with context.phase("profiling"):
             split, profile = self._data.hold_out()
-        target = decide_target(label_kind(self._data.roles, settings), profile, settings, requested_task(settings))
+        target = decide_target(self._data.label_kind, profile, settings, requested_task(settings))
         record = self._data.describe(split)
         positive = f", positive class '{target.class_names[1]}'" if target.task == "binary" else ""
         say(
@@ -109,8 +116,8 @@ class _Training:
         }
         return Trained(
             fitted.layout.encoding,
+            self._data.schemas["train"].styles(fitted.layout.encoding.owners),
             fitted.left_out,
-            fitted.fit.parameters,
             fitted.fit.goal,
             fitted.description,
             measured,
@@ -144,26 +151,33 @@ class _Training:
                 f"more. Correct them, or change {settings.title('loss')}."
             )
         goal = Goal.of(settings, target.task, parameters)
+        parameters = measured["parameters"] if measured else parameters
         fit = Fit(
             parameters,
             goal,
             *((measured["rounds"], 0) if measured else (settings.rounds, settings.early_stopping_rounds)),
         )
         crew.needed_bytes = training_bytes(
-            profile.train.rows + profile.validation.rows, len(encoding.owners), parameters.get("num_class", 1)
+            profile.train.rows + profile.validation.rows,
+            len(encoding.owners),
+            parameters.get("num_class", 1),
+            bytes_per_value(encoding.inputs, parameters["max_bin"]),
         )
         with context.phase("binning"):
             reference = resumed.reference if resumed else self._data.reference(split, encoding, parameters["max_bin"])
-            layout = Layout(split, encoding, reference, profile.train.rows, profile.validation.rows)
+            layout = Layout(
+                split,
+                encoding,
+                reference,
+                profile.train.rows,
+                profile.validation.rows,
+                self._storage(),
+                self._weight_scale(profile),
+            )
             crew.persist(lambda: self._data.build(layout))
         with context.phase("refitting" if measured else "boosting"):
             checkpoint = Checkpoint(encoding, reference, resumed.progress if resumed else Progress(), measured)
-            end = self._engine.fit(
-                layout,
-                fit,
-                checkpoint.progress,
-                lambda progress: self._checkpoints.offer(replace(checkpoint, progress=progress)),
-            )
+            fit, end = self._boost(layout, fit, checkpoint)
         kept = fit.kept(end.history)
         if kept < len(end.history):
             say(f"Keeping the best round, {kept}, by {goal.deciding}")
@@ -173,18 +187,55 @@ class _Training:
             crew.all("rest", is_collective=True)
             return dict(next(crew.each("finish", [(end.model, kept)])))
 
-        return _Fitted(layout, fit, end.history, crew.persist(finish), treatment.left_out)
+        return _Fitted(layout, fit, end, crew.persist(finish), treatment.left_out)
+
+    def _weight_scale(self, profile: Profile) -> float:
+        """XGBoost's regularisation is in units of weight, so weights that sum to 1 would allow no split."""
+        if (mean := profile.train.weight / profile.train.rows) >= 0.1:
+            return 1.0
+        say(f"The weights average {mean:.3g}; training scales them to an average of 1")
+        return 1 / mean
+
+    def _storage(self) -> Storage:
+        crew = self._crew
+        need, limit = PROCESS_BYTES + crew.needed_bytes / len(crew), crew.shape.memory_limit
+        if self._settings.engine != "native":
+            return "unbinned"
+        if need <= limit:
+            return "memory"
+        sizes = f"Each worker needs about {need / GB:.1f} GB and can have {limit / GB:.1f} GB"
+        if self._settings.gpus:
+            raise ClusterError(f"{sizes}, and GPUs cannot train from disk. Use more workers, or no GPUs.")
+        say(f"{sizes}, so the workers keep their rows on local disk (XGBoost's external memory). That is slower")
+        return "disk"
+
+    def _boost(self, layout: Layout, fit: Fit, start: Checkpoint) -> tuple[Fit, Progress]:
+        """The end of boosting, with the fit that led there."""
+
+        def offer(progress: Progress) -> None:
+            self._checkpoints.offer(replace(start, progress=progress))
+
+        if self._settings.trials == 1 or start.measured:
+            return fit, self._engine.fit(layout, fit, start.progress, offer)
+        from .tuning import best_trial, tune  # only a search needs Optuna
+
+        end = tune(self._engine, layout, fit, self._settings, start.progress, offer)
+        best = best_trial(end.trials, fit)
+        say(f"Keeping trial {best['number']}")
+        return replace(fit, parameters=fit.parameters | best["parameters"]), replace(
+            end, trials=[trial | {"is_best": trial is best} for trial in end.trials]
+        )
 
     def _measure(self, fitted: _Fitted) -> dict[str, Any]:
         layout, goal, crew = fitted.layout, fitted.fit.goal, self._crew
 
         def attempt() -> dict[str, Any]:
-            self._engine.gather(layout)
+            self._data.gather(layout)
             return dict(next(crew.all("measure", fitted.description["model"], goal, is_collective=True)))
 
         measured = crew.persist(attempt)
-        kept, side = fitted.fit.kept(fitted.history), "validation" if layout.validation_rows else "train"
-        at_end = fitted.history[kept - 1]
+        kept, side = fitted.fit.kept(fitted.end.history), "validation" if layout.validation_rows else "train"
+        at_end = fitted.end.history[kept - 1]
         stored, trained = measured["figures"].get(goal.loss, math.nan), at_end[side].get(goal.loss, math.nan)
         if not math.isclose(stored, trained, rel_tol=1e-3, abs_tol=1e-6 * measured["baseline"].get(goal.loss, 1)):
             raise JobError(
@@ -196,9 +247,15 @@ class _Training:
                 "The threshold cannot be chosen, as the validation rows have one class only. Hold out more rows, or "
                 "give a number."
             )
-        measured |= {"rounds": kept, "history": fitted.history, "in_use": None}
+        measured |= {
+            "rounds": kept,
+            "history": fitted.end.history,
+            "in_use": None,
+            "parameters": fitted.fit.parameters,
+            "trials": fitted.end.trials,
+        }
         measured["final"] = {"train": at_end["train"], "validation": {}, side: measured.pop("figures")}
         folder = self._context.stores["output"]
         if layout.validation_rows and (rival := id_in_use(folder)):
-            measured["in_use"] = measure_rival(folder, rival, crew, self._data, layout, goal)
+            measured["in_use"] = measure_rival(self._job, self._context, rival, crew, self._data, layout, goal)
         return measured

@@ -8,23 +8,26 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import ray
 import xgboost
 
+from ..errors import DataError
 from ..model.diagnostics import diagnostics
 from ..model.goal import Goal
 from ..model.metrics import Evaluation
 from ..model.predictor import Model, raw_scores
 from ..spec.jobs import TrainJob
 from ..storage.credentials import Keyring
-from ..table.arrays import Matrix, to_numpy
+from ..table.arrays import Matrix
 from ..table.encoding import Encoding
 from ..table.profile import Profile
 from ..table.roles import Roles
-from ..table.rows import TIME, Rows, Share
+from ..table.rows import Rows, Share
 from ..table.sketch import Sketch, Summary
-from ..table.split import Split
+from ..table.split import Split, row_times
 from .appraisal import aligned, constant_scores, describe
 from .collective import Collective
+from .gpu import check_gpu
 from .layout import Layout
 from .matrices import Binned, bin_rows, release_memory, truth_of
 from .worker import Worker
@@ -43,6 +46,8 @@ class TrainWorker(Worker):
     def __init__(self, job: TrainJob, threads: int, keyring: Keyring, tick: Callable[[], None]) -> None:
         super().__init__(job, job.sources, threads, keyring, tick)
         self._settings = job.settings
+        if job.settings.gpus:
+            check_gpu()
         self._peers = Collective()
         self._loaded: _Loaded | None = None
         self._times: Any = None
@@ -61,9 +66,7 @@ class TrainWorker(Worker):
     def count_from(self, time: float) -> int:
         assert self._loaded
         if self._times is None:
-            times = np.concatenate(
-                [np.empty(0), *(to_numpy(batch[TIME]).copy() for batch in self._loaded.rows["train"])]
-            )
+            times = np.concatenate([np.empty(0), *(row_times(batch).copy() for batch in self._loaded.rows["train"])])
             self._times = np.sort(times[~np.isnan(times)])
         return len(self._times) - int(np.searchsorted(self._times, time))
 
@@ -92,7 +95,9 @@ class TrainWorker(Worker):
                 batches = partial(self._side, layout.split, is_held_out)
                 precision = np.float64 if is_held_out and not layout.encoding.target.classes else np.float32
                 truth = truth_of(batches(), layout.encoding.target, bool(self._settings.weight), precision)
-                self._binned[is_held_out] = bin_rows(batches, truth, layout.encoding, layout.reference, self.threads)
+                if truth.weights is not None:
+                    truth.weights[:] *= layout.weight_scale
+                self._binned[is_held_out] = bin_rows(batches, truth, layout, self.threads, not is_held_out)
                 release_memory()
             self._layout, self._built = layout, layout.token
         train, validation = (self._binned[side].matrix for side in (False, True))
@@ -116,21 +121,51 @@ class TrainWorker(Worker):
 
     def boost(self, done: int, wants_snapshot: bool) -> tuple[dict[str, Any], bytes]:
         """Add one round. Every worker has the same figures; the first also returns the model, if asked."""
-        booster, goal, train = self._booster, self._goal, self._binned[False].matrix
+        booster, train = self._booster, self._binned[False].matrix
         assert train
         if self._samples_columns:
             # The column sampler keeps its random state between rounds, and a snapshot lacks it.
             # This makes a new one, seeded from the round, and keeps the cached predictions.
             booster.load_config(booster.save_config())
         booster.update(train, done)
-        is_validated = self._layout.validation_rows > 0
-        of_train = [goal.loss] * (goal.task != "ranking") if is_validated else goal.each_round
-        figures = {
-            "round": done + 1,
-            "train": self._cached(False).figures(of_train) if of_train else {},
-            "validation": self._cached(True).figures(goal.each_round) if is_validated else {},
+        if done < 2:
+            release_memory()
+        return self.figures(done + 1), self.snapshot() if wants_snapshot and not self._peers.rank else b""
+
+    def figures(self, rounds: int) -> dict[str, Any]:
+        """The history's entry for the model's first `rounds`."""
+        goal, is_validated = self._goal, self._layout.validation_rows > 0
+        if is_validated:
+            of_train = [goal.loss] * (goal.task != "ranking")
+        else:
+            of_train = goal.each_round if self._settings.metrics else [goal.loss]
+        trained = self._cached(False, rounds).figures(of_train) if of_train else {}
+        if of_train and goal.loss not in trained:
+            raise DataError(
+                f"Training diverged at round {rounds}. Lower the learning rate, or scale down a target that is huge."
+            )
+        return {
+            "round": rounds,
+            "train": trained,
+            "validation": self._cached(True, rounds).figures(goal.each_round) if is_validated else {},
         }
-        return figures, self.snapshot() if wants_snapshot and not self._peers.rank else b""
+
+    def export(self) -> tuple[bytes, list[str]]:
+        """The training rows as pickled references into Ray's object store, and the columns that are no features."""
+        truth, blocks, at = self._binned[False].truth, [], 0
+        extras = {"label": truth.labels} | ({} if truth.weights is None else {"weight": truth.weights})
+        if len(truth.query_starts):
+            extras["qid"] = np.searchsorted(truth.query_starts, np.arange(len(truth.labels)), "right")
+        for batch in self._side(self._layout.split, False):
+            columns = {f"f{place}": values for place, values in enumerate(self._layout.encoding.matrix(batch).T)}
+            blocks.append(ray.put(columns | {name: values[at : at + len(batch)] for name, values in extras.items()}))
+            at += len(batch)
+        return ray.cloudpickle.dumps(blocks), list(extras)
+
+    def agrees(self, margins: list[Any]) -> bool:
+        """Whether the booster gives these margins for the probe rows."""
+        ours = self._booster.inplace_predict(self._layout.probe_rows(), predict_type="margin")
+        return bool(np.allclose(ours, margins, rtol=1e-4, atol=1e-4 * np.abs(margins).max()))
 
     def snapshot(self) -> bytes:
         return bytes(self._booster.save_raw())
@@ -150,13 +185,15 @@ class TrainWorker(Worker):
             xgboost.Booster({"nthread": self.threads}, model_file=bytearray(model)),
             self._layout.encoding,
         )
-        truth = self._binned[is_held_out].truth
-        evaluation = Evaluation(
-            goal, truth, _scores(booster, encoding, self._side(self._layout.split, is_held_out)), self._peers
-        )
-        constant = constant_scores(
-            goal, self._binned[False].truth, len(encoding.target.classes), len(truth.labels), self._peers
-        )
+        truth, train = self._binned[is_held_out].truth, self._binned[False].truth
+        if is_held_out:
+            scores = _scores(booster, encoding, self._side(self._layout.split, True))
+        else:  # scoring all the training rows again would take as long as many rounds
+            self._booster = getattr(self, "_booster", booster)  # the one that trained has them cached
+            scores = self._cached(False, booster.num_boosted_rounds()).scores
+            self._drop_matrices()  # to make room for the charts' arrays
+        evaluation = Evaluation(goal, truth, scores, self._peers)
+        constant = constant_scores(goal, train, len(encoding.target.classes), len(truth.labels), self._peers)
         return {
             "figures": evaluation.figures(goal.final),
             "threshold": evaluation.threshold if goal.task == "binary" else None,
@@ -183,11 +220,14 @@ class TrainWorker(Worker):
             goal.final
         )
 
-    def _cached(self, is_held_out: bool) -> Evaluation:
+    def _cached(self, is_held_out: bool, rounds: int) -> Evaluation:
         binned, encoding = self._binned[is_held_out], self._layout.encoding
         if binned.matrix:
             scores = self._booster.predict(
-                binned.matrix, output_margin=bool(encoding.target.classes), validate_features=False
+                binned.matrix,
+                output_margin=bool(encoding.target.classes),
+                iteration_range=(0, rounds),
+                validate_features=False,
             )
         else:
             scores = _scores(self._booster, encoding, iter(()))
@@ -203,6 +243,7 @@ class TrainWorker(Worker):
     def _drop_matrices(self) -> None:
         self._built, self._binned = "", {}
         vars(self).pop("_booster", None)
+        release_memory()
 
     def _side(self, split: Split, is_held_out: bool) -> Iterator[pa.Table]:
         assert self._loaded

@@ -22,7 +22,7 @@ class Follower:
     def __init__(self, job: Job, dashboard: Dashboard, keyring: FetchingKeyring, listen: Listener) -> None:
         self._job, self._dashboard, self._keyring, self._listen = job, dashboard, keyring, listen
         self._courier = Courier(job, dashboard, keyring, lambda text: self._tell("warning", text))
-        self._started = time.monotonic()
+        self._started = self._stirred = time.monotonic()
         self._read = 0
         self._last_line = ""
         self._failure: RayMlError | None = None
@@ -56,13 +56,9 @@ class Follower:
             if self.result and misses:
                 return self.result
             self._check_time(state, misses)
-            time.sleep(
-                min(
-                    0.1 + (time.monotonic() - (answered if is_away else self._started)) / 100,
-                    2,
-                    job.settings.orphan_seconds / 10,
-                )
-            )
+            # Each look costs the head node, so a long job is looked at less often until its end is near.
+            calm = time.monotonic() - (answered if is_away else self._stirred)
+            time.sleep(min(0.1 + calm / 15, 2, job.settings.orphan_seconds / 10))
 
     def catch_up(self, is_final: bool = False) -> None:
         log = self._dashboard.log(self._job.name)
@@ -74,6 +70,10 @@ class Follower:
 
     def _hear(self, line: str) -> None:
         event = parse(line)
+        if event and (
+            event["event"] in ("key", "refused", "done") or event.get("round", 0) > 0.95 * event.get("rounds", 1)
+        ):
+            self._stirred = time.monotonic()
         if event is None:
             if not any(chatter in line for chatter in _RAY_CHATTER):
                 self._last_line = line

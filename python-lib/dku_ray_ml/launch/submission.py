@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import TypeVar
 
 from ..channel.events import describe
-from ..errors import ClusterError, Problems, RayMlError, UnreachableError
+from ..errors import ClusterError, Problems, RayMlError, SettingsError, UnreachableError
 from ..model.preflight import check_data, check_settings
 from ..spec.cluster import Cluster
 from ..spec.jobs import Job
@@ -24,6 +24,12 @@ from .stopping import stop_and_confirm
 SomeJob = TypeVar("SomeJob", bound=Job)
 
 logger = logging.getLogger("dku_ray_ml")
+_ENVIRONMENT = {
+    "RAY_JOB_STOP_WAIT_TIME_S": "30",  # Ray allows a stopped job 3 s by default, too little for a checkpoint
+    # So that the memory which reading took can be handed back before training.
+    "ARROW_DEFAULT_MEMORY_POOL": "system",
+    "MALLOC_ARENA_MAX": "2",
+}
 _STOP_SECONDS = 12  # DSS may kill us 15 s after its signal
 
 
@@ -66,6 +72,13 @@ def checked(job: SomeJob, cluster: Cluster, keyring: FetchingKeyring, problems: 
     """The job with its ceilings and its files. Raises all that is known to be wrong."""
     job = job.model_copy(update={"ceilings": cluster.ceilings})
     check_settings(job, problems)
+    if getattr(job.settings, "engine", "") == "xgboost_ray" and cluster.environment == "cluster":
+        problems.add(
+            SettingsError(
+                "The xgboost_ray engine installs an environment of its own, which the preset forbids. Use the native "
+                "engine, or environment: plugin."
+            )
+        )
     usable = {}
     for name, location in job.locations.items():
         with problems.gather():
@@ -84,10 +97,9 @@ def _submit(job: Job, cluster: Cluster, dashboard: Dashboard) -> None:
     request = {
         "submission_id": job.name,
         "entrypoint": ENTRYPOINT,
-        # Ray allows a stopped job 3 s by default, too little for a checkpoint.
         "runtime_env": {
             "py_modules": [f"gcs://{name}" for name in bundle],
-            "env_vars": {"RAY_JOB_STOP_WAIT_TIME_S": "30"},
+            "env_vars": _ENVIRONMENT,
         },
         "metadata": {"ray-ml": job.kind, **job.owner.model_dump()},
     }

@@ -10,6 +10,11 @@ _SKILL = {"binary": "auc", "multiclass": "accuracy", "regression": "r2", "rankin
 
 def findings(goal: Goal, metrics: Mapping[str, Any]) -> list[str]:
     held_out, history = metrics["final"]["validation"], metrics["history"]
+    if not any(metrics["importance"].values()):
+        return [
+            "The model made no split, and predicts the same for every row. It needs more rows, less regularisation "
+            "or, if the target's values are tiny, a larger unit."
+        ]
     if not held_out:
         return ["There were no validation rows, so the figures are on training rows and flatter the model."]
     found = []

@@ -48,10 +48,14 @@ def _comparison(run: Run, in_use: str | None, settings: CheckSettings) -> str:
     if name not in rival.get("validation", {}):
         return f"It cannot be compared with {rival['run']}. {rival.get('problem', '')} Use a new folder, {waive}."
     theirs = rival["validation"][name]
+    caveat = (
+        " That run may have trained on some of them, which flatters it: validate on rows that no run trains on, or "
+        "raise the tolerance." * rival["may_have_seen"]
+    )
     if merit(name, value) < merit(name, theirs) - settings.tolerance - 1e-9:
         return (
             f"Its {name} is {value:.5g}, where {rival['run']} has {theirs:.5g} on the same rows (tolerance "
-            f"{settings.tolerance:g})."
+            f"{settings.tolerance:g}).{caveat}"
         )
     return ""
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -21,7 +21,7 @@ _WORST_LOG_LOSS = -math.log(np.finfo(np.float64).eps)  # where scikit-learn clip
 class Truth:
     labels: Vector
     weights: Vector | None = None
-    query_starts: Vector | None = None
+    query_starts: Vector = field(default_factory=lambda: np.empty(0, np.int64))
 
 
 class Evaluation:
@@ -118,7 +118,6 @@ class Evaluation:
 
     @cached_property
     def _queries(self) -> Queries:
-        assert self.truth.query_starts is not None
         return Queries(self.truth.labels, self.scores, self.truth.query_starts)
 
     def _of_queries(self, name: str) -> float:
@@ -136,7 +135,7 @@ class Evaluation:
 def _log_loss(labels: Vector, margins: Matrix) -> Vector:
     if margins.ndim == 1:
         against = margins * (1 - 2 * labels)
-        losses = np.log1p(np.exp(-np.abs(against))) + np.maximum(against, 0)
+        losses = np.log(1 + np.exp(-np.abs(against))) + np.maximum(against, 0)  # log1p has no fast path
     else:
         shifted = margins - margins.max(axis=1, keepdims=True)
         losses = np.log(np.exp(shifted).sum(axis=1)) - shifted[np.arange(len(labels)), labels.astype(np.int64)]

@@ -50,7 +50,7 @@ _ONLY_FOR = {
     },
 }
 _KNOWN = (
-    *"objective base_score boost_from_average booster tree_method verbosity gamma lambda alpha max_bin".split(),
+    *"objective base_score boost_from_average booster tree_method device verbosity gamma lambda alpha max_bin".split(),
     *"min_child_weight max_delta_step grow_policy max_leaves num_parallel_tree max_cached_hist_node".split(),
     *"subsample sampling_method colsample_bytree colsample_bylevel colsample_bynode sparse_threshold".split(),
     *"monotone_constraints interaction_constraints max_cat_to_onehot max_cat_threshold".split(),
@@ -66,6 +66,15 @@ _REPLACED = {
     "early_stopping_rounds": "early_stopping_rounds",
     "num_class": "task",
     "enable_categorical": "categorical",
+}
+# What a search varies: the default, the lowest and highest value, and whether by ratios.
+TUNED: dict[str, tuple[float, float, float, bool]] = {
+    "learning_rate": (0.1, 0.02, 0.5, True),
+    "max_depth": (6, 3, 10, False),
+    "min_child_weight": (1.0, 0.5, 100.0, True),
+    "lambda": (1.0, 0.1, 100.0, True),
+    "subsample": (1.0, 0.6, 1.0, False),
+    "colsample_bytree": (1.0, 0.5, 1.0, False),
 }
 _BY_COLUMN = ("monotone_constraints", "interaction_constraints")
 
@@ -93,7 +102,12 @@ def user_parameters(settings: TrainSettings) -> dict[str, Any]:
             problems.add(SettingsError(f"'{given}' in {title} takes a single value. Give one."))
         else:
             chosen[name] = value
-    allowed = {"booster": ["gbtree"], "tree_method": ["hist", "auto"], "objective": list(_TASKS)}
+    allowed = {
+        "booster": ["gbtree"],
+        "tree_method": ["hist", "auto", "gpu_hist"],
+        "device": ["cuda", "gpu", "cuda:0"] if settings.gpus else ["cpu"],
+        "objective": list(_TASKS),
+    }
     for name, values in allowed.items():
         if chosen.get(name, values[0]) not in values:
             problems.add(
@@ -120,7 +134,19 @@ def user_parameters(settings: TrainSettings) -> dict[str, Any]:
     if "quantile" in chosen and chosen.get("objective") != "reg:quantileerror":
         problems.add(SettingsError(f"quantile_alpha in {title} needs {settings.title('loss')} set to quantile."))
     problems.raise_any()
+    chosen.pop("device", None)
     return {name: getattr(settings, name) for name in _SETTINGS_TOO} | chosen
+
+
+def open_to_tuning(settings: TrainSettings) -> list[str]:
+    """What a search may vary: all that the user has not set."""
+    fixed = {_ALIASES.get(name.strip(), name.strip()) for name in settings.xgboost_params} | settings.model_fields_set
+    if not (names := [name for name in TUNED if name not in fixed]):
+        raise SettingsError(
+            f"{settings.title('trials')} has nothing to search, as {', '.join(TUNED)} are all set. Clear some, or set "
+            "it to 1."
+        )
+    return names
 
 
 def requested_task(settings: TrainSettings) -> str:
@@ -153,6 +179,8 @@ def booster_parameters(settings: TrainSettings, encoding: Encoding) -> dict[str,
             raise SettingsError(f"A constraint names '{name}', which is not a feature. {suggest(name, owners)}")
     chosen = _for_task(user_parameters(settings), task, len(encoding.target.classes))
     _check_effect(chosen)
+    if settings.gpus:
+        chosen["device"] = "cuda"
     # A split sends at most 64 categories one way by default, which barely starts on tens of thousands.
     if (per_split := max(column.codes for column in encoding.inputs) // 50) > 64:
         chosen.setdefault("max_cat_threshold", per_split)
@@ -175,6 +203,8 @@ def check_values(settings: TrainSettings) -> None:
     """Have XGBoost judge the values now, in one round on a toy matrix."""
     task = requested_task(settings)
     constrained_columns(settings)
+    if settings.trials > 1:
+        open_to_tuning(settings)
     if not settings.xgboost_params and settings.max_depth:
         return
     import xgboost

@@ -1,6 +1,6 @@
 """All that can be known to be wrong before any worker starts, from listings and a sample of the files."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ..errors import DataError, Problems, SettingsError, StorageError, suggest
@@ -10,12 +10,12 @@ from ..storage.store import Store
 from ..table.encoding import Encoding
 from ..table.listing import data_files
 from ..table.reader import Table
-from ..table.roles import Roles, assign_roles, check_names, check_present
+from ..table.roles import assign_roles, check_names, check_present
 from ..table.schema import Schema, reconcile
 from .goal import Goal, metric_name
 from .parameters import check_values, constrained_columns, requested_task, user_parameters
 from .runs import id_in_use, open_run
-from .scored import check_output, passed_columns, text_inputs
+from .scored import check_output, passed_columns
 
 _SAMPLED_FILES = 64
 
@@ -34,6 +34,7 @@ def check_settings(job: Job, problems: Problems) -> None:
     asked = [
         (max(settings.workers, 1) * max(settings.cpus_per_worker, 1), ceilings.max_cpus, "CPUs", "max_cpus"),
         (settings.cpus_per_worker, ceilings.max_worker_cpus, "CPUs per worker", "max_worker_cpus"),
+        (max(settings.workers, 1) * settings.gpus, ceilings.max_gpus, "GPUs", "max_gpus"),
     ]
     for amount, ceiling, unit, name in asked:
         if 0 < ceiling < amount:
@@ -66,11 +67,6 @@ def check_data(job: Job, stores: Mapping[str, Store], problems: Problems) -> dic
     return _check_scoring(job, stores, problems) if isinstance(job, ScoreJob) else {}
 
 
-def text_columns(roles: Roles) -> list[str]:
-    """What training found to be text must not be parsed as numbers in the validation set."""
-    return [name for name, kind in roles.kinds.items() if kind == "text"]
-
-
 def _check_writable(job: Job, store: Store) -> None:
     output = job.locations["output"]
     for name, location in job.locations.items():
@@ -93,7 +89,7 @@ def _check_training(job: TrainJob, stores: Mapping[str, Store], problems: Proble
             id_in_use(stores["output"])
     if "train" in stores:
         with problems.gather():
-            glance = _glance(job, stores["train"], job.sources["train"])
+            glance = _glance(job, stores["train"], job.sources["train"], {})
             inventories["train"] = glance.inventory
             if glance.has_all_names:
                 check_names(glance.schema.columns, settings, problems)
@@ -106,7 +102,7 @@ def _check_training(job: TrainJob, stores: Mapping[str, Store], problems: Proble
                     )
     if "validation" in stores:
         with problems.gather():
-            glance = _glance(job, stores["validation"], job.sources["validation"])
+            glance = _glance(job, stores["validation"], job.sources["validation"], {})
             inventories["validation"] = glance.inventory
             if roles and glance.has_all_names:
                 # Text may yet turn out to be identifiers, which the model does without.
@@ -116,13 +112,14 @@ def _check_training(job: TrainJob, stores: Mapping[str, Store], problems: Proble
 
 
 def _check_scoring(job: ScoreJob, stores: Mapping[str, Store], problems: Problems) -> dict[str, Inventory]:
-    inventories, encoding = {}, None
+    inventories, encoding, styles = {}, None, {}
     if "output" in stores:
         with problems.gather():
             check_output(job, stores["output"])
     if "model" in stores:
         with problems.gather():
-            encoding = Encoding.from_json(open_run(stores["model"], job.settings.run).features)
+            features = open_run(stores["model"], job.settings.run).features
+            encoding, styles = Encoding.from_json(features), features["styles"]
             if job.settings.threshold and encoding.target.task != "binary":
                 raise SettingsError(
                     f"{job.settings.title('threshold')} is for two classes, but the model is for "
@@ -130,14 +127,14 @@ def _check_scoring(job: ScoreJob, stores: Mapping[str, Store], problems: Problem
                 )
     if "data" in stores:
         with problems.gather():
-            glance = _glance(job, stores["data"], job.data, text_inputs(encoding) if encoding else ())
+            glance = _glance(job, stores["data"], job.data, styles)
             inventories["data"] = glance.inventory
             if encoding and glance.has_all_names:
                 passed_columns(job, glance.schema, encoding, is_certain=glance.has_all_kinds)
     return inventories
 
 
-def _glance(job: Job, store: Store, source: Source, as_text: Collection[str] = ()) -> _Glance:
+def _glance(job: Job, store: Store, source: Source, trained: Mapping[str, str]) -> _Glance:
     files = data_files(store, source)
     table = Table(store, source, job.settings)
     sample = _spread(files, _SAMPLED_FILES)
@@ -148,7 +145,7 @@ def _glance(job: Job, store: Store, source: Source, as_text: Collection[str] = (
     is_whole = len(sample) == len(files)
     if is_whole and not any(survey.rows):
         raise no_rows(store)
-    schema = reconcile(survey, files, source, job.settings, as_text)
+    schema = reconcile(survey, files, source, job.settings, trained)
     rows = sum(survey.rows) * sum(entry.size for entry in files) // sum(entry.size for entry in sample)
     is_declared = source.schema_kinds is not None
     return _Glance(

@@ -39,11 +39,6 @@ def check_output(job: ScoreJob, store: Store) -> list[str]:
     return paths
 
 
-def text_inputs(encoding: Encoding) -> list[str]:
-    """Categories that were text in training, which a CSV's "1.50" must remain."""
-    return [column.name for column in encoding.inputs if column.encoding == "category" and column.kind == "text"]
-
-
 def passed_columns(
     job: ScoreJob, schema: Schema, encoding: Encoding, is_certain: bool = True
 ) -> dict[str, pa.DataType]:
@@ -100,7 +95,7 @@ def _one_type(name: str, column: Column, title: str) -> pa.DataType:
     if column.problem and (column.types or not column.is_mixed):
         raise DataError(f"{column.problem} Or leave it out of {title}.")
     if not column.types:
-        return pa.string() if column.has_strays else _PARSED.get(column.kind, pa.string())
+        return pa.string() if column.is_lossy else _PARSED.get(column.kind, pa.string())
     if len(column.types) == 1:
         return column.types[0]
     plain = [kind.value_type if pa.types.is_dictionary(kind) else kind for kind in column.types]

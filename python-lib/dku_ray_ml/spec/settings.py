@@ -38,7 +38,7 @@ class JobSettings(Settings):
     ] = 3
     stall_seconds: Annotated[
         float,
-        Field(ge=2),
+        Field(ge=3),
         Form(
             RECOVERY,
             "Stall limit (s)",
@@ -73,6 +73,15 @@ class JobSettings(Settings):
             in_dss=False,
         ),
     ] = ""
+    csv_missing: Annotated[
+        list[str],
+        Form(
+            TEXT_FILES,
+            "Missing values",
+            "What stands for no value, besides nothing. Empty: NA, N/A, NULL, NaN and the like.",
+            in_dss=False,
+        ),
+    ] = []
     csv_decimal: Annotated[
         Literal["auto", "point", "comma"],
         Form(TEXT_FILES, "Decimal mark", "Decides whether 1,234 is about one or about a thousand.", in_dss=False),
@@ -81,6 +90,11 @@ class JobSettings(Settings):
         Literal["auto", "dmy", "mdy"],
         Form(TEXT_FILES, "Date order", "Decides whether 01/02/2024 is in February or January.", in_dss=False),
     ] = "auto"
+
+    @property
+    def gpus(self) -> int:
+        """For each worker."""
+        return 0
 
     @field_validator("csv_encoding")
     @classmethod
@@ -230,6 +244,27 @@ class TrainSettings(JobSettings):
     refit: Annotated[
         bool, Form(VALIDATION, "Refit on all rows", "Train again with the validation rows too. Takes twice as long.")
     ] = False
+    trials: Annotated[
+        int,
+        Field(ge=1, le=1000),
+        Form(
+            MODEL,
+            "Trials",
+            "Above 1, searches the parameters that you left at their defaults. Each costs up to one fit.",
+        ),
+    ] = 1
+    gpus_per_worker: Annotated[
+        int, Field(ge=0, le=1), Form(RESOURCES, "GPUs per worker", "1 trains on GPUs, with a worker for each.")
+    ] = 0
+    engine: Annotated[
+        Literal["native", "xgboost_ray"],
+        Form(
+            "Advanced: XGBoost",
+            "Engine",
+            "xgboost_ray is slower, needs several times the memory, and has no trials, GPUs or checkpoints.",
+            choices=("Native", "xgboost_ray"),
+        ),
+    ] = "native"
     promote: Annotated[
         Literal["always", "after_check"],
         Form(
@@ -292,10 +327,28 @@ class TrainSettings(JobSettings):
             pass
         raise ValueError("give a probability between 0 and 1, or 'auto'")
 
+    @property
+    def gpus(self) -> int:
+        """XGBoost's own ways of asking for a GPU, old and new, count too."""
+        spelled = (str(self.xgboost_params.get(name, "")).strip() for name in ("tree_method", "device"))
+        return self.gpus_per_worker or int(any(value.startswith(("gpu", "cuda")) for value in spelled))
+
     def conflicts(self) -> list[str]:
         name = self.title
         roles = (self.weight, self.group, self.time_column, self.split_by)
+        unserved = {
+            "trials": self.trials > 1,
+            "gpus_per_worker": self.gpus,
+            "checkpoint_seconds": self.checkpoint_seconds not in (0, 60),
+        }
         rules = [
+            *(
+                (
+                    self.engine == "xgboost_ray" and is_set,
+                    f"The xgboost_ray engine cannot honour {name(setting)}. Clear it, or use the native engine.",
+                )
+                for setting, is_set in unserved.items()
+            ),
             (
                 self.saved_model and not self.saved_model_code_env,
                 f"A saved model needs {name('saved_model_code_env')}. Choose one that has MLflow 2.",
@@ -363,6 +416,7 @@ class TrainSettings(JobSettings):
             "threshold": self.threshold == "auto",
             "promote": self.promote == "after_check",
             "refit": self.refit,
+            "trials": self.trials > 1,
         }
         return [name for name, is_used in used.items() if is_used]
 

@@ -17,6 +17,7 @@ from ..spec.locations import Entry, Source
 from ..spec.settings import JobSettings
 from ..storage.store import Store
 from ..storage.streams import MIB, Reader
+from .arrays import to_numpy
 from .dialects import codec, sniff
 
 _HEAD = MIB // 2
@@ -108,6 +109,7 @@ class DelimitedFile:
         """Drop the empty rows that spreadsheets save, and the headers of files that were joined."""
         if self._is_declared:
             return batch
+        self._check_quotes(batch)
         is_empty = is_header = pa.repeat(True, len(batch))
         for name, column in zip(self.names, batch.columns, strict=True):
             cells = pc.fill_null(pc.utf8_trim(column, " \t\ufeff"), "")
@@ -116,6 +118,19 @@ class DelimitedFile:
             if not is_empty.true_count and not is_header.true_count:
                 return batch
         return batch.filter(pc.invert(pc.or_(is_empty, is_header)))
+
+    def _check_quotes(self, batch: pa.RecordBatch) -> None:
+        """Two stray quotes make one field of all the rows between them."""
+        for column in batch.columns:
+            if len(cells := column.filter(pc.match_substring(column, "\n"))):
+                lines, separators = (
+                    to_numpy(pc.count_substring(cells, sign)) for sign in ("\n", self.dialect.separator)
+                )
+                if len(swallowed := cells.filter((separators >= 4) & (separators == lines * (len(self.names) - 1)))):
+                    raise DataError(
+                        f"{self._url} has a quote that is not closed on its row, before "
+                        f"'{swallowed[0].as_py()[:40]}'. Close or double it."
+                    )
 
     def _check_last_row(self, batch: pa.RecordBatch, ending: bytes) -> None:
         cells = [column[-1].as_py() or "" for column in batch.columns]
@@ -128,7 +143,9 @@ class DelimitedFile:
             raise DataError(
                 f"{self._url} has a quote that is never closed, before '{cells[-1][:40]}'. Close or double it."
             )
-        is_total = re.fullmatch(r"(?i)\s*(grand )?(totals?|sum):?\s*", cells[0])
+        is_total = re.fullmatch(
+            r"(?i)\s*(grand )?(total[es]?|totaux|totaal|sum|summe|gesamt|suma|合计|合計|итого):?\s*", cells[0]
+        )
         if is_total and not self._is_declared and len(batch) > 5 and pc.equal(batch[0], cells[0]).true_count == 1:
             raise DataError(
                 f"{self._url} ends with a '{cells[0]}' row, which would be taken for data. Remove that row."

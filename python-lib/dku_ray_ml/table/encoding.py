@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .arrays import Matrix, Vector, flat, to_numpy
-from .values import DAY_MS, as_instants, as_numbers, as_text, milliseconds
+from .arrays import Matrix, Vector, blank_where, flat, to_numpy
+from .spelling import parse
+from .values import DAY_MS, as_instants, as_numbers, as_text, kind_of, milliseconds
 
 DATE_PARTS = {
     "date": ("instant", "month", "day", "weekday"),
@@ -60,8 +61,7 @@ class Input:
             return [self._part(as_instants(column, self.name), part) for part in self.parts]
         column = flat(column)
         is_dictionary = pa.types.is_dictionary(column.type)
-        texts = as_text(column.dictionary if is_dictionary else column, self.name)
-        codes = pc.index_in(texts, self._known)
+        texts, codes = self._looked_up(column.dictionary if is_dictionary else column)
         if self.pooled_share:
             codes = pc.if_else(texts.is_valid(), pc.fill_null(codes, len(self.vocabulary)), codes)
         return [to_numpy(codes.take(column.indices) if is_dictionary else codes)]
@@ -70,8 +70,27 @@ class Input:
         """How many values are missing, and how many are categories outside the vocabulary."""
         if self.encoding != "category":
             return int((~np.isfinite(self.encode(column)[0])).sum()), 0
+        texts, codes = self._looked_up(column)
+        return texts.null_count, codes.null_count - texts.null_count
+
+    def _looked_up(self, column: pa.Array) -> tuple[pa.Array, pa.Array]:
+        """The values as text, and their codes. A padded " Oslo" is found, and so is "007" once pandas has made it 7."""
         texts = as_text(column, self.name)
-        return texts.null_count, pc.index_in(texts, self._known).null_count - texts.null_count
+        codes = pc.index_in(texts, self._known)
+        if codes.null_count == texts.null_count:
+            return texts, codes
+        if kind_of(column.type) == "text":
+            return texts, pc.coalesce(codes, pc.index_in(pc.utf8_trim_whitespace(texts), self._known))
+        return texts, pc.coalesce(codes, pc.index_in(texts, self._parsed_forms, skip_nulls=True))
+
+    @cached_property
+    def _parsed_forms(self) -> pa.Array:
+        """What each category turns into when read as a number or a boolean; null where two become the same."""
+        forms = pc.coalesce(
+            *(as_text(parse(self._known, style), self.name) for style in ("integer", "point", "boolean"))
+        )
+        values, counts = pc.value_counts(forms).flatten()
+        return blank_where(pc.is_in(forms, values.filter(pc.greater(counts, 1))), forms)
 
     def _part(self, instants: pa.Array, part: str) -> Vector:
         if part == "instant":
@@ -98,7 +117,7 @@ class Target:
         """Class numbers (NaN for an unknown class), or the numbers themselves."""
         if not self.classes:
             return as_numbers(labels, self.name)
-        return to_numpy(pc.index_in(flat(labels), self.class_array).cast(pa.float32()))
+        return to_numpy(pc.index_in(flat(labels), self.class_array.cast(labels.type)).cast(pa.float32()))
 
 
 @dataclass

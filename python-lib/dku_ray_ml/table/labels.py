@@ -2,10 +2,13 @@
 
 from dataclasses import replace
 
+import pyarrow as pa
+
 from ..errors import DataError, SettingsError, listed
 from ..spec.settings import TrainSettings
 from .encoding import Target
 from .profile import MAX_CLASSES, Profile
+from .spelling import matches
 
 
 def decide_target(kind: str, profile: Profile, settings: TrainSettings, task: str) -> Target:
@@ -19,6 +22,11 @@ def decide_target(kind: str, profile: Profile, settings: TrainSettings, task: st
     if task == "auto":
         is_classes = kind == "text" or name in settings.categorical
         task = "binary" if len(counts) == 2 else "multiclass" if is_classes else "regression"
+        if task == "multiclass" and name not in settings.categorical and _are_numbers([str(label) for label in counts]):
+            raise DataError(
+                f"The target '{name}' is text, but its values are mostly numbers. Make it numeric for a regression, "
+                f"or set {set_task} to multiclass."
+            )
     if not profile.train.weight or (profile.validation.rows and not profile.validation.weight):
         raise DataError(
             f"The weights in '{settings.weight}' are all 0 in the training or the validation rows. Give some rows a "
@@ -47,7 +55,7 @@ def decide_target(kind: str, profile: Profile, settings: TrainSettings, task: st
             f"The validation rows have the class(es) {listed(unseen)} of '{name}', which no training row has. Add "
             "such rows to the training data, or filter them out."
         )
-    target = Target(name, task, kind, sorted(counts))
+    target = Target(name, task, kind, [int(label) if kind == "integer" else label for label in sorted(counts)])
     if task == "multiclass":
         return target
     # The rarer class over all rows, so that the hold-out cannot tip a tie. A tie goes to the later one.
@@ -58,6 +66,10 @@ def decide_target(kind: str, profile: Profile, settings: TrainSettings, task: st
         else int(totals[target.classes[1]] <= totals[target.classes[0]])
     )
     return replace(target, classes=[target.classes[1 - positive], target.classes[positive]])
+
+
+def _are_numbers(labels: list[str]) -> bool:
+    return len(labels) > 20 and bool(matches(pa.array(labels), "point").true_count > 0.9 * len(labels))
 
 
 def _named_class(target: Target, settings: TrainSettings) -> int:

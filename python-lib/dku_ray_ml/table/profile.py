@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 
 from .arrays import flat, to_numpy
 from .encoding import Label
+from .inference import Evidence
 from .rows import LABEL, WEIGHT
-from .spelling import matches, parse
 
 MAX_CLASSES = 1000
 _TALLY_BYTES = 32 << 20
@@ -60,8 +60,7 @@ class ColumnProfile:
     distinct_in_batches: int = 0
     low: float = math.inf
     high: float = -math.inf
-    is_dates: bool = True  # every string so far is an ISO date
-    has_times: bool = False
+    spelling: Evidence = field(default_factory=Evidence)  # of the distinct strings, held out or not
 
     def observe(self, column: pa.Array, is_integer: bool) -> None:
         if pa.types.is_floating(column.type):
@@ -81,11 +80,6 @@ class ColumnProfile:
             counts = np.bincount(to_numpy(column.indices.drop_null()), minlength=len(column.dictionary))
             self.tally.add([pa.table({"value": column.dictionary, "count": counts}).filter(counts > 0)])
 
-    def observe_spelling(self, texts: pa.Array) -> None:
-        if self.is_dates and len(texts):
-            self.is_dates = not matches(texts[:1], "iso").false_count and not parse(texts, "iso").null_count
-            self.has_times |= self.is_dates and pc.match_substring(texts, ":").true_count > 0
-
     def merge(self, other: "ColumnProfile") -> None:
         self.tally.add(other.tally.parts)
         self.tally.is_truncated |= other.tally.is_truncated
@@ -93,8 +87,7 @@ class ColumnProfile:
         self.infinite += other.infinite
         self.distinct_in_batches += other.distinct_in_batches
         self.low, self.high = min(self.low, other.low), max(self.high, other.high)
-        self.is_dates &= other.is_dates
-        self.has_times |= other.has_times
+        self.spelling.merge(other.spelling)
 
 
 @dataclass
@@ -142,7 +135,7 @@ class Profile:
             for name, column in profile.columns.items():
                 values = flat(batch[name])
                 if pa.types.is_dictionary(values.type):
-                    column.observe_spelling(values.dictionary)
+                    column.spelling.observe(values.dictionary)
                 if not is_held_out:
                     column.observe(values, inputs[name] == "integer")
         profile.fewest_rows = profile.train.rows

@@ -60,8 +60,13 @@ class Table:
         """A batch from `read` with its text parsed."""
         if schema.is_parquet:
             return batch
-        clean = flat if self.source.dialect else tidy
-        return pa.table({name: self._parsed(clean(flat(batch[name])), schema, name) for name in batch.column_names})
+        return pa.table(
+            {name: self._parsed(self._tidied(flat(batch[name])), schema, name) for name in batch.column_names}
+        )
+
+    def _tidied(self, texts: pa.Array) -> pa.Array:
+        """DSS's own files mean exactly what they say."""
+        return texts if self.source.dialect else tidy(texts, self.settings.csv_missing)
 
     def _parsed(self, texts: pa.Array, schema: Schema, name: str) -> pa.Array:
         column = schema.columns[name]
@@ -143,7 +148,7 @@ class Table:
             survey.rows[0] += len(batch)
             for name, column in zip(file.names, batch.columns, strict=True):
                 if not self.source.dialect:
-                    columns[name].text.observe(column)
+                    columns[name].text.observe(self._tidied(column))
         if not survey.rows[0]:
             survey.columns = {}
         return survey

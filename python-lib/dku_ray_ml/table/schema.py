@@ -1,8 +1,8 @@
 """One schema for files that differ."""
 
 from collections import Counter
-from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field, replace
 
 import pyarrow as pa
 
@@ -64,7 +64,7 @@ class Column:
     types: tuple[pa.DataType, ...] = ()  # as Parquet files have it
     problem: str = ""  # why it cannot be used
     is_mixed: bool = False  # that problem goes away if it is read as categories
-    has_strays: bool = False
+    is_lossy: bool = False
     warning: str = ""
     is_listed: bool = True  # False for a partition dimension, which only a setting brings in
 
@@ -75,11 +75,15 @@ class Schema:
     is_parquet: bool
     has_int96: bool = False
 
+    def styles(self, names: Iterable[str]) -> dict[str, str]:
+        """How these columns are written, for reading another table's alike. An empty style stands for text."""
+        return {name: column.style for name in names if (column := self.columns[name]).style or column.kind == "text"}
+
 
 def reconcile(
-    survey: Survey, files: list[Entry], source: Source, settings: JobSettings, as_text: Collection[str] = ()
+    survey: Survey, files: list[Entry], source: Source, settings: JobSettings, trained: Mapping[str, str]
 ) -> Schema:
-    """The schema of `files`, given the survey of all or some. Text files' `as_text` columns are not parsed."""
+    """The schema of `files`, given the survey of all or some. `trained` is as for `readings`."""
     if len(survey.formats) > 1:
         raise DataError(
             f"{survey.formats['parquet']} is Parquet but {survey.formats['text']} is not, or is corrupt. Keep one "
@@ -94,16 +98,9 @@ def reconcile(
     columns = {name: _stored_column(name, seen) for name, seen in survey.columns.items()}
     if not is_parquet and not source.dialect:
         separator = max(survey.separators, key=survey.separators.__getitem__)
-        for name, read in readings({n: seen.text for n, seen in survey.columns.items()}, separator, settings).items():
-            guess = Column(
-                read.kind,
-                read.style,
-                problem=read.problem,
-                is_mixed=True,
-                has_strays=read.strays > 0,
-                warning=read.warning,
-            )
-            columns[name] = Column("text") if name in as_text else guess
+        evidence = {name: seen.text for name, seen in survey.columns.items()}
+        for name, read in readings(evidence, separator, settings, trained).items():
+            columns[name] = Column(**asdict(read), is_mixed=True)
     filled = sum(map(bool, survey.rows))
     for name, seen in survey.columns.items():
         if seen.repeated_in:
@@ -119,6 +116,7 @@ def reconcile(
     for name, kind in (hive_kinds(files) | source.dimension_kinds).items():
         if name not in columns:
             is_listed = source.schema_kinds is None or name in source.schema_kinds
+            kind = "text" if trained.get(name) == "" else kind
             columns[name] = Column(kind, _STYLES.get(kind, ""), is_listed=is_listed)
     if source.schema_kinds is not None:
         declared = {name: _declared(columns.get(name), kind, is_parquet) for name, kind in source.schema_kinds.items()}

@@ -33,10 +33,28 @@ PATTERNS = {
     "mdy": rf"^{_MONTH}[-/]{_DAY}[-/]{_SHORT_YEAR}{_TIME}",
 }
 DATE_STYLES = ("iso", "dmy", "mdy")
+MISSING = ["NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "\\N"]
+# Missing among numbers or dates, yet a fair category among words.
+PLACEHOLDERS = [
+    "?",
+    "-",
+    "--",
+    ".",
+    "\u2013",
+    "\u2014",
+    "None",
+    "none",
+    "na",
+    "NaT",
+    "#DIV/0!",
+    "#VALUE!",
+    "#NUM!",
+    *MISSING,
+]
 
 
 def matches(texts: pa.Array, style: str) -> pa.Array:
-    return pc.match_substring_regex(texts, PATTERNS[style])
+    return pc.match_substring_regex(_with_day(texts) if style == "iso" else texts, PATTERNS[style])
 
 
 def parse(texts: pa.Array, style: str) -> pa.Array:
@@ -61,8 +79,13 @@ def parse(texts: pa.Array, style: str) -> pa.Array:
     return pc.if_else(pc.ends_with(texts, "%"), pc.divide(numbers, 100.0), numbers)
 
 
+def _with_day(texts: pa.Array) -> pa.Array:
+    """A month, such as 2024-09, stands for its first day."""
+    return pc.replace_substring_regex(texts, r"^(\d{4}-\d\d)$", r"\1-01")
+
+
 def _instants(texts: pa.Array, style: str) -> pa.Array:
-    parts = pc.extract_regex(texts, PATTERNS[style])
+    parts = pc.extract_regex(_with_day(texts), PATTERNS[style])
 
     def text(name: str) -> pa.Array:
         return pc.fill_null(pc.struct_field(parts, name), "")

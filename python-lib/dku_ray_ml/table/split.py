@@ -23,7 +23,7 @@ class Split:
 
     def held_out(self, batch: pa.Table) -> Vector:
         if self.from_time is not None:
-            held = to_numpy(batch[TIME]) >= self.from_time
+            held = row_times(batch) >= self.from_time
         elif self.fraction:
             held = mix(to_numpy(batch[KEY]) ^ mix(np.array([self.seed]))) < np.uint64(self.fraction * 2**64)
         else:
@@ -34,6 +34,15 @@ class Split:
             starts = query_starts(batch)
             held = np.repeat(np.logical_or.reduceat(held, starts), np.diff([*starts, len(batch)]))
         return held
+
+
+def row_times(batch: pa.Table) -> Vector:
+    """A query stays whole, so all its rows count as late as its latest."""
+    times = to_numpy(batch[TIME])
+    if QUERY not in batch.column_names:
+        return times
+    starts = query_starts(batch)
+    return np.repeat(np.fmax.reduceat(times, starts), np.diff([*starts, len(batch)]))
 
 
 def time_cutoff(count_from: Callable[[float], int], fraction: float) -> float | None:

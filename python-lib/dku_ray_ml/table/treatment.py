@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from ..errors import DataError, Problems
 from ..spec.settings import TrainSettings
 from .encoding import DATE_PARTS, Input
+from .inference import Evidence
 from .profile import ColumnProfile, Profile
 from .roles import Roles, no_features
 from .values import DATED
@@ -30,8 +31,9 @@ def treat(roles: Roles, profile: Profile, settings: TrainSettings) -> Treatment:
         column = profile.columns[name]
         present = rows - column.missing
         is_forced = name in settings.categorical
-        if form == "text" and column.is_dates and not is_forced:
-            form = "timestamp" if column.has_times else "date"
+        if form == "text" and not is_forced:
+            form, warning = _form_of_text(name, column.spelling, settings)
+            treatment.warnings += [warning] * bool(warning)
         reason = "" if present else "it has no values"
         if form == "text" and present and not is_forced:
             reason = _not_categories(column, present, settings.max_categories)
@@ -62,6 +64,24 @@ def treat(roles: Roles, profile: Profile, settings: TrainSettings) -> Treatment:
         if count
     ]
     return treatment
+
+
+def _form_of_text(name: str, seen: Evidence, settings: TrainSettings) -> tuple[str, str]:
+    """Text that is all dates or all decimal numbers is taken as such. Returns the form, and any warning."""
+    style = next(iter(seen.best_styles()), "")
+    if style not in ("iso", "point", "integer"):
+        return "text", ""
+    is_whole = seen.fits[style] == seen.values
+    if is_whole and style != "integer" and not seen.marks["comma-marked"]:
+        return "number" if style == "point" else seen.kind(style), ""
+    if len(seen.examples) <= 20:
+        return "text", ""
+    holds = seen.strays(name, style) or f"Column '{name}' holds numbers"
+    return (
+        "text",
+        f"{holds}, and is stored as text, so their order is not used. Change its type, or name it in "
+        f"{settings.title('categorical')}.",
+    )
 
 
 def _not_categories(column: ColumnProfile, present: int, limit: int) -> str:

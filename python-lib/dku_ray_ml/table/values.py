@@ -7,7 +7,7 @@ from pyarrow import types
 
 from ..errors import DataError
 from .arrays import Vector, blank_where, flat, to_numpy
-from .spelling import parse
+from .spelling import PLACEHOLDERS, parse
 
 NUMERIC = ("integer", "float", "boolean", "time")
 DATED = ("date", "timestamp")
@@ -99,6 +99,7 @@ def milliseconds(column: pa.Array, name: str) -> Vector:
 
 def _parsed(texts: pa.Array, styles: tuple[str, ...], name: str, wanted: str) -> pa.Array:
     texts = pc.utf8_trim_whitespace(texts)
+    texts = blank_where(pc.is_in(texts, pa.array(["", *PLACEHOLDERS])), texts)
     readings = [parse(texts, style) for style in styles]
     best = min(readings, key=lambda reading: reading.null_count)
     unread = texts.filter(pc.and_(texts.is_valid(), best.is_null()))

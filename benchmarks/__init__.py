@@ -1,0 +1,1 @@
+"""`make benchmark`: ours beside its peers, in one run on one machine."""

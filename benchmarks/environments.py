@@ -1,0 +1,24 @@
+"""A Python for each peer, since their packages do not go together."""
+
+import subprocess
+import sys
+from importlib import metadata
+from pathlib import Path
+
+from dku_ray_ml.jobs.library_engine import PINS
+
+WORK = Path(__file__).parents[1] / ".benchmark"
+
+
+def python_for(contender: str) -> str:
+    if contender in ("ours", "plain"):
+        return sys.executable
+    ray, xgboost = (metadata.version(name) for name in ("ray", "xgboost"))
+    current = [f"ray[default,train]=={ray}", f"xgboost-cpu=={xgboost}", "dask[dataframe,distributed]"]
+    folder, packages = ("pinned", [f"ray[default]=={ray}", *PINS]) if contender == "xgboost_ray" else ("peers", current)
+    python, ready = WORK / folder / "bin/python", WORK / folder / "ready"
+    if not ready.exists():
+        subprocess.run([sys.executable, "-m", "venv", WORK / folder], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True)
+        ready.touch()
+    return str(python)

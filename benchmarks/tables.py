@@ -1,0 +1,73 @@
+"""Generated tables. Each is a folder of Parquet files to train on, and a file to measure on."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from .environments import WORK
+
+Maker = Callable[[np.random.Generator, int], pa.Table]
+_FILES, _TEST_ROWS = 10, 500_000
+
+
+def numeric(random: np.random.Generator, rows: int, columns: int = 40) -> pa.Table:
+    x = random.standard_normal((columns, rows), np.float32)
+    return _labelled({f"x{n}": values for n, values in enumerate(x)}, _signal(x), random)
+
+
+def mixed(random: np.random.Generator, rows: int) -> pa.Table:
+    """150 floats and 50 string columns of 5 to 250 categories, each missing in a fifth of the rows."""
+    x = random.standard_normal((150, rows), np.float32)
+    columns, signal = (
+        {f"x{n}": pa.array(values, mask=random.random(rows) < 0.2) for n, values in enumerate(x)},
+        _signal(x),
+    )
+    for n in range(50):
+        codes = random.integers(0, 5 + 5 * n, rows, np.int16)
+        signal += np.sin(codes * 12.9898) * (n % 10 == 0) * 0.6
+        # One dictionary for all files, which spares the peers from having to agree on one.
+        names = pa.array([f"v{code:03d}" for code in range(5 + 5 * n)])
+        columns[f"c{n}"] = pa.DictionaryArray.from_arrays(pa.array(codes, mask=random.random(rows) < 0.2), names)
+    return _labelled(columns, signal, random)
+
+
+def rare(random: np.random.Generator, rows: int) -> pa.Table:
+    """Nearly all positives have a flag, or a category, that is on one row in 10,000."""
+    flag, codes = (
+        random.random(rows) < 1e-4,
+        np.where(random.random(rows) < 1e-4, 20, random.integers(0, 20, rows)).astype(np.int8),
+    )
+    columns = {f"x{n}": values for n, values in enumerate(random.standard_normal((8, rows), np.float32))}
+    columns |= {
+        "flag": flag.astype(np.float32),
+        "kind": pa.DictionaryArray.from_arrays(codes, [f"v{n:02d}" for n in range(21)]),
+    }
+    return _labelled(columns, -9 + 12.0 * (flag | (codes == 20)), random)
+
+
+def table(name: str, make: Maker, rows: int, test_rows: int = _TEST_ROWS) -> Path:
+    folder = WORK / f"{name}-{rows}"
+    if not (folder / "test.parquet").exists():
+        (folder / "train").mkdir(parents=True, exist_ok=True)
+        for number in range(_FILES):
+            pq.write_table(
+                make(np.random.default_rng(number), rows // _FILES),
+                folder / f"train/{number}.parquet",
+                row_group_size=100_000,
+            )
+        pq.write_table(make(np.random.default_rng(_FILES), test_rows), folder / "test.parquet")
+    return folder
+
+
+def _signal(x: np.ndarray) -> np.ndarray:
+    signal: np.ndarray = (
+        x[0] - x[1] * x[2] + np.sin(2 * x[3]) + np.abs(x[4]) * (x[5] > 0) + 0.2 * x[6:20].sum(axis=0) - 0.4
+    )
+    return signal
+
+
+def _labelled(columns: dict[str, pa.Array], signal: np.ndarray, random: np.random.Generator) -> pa.Table:
+    return pa.table({**columns, "y": (signal + random.logistic(size=len(signal)) > 0).astype(np.int8)})
