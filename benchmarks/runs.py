@@ -6,7 +6,7 @@ import tempfile
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,7 @@ from .environments import python_for
 
 _SCRIPTS = {"plain": "plain", "dask": "with_dask", "xgboost_ray": "with_xgboost_ray", "ray_train": "with_ray_train"}
 _WORKER = re.compile(r"ray::(Host|_RemoteRayXGBoostActor)")
-_SAMPLE_SECONDS = 1
+_SAMPLE_SECONDS = 0.5
 
 
 @dataclass
@@ -32,69 +32,75 @@ class Outcome:
     driver_memory: int = 0
     worker_memory: int = 0  # the largest worker's peak
     logloss: float = 0
+    model: str = ""
     metrics: dict[str, Any] = field(default_factory=dict)
 
 
-def run(cluster: Running, table: Path, *flags: str, kills_a_worker: bool = False) -> Outcome:
-    """From starting the client to a stored model. `flags` are for ours."""
-    output, outcome = Path(tempfile.mkdtemp(dir=cluster.folder)), Outcome()
-    log, model, python = output / "log", output / "model.ubj", python_for(cluster.contender)
+def run(cluster: Running, table: Path, *flags: str, kills_a_worker: bool = False, scores_with: str = "") -> Outcome:
+    """From starting the client to a stored model. `flags` are for ours, which can also score the table instead."""
+    output, python = Path(tempfile.mkdtemp(dir=cluster.folder)), python_for(cluster.contender)
+    log, model = output / "log", f"{output}/model"
     if is_ours := cluster.contender == "ours":
-        settings = [
-            "--target=y",
-            "--workers=2",
-            "--cpus-per-worker=1",
-            "--validation-fraction=0",
-            f"--address={cluster.address}",
-            *flags,
-        ]
-        command = [python, "-m", "dku_ray_ml.cli", "train", f"{table}/train", f"{output}/model", *settings]
+        action = ["score", scores_with] if scores_with else ["train", "--target=y", "--validation-fraction=0"]
+        resources = ["--workers=2", "--cpus-per-worker=1", f"--address={cluster.address}"]
+        command = [python, "-m", "dku_ray_ml.cli", *action, f"{table}/train", model, *resources, *flags]
     else:
         command = [
             python,
             f"{Path(__file__).parent}/contenders/{_SCRIPTS[cluster.contender]}.py",
             str(table),
-            str(model),
+            f"{model}.ubj",
             cluster.address,
         ]
-    idle = sum(memory for _, _, memory in _processes(cluster.pids))
-    started = sampled = time.monotonic()
+    meter, started = _Meter(cluster.pids), time.monotonic()
     with log.open("w") as sink, subprocess.Popen(command, stdout=sink, stderr=sink, env=cluster.environment) as client:
         while client.poll() is None and (is_ours or "Stored" not in log.read_text()):
-            if time.monotonic() - sampled > _SAMPLE_SECONDS:
-                sampled, processes = time.monotonic(), _processes([*cluster.pids, client.pid])
-                workers = [(process, memory) for process, name, memory in processes if _WORKER.match(name)]
-                outcome.memory = max(outcome.memory, sum(memory for _, _, memory in processes) - idle)
-                outcome.worker_memory = max([outcome.worker_memory, *(memory for _, memory in workers)])
-                outcome.driver_memory = max(
-                    [
-                        outcome.driver_memory,
-                        *(memory for _, name, memory in processes if name.endswith("-m dku_ray_ml.jobs")),
-                    ]
-                )
-                if kills_a_worker and (
-                    re.search(r"Round [5-9]\d ", log.read_text()) or Path(f"{model}.round-50").exists()
-                ):
-                    workers[-1][0].kill()
-                    kills_a_worker = False
-            time.sleep(0.05)
-        outcome.seconds = time.monotonic() - started
+            meter.sample(client.pid)
+            if kills_a_worker and (
+                re.search(r"Round [5-9]\d ", log.read_text()) or Path(f"{model}.ubj.round-50").exists()
+            ):
+                next(process for process in _family(cluster.pids) if _WORKER.match(_command(process))).kill()
+                kills_a_worker = False
+            time.sleep(0.1)
+        outcome = replace(meter.peaks, seconds=time.monotonic() - started, model=model)
     if client.returncode or kills_a_worker:
         raise RuntimeError(f"{cluster.contender} failed:\n{log.read_text()[-3000:]}")
-    if is_ours:
-        stored, test = open_run(LocalStore(f"{output}/model")), pd.read_parquet(table / "test.parquet")
-        outcome.logloss, outcome.metrics = log_loss(test["y"], stored.model.predict(test)["proba_1"]), stored.metrics
-    else:
+    if not is_ours:
         outcome.logloss = float(re.findall(r"^logloss (\S+)", log.read_text(), re.MULTILINE)[-1])
+    elif not scores_with:
+        stored, test = open_run(LocalStore(model)), pd.read_parquet(table / "test.parquet")
+        outcome.logloss, outcome.metrics = log_loss(test["y"], stored.model.predict(test)["proba_1"]), stored.metrics
     return outcome
 
 
-def _processes(roots: Iterable[int]) -> list[tuple[psutil.Process, str, int]]:
-    """These and their descendants, each with its command and its PSS."""
-    found = []
-    for root in roots:
+class _Meter:
+    """PSS is costly to read, so it is read only when the resident size, which is not, reaches a new height."""
+
+    def __init__(self, roots: list[int]) -> None:
+        self._roots, self.peaks = roots, Outcome()
+        self._idle = sum(process.memory_full_info().pss for process in _family(roots))
+        self._sampled, self._resident = 0.0, 0
+
+    def sample(self, client: int) -> None:
+        if time.monotonic() - self._sampled < _SAMPLE_SECONDS:
+            return
+        self._sampled, peaks = time.monotonic(), self.peaks
         with suppress(psutil.Error):
-            for process in [psutil.Process(root), *psutil.Process(root).children(recursive=True)]:
-                with suppress(psutil.Error):
-                    found.append((process, " ".join(process.cmdline()).strip(), process.memory_full_info().pss))
-    return found
+            family = _family([*self._roots, client])
+            if (resident := sum(process.memory_info().rss for process in family)) > 1.005 * self._resident:
+                sizes = [(_command(process), process.memory_full_info().pss) for process in family]
+                self._resident = resident
+                peaks.memory = max(peaks.memory, sum(size for _, size in sizes) - self._idle)
+                peaks.worker_memory = max([peaks.worker_memory, *(size for name, size in sizes if _WORKER.match(name))])
+                peaks.driver_memory = max(
+                    [peaks.driver_memory, *(size for name, size in sizes if name.endswith("-m dku_ray_ml.jobs"))]
+                )
+
+
+def _family(roots: Iterable[int]) -> list[psutil.Process]:
+    members = [member for root in map(psutil.Process, roots) for member in (root, *root.children(recursive=True))]
+    return [member for member in members if member.status() != psutil.STATUS_ZOMBIE]
+
+
+def _command(process: psutil.Process) -> str:
+    return " ".join(process.cmdline()).strip()

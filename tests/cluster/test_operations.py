@@ -59,7 +59,6 @@ def test_the_page_tells_of_every_job_and_only_a_projects_own_can_be_stopped(
     assert states(page) == ["Pending", "Running", "Failed", "Failed", "Succeeded"]
     assert "2 alive" in page.inner_text("#cluster")
     assert "1 × 8 CPU" in page.inner_text("#waiting")
-    print(page.inner_text("#jobs"), ray.dashboard.text("/api/v0/logs/file", submission_id=name, lines=3))
     assert re.search(
         r"SALES\s+compute_model\s+analyst.*Round \d+ of 50000, validation auc 0\.\d", page.inner_text("#jobs"), re.S
     )

@@ -24,7 +24,7 @@ def page_for(replies, **settings):
 
     class Handler(QuietHandler):
         def answer(self, _):
-            reply = replies.get(self.path.partition("?")[0])
+            reply = replies.get("log" if self.path.endswith("/logs") else self.path.partition("?")[0])
             release.wait(30) if reply is None else self.reply(
                 200, reply if isinstance(reply, bytes) else json.dumps(reply).encode()
             )
@@ -42,7 +42,7 @@ def cluster(nodes, jobs):
         "/api/v0/nodes": {"data": {"result": {"result": nodes}}},
         "/api/cluster_status": {"data": {"clusterStatus": {"loadMetricsReport": load}}},
         "/api/jobs/": jobs,
-        "/api/v0/logs/file": MARKUP.encode(),
+        "log": {"logs": MARKUP},
     }
 
 

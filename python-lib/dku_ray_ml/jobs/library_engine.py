@@ -19,7 +19,7 @@ from .packages import INSTALL_SECONDS, install_failure
 from .preparation import Preparation
 
 # The library fails on XGBoost 2.1 and later, and that XGBoost on NumPy 2.
-PINS = ["xgboost_ray==0.1.19", "xgboost==2.0.3", "numpy==1.26.4", "pandas==2.2.3", "pyarrow==20.0.0", "fsspec"]
+PINS = ["xgboost_ray==0.1.19", "xgboost==2.0.3", "numpy==1.26.4", "pandas==2.2.3", "pyarrow==25.0.1", "fsspec"]
 
 
 def check_python() -> None:

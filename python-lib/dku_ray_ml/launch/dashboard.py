@@ -67,10 +67,6 @@ class Dashboard:
         except ValueError:
             raise self._not_ray() from None
 
-    def text(self, path: str, **query: str | int) -> str:
-        response = self._request("GET", path, params=query)
-        return "" if response is None else response.content.decode(errors="replace")
-
     def _request(self, method: str, path: str, **options: Any) -> requests.Response | None:
         where = f"The Ray dashboard at {self.address}"
         try:

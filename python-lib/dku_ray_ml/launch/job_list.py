@@ -76,12 +76,11 @@ def view(job: Mapping[str, Any], viewer: Owner | None, address: str) -> JobView:
 
 def read_log(job: JobView, dashboard: Dashboard) -> dict[str, Any]:
     """The fields of a job's view that come from the end of its log."""
-    tail = without_secrets(
-        dashboard.text("/api/v0/logs/file", submission_id=job.id, lines=_TAIL_LINES), dashboard.secrets
-    )
+    # The whole log, which our jobs keep short: Ray's call for a log's end first lists every job.
+    tail = without_secrets(dashboard.log(job.id)[-_TAIL_LINES * 1000 :], dashboard.secrets)
     found: dict[str, Any] = {"log": []}
     for line in tail.split("\n")[-_TAIL_LINES - 1 :]:
-        event = parse(line[line.startswith("1ray-ml") :])  # older Rays put a status digit before the text
+        event = parse(line)
         if text := (describe(event) if event else line)[:1000]:
             found["log"].append(text)
         if (event and event["event"] in ("round", "progress")) or (
