@@ -93,7 +93,7 @@ def test_the_page_tells_of_every_job_and_only_a_projects_own_can_be_stopped(
     )
     assert re.search(rf"stopped +{name} +SALES", capsys.readouterr().out)
     assert main(["status", "--json", *address]) == 0
-    assert [job["state"] for job in json.loads(capsys.readouterr().out)["jobs"][:3]] == ["stopped"] * 3
+    assert {job["id"]: job["state"] for job in json.loads(capsys.readouterr().out)["jobs"]}["sleeper"] == "stopped"
     assert main(["status", "--address", f"127.0.0.1:{free_ports(1)[0]}"]) == 1
 
 

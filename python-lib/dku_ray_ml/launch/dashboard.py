@@ -10,13 +10,14 @@ import requests
 
 from ..errors import ClusterError, UnreachableError
 from ..spec.cluster import Cluster
-from ..storage.credentials import without_secrets
+from ..storage.credentials import quieten_libraries, without_secrets
 
 ENDED = ("SUCCEEDED", "FAILED", "STOPPED")
 
 
 class Dashboard:
     def __init__(self, cluster: Cluster, timeout: float = 20) -> None:
+        quieten_libraries()
         self.address, self.timeout = cluster.address, timeout
         self.secrets = [cluster.token, *cluster.headers.values()]
         self._has_token = bool(cluster.token)

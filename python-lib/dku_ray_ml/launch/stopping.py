@@ -8,7 +8,12 @@ from ..spec.jobs import Owner
 from .dashboard import ENDED, Dashboard
 from .job_list import is_owned
 
-_CONFIRM_SECONDS = 90
+_CONFIRM_SECONDS, _PENDING_SECONDS = 90, 5
+# The API cannot end a job that stays pending. Ending the actor that would run it does, and only a job can do that.
+_CANCEL = (
+    "exec python -c 'import os, ray; ray.init(); "
+    'ray.kill(ray.get_actor("_ray_internal_job_actor_" + os.environ["JOB"], "SUPERVISOR_ACTOR_RAY_NAMESPACE"))\''
+)
 
 
 def stop_and_confirm(dashboard: Dashboard, name: str, seconds: float) -> str | None:
@@ -36,9 +41,15 @@ def stop_job(cluster: Cluster, name: str, viewer: Owner | None) -> str:
         raise SettingsError(f"Job '{name}' belongs to another project, DSS node or tool. Stop it from there.")
     if job["status"] in ENDED:
         return f"Job {name} had already ended: it {job['status'].lower()}."
-    state = stop_and_confirm(dashboard, name, _CONFIRM_SECONDS)
-    return (
-        f"Job {name} has stopped."
-        if state in ("STOPPED", None)
-        else f"Job {name} ended before it could be stopped: it {str(state).lower()}."
-    )
+    try:
+        state = stop_and_confirm(dashboard, name, _PENDING_SECONDS)
+    except JobError:
+        if (dashboard.job(name) or job)["status"] == "PENDING":
+            labels = {"ray-ml": "stop", **(viewer or Owner()).model_dump(), "recipe": "stop a pending job"}
+            dashboard.submit({"entrypoint": _CANCEL, "runtime_env": {"env_vars": {"JOB": name}}, "metadata": labels})
+        state = stop_and_confirm(dashboard, name, _CONFIRM_SECONDS)
+    if state == "FAILED" and job["status"] == "PENDING":
+        return f"Job {name} has stopped. It never started, so Ray lists it as failed."
+    if state in ("STOPPED", None):
+        return f"Job {name} has stopped."
+    return f"Job {name} ended before it could be stopped: it {str(state).lower()}."
