@@ -95,5 +95,7 @@ def listed(names: Iterable[object], most: int = 12) -> str:
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence offering the near match of a misspelt name, or else the choices."""
     by_folded = {choice.casefold(): choice for choice in known}
+    if "," in name and all(part.strip().casefold() in by_folded for part in name.split(",")):
+        return "Give each name by itself, with no comma between them."
     near = get_close_matches(name.casefold(), by_folded, n=1)
     return f"Did you mean '{by_folded[near[0]]}'?" if near else f"Choose from {listed(by_folded.values())}."

@@ -39,6 +39,8 @@ SAVED = {
     .encode(),
     "day first": DATED.to_csv(index=False, date_format="%d/%m/%Y").encode(),
     "month first": DATED.to_csv(index=False, date_format="%m/%d/%y").encode(),
+    "month names": DATED.to_csv(index=False, date_format="%d-%b-%Y").encode(),
+    "long month names": DATED.to_csv(index=False, date_format="%B %d, %Y").encode(),
     "two files joined": (FRAME[:100].to_csv(index=False) + FRAME[100:].to_csv(index=False)).encode(),
 }
 

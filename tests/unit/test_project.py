@@ -32,7 +32,7 @@ def test_each_flag_sets_its_setting(command, kind):
     for name, form in kind.forms().items():
         default = kind.model_fields[name].default
         if form.is_flag and name != "ca_certificate":
-            words, expected = {bool: ([], True), dict: (["k=v"], {"k": "v"}), list: (["a,b"], ["a,b"])}.get(
+            words, expected = {bool: ([], True), dict: (["k=v"], {"k": "v"}), list: (["a", "b"], ["a", "b"])}.get(
                 type(default), ([str(default)], default)
             )
             values = parse_arguments([*command.split(), flag(name), *words])[1]

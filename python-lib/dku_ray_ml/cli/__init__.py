@@ -1,5 +1,6 @@
 """The `dku-ray` command."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -12,6 +13,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Exit status: 0 done, 2 bad settings or data, 1 anything else."""
     from . import commands
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name in another script must not fail a finished run
     try:
         command, values = parse_arguments(arguments)
         return int(getattr(commands, command)(**values))

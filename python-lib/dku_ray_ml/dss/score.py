@@ -87,7 +87,7 @@ def _partition(name: str, dataset: Any, config: Mapping[str, Any], root: Locatio
         return root
     pattern, values = (
         partitioning.get("filePathPattern", ""),
-        str(getattr(dataset, "writePartition", None) or "").split("|"),
+        _partition_values(dataset, dimensions),
     )
     if len(values) != len(dimensions) or not all(values):
         raise SettingsError(f"DSS named no partition of '{name}' to write. Choose one in the recipe's run options.")
@@ -107,3 +107,10 @@ def _partition(name: str, dataset: Any, config: Mapping[str, Any], root: Locatio
         )
     folder = field.sub(lambda found: fields[found[0]], pattern).removesuffix(".*").strip("/")
     return root.model_copy(update={"url": f"{root.url}/{folder}"})
+
+
+def _partition_values(dataset: Any, dimensions: list[Mapping[str, Any]]) -> list[str]:
+    if partition := getattr(dataset, "writePartition", None):
+        return str(partition).split("|")
+    variables = ask("name the partition to write", lambda: dataiku.get_flow_variables() or {})
+    return [str(variables.get(f"DKU_DST_{dimension['name']}", "")) for dimension in dimensions]

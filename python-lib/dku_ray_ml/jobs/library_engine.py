@@ -107,7 +107,7 @@ class LibraryEngine:
         except ray.exceptions.RuntimeEnvSetupError as error:
             raise install_failure(error) from None
         except ray.exceptions.RayError as error:
-            cause = str(getattr(error, "cause", error)).strip().partition("Stack trace:")[0].strip().rpartition("\n")[2]
+            cause = str(getattr(error, "cause", error)).strip().partition("\n")[0]
             raise JobError(
                 f"xgboost_ray failed: {cause[:400]} Raise {settings.title('max_restarts')} if workers were lost, or "
                 "use the native engine."

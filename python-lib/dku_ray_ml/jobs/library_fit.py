@@ -65,7 +65,8 @@ def fit(
 ) -> tuple[bytes, list[Any], int]:
     """The model, its margins on the probe rows, and the restarts that it took."""
     extras = {name: name for name in exports[0][1]}
-    rows = _Matrix(["shards"], feature_types=feature_types, distributed=True, **extras)
+    # The constructor knows only its own sources, so ours goes in afterwards.
+    rows = _Matrix(["unused.parquet"], feature_types=feature_types, distributed=True, **extras)
     rows.loader.data, rows.loader.data_source = [blocks for blocks, _ in exports], _Shards
     booster = xgboost_ray.train(
         parameters, rows, rounds, ray_params=xgboost_ray.RayParams(**options), callbacks=[_Herald()], verbose_eval=False

@@ -89,7 +89,7 @@ def _charts(metrics: Mapping[str, Any], is_rare: bool) -> Iterator[Chart]:
             ),
             Chart(
                 "Precision and recall",
-                "What finding more positives costs in false alarms.",
+                "The nearer the top right, the better.",
                 "Recall",
                 "Precision",
                 [

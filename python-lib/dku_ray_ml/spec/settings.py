@@ -315,6 +315,11 @@ class TrainSettings(JobSettings):
     def _class_as_text(cls, value: object) -> object:
         return str(value).lower() if isinstance(value, bool) else value
 
+    @field_validator("metrics")
+    @classmethod
+    def _one_name_each(cls, names: list[str]) -> list[str]:
+        return [name for text in names for name in text.replace(",", " ").split()]
+
     @field_validator("threshold", mode="before")
     @classmethod
     def _probability(cls, value: Any) -> object:

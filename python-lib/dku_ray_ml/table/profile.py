@@ -134,7 +134,8 @@ class Profile:
             (profile.validation if is_held_out else profile.train).observe(batch)
             for name, column in profile.columns.items():
                 values = flat(batch[name])
-                if pa.types.is_dictionary(values.type):
+                may_be_typed = not column.spelling.values or any(column.spelling.fits.values())
+                if pa.types.is_dictionary(values.type) and may_be_typed:
                     column.spelling.observe(values.dictionary)
                 if not is_held_out:
                     column.observe(values, inputs[name] == "integer")

@@ -32,6 +32,7 @@ PATTERNS = {
     "dmy": rf"^{_DAY}[-/.]{_MONTH}[-/.]{_SHORT_YEAR}{_TIME}",
     "mdy": rf"^{_MONTH}[-/]{_DAY}[-/]{_SHORT_YEAR}{_TIME}",
 }
+_MONTH_NAMES = "January February March April May June July August September October November December".split()
 DATE_STYLES = ("iso", "dmy", "mdy")
 MISSING = ["NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "\\N"]
 # Missing among numbers or dates, yet a fair category among words.
@@ -54,7 +55,7 @@ PLACEHOLDERS = [
 
 
 def matches(texts: pa.Array, style: str) -> pa.Array:
-    return pc.match_substring_regex(_with_day(texts) if style == "iso" else texts, PATTERNS[style])
+    return pc.match_substring_regex(_year_first(texts) if style == "iso" else texts, PATTERNS[style])
 
 
 def parse(texts: pa.Array, style: str) -> pa.Array:
@@ -79,13 +80,18 @@ def parse(texts: pa.Array, style: str) -> pa.Array:
     return pc.if_else(pc.ends_with(texts, "%"), pc.divide(numbers, 100.0), numbers)
 
 
-def _with_day(texts: pa.Array) -> pa.Array:
-    """A month, such as 2024-09, stands for its first day."""
+def _year_first(texts: pa.Array) -> pa.Array:
+    """Dates with one reading only, as ISO: 5 Mar 2024, March 5, 2024, and the month 2024-03 as its first day."""
+    if pc.match_substring_regex(texts, r"^(\d\d?[ -])?[A-Za-z]{3,9}[ -][\d, ]*\d{4}").true_count:
+        for number, name in enumerate(_MONTH_NAMES, 1):
+            month = f"(?i:{name}|{name[:3]})"
+            for layout in (rf"^(\d\d?)[ -]{month}[ -](\d{{4}})", rf"^{month} (\d\d?),? (\d{{4}})"):
+                texts = pc.replace_substring_regex(texts, layout, rf"\2-{number:02d}-\1")
     return pc.replace_substring_regex(texts, r"^(\d{4}-\d\d)$", r"\1-01")
 
 
 def _instants(texts: pa.Array, style: str) -> pa.Array:
-    parts = pc.extract_regex(_with_day(texts), PATTERNS[style])
+    parts = pc.extract_regex(_year_first(texts), PATTERNS[style])
 
     def text(name: str) -> pa.Array:
         return pc.fill_null(pc.struct_field(parts, name), "")
