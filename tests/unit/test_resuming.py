@@ -2,6 +2,8 @@
 
 import pytest
 
+from dku_ray_ml.errors import JobError
+from dku_ray_ml.jobs.boosting import _Announcer
 from tests.support.tables import customers, write
 
 SETTINGS = {"checkpoint_seconds": 1e-9, "xgboost_params": {"subsample": 0.7, "colsample_bylevel": 0.7}}
@@ -40,3 +42,22 @@ def test_it_starts_afresh_when_a_setting_or_a_file_changed(change, after_a_failu
 
     assert "Resuming" not in capsys.readouterr().out
     assert len(list(tmp_path.glob("out/checkpoints/*/*"))) == 1  # the other run's is not ours to remove
+
+
+def test_a_run_cut_short_at_any_round_ends_with_the_undisturbed_model(train, tmp_path, monkeypatch):
+    data, tell = write(tmp_path / "data.parquet", customers()), _Announcer.tell
+    settings = {**SETTINGS, "workers": 2, "output": tmp_path / "out"}
+
+    def stop_at_rounds_2_and_5(self, figures, is_last):
+        if figures["round"] in (2, 5):
+            raise JobError("stopped")
+
+    monkeypatch.setattr("dku_ray_ml.jobs.boosting._SNAPSHOT_BYTES_PER_SECOND", 1e18)
+    monkeypatch.setattr(_Announcer, "tell", stop_at_rounds_2_and_5)
+    for _ in range(2):
+        with pytest.raises(JobError, match="stopped"):
+            train(data, "churn", **settings)
+    resumed = train(data, "churn", **settings)
+    monkeypatch.setattr(_Announcer, "tell", tell)
+
+    assert resumed.booster_bytes == train(data, "churn", **settings).booster_bytes

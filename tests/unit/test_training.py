@@ -7,12 +7,13 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 import xgboost
+from sklearn.metrics import roc_auc_score
 
 import dku_ray_ml
 from dku_ray_ml.errors import DataError, InputError, ModelError
 from dku_ray_ml.table.sketch import _summarise, _thin
 from dku_ray_ml.table.split import time_cutoff
-from tests.support.tables import customers
+from tests.support.tables import customers, write
 
 FRAME = customers()
 RANDOM = np.random.default_rng(0)
@@ -270,3 +271,13 @@ def test_a_loader_that_predicts_otherwise_is_refused(train, tmp_path):
 def test_predict_refuses_what_it_would_misread(frame, message, train):
     with pytest.raises(DataError, match=message):
         train(FRAME, "churn").model.predict(frame)
+
+
+def test_a_large_share_keeps_labels_and_weights_with_their_rows_in_memory_and_on_disk(train, tmp_path):
+    frame = customers(210_000).assign(w=lambda f: f["age"] % 5)  # enough for its rows to be reordered
+    data = write(tmp_path / "large.parquet", frame)
+
+    for limit in (0, 0.01):
+        run = train(data, "churn", weight="w", validation_fraction=0, rounds=3, max_worker_memory_gb=limit)
+        expected = roc_auc_score(frame["churn"], run.model.predict(frame)["proba_yes"], sample_weight=frame["w"])
+        assert 0.8 < run.metrics["final"]["train"]["auc"] == pytest.approx(expected, abs=1e-4)

@@ -1,4 +1,4 @@
-"""Searching hyperparameters, and training from disk."""
+"""Searching hyperparameters, and the settings that an engine cannot honour."""
 
 from pathlib import Path
 
