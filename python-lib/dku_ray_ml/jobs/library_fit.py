@@ -24,7 +24,9 @@ class _Shards(DataSource):  # type: ignore[misc]
     @staticmethod
     def load_data(data: Sequence[bytes], ignore: Any = None, indices: Sequence[int] = (), **_: Any) -> pd.DataFrame:
         blocks = [ray.get(block) for index in indices for block in pickle.loads(data[index])]
-        return pd.DataFrame({name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]})
+        return pd.DataFrame(
+            {name: np.concatenate([np.frombuffer(*block[name]) for block in blocks]) for name in blocks[0]}
+        )
 
 
 class _Matrix(xgboost_ray.RayDMatrix):  # type: ignore[misc]

@@ -85,7 +85,9 @@ class _Ordering:
 
 def truth_of(batches: Iterable[pa.Table], target: Target, is_weighted: bool, dtype: type = np.float64) -> Truth:
     labels: list[Vector] = [np.empty(0, dtype)]
-    weights, starts, rows = [np.empty(0, np.float32)], [np.empty(0, np.int64)], 0
+    weights: list[Vector] = [np.empty(0, np.float32)]
+    starts: list[Vector] = [np.empty(0, np.int64)]
+    rows = 0
     for batch in batches:
         labels.append(target.encode(batch[LABEL]).astype(dtype))
         if is_weighted:

@@ -158,7 +158,9 @@ class TrainWorker(Worker):
             extras["qid"] = np.searchsorted(truth.query_starts, np.arange(len(truth.labels)), "right")
         for batch in self._side(self._layout.split, False):
             columns = {f"f{place}": values for place, values in enumerate(self._layout.encoding.matrix(batch).T)}
-            blocks.append(ray.put(columns | {name: values[at : at + len(batch)] for name, values in extras.items()}))
+            columns |= {name: values[at : at + len(batch)] for name, values in extras.items()}
+            # As bytes, since the library's NumPy 1 cannot unpickle NumPy 2's arrays.
+            blocks.append(ray.put({name: (values.tobytes(), values.dtype.str) for name, values in columns.items()}))
             at += len(batch)
         return ray.cloudpickle.dumps(blocks), list(extras)
 

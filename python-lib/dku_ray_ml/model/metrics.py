@@ -121,7 +121,7 @@ class Evaluation:
         return Queries(self.truth.labels, self.scores, self.truth.query_starts)
 
     def _of_queries(self, name: str) -> float:
-        values = np.empty(0)
+        values: Vector = np.empty(0)
         if len(self.scores):
             values = (
                 self._queries.average_precision()

@@ -108,7 +108,8 @@ class Model:
     def _batch(self, table: pa.Table, threshold: float | None, explain: int) -> pa.RecordBatch:
         matrix, target = self.encoding.matrix(table), self.encoding.target
         scores = raw_scores(self.booster, self.encoding, matrix)
-        columns, chosen = [scores.astype(np.float64)], np.zeros(len(table), np.int64)
+        columns = [scores.astype(np.float64)]
+        chosen: Vector = np.zeros(len(table), np.int64)
         if target.classes:
             chances = probabilities(scores)
             chosen = decide(chances, threshold)
