@@ -109,7 +109,8 @@ def disk(_: int) -> Iterator[str]:
 
 
 def scoring(_: int) -> Iterator[str]:
-    small_table, large_table = (tables.table("numeric", tables.numeric, rows) for rows in (ROWS // 10, ROWS))
+    # Both have row groups of the same size, which is what a worker holds at a time.
+    small_table, large_table = (tables.table("numeric", tables.numeric, rows) for rows in (ROWS // 5, 2 * ROWS))
     with cluster_for("ours") as cluster:
         model = run(cluster, small_table, "--rounds=10").model
         for table in (small_table, large_table):
