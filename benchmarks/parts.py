@@ -56,8 +56,12 @@ def rare(repeats: int) -> Iterator[str]:
 
 def small(repeats: int) -> Iterator[str]:
     with cluster_for("ours") as cluster:
-        runs = [run(cluster, tables.table("numeric", tables.numeric, 10_000, 10_000)) for _ in range(repeats + 1)][1:]
-    yield f"10,000 rows on a warm cluster: {_spread(runs, 'seconds')} s."
+        table = tables.table("numeric", tables.numeric, 10_000, 10_000)
+        run(cluster, table)  # to warm it
+        defaults = ("--workers=0", "--cpus-per-worker=0", "--validation-fraction=0.1")
+        for label, flags in (("the default settings", defaults), ("2 workers", ())):
+            runs = [run(cluster, table, *flags) for _ in range(repeats)]
+            yield f"10,000 rows on a warm cluster, with {label}: {_spread(runs, 'seconds')} s."
 
 
 def killed(repeats: int) -> Iterator[str]:

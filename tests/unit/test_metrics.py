@@ -26,6 +26,11 @@ def of_labels(actual, predicted, weights, **averaging):
     )
 
 
+def of_chances(actual, chances, weights):
+    scores = {"auc": sk.roc_auc_score, "average_precision": sk.average_precision_score, "logloss": sk.log_loss}
+    return {name: score(actual, chances, sample_weight=weights) for name, score in scores.items()}
+
+
 @pytest.mark.parametrize("weight", ["", "w"])
 def test_two_classes(weight, workers, train):
     data, test = tables("churn")
@@ -36,12 +41,7 @@ def test_two_classes(weight, workers, train):
     predicted, actual, weights = run.model.predict(test), test["churn"] == "yes", test.get(weight)
     chances = predicted["proba_yes"]
     expected = of_labels(actual, predicted["prediction"] == "yes", weights, average="binary")
-    for name, score in (
-        ("auc", sk.roc_auc_score),
-        ("average_precision", sk.average_precision_score),
-        ("logloss", sk.log_loss),
-    ):
-        expected[name] = score(actual, chances, sample_weight=weights)
+    expected |= of_chances(actual, chances, weights)
     assert run.metrics["final"]["validation"] == pytest.approx(expected, abs=1e-6)
     assert run.metrics["history"][-1]["validation"]["f1"] == pytest.approx(expected["f1"])
     precision, recall, _ = sk.precision_recall_curve(actual, chances, sample_weight=weights)
@@ -54,12 +54,7 @@ def test_several_classes(workers, train):
 
     predicted, weights, each = run.model.predict(test), test["w"], pd.get_dummies(test["city"])
     expected = of_labels(test["city"], predicted.pop("prediction"), weights, average="macro")
-    for name, score in (
-        ("auc", sk.roc_auc_score),
-        ("average_precision", sk.average_precision_score),
-        ("logloss", sk.log_loss),
-    ):
-        expected[name] = score(each, predicted, sample_weight=weights)
+    expected |= of_chances(each, predicted, weights)
     assert run.metrics["final"]["validation"] == pytest.approx(expected, abs=1e-6)
 
 

@@ -53,11 +53,13 @@ def test_a_run_cut_short_at_any_round_ends_with_the_undisturbed_model(train, tmp
             raise JobError("stopped")
 
     monkeypatch.setattr("dku_ray_ml.jobs.boosting._SNAPSHOT_BYTES_PER_SECOND", 1e18)
+    monkeypatch.setattr("dku_ray_ml.jobs.boosting._CALL_SECONDS", 0)
     monkeypatch.setattr(_Announcer, "tell", stop_at_rounds_2_and_5)
     for _ in range(2):
         with pytest.raises(JobError, match="stopped"):
             train(data, "churn", **settings)
     resumed = train(data, "churn", **settings)
     monkeypatch.setattr(_Announcer, "tell", tell)
+    monkeypatch.setattr("dku_ray_ml.jobs.boosting._CALL_SECONDS", 60)
 
     assert resumed.booster_bytes == train(data, "churn", **settings).booster_bytes

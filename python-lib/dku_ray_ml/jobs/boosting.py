@@ -1,4 +1,4 @@
-"""The native engine: the script leads the workers round by round, and so always knows where training stands."""
+"""The native engine: the script leads the workers in short steps, and so always knows where training stands."""
 
 import time
 from collections.abc import Callable
@@ -12,6 +12,7 @@ from .engine import Fit
 from .layout import Layout
 from .preparation import Preparation
 
+_CALL_SECONDS = 0.4  # short rounds share a call, which costs as much as one of them
 _SNAPSHOT_BYTES_PER_SECOND = 2_000_000  # a large model is copied less often, to keep that a small share of the time
 
 
@@ -27,18 +28,20 @@ class NativeEngine:
             nonlocal snapshot
             self._preparation.gather(layout)
             self._crew.all("begin", fit.parameters, fit.goal, snapshot.model, is_collective=True)
-            history, taken_at = list(snapshot.history), time.monotonic()
+            history, taken_at, stride = list(snapshot.history), time.monotonic(), 1
             while not fit.is_over(history):
-                is_due = time.monotonic() - taken_at >= len(snapshot.model) / _SNAPSHOT_BYTES_PER_SECOND
-                figures, model = next(self._crew.all("boost", len(history), is_due, is_collective=True))
-                history.append(figures)
+                started, count = time.monotonic(), min(stride, fit.certain_rounds(history))
+                is_due = started - taken_at >= len(snapshot.model) / _SNAPSHOT_BYTES_PER_SECOND
+                figures, model = next(self._crew.all("boost", len(history), count, is_due, is_collective=True))
+                history += figures
+                stride = max(min(int(_CALL_SECONDS * count / (time.monotonic() - started)), 2 * stride), 1)
                 is_over = fit.is_over(history)
                 if is_over:
                     model = self._agreed_model()
                 if model:
                     snapshot, taken_at = Progress(model, list(history)), time.monotonic()
                     on_progress(snapshot)
-                announcer.tell(figures, is_over)
+                announcer.tell(history[-1], is_over)
             return snapshot
 
         return self._crew.persist(attempt)

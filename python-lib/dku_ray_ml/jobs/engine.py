@@ -20,6 +20,21 @@ class Fit:
     patience: int  # 0: no early stopping
     is_hopeless: Callable[[History], bool] | None = None  # set for a trial
 
+    @property
+    def stage(self) -> int:
+        """A trial is judged each time it has added this many rounds."""
+        return max(self.rounds // 10, 2)
+
+    def certain_rounds(self, history: History) -> int:
+        """How many more rounds are needed whatever their figures are."""
+        done = len(history)
+        limits = [self.rounds - done]
+        if self.patience:
+            limits.append(self.patience - (done - self.kept(history)) if history else 1)
+        if self.is_hopeless:
+            limits.append(self.stage - done % self.stage)
+        return min(limits)
+
     def is_over(self, history: History) -> bool:
         if not history or len(history) >= self.rounds:
             return bool(history)

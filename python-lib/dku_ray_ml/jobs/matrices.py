@@ -1,9 +1,7 @@
 """Streaming a worker's rows into XGBoost's binned matrices, with no copy of the table in between."""
 
-import ctypes
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -144,10 +142,3 @@ def _paged(blocks: Iterator[Matrix]) -> Iterator[Matrix]:
             yield page
     if pending:
         yield np.concatenate(pending)
-
-
-def release_memory() -> None:
-    """Hand back what reading took, so that it does not add to the peak of training."""
-    pa.default_memory_pool().release_unused()
-    with suppress(OSError, AttributeError):
-        ctypes.CDLL(None).malloc_trim(0)

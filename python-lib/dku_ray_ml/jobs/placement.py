@@ -39,7 +39,7 @@ def reserve(
 
 def seats(group: PlacementGroup, shape: Shape, settings: JobSettings) -> list[dict[str, Any]]:
     """Ray's options for each worker's actor."""
-    if getattr(settings, "engine", "") != "xgboost_ray":
+    if not settings.uses_xgboost_ray:
         return [
             {
                 "num_cpus": shape.cpus,

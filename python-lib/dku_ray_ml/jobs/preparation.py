@@ -1,6 +1,6 @@
 """The script's side of getting from files to matrices. It sees counts and summaries, never rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import reduce
@@ -17,11 +17,11 @@ from ..table.roles import Roles, assign_roles, check_present
 from ..table.rows import Share, label_kind
 from ..table.schema import Column, Schema, reconcile
 from ..table.shares import divide
-from ..table.sketch import Sketch, reference_matrix
+from ..table.sketch import Sketch, Summary, reference_matrix
 from ..table.split import Split, time_cutoff
 from ..table.values import NUMERIC
 from .context import Context
-from .crew import Crew
+from .crew import Crew, Result
 from .layout import Layout
 from .surveying import survey
 
@@ -80,7 +80,7 @@ class Preparation:
         is_split = "validation" not in self.schemas
         split = Split(settings.validation_fraction * is_split, settings.seed)
         if settings.time_column:
-            cutoff = time_cutoff(lambda time: sum(self._ask("count_from", time)), split.fraction)
+            cutoff = time_cutoff(lambda time: self._ask(sum, "count_from", time), split.fraction)
             if cutoff is None:
                 raise DataError(
                     f"'{settings.time_column}' has fewer than two distinct values, so there are no latest rows to "
@@ -119,25 +119,22 @@ class Preparation:
         return split, profile
 
     def profile(self, split: Split) -> Profile:
-        def attempt() -> Profile:
-            self.load()
-            profiles: Iterator[Profile] = self._crew.all("profile", split)
+        def merged(profiles: Iterator[Profile]) -> Profile:
             return reduce(Profile.merge, profiles)
 
-        return self._crew.persist(attempt)
+        return self._ask(merged, "profile", split)
 
     def reference(self, split: Split, encoding: Encoding, bins: int) -> Matrix:
         if absent := [column.name for column in encoding.inputs if column.name in self._absent]:
             raise DataError(f"The validation dataset lacks the column(s) {listed(absent)}. Add or rename them.")
 
-        def attempt() -> Matrix:
-            self.load()
+        def merged(replies: Iterator[list[Summary]]) -> Matrix:
             sketch = Sketch(encoding, bins)
-            for summaries in self._crew.all("sketch", split, encoding, bins):
+            for summaries in replies:
                 sketch.add(summaries)
             return reference_matrix(encoding, sketch.summaries(), bins)
 
-        return self._crew.persist(attempt)
+        return self._ask(merged, "sketch", split, encoding, bins)
 
     def build(self, layout: Layout) -> None:
         """See that every row is in exactly one worker's matrices. Call it within `Crew.persist`."""
@@ -225,10 +222,12 @@ class Preparation:
             return replace(split, spared=taken)
         return None
 
-    def _ask(self, method: str, *arguments: Any) -> list[Any]:
-        def attempt() -> list[Any]:
+    def _ask(self, combine: Callable[[Iterator[Any]], Result], method: str, *arguments: Any) -> Result:
+        """Call every loaded worker. `combine` takes one reply at a time, so that they are never all in memory."""
+
+        def attempt() -> Result:
             self.load()
-            return list(self._crew.all(method, *arguments))
+            return combine(self._crew.all(method, *arguments))
 
         return self._crew.persist(attempt)
 

@@ -29,7 +29,8 @@ from .appraisal import aligned, constant_scores, describe
 from .collective import Collective
 from .gpu import check_gpu
 from .layout import Layout
-from .matrices import Binned, bin_rows, release_memory, truth_of
+from .matrices import Binned, bin_rows, truth_of
+from .memory import release_memory, reuse_buffers
 from .worker import Worker
 
 _PER_ROUND_STATE = ("colsample_bytree", "colsample_bylevel", "colsample_bynode")
@@ -52,6 +53,7 @@ class TrainWorker(Worker):
         self._loaded: _Loaded | None = None
         self._times: Any = None
         self._built = ""
+        self._training: xgboost.Booster | None = None
         self._binned: dict[bool, Binned] = {}  # by whether the rows are held out
 
     def load(self, shares: dict[str, Share], roles: Roles) -> bool:
@@ -117,20 +119,24 @@ class TrainWorker(Worker):
         self._goal = goal
         self._samples_columns = any(parameters.get(name, 1) != 1 for name in _PER_ROUND_STATE)
         matrices = [binned.matrix for binned in self._binned.values() if binned.matrix]
-        self._booster = xgboost.Booster({**parameters, "nthread": self.threads}, matrices, bytearray(model) or None)
+        self._training = xgboost.Booster({**parameters, "nthread": self.threads}, matrices, bytearray(model) or None)
+        if self._layout.storage == "memory":
+            reuse_buffers()
 
-    def boost(self, done: int, wants_snapshot: bool) -> tuple[dict[str, Any], bytes]:
-        """Add one round. Every worker has the same figures; the first also returns the model, if asked."""
-        booster, train = self._booster, self._binned[False].matrix
+    def boost(self, done: int, count: int, wants_snapshot: bool) -> tuple[list[dict[str, Any]], bytes]:
+        """Add `count` rounds. Every worker has the same figures; the first also returns the model, if asked."""
+        booster, train, figures = self._booster, self._binned[False].matrix, []
         assert train
-        if self._samples_columns:
-            # The column sampler keeps its random state between rounds, and a snapshot lacks it.
-            # This makes a new one, seeded from the round, and keeps the cached predictions.
-            booster.load_config(booster.save_config())
-        booster.update(train, done)
-        if done < 2:
-            release_memory()
-        return self.figures(done + 1), self.snapshot() if wants_snapshot and not self._peers.rank else b""
+        for number in range(done, done + count):
+            if self._samples_columns:
+                # The column sampler keeps its random state between rounds, and a snapshot lacks it.
+                # This makes a new one, seeded from the round, and keeps the cached predictions.
+                booster.load_config(booster.save_config())
+            booster.update(train, number)
+            if number < 2:
+                release_memory()
+            figures.append(self.figures(number + 1))
+        return figures, self.snapshot() if wants_snapshot and not self._peers.rank else b""
 
     def figures(self, rounds: int) -> dict[str, Any]:
         """The history's entry for the model's first `rounds`."""
@@ -191,7 +197,7 @@ class TrainWorker(Worker):
         if is_held_out:
             scores = _scores(booster, encoding, self._side(self._layout.split, True))
         else:  # scoring all the training rows again would take as long as many rounds
-            self._booster = getattr(self, "_booster", booster)  # the one that trained has them cached
+            self._training = self._training or booster  # the one that trained has them cached
             scores = self._cached(False, booster.num_boosted_rounds()).scores
             self._drop_matrices()  # to make room for the charts' arrays
         evaluation = Evaluation(goal, truth, scores, self._peers)
@@ -222,6 +228,11 @@ class TrainWorker(Worker):
             goal.final
         )
 
+    @property
+    def _booster(self) -> xgboost.Booster:
+        assert self._training
+        return self._training
+
     def _cached(self, is_held_out: bool, rounds: int) -> Evaluation:
         binned, encoding = self._binned[is_held_out], self._layout.encoding
         if binned.matrix:
@@ -243,8 +254,7 @@ class TrainWorker(Worker):
         )
 
     def _drop_matrices(self) -> None:
-        self._built, self._binned = "", {}
-        vars(self).pop("_booster", None)
+        self._built, self._binned, self._training = "", {}, None
         release_memory()
 
     def _side(self, split: Split, is_held_out: bool) -> Iterator[pa.Table]:

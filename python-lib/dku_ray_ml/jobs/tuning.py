@@ -30,8 +30,8 @@ def tune(
     study = optuna.create_study(
         direction="maximize",
         sampler=optuna.samplers.TPESampler(seed=settings.seed, n_startup_trials=6),
-        # Not sooner than a fifth of the way: early rounds mostly reward a high learning rate.
-        pruner=optuna.pruners.SuccessiveHalvingPruner(min_resource=max(fit.rounds // 5, 1), reduction_factor=3),
+        # Not sooner than a tenth of the way: the first rounds mostly reward a high learning rate.
+        pruner=optuna.pruners.SuccessiveHalvingPruner(min_resource=fit.stage, reduction_factor=3),
     )
     study.enqueue_trial({name: fit.parameters.get(name, TUNED[name][0]) for name in space})
     best = start
@@ -94,7 +94,6 @@ class _Judge:
 
     def __init__(self, trial: optuna.Trial, fit: Fit) -> None:
         self.trial, self._fit = trial, fit
-        self._every = max(fit.rounds // 5, 1)
         self.judged: list[tuple[int, float]] = []
         self.is_pruned = False
 
@@ -104,6 +103,6 @@ class _Judge:
         self.is_pruned = self.trial.should_prune()
 
     def is_hopeless(self, history: History) -> bool:
-        if len(history) == self._every * (len(self.judged) + 1):
+        if len(history) == self._fit.stage * (len(self.judged) + 1):
             self.hear(len(history), merit(self._fit.goal.deciding, self._fit.value(history[-1])))
         return self.is_pruned and len(history) >= self.judged[-1][0]

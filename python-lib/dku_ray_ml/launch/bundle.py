@@ -33,7 +33,7 @@ def build_bundle(job: Job, cluster: Cluster) -> dict[str, bytes]:
         "pip_lines": cluster.pip_lines,
         "newest_xgboost": _our_xgboost(),
         "needs_cuda": job.settings.gpus > 0,
-        "needs_optuna": getattr(job.settings, "trials", 1) > 1,
+        "needs_optuna": job.settings.searches,
     }
     # Unset settings stay so: the job tells those that the user chose from defaults.
     document = job.model_dump(mode="json") | {"settings": job.settings.model_dump(mode="json", exclude_unset=True)}

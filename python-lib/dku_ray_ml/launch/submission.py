@@ -72,7 +72,7 @@ def checked(job: SomeJob, cluster: Cluster, keyring: FetchingKeyring, problems: 
     """The job with its ceilings and its files. Raises all that is known to be wrong."""
     job = job.model_copy(update={"ceilings": cluster.ceilings})
     check_settings(job, problems)
-    if getattr(job.settings, "engine", "") == "xgboost_ray" and cluster.environment == "cluster":
+    if job.settings.uses_xgboost_ray and cluster.environment == "cluster":
         problems.add(
             SettingsError(
                 "The xgboost_ray engine installs an environment of its own, which the preset forbids. Use the native "

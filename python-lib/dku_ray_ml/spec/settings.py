@@ -96,6 +96,14 @@ class JobSettings(Settings):
         """For each worker."""
         return 0
 
+    @property
+    def uses_xgboost_ray(self) -> bool:
+        return False
+
+    @property
+    def searches(self) -> bool:
+        return False
+
     @field_validator("csv_encoding")
     @classmethod
     def _known_encoding(cls, name: str) -> str:
@@ -337,6 +345,14 @@ class TrainSettings(JobSettings):
         """XGBoost's own ways of asking for a GPU, old and new, count too."""
         spelled = (str(self.xgboost_params.get(name, "")).strip() for name in ("tree_method", "device"))
         return self.gpus_per_worker or int(any(value.startswith(("gpu", "cuda")) for value in spelled))
+
+    @property
+    def uses_xgboost_ray(self) -> bool:
+        return self.engine == "xgboost_ray"
+
+    @property
+    def searches(self) -> bool:
+        return self.trials > 1
 
     def conflicts(self) -> list[str]:
         name = self.title
