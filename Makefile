@@ -3,7 +3,7 @@ DIST ?= dist
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: setup demo test test-quick lint generate benchmark plugin
+.PHONY: setup demo test test-quick test-slow lint generate benchmark plugin
 
 setup: $(READY)
 
@@ -28,6 +28,9 @@ test: lint test-quick
 
 test-quick: setup
 	$(BIN)/pytest tests/unit --numprocesses=2
+
+test-slow: setup
+	$(BIN)/pytest tests/slow
 
 generate: setup
 	$(BIN)/python -m tools.generate

@@ -17,4 +17,4 @@ os.environ.update(
 )
 
 pytest.register_assert_rewrite("tests.support")
-pytest_plugins = ["tests.support.browser", "tests.support.minio", "tests.support.parts"]
+pytest_plugins = ["tests.support.browser", "tests.support.dss", "tests.support.minio", "tests.support.parts"]

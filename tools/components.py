@@ -2,6 +2,7 @@
 
 from dku_ray_ml.spec.cluster import Cluster
 from dku_ray_ml.spec.operations import CheckSettings, StatusSettings, StopSettings, WaitSettings
+from dku_ray_ml.spec.scripts import LudwigSettings, ScriptSettings
 from dku_ray_ml.spec.settings import ScoreSettings, TrainSettings
 
 from .forms import CLUSTER, Json, parameters
@@ -33,6 +34,11 @@ def _macro(permission: str) -> Json:
     }
 
 
+_TRAINING_DATA = [
+    _role("train", "Training data", "A Parquet or CSV dataset on S3."),
+    _role("validation", "Validation data", "Rows to measure the model on. Without it, some are held out.", False),
+]
+_ANY = {"arity": "NARY", "acceptsDataset": True, "acceptsManagedFolder": True}
 DESCRIPTORS = {
     "parameter-sets/ray-cluster/parameter-set.json": {
         **_meta("Ray cluster", "How to reach a Ray cluster, and what one job may use there.", "icon-sitemap"),
@@ -40,7 +46,7 @@ DESCRIPTORS = {
         "defaultDefinableInline": False,
         "defaultDefinableAtProjectLevel": False,
         "pluginParams": [],
-        "params": parameters(Cluster, mandatory=("address",)),
+        "params": parameters(Cluster),
     },
     "custom-recipes/ray-ml-train/recipe.json": {
         **_meta(
@@ -48,12 +54,7 @@ DESCRIPTORS = {
         ),
         "kind": "PYTHON",
         "selectableFromDataset": "train",
-        "inputRoles": [
-            _role("train", "Training data", "A Parquet or CSV dataset on S3."),
-            _role(
-                "validation", "Validation data", "Rows to measure the model on. Without it, some are held out.", False
-            ),
-        ],
+        "inputRoles": _TRAINING_DATA,
         "outputRoles": [
             _role("model", "Model folder", "A folder on S3. Each run adds a model and its report.", is_folder=True),
             _role("metrics", "Metrics by round", "A dataset with a row for each round.", False),
@@ -71,6 +72,31 @@ DESCRIPTORS = {
         ],
         "outputRoles": [_role("scored", "Scored data", "A Parquet or CSV dataset on S3. Its rows are replaced.")],
         "params": [CLUSTER, *parameters(ScoreSettings, "data")],
+    },
+    "custom-recipes/ray-ml-script/recipe.json": {
+        **_meta("Run a script on Ray", "Run Python from the project library on a Ray cluster.", "icon-code"),
+        "kind": "PYTHON",
+        "selectableFromDataset": "inputs",
+        "selectableFromFolder": "inputs",
+        "inputRoles": [_role("inputs", "Inputs", "Datasets and folders on S3 that the script reads.", False) | _ANY],
+        "outputRoles": [
+            _role("outputs", "Outputs", "Folders and Parquet datasets on S3. A dataset's rows are replaced.") | _ANY
+        ],
+        "params": [CLUSTER, *parameters(ScriptSettings, mandatory=("script",))],
+    },
+    "custom-recipes/ray-ml-ludwig/recipe.json": {
+        **_meta(
+            "Train Ludwig on Ray",
+            "Train a neural network on text, lists or several targets, on a Ray cluster.",
+            "icon-random",
+        ),
+        "kind": "PYTHON",
+        "selectableFromDataset": "train",
+        "inputRoles": _TRAINING_DATA,
+        "outputRoles": [
+            _role("model", "Model folder", "A folder on S3. Each run adds a model and its metrics.", is_folder=True)
+        ],
+        "params": [CLUSTER, *parameters(LudwigSettings, "train")],
     },
     "python-runnables/ray-ml-status/runnable.json": {
         **_meta(

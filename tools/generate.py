@@ -10,12 +10,14 @@ from dku_ray_ml.cli.arguments import flag
 from dku_ray_ml.spec.cluster import Cluster
 from dku_ray_ml.spec.fields import Settings
 from dku_ray_ml.spec.operations import CheckSettings, StatusSettings, StopSettings, WaitSettings
-from dku_ray_ml.spec.settings import JobSettings, ScoreSettings, TrainSettings
+from dku_ray_ml.spec.scripts import LudwigSettings, ScriptSettings
+from dku_ray_ml.spec.settings import JobSettings, RunSettings, ScoreSettings, TrainSettings
 
 from .components import DESCRIPTORS
 
 ROOT = Path(__file__).parents[1]
 _NOT_IN_CODE_ENV = ("pandas", "numpy", "requests", "optuna")  # DSS provides the first three; only the cluster tunes
+_EXTRAS = ("dss", "kubernetes")  # nobody can add an optional package to a plugin's code env
 _INTRODUCTION = """# Settings
 
 <!-- Written by `make generate` from python-lib/dku_ray_ml/spec. -->
@@ -28,6 +30,9 @@ _TABLES: list[tuple[str, type[Settings], bool]] = [
     ("Training", TrainSettings, True),
     ("Scoring", ScoreSettings, True),
     ("Training and scoring alike", JobSettings, True),
+    ("Recipe `ray-ml-script`", ScriptSettings, False),
+    ("Recipe `ray-ml-ludwig`", LudwigSettings, False),
+    ("Every recipe", RunSettings, True),
     ("The `ray-cluster` preset", Cluster, True),
     ("Macro `ray-ml-status`", StatusSettings, False),
     ("Macro `ray-ml-stop-job`", StopSettings, False),
@@ -45,7 +50,8 @@ def generated() -> dict[str, str]:
     in_code_env = [
         need
         for need in needs
-        if need.name not in _NOT_IN_CODE_ENV and (not need.marker or need.marker.evaluate({"extra": "dss"}))
+        if need.name not in _NOT_IN_CODE_ENV
+        and (not need.marker or any(need.marker.evaluate({"extra": name}) for name in _EXTRAS))
     ]
     files["code-env/python/spec/requirements.txt"] = "".join(
         sorted(f"{str(need).partition(';')[0]}\n" for need in in_code_env)
@@ -57,7 +63,7 @@ def generated() -> dict[str, str]:
 def _table(title: str, settings: type[Settings], has_flags: bool) -> str:
     rows = ["| setting | in the form | default | meaning |", "|---|---|---|---|"]
     for name in settings.ordered_names():
-        if settings is not JobSettings and issubclass(settings, JobSettings) and name in JobSettings.model_fields:
+        if any(name in base.model_fields for base in (JobSettings, RunSettings) if base in settings.__mro__[1:]):
             continue
         form, default = settings.forms()[name], settings.model_fields[name].default
         notes = [form.help]

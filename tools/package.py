@@ -6,7 +6,15 @@ import zipfile
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-_SHIPPED = ("code-env", "custom-recipes", "parameter-sets", "python-lib", "python-runnables", "python-steps")
+_SHIPPED = (
+    "code-env",
+    "custom-recipes",
+    "parameter-sets",
+    "python-lib",
+    "python-runnables",
+    "python-steps",
+    "resource",
+)
 
 
 def build_plugin(folder: Path) -> Path:

@@ -36,7 +36,7 @@ def train(
     """Train on `data`, a file or folder on S3 or on this machine, and return the run stored in `output`.
 
     `settings` are the training settings (`target` is required) and the cluster preset's fields. With no
-    `address` and no RAY_ADDRESS, a Ray is started for the job. `listen` is given each event of the job,
+    `address`, RAY_ADDRESS or `kubernetes`, a Ray is started for the job. `listen` is given each event of the job,
     in place of the `dku_ray_ml` logger. Raises `RayMlError`.
     """
     problems = Problems()
@@ -95,7 +95,7 @@ def read_cluster(settings: Mapping[str, Any], problems: Problems) -> tuple[Clust
     """The preset's fields among `settings`, completed from the environment; and the other settings."""
     usual = {"address": os.environ.get("RAY_ADDRESS"), "token": os.environ.get("RAY_AUTH_TOKEN")}
     given = {name: value for name, value in settings.items() if name in Cluster.model_fields and value is not None}
-    return Cluster.read(usual | given, problems), {
+    return Cluster.read(given if given.get("kubernetes") else usual | given, problems), {
         name: value for name, value in settings.items() if name not in Cluster.model_fields
     }
 

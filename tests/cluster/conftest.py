@@ -1,12 +1,8 @@
-import subprocess
-import zipfile
-
 import pytest
 
 from tests.cluster import long_run
 from tests.support.dss import Dss
 from tests.support.minio import Bucket
-from tests.support.parts import ROOT
 from tests.support.proxy import serving
 from tests.support.rays import Ray
 
@@ -16,26 +12,6 @@ def ray():
     """One node with token authentication, and more logical CPUs than the machine need have."""
     with Ray(cpus=3) as cluster:
         yield cluster
-
-
-@pytest.fixture(scope="session")
-def plugin(tmp_path_factory):
-    """The zip of `make plugin`, unpacked."""
-    folder = tmp_path_factory.mktemp("plugin")
-    subprocess.run(["make", "plugin", f"DIST={folder}"], cwd=ROOT, check=True, capture_output=True)
-    with zipfile.ZipFile(next(folder.glob("dss-plugin-ray-ml-*.zip"))) as archive:
-        archive.extractall(folder / "unpacked")
-    return folder / "unpacked"
-
-
-@pytest.fixture
-def dss(bucket, plugin, tmp_path):
-    backend = Dss(bucket, plugin, tmp_path)
-    with serving(backend.handler()) as backend.url:
-        yield backend
-        for process in backend.started:
-            process.kill()
-            process.wait()
 
 
 @pytest.fixture(scope="module")

@@ -11,10 +11,10 @@ ROWS = 60_000
 SETTINGS = {
     "target": "churn",
     "workers": 2,
-    "rounds": 160,
-    "learning_rate": 0.02,
+    "rounds": 300,
+    "learning_rate": 0.01,
     "max_depth": 4,
-    "early_stopping_rounds": 150,
+    "early_stopping_rounds": 290,
     "xgboost_params": {"subsample": "0.7", "colsample_bytree": "0.7", "colsample_bynode": "0.8"},
 }
 

@@ -26,7 +26,7 @@ def _nothing_is_left(ray, undisturbed):
 def test_rank_0_and_then_its_replacement_are_killed_and_the_survivor_reads_nothing_again(dss, ray, bucket, undisturbed):
     with proxy(bucket.minio.endpoint, gate := Gate()) as dss.endpoint:
         recipe = start(dss, ray.preset)
-        recipe.wait_for(r"Round [2-9]\d ")
+        recipe.wait_for(r"Round ([2-9]\d|1\d\d) ")
         first, survivor = ray.workers()
         gate.reads.clear()
         first.kill()
@@ -44,7 +44,7 @@ def test_one_is_killed_while_loading_and_then_both_at_once(dss, ray, bucket, und
         gate.wait_for_readers(2)
         ray.workers()[1].kill()
         gate.open()
-        recipe.wait_for(r"Round [2-9]\d ")
+        recipe.wait_for(r"Round ([2-9]\d|1\d\d) ")
         for worker in ray.workers():
             worker.kill()
         recipe.succeeds()

@@ -1,15 +1,19 @@
 """The backend of the DSS stand-in: it answers the real `dataikuapi`, and runs components from the plugin's zip."""
 
+import base64
 import json
 import os
 import re
 import subprocess
 import sys
-from urllib.parse import parse_qsl, urlsplit
+import zipfile
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+import pytest
 
 from .minio import READING, WRITING
 from .parts import ROOT, until
-from .proxy import QuietHandler
+from .proxy import QuietHandler, serving
 
 PROJECT = "SALES"
 DEFAULT_CSV = {
@@ -28,6 +32,13 @@ def schema_of(frame):
     return [{"name": name, "type": kinds.get(column.dtype.kind, "string")} for name, column in frame.items()]
 
 
+def _tree(paths):
+    below = {}
+    for name, _, rest in (path.partition("/") for path in paths):
+        below.setdefault(name, []).extend([rest] if rest else [])
+    return [{"name": name} | ({"children": _tree(rest)} if rest else {}) for name, rest in below.items()]
+
+
 class Component:
     """A running recipe, macro or step."""
 
@@ -43,6 +54,10 @@ class Component:
         """What it told DSS, by kind."""
         path = self._folder / "effects.json"
         return json.loads(path.read_text()) if path.exists() else {}
+
+    @property
+    def leftovers(self):
+        return list((self._folder / "tmp").iterdir())
 
     def wait_for(self, pattern, seconds=90):
         until(lambda: re.search(pattern, self.log) or self.process.poll() is not None, seconds)
@@ -64,6 +79,7 @@ class Dss:
         self.url, self.node, self.project = "", "design", PROJECT
         self.endpoint, self.session_seconds = bucket.minio.endpoint, 3600
         self.connections, self.datasets, self.folders, self.saved_models = {}, {}, {}, {}
+        self.library, self.code_envs, self.clusters, self.project_settings = {}, {}, {}, {}
         self.refuses_imports = False
         self.started = []
 
@@ -101,16 +117,35 @@ class Dss:
         roles = {"inputs": inputs or {"train": "data"}, "outputs": {"model": "model", **(outputs or {})}}
         return self.start("custom-recipes/ray-ml-train/recipe", {"cluster": preset, **config}, **roles)
 
+    def script(self, preset, inputs=(), outputs=(), **config):
+        roles = {"inputs": {"inputs": list(inputs)}, "outputs": {"outputs": list(outputs)}}
+        return self.start("custom-recipes/ray-ml-script/recipe", {"cluster": preset, **config}, **roles)
+
+    def ludwig(self, preset, inputs=None, **config):
+        self.folder()
+        roles = {"inputs": inputs or {"train": "data"}, "outputs": {"model": "model"}}
+        return self.start("custom-recipes/ray-ml-ludwig/recipe", {"cluster": preset, **config}, **roles)
+
+    def python_recipe(self, code):
+        """A user's own, which does not have the plugin on its path."""
+        (script := self._folder / f"recipe-{len(self.started)}.py").write_text(code)
+        return self._run(script, [], {"plugin_libs": {"ray-ml": str(self.plugin / "python-lib")}})
+
     def start(self, component, config, **state):
         """Runs a component with the form's defaults, as DSS hands them over: integers are floats."""
         params = json.loads((self.plugin / f"{component}.json").read_text())["params"]
         assert config.keys() <= {param.get("name") for param in params}, "not in the form"
         config = {param["name"]: param["defaultValue"] for param in params if "defaultValue" in param} | config
         config = {name: float(value) if type(value) is int else value for name, value in config.items()}
+        return self._run(self.plugin / f"{component}.py", [self.plugin / "python-lib"], state | {"config": config})
+
+    def _run(self, script, libraries, state):
         folder = self._folder / f"component-{len(self.started)}"
-        folder.mkdir()
+        (folder / "tmp").mkdir(parents=True)
+        for path, content in self.library.items():  # the project's modules come first, as they may in DSS
+            (folder / "lib" / path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / "lib" / path).write_text(content)
         state |= {
-            "config": config,
             "project": self.project,
             "url": self.url,
             "datasets": self.datasets,
@@ -124,10 +159,13 @@ class Dss:
             for name, value in os.environ.items()
             if not name.startswith(("AWS_ACCESS", "AWS_SECRET", "AWS_ENDPOINT"))
         }
-        environment["PYTHONPATH"] = os.pathsep.join([str(ROOT / "tests/standin"), str(self.plugin / "python-lib")])
+        environment["PYTHONPATH"] = os.pathsep.join(
+            map(str, [ROOT / "tests/standin", folder / "lib/python", *libraries])
+        )
+        environment["TMPDIR"] = str(folder / "tmp")
         with (folder / "log").open("w") as log:
             process = subprocess.Popen(
-                [sys.executable, "-m", "host", self.plugin / f"{component}.py"],
+                [sys.executable, "-m", "host", script],
                 cwd=folder,
                 env=environment,
                 stdout=log,
@@ -163,6 +201,18 @@ class Dss:
                 return self.folders[name]
             case ["projects", _, "savedmodels", *rest]:
                 return self._saved_model_route(method, rest, query, body)
+            case ["projects", _, "libraries", "contents"]:
+                return _tree(self.library)
+            case ["projects", _, "libraries", "contents", "", *parts] if query == {"dataEncoding": "base64"}:
+                return {"data": base64.b64encode(self.library[unquote("/".join(parts))].encode()).decode()}
+            case ["admin", "code-envs", "PYTHON", name]:
+                return self.code_envs[name]
+            case ["admin", "code-envs", "PYTHON", name, _, "version"]:
+                return {"version": self.code_envs[name]["versions"][-1]["versionId"]}
+            case ["projects", _, "settings"]:
+                return {"settings": self.project_settings}
+            case ["admin", "clusters", name]:
+                return self.clusters[name]
             case ["instance-info"]:
                 return {"nodeId": self.node}
             case ["auth", "info"]:
@@ -225,3 +275,23 @@ class Dss:
             case _:
                 raise KeyError(parts)
         return {}
+
+
+@pytest.fixture(scope="session")
+def plugin(tmp_path_factory):
+    """The zip of `make plugin`, unpacked."""
+    folder = tmp_path_factory.mktemp("plugin")
+    subprocess.run(["make", "plugin", f"DIST={folder}"], cwd=ROOT, check=True, capture_output=True)
+    with zipfile.ZipFile(next(folder.glob("dss-plugin-ray-ml-*.zip"))) as archive:
+        archive.extractall(folder / "unpacked")
+    return folder / "unpacked"
+
+
+@pytest.fixture
+def dss(bucket, plugin, tmp_path):
+    backend = Dss(bucket, plugin, tmp_path)
+    with serving(backend.handler()) as backend.url:
+        yield backend
+        for process in backend.started:
+            process.kill()
+            process.wait()

@@ -44,7 +44,10 @@ def serving(handler, certificate=None):
 
 
 def proxy(target, meddle, certificate=None):
-    """`meddle(request)` returns None, a status to answer with, "drop", "lose reply" or "cut short"."""
+    """`meddle(request)` returns None, a status to answer with, "drop", "lose reply" or "cut short".
+
+    `target` is a URL, or gives one for each request.
+    """
 
     class Handler(QuietHandler):
         protocol_version = "HTTP/1.1"
@@ -55,7 +58,8 @@ def proxy(target, meddle, certificate=None):
             if isinstance(fault, int):
                 self.reply(fault, headers={"Connection": "close"})
             elif fault != "drop":
-                upstream = http.client.HTTPConnection(target.removeprefix("http://"), timeout=60)
+                url = target() if callable(target) else target
+                upstream = http.client.HTTPConnection(url.removeprefix("http://"), timeout=60)
                 upstream.request(
                     self.command, self.path, body, {k: v for k, v in self.headers.items() if k != "Expect"}
                 )

@@ -32,14 +32,14 @@ scripts.main()
 
 
 class Ray(ExitStack):
-    def __init__(self, cpus, python=sys.executable, has_token=True, **environment):
+    def __init__(self, cpus, python=sys.executable, has_token=True, token="", **environment):
         super().__init__()
         self.folder = Path(
             self.enter_context(tempfile.TemporaryDirectory(prefix="ray-", dir="/tmp", ignore_cleanup_errors=True))
         )
         self._python, self._cpus = str(python), cpus
         self._port, dashboard_port = self._ports = free_ports(2)
-        self.token = secrets.token_hex(32) * has_token
+        self.token = token or secrets.token_hex(32) * has_token
         self.preset = {"address": f"http://127.0.0.1:{dashboard_port}", "token": self.token}
         authentication = (
             {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": self.token} if has_token else {"RAY_AUTH_MODE": "disabled"}

@@ -5,6 +5,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+CELL = 622236750694711295  # an H3 index
+
 
 def customers(rows=2000, seed=0):
     """`churn` follows `age` and `city`, with noise."""
@@ -17,6 +19,42 @@ def customers(rows=2000, seed=0):
             "spend": random.gamma(2, 40, rows).round(2),
             "city": city,
             "churn": np.where(risk > 0, "yes", "no"),
+        }
+    )
+
+
+def reviews(rows=300):
+    """A column of each of Ludwig's types. `liked` and `topic` follow the words of `review`, and `price` the size."""
+    random = np.random.default_rng(0)
+    liked, topic, size = (
+        random.integers(0, 2, rows),
+        random.choice(["garden", "kitchen", "car"], rows),
+        random.normal(size=rows),
+    )
+    fillers = [f"word{number}" for number in range(40)]
+
+    def lists(items, count, replace=True):
+        return [list(map(str, random.choice(items, count, replace))) for _ in range(rows)]
+
+    return pd.DataFrame(
+        {
+            "id": [f"r{number}" for number in range(rows)],
+            "size": size,
+            "member": random.random(rows) < 0.5,
+            "city": random.choice(["Lyon", "Oslo"], rows),
+            "review": [
+                f"a {'great' if good else 'poor'} thing for the {place} {' '.join(rest)}"
+                for good, place, rest in zip(liked, topic, lists(fillers, 2), strict=True)
+            ],
+            "clicks": lists(["home", "search", "cart"], 4),
+            "tags": lists(["new", "sale", "top pick"], 2, replace=False),
+            "basket": lists(["tea", "milk"], 3),
+            "embedding": random.normal(size=(rows, 3)).tolist(),
+            "day": pd.Timestamp("2024-01-01") + pd.to_timedelta(random.integers(0, 365, rows), "D"),
+            "cell": CELL,
+            "liked": liked,
+            "price": 2 * size + random.normal(scale=0.1, size=rows),
+            "topic": topic,
         }
     )
 

@@ -14,6 +14,7 @@ from dku_ray_ml.errors import DataError
 from dku_ray_ml.spec.locations import Location, Source
 from dku_ray_ml.spec.settings import JobSettings
 from dku_ray_ml.storage.local import LocalStore
+from dku_ray_ml.table import parquet
 from dku_ray_ml.table.listing import data_files
 from dku_ray_ml.table.reader import Table
 from dku_ray_ml.table.schema import reconcile
@@ -235,3 +236,17 @@ def test_shares_hold_each_row_once_and_differ_by_at_most_one_row_a_stripe():
         ]
         assert sorted(n for share in shares for n in share) == list(range(sum(rows)))
         assert max(map(len, shares)) - min(map(len, shares)) <= stripes
+
+
+def test_a_broad_row_group_that_is_read_in_bands_gives_the_same_rows(tmp_path, monkeypatch):
+    random = np.random.default_rng(0)
+    table = pa.table(
+        {f"n.{number}": pa.array(random.random(900), mask=random.random(900) < 0.1) for number in range(70)}
+    )
+    table = table.append_column("text", pa.array(map(str, range(900)))).append_column("list", pa.array([[1]] * 900))
+    store = LocalStore(str(write(tmp_path / "a.parquet", table, row_group_size=400)))
+    monkeypatch.setattr(parquet, "_BANDED_FROM_BYTES", 0)
+
+    batches = parquet.ParquetFile(store, next(store.entries())).batches(table.column_names[2:], 350, 870, 128)
+
+    assert pa.Table.from_batches(batches).select(table.column_names[2:]) == table[350:870].select(range(2, 72))

@@ -12,6 +12,7 @@ import dku_ray_ml
 from dku_ray_ml.cli import main
 from dku_ray_ml.cli.arguments import flag, parse_arguments
 from dku_ray_ml.errors import Problems
+from dku_ray_ml.launch.processes import free_ports
 from dku_ray_ml.spec.cluster import Cluster
 from dku_ray_ml.spec.settings import ScoreSettings, TrainSettings
 from tests.support.parts import ROOT
@@ -76,3 +77,7 @@ def test_the_exit_status_tells_bad_input_from_other_failures(train, tmp_path, ca
     assert main([*command, "chrun"]) == 2
     assert main([*command, "churn", "--address", "http://127.0.0.1:9"]) == 1
     assert "Did you mean 'churn'?" in capsys.readouterr().err
+
+
+def test_no_port_is_given_twice():
+    assert len({port for _ in range(400) for port in free_ports(2)}) == 800

@@ -8,6 +8,7 @@ import threading
 import pytest
 
 from dku_ray_ml.launch import status
+from dku_ray_ml.launch.dashboard import Dashboard
 from dku_ray_ml.launch.masking import mask_command
 from dku_ray_ml.pages import render
 from dku_ray_ml.spec.cluster import Cluster
@@ -18,7 +19,7 @@ from tests.support.proxy import QuietHandler, serving
 MARKUP = "<img src=x onerror=alert(1)>"
 
 
-def page_for(replies, **settings):
+def page_for(replies, seconds=6, **settings):
     """A reply is JSON, bytes, or None to hang."""
     release = threading.Event()
 
@@ -30,7 +31,9 @@ def page_for(replies, **settings):
             )
 
     with serving(Handler) as address:
-        found = status.look(Cluster(address=address), StatusSettings(**settings), Owner(project="P", node="N"))
+        found = status.look(
+            Dashboard(Cluster(address=address)), StatusSettings(**settings), Owner(project="P", node="N"), seconds
+        )
         release.set()
     return found, render("status.html", status=found)
 
@@ -93,10 +96,8 @@ def test_nodes_that_were_scaled_down_or_died_long_ago_are_no_fault():
         ({"/api/v0/nodes": {}}, "degraded", "did not report its nodes"),
     ],
 )
-def test_a_dashboard_that_hangs_or_talks_nonsense_still_gives_a_page(change, verdict, reason, monkeypatch):
-    monkeypatch.setattr(status, "_SECONDS", 0.4)
-
-    found, html = page_for(cluster([], []) | change)
+def test_a_dashboard_that_hangs_or_talks_nonsense_still_gives_a_page(change, verdict, reason):
+    found, html = page_for(cluster([], []) | change, seconds=0.4)
 
     assert found.verdict == verdict
     assert reason in html

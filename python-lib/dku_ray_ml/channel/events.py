@@ -16,6 +16,13 @@ def emit(event: str, **fields: Any) -> None:
         sys.stdout.flush()
 
 
+def pass_on(line: str) -> None:
+    """One line of a script's output, which must not pass for an event."""
+    with _lock:
+        sys.stdout.buffer.write(f"{' ' * line.startswith(MARK)}{line}\n".encode(errors="replace"))
+        sys.stdout.flush()
+
+
 def say(text: str) -> None:
     emit("info", text=text)
 

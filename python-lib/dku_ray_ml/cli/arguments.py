@@ -1,6 +1,7 @@
 """Flags, made from the declared settings."""
 
 import argparse
+import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, get_origin
@@ -12,7 +13,7 @@ from ..spec.fields import Settings
 from ..spec.settings import ScoreSettings, TrainSettings
 
 _SHORT = {"xgboost_params": "--param", "headers": "--header"}
-_REACHING = ("address", "ca_certificate", "headers")
+_REACHING = ("address", "ca_certificate", "headers", "kubernetes", "kubeconfig", "kube_context", "kube_namespace")
 _PLACES = "an s3:// URL or, for a cluster on this machine, a path"
 
 
@@ -74,6 +75,9 @@ def parse_arguments(arguments: Sequence[str] | None) -> tuple[str, dict[str, Any
             raise SettingsError(
                 f"--ca-certificate cannot be read: {error.strerror}. Give a PEM file or its text."
             ) from None
+    for name in {"kube_head_template", "kube_worker_template"} & values.keys():
+        if os.path.isfile(values[name]):
+            values[name] = Path(values[name]).read_text("utf-8-sig", errors="replace")
     return values.pop("command"), values
 
 

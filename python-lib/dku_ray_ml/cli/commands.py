@@ -41,27 +41,27 @@ def score(model: str, data: str, output: str, **settings: Any) -> int:
 
 
 def status(as_json: bool = False, **preset: Any) -> int:
-    from ..launch.status import look
+    from ..launch.operations import status_of
     from .status_table import status_table
 
-    found = look(_standing_cluster(preset), StatusSettings(), None)
+    found = status_of(_named_cluster(preset), StatusSettings(), None)
     print(json.dumps(asdict(found), indent=1) if as_json else status_table(found))
     return int(found.verdict == "unreachable")
 
 
 def stop(job: str, **preset: Any) -> int:
-    from ..launch.stopping import stop_job
+    from ..launch import operations
 
-    print(stop_job(_standing_cluster(preset), job, None))
+    print(operations.stop(_named_cluster(preset), job, None))
     return 0
 
 
-def _standing_cluster(preset: Mapping[str, Any]) -> Cluster:
+def _named_cluster(preset: Mapping[str, Any]) -> Cluster:
     problems = Problems()
     cluster, _ = api.read_cluster(preset, problems)
     problems.raise_any()
-    if not cluster.address:
-        raise SettingsError("No cluster is named. Give --address, or set RAY_ADDRESS.")
+    if not (cluster.address or cluster.kubernetes):
+        raise SettingsError("No cluster is named. Give --address or --kubernetes, or set RAY_ADDRESS.")
     return cluster
 
 

@@ -7,7 +7,8 @@ from .progress import printable
 
 def status_table(status: Status) -> str:
     lines = [f"{status.verdict.capitalize()}: {status.reason} {status.remedy}".strip(), *status.notes]
-    if status.verdict != "unreachable":
+    lines += [f"Cluster {one.name} of job {one.job} is {one.state}. {one.detail}" for one in status.clusters]
+    if status.verdict != "unreachable" and not status.namespace:
         lines.append(
             f"Ray {status.ray_version} at {status.address}; nodes: {status.nodes_alive} alive, {status.nodes_dead} dead"
         )

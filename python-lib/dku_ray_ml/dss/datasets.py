@@ -27,6 +27,15 @@ DSS_TYPES = {
     "date": "dateonly",
     "timestamp": "date",
 }
+ARROW_TYPES = {
+    "tinyint": "int8",
+    "smallint": "int16",
+    "int": "int32",
+    "bigint": "int64",
+    "float": "float",
+    "double": "double",
+    "boolean": "bool",
+}
 _PERIODS = {"YEAR": ("integer", ""), "MONTH": ("date", "-01"), "DAY": ("date", ""), "HOUR": ("timestamp", ":00:00")}
 
 
@@ -45,19 +54,28 @@ def read_source(dataset: Any, name: str, config: Mapping[str, Any], location: Lo
         for partition in asked or by_partition:
             if not by_partition.get(partition):
                 logger.warning("Partition %s of '%s' has no files", partition, name)
-            for file in by_partition.get(partition) or []:
+            for file in filter(_has_bytes, by_partition.get(partition) or []):
                 parts = zip(dimensions, partition.split("|"), strict=True)
                 values[file["path"].lstrip("/")] = {
                     dimension["name"]: _value(dimension, part) for dimension, part in parts
                 }
     return Source(
         location=location,
-        paths=list(values) if dimensions else [file["path"].lstrip("/") for file in files.get("globalPaths") or []],
+        paths=list(values)
+        if dimensions
+        else [file["path"].lstrip("/") for file in filter(_has_bytes, files.get("globalPaths") or [])],
         dialect=dialect,
         schema_kinds={column["name"]: _KINDS.get(column["type"], "text") for column in schema} or None,
         dimension_kinds={dimension["name"]: _period(dimension)[0] for dimension in dimensions},
         dimension_values=values,
     )
+
+
+def dss_type(kind: str, arrow_type: str) -> str:
+    """For a column of a Parquet file that another wrote."""
+    exact = {arrow: name for name, arrow in ARROW_TYPES.items()}
+    nested = {"list": "array", "map": "map", "struct": "object"}
+    return exact.get(arrow_type) or (DSS_TYPES | nested).get(kind, "string")
 
 
 def read_schema(dataset: Any, name: str) -> list[dict[str, Any]]:
@@ -106,6 +124,10 @@ def read_dialect(name: str, config: Mapping[str, Any]) -> Dialect | None:
         skip_after=int(params.get("skipRowsAfterHeader") or 0),
         gzip=compression == "gz",
     )
+
+
+def _has_bytes(file: Mapping[str, Any]) -> bool:
+    return bool(file.get("size", 1))
 
 
 def _period(dimension: Mapping[str, Any]) -> tuple[str, str]:

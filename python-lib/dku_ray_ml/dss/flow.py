@@ -50,31 +50,41 @@ class Flow:
         url = ask(f"locate dataset '{name}'", lambda: dataset.get_location_info()["info"]["path"])
         return dataset, config, self._located(place, config["params"]["connection"], url)
 
+    def training_sources(self) -> dict[str, Source]:
+        roles = ["train"] + ["validation"] * bool(input_name("validation"))
+        return {role: self.source(role, input_name(role)) for role in roles}
+
     def folder(self, place: str, name: str) -> Location:
+        """A model folder."""
         with self._problems.gather():
             if not name:
                 raise SettingsError("The recipe lacks its model folder. Add it on the recipe's Input/Output tab.")
-            info = ask(f"describe folder {name}", lambda: dataiku.Folder(name).get_info())
-            label = f"Folder '{info.get('name') or name}'"
-            if info.get("type") != "S3":
-                raise SettingsError(
-                    f"{label} is stored on {info.get('type')}, but the cluster only reaches S3. Create the folder on "
-                    "an S3 connection."
-                )
-            project = dataiku.api_client().get_project(info["projectKey"])
-            settings = ask(
-                f"describe folder {name}", lambda: project.get_managed_folder(info["id"]).get_settings().get_raw()
-            )
+            label, settings, location = self.managed_folder(place, name)
             if (settings.get("partitioning") or {}).get("dimensions"):
                 raise SettingsError(
-                    f"{label} is partitioned, but it holds one model in use. Remove its partitioning, and use a "
+                    f"Folder '{label}' is partitioned, but it holds one model in use. Remove its partitioning, and use "
+                    "a "
                     "folder for each model."
                 )
-            access = info["accessInfo"]
-            return self._located(
-                place, settings["params"]["connection"], f"s3://{access['bucket']}/{access.get('root', '').lstrip('/')}"
-            )
+            return location
         return NOWHERE
+
+    def managed_folder(self, place: str, name: str) -> tuple[str, Mapping[str, Any], Location]:
+        """Its label, its settings, and its root."""
+        info = ask(f"describe folder {name}", lambda: dataiku.Folder(name).get_info())
+        label = info.get("name") or name
+        if info.get("type") != "S3":
+            raise SettingsError(
+                f"Folder '{label}' is stored on {info.get('type')}, but the cluster only reaches S3. Create the folder "
+                "on "
+                "an S3 connection."
+            )
+        project = dataiku.api_client().get_project(info["projectKey"])
+        settings = ask(
+            f"describe folder {name}", lambda: project.get_managed_folder(info["id"]).get_settings().get_raw()
+        )
+        url = f"s3://{info['accessInfo']['bucket']}/{info['accessInfo'].get('root', '').lstrip('/')}"
+        return label, settings, self._located(place, settings["params"]["connection"], url)
 
     def _located(self, place: str, name: str, url: str) -> Location:
         connection = Connection(name)

@@ -1,11 +1,12 @@
 """A managed folder through DSS itself, which needs no right on its connection."""
 
 import io
+from collections.abc import Mapping
 
 import dataiku
 
 from ..errors import DssError, NotFoundError
-from .calls import ask
+from .calls import ask, logger
 
 
 class ManagedFolder:
@@ -34,3 +35,14 @@ class ManagedFolder:
 
     def write(self, path: str, content: bytes) -> None:
         ask(f"write {self.url(path)}", lambda: self._folder.upload_stream(path, io.BytesIO(content)))
+
+
+def record_figures(folder: str, final: Mapping[str, Mapping[str, float]]) -> None:
+    """Log a run's final figures, and make them the folder's metrics."""
+    train = final.get("train", {})
+    logger.info("%s", ", ".join(f"{name} {value:.5g}" for name, value in (final["validation"] or train).items()))
+    values = {**{f"train_{name}": value for name, value in train.items()}, **final["validation"]}
+    try:
+        ask("record the metrics on the folder", lambda: dataiku.Folder(folder).save_external_metric_values(values))
+    except DssError as error:
+        logger.warning("%s They are in the run's metrics.json.", error)

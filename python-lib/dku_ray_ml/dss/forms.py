@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from ..errors import Problems, SettingsError
 from ..spec.cluster import Cluster
 from ..spec.fields import Settings
+from .clusters import with_project_kubeconfig
 
 Chosen = TypeVar("Chosen", bound=Settings)
 
@@ -36,11 +37,15 @@ def read_form(kind: type[Chosen], config: Mapping[str, Any], problems: Problems)
 def read_preset(config: Mapping[str, Any], problems: Problems) -> Cluster:
     preset = config.get("cluster") or {}
     preset = preset.get("inlinedConfig") or preset
-    if not str(preset.get("address") or "").strip():
+    if not (str(preset.get("address") or "").strip() or preset.get("kubernetes")):
         problems.add(
             SettingsError(
-                "No Ray cluster is chosen. Pick a 'Ray cluster' preset that has an address; an administrator adds "
-                "presets in the plugin's settings."
+                "No Ray cluster is chosen. Pick a 'Ray cluster' preset that has an address or starts Ray on "
+                "Kubernetes; an "
+                "administrator adds presets in the plugin's settings."
             )
         )
-    return read_form(Cluster, preset, problems)
+    cluster = read_form(Cluster, preset, problems)
+    with problems.gather():
+        return with_project_kubeconfig(cluster)
+    return cluster.model_copy(update={"kubernetes": False})  # so that no other cluster is looked at

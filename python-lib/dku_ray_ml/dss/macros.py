@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ..errors import ClusterError, Problems, SettingsError
-from ..launch.status import Status, look
-from ..launch.stopping import stop_job
+from ..errors import ClusterError, DssError, Problems, SettingsError
+from ..launch.operations import status_of, stop
+from ..launch.status import Status
 from ..pages import render
 from ..spec.jobs import Owner
 from ..spec.operations import StatusSettings, StopSettings
@@ -18,8 +18,8 @@ def status_page(project: str, config: Mapping[str, Any]) -> str:
     cluster, settings = read_preset(config, problems), read_form(StatusSettings, config, problems)
     try:
         problems.raise_any()
-        status = look(cluster, settings, Owner(project=project, node=this_node(seconds=1.5)))
-    except SettingsError as error:
+        status = status_of(cluster, settings, Owner(project=project, node=this_node(seconds=1.5)))
+    except (DssError, SettingsError) as error:
         status = Status(cluster.address, "unreachable", str(error))
     if settings.fail_if_unhealthy and status.verdict != "healthy":
         raise ClusterError(f"The cluster is {status.verdict}. {status.reason} {status.remedy}")
@@ -30,6 +30,4 @@ def stop_page(project: str, config: Mapping[str, Any]) -> str:
     problems = Problems()
     cluster, settings = read_preset(config, problems), read_form(StopSettings, config, problems)
     problems.raise_any()
-    return render(
-        "message.html", text=stop_job(cluster, settings.job.strip(), Owner(project=project, node=this_node()))
-    )
+    return render("message.html", text=stop(cluster, settings.job.strip(), Owner(project=project, node=this_node())))

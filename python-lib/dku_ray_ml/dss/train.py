@@ -6,7 +6,7 @@ from typing import Any
 import dataiku
 from dataiku import customrecipe
 
-from ..errors import DssError, Problems
+from ..errors import Problems
 from ..launch.submission import run_job
 from ..model.runs import Run
 from ..spec.jobs import TrainJob
@@ -16,7 +16,7 @@ from ..storage.opening import open_store
 from .calls import ask, logger, owner, start_logging
 from .datasets import read_schema
 from .flow import Flow, input_name, output_name
-from .folders import ManagedFolder
+from .folders import ManagedFolder, record_figures
 from .forms import read_form, read_preset
 from .saved_models import activate, import_run
 
@@ -26,26 +26,23 @@ def run_recipe() -> None:
     config, problems = customrecipe.get_recipe_config(), Problems()
     cluster, folder = read_preset(config, problems), output_name("model")
     flow = Flow(cluster, problems)
-    roles = ["train"] + ["validation"] * bool(input_name("validation"))
     job = TrainJob(
         owner=owner(f"compute_{folder.partition('.')[2]}"),
         settings=read_form(TrainSettings, config, problems),
-        sources={role: flow.source(role, input_name(role)) for role in roles},
+        sources=flow.training_sources(),
         output=flow.folder("output", folder),
     )
     result = run_job(job, cluster, flow.providers, problems)
-    figures = result["final"]["validation"] or result["final"]["train"]
-    logger.info("%s", ", ".join(f"{name} {value:.5g}" for name, value in figures.items()))
     store = (
         open_store("output", job.output, FetchingKeyring(flow.providers)) if flow.providers else ManagedFolder(folder)
     )
     run = Run(store, result["run"])
-    _save_folder_metrics(folder, result["final"])
+    record_figures(folder, result["final"])
     if dataset := output_name("metrics"):
         _write_history(dataset, run)
     if job.settings.saved_model:
-        evaluated = input_name(roles[-1])
-        if job.settings.refit or "validation" not in roles:
+        evaluated = input_name("validation") or input_name("train")
+        if job.settings.refit or "validation" not in job.sources:
             logger.warning(
                 "DSS evaluates the saved model on %s, which it was trained on. Trust the run's report instead.",
                 evaluated,
@@ -58,14 +55,6 @@ def run_recipe() -> None:
         )
         if job.settings.promote == "always":
             activate(run)
-
-
-def _save_folder_metrics(folder: str, final: Mapping[str, Mapping[str, float]]) -> None:
-    values = {**{f"train_{name}": value for name, value in final["train"].items()}, **final["validation"]}
-    try:
-        ask("record the metrics on the folder", lambda: dataiku.Folder(folder).save_external_metric_values(values))
-    except DssError as error:
-        logger.warning("%s They are in the run's metrics.json.", error)
 
 
 def _write_history(name: str, run: Run) -> None:

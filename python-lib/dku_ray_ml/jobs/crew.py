@@ -10,7 +10,7 @@ from ray.util.placement_group import PlacementGroup, remove_placement_group
 
 from ..channel.events import say, warn
 from ..errors import ClusterError, JobError, error_named
-from ..spec.jobs import Job
+from ..spec.jobs import TableJob
 from .context import Context
 from .host import Failure
 from .member import Member
@@ -30,7 +30,7 @@ class _DisruptedError(Exception):
 class Crew:
     """Workers keep their state across a recovery, so every method that they offer can be called again."""
 
-    def __init__(self, job: Job, context: Context, placed: tuple[PlacementGroup, Shape], worker: str) -> None:
+    def __init__(self, job: TableJob, context: Context, placed: tuple[PlacementGroup, Shape], worker: str) -> None:
         self._job, self._context = job, context
         self._group, self.shape = placed
         self._creation = (

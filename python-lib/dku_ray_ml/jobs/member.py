@@ -8,7 +8,7 @@ import ray
 from ..channel.events import say
 from ..channel.sealing import seal
 from ..errors import SettingsError
-from ..spec.jobs import Job
+from ..spec.jobs import TableJob
 from .context import Context
 from .host import Host
 from .packages import INSTALL_SECONDS, install_failure
@@ -19,7 +19,7 @@ _Actor: Any = ray.remote(Host)
 
 
 class Member:
-    def __init__(self, job: Job, context: Context, options: dict[str, Any]) -> None:
+    def __init__(self, job: TableJob, context: Context, options: dict[str, Any]) -> None:
         """`options` say where Ray is to put it."""
         self._job, self._context, self.options = job, context, options
         self.actor = _Actor.options(**self.options).remote()

@@ -20,8 +20,8 @@ from ..channel.events import say
 from ..errors import ClusterError
 
 INSTALL_SECONDS = 900
-_HEAD_ENVIRONMENT = "RAY_ML_HEAD_PACKAGES"
-_REQUIRED = {
+_HEAD_ENVIRONMENT, _HEAD_PYTHON = "RAY_ML_HEAD_PACKAGES", "RAY_ML_HEAD_PYTHON"
+REQUIRED = {
     (need := Requirement(line)).name: need for line in Path(__file__).with_name("requirements.txt").read_text().split()
 }
 _HEAD_ONLY = {"jinja2", "optuna"}
@@ -42,28 +42,54 @@ def shun_optional_imports() -> None:
     sys.meta_path.insert(0, _Shunner)
 
 
+def version_of(distribution: str) -> str:
+    """Empty if it is not installed."""
+    try:
+        return metadata.version(distribution)
+    except metadata.PackageNotFoundError:
+        return ""
+
+
 def installed() -> Installed:
-    found = {}
-    for name in _REQUIRED:
-        for distribution in ("xgboost-cpu", "xgboost") if name == "xgboost" else (name,):
-            try:
-                found[name] = distribution, metadata.version(distribution)
-            except metadata.PackageNotFoundError:
-                continue
-    return found
+    return {
+        name: (distribution, version)
+        for name in REQUIRED
+        for distribution in (("xgboost-cpu", "xgboost") if name == "xgboost" else (name,))
+        if (version := version_of(distribution))
+    }
+
+
+def node_python() -> tuple[str, bool]:
+    """The head's own Python, and whether it had all that the job needs."""
+    return os.environ.get(_HEAD_PYTHON, sys.executable), _HEAD_PYTHON not in os.environ
 
 
 def connect() -> None:
     ray.init(address="auto", log_to_driver=False, logging_level=logging.ERROR)
 
 
-def install_failure(error: BaseException) -> ClusterError:
+def install_failure(error: object, remedy: str = "Install cluster-requirements.txt on every node") -> ClusterError:
     causes = dict.fromkeys(re.findall(r"^\s*(?:ERROR|error): (.*)", str(error), re.MULTILINE))
-    cause = " ".join(list(causes)[-2:]) or str(error).strip().splitlines()[-1]
+    cause = " ".join(list(causes)[-2:]) or str(error).strip().rpartition("\n")[2]
     return ClusterError(
-        f"The cluster could not install the job's packages: {cause[:600]}. Point the preset's pip options at an "
-        "index that the nodes can reach, or install cluster-requirements.txt on every node."
+        f"The cluster could not install the job's packages: {cause[:600]}. {remedy}, or point the preset's pip "
+        "options at an index that the nodes can reach."
     )
+
+
+def on_this_node() -> dict[str, Any]:
+    """Ray's options for an actor that needs no CPU."""
+    node = ray.get_runtime_context().get_node_id()
+    return {"num_cpus": 0, "scheduling_strategy": NodeAffinitySchedulingStrategy(node, soft=False)}
+
+
+def hold(environment: dict[str, Any]) -> tuple[Any, str]:
+    """Install it here. Gives an actor, during whose life Ray cannot evict it from the cache, and its Python."""
+    holder: Any = ray.remote(_Holder).options(**on_this_node(), runtime_env=environment).remote()
+    try:
+        return holder, ray.get(holder.python.remote(), timeout=environment["config"]["setup_timeout_seconds"])
+    except ray.exceptions.RayError as error:
+        raise install_failure(error) from None
 
 
 class _Holder:
@@ -77,31 +103,22 @@ class Packages:
     pip_lines: list[str]
     newest_xgboost: str  # the submitter's, which could misread a later one's model
     needs_cuda: bool
-    needs_optuna: bool
+    unneeded: list[str]
 
     def rerun_if_incomplete(self) -> int | None:
         """If this node lacks something, run the job in a Python that has it, and return its exit status."""
         here = installed()
-        if not (unmet := [name for name in _unmet(here) if name != "optuna" or self.needs_optuna]):
+        if not (unmet := [name for name in _unmet(here) if name not in self.unneeded]):
             return None
         if not self.may_install or _HEAD_ENVIRONMENT in os.environ:
             raise _lacking("The head node", unmet)
         wanted = [self._loose(name, here) for name in unmet]
         say(f"Installing on the cluster: {', '.join(wanted)}")
         connect()
-        this_node = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-        # While this actor lives, Ray cannot evict the environment from its cache.
-        holder: Any = (
-            ray.remote(_Holder)
-            .options(num_cpus=0, scheduling_strategy=this_node, runtime_env=self.environment(wanted))
-            .remote()
-        )
-        try:
-            python = ray.get(holder.python.remote(), timeout=INSTALL_SECONDS)
-        except ray.exceptions.RayError as error:
-            raise install_failure(error) from None
+        _holder, python = hold(self.environment(wanted))
         signal.signal(signal.SIGTERM, lambda *_: None)  # the child gets it too, and needs time for a checkpoint
-        return subprocess.call([python, "-m", __package__], env={**os.environ, _HEAD_ENVIRONMENT: " ".join(wanted)})
+        marks = {_HEAD_ENVIRONMENT: " ".join(wanted), _HEAD_PYTHON: sys.executable}
+        return subprocess.call([python, "-m", __package__], env=os.environ | marks)
 
     def for_worker(self, there: Installed, node: str, is_head: bool) -> dict[str, Any] | None:
         """The runtime environment that gives a node this script's versions; None if it has them."""
@@ -127,12 +144,12 @@ class Packages:
 
     def _loose(self, name: str, here: Installed) -> str:
         ceiling = f",<={self.newest_xgboost}" if name == "xgboost" and self.newest_xgboost else ""
-        return f"{_distribution(name, here)}{_REQUIRED[name].specifier}{ceiling}"
+        return f"{_distribution(name, here)}{REQUIRED[name].specifier}{ceiling}"
 
-    def environment(self, wanted: list[str]) -> dict[str, Any]:
+    def environment(self, wanted: list[str], seconds: int = INSTALL_SECONDS) -> dict[str, Any]:
         return {
             "pip": {"packages": [*self.pip_lines, *wanted], "pip_check": False},
-            "config": {"setup_timeout_seconds": INSTALL_SECONDS},
+            "config": {"setup_timeout_seconds": seconds},
         }
 
 
@@ -144,13 +161,13 @@ def _distribution(name: str, there: Installed) -> str:
 def _unmet(there: Mapping[str, tuple[str, str]]) -> list[str]:
     return [
         name
-        for name, need in _REQUIRED.items()
+        for name, need in REQUIRED.items()
         if name not in there or not need.specifier.contains(there[name][1], prereleases=True)
     ]
 
 
 def _lacking(node: str, names: list[str]) -> ClusterError:
     return ClusterError(
-        f"{node} lacks {', '.join(str(_REQUIRED[name]) for name in names)}. Install cluster-requirements.txt on every "
+        f"{node} lacks {', '.join(str(REQUIRED[name]) for name in names)}. Install cluster-requirements.txt on every "
         "node, or let the preset add what is missing (environment: plugin)."
     )

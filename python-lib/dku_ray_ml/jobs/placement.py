@@ -10,14 +10,14 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy, Place
 
 from ..channel.events import say
 from ..errors import ClusterError
-from ..spec.jobs import Job
-from ..spec.settings import JobSettings
+from ..spec.jobs import TableJob
+from ..spec.settings import JobSettings, RunSettings
 from .ray_internals import free_by_node
 from .sizing import GB, Demand, Node, Shape, choose_shape
 
 
 def reserve(
-    job: Job, demand: Demand, adapt: Callable[[Shape], Shape] = lambda shape: shape
+    job: TableJob, demand: Demand, adapt: Callable[[Shape], Shape] = lambda shape: shape
 ) -> tuple[PlacementGroup, Shape]:
     """Raises `ClusterError` after `wait_seconds`. A size of our own choosing then falls back to what is free."""
     settings = job.settings
@@ -54,11 +54,24 @@ def seats(group: PlacementGroup, shape: Shape, settings: JobSettings) -> list[di
     return [{"num_cpus": 0, "scheduling_strategy": NodeAffinitySchedulingStrategy(node, soft=True)} for node in nodes]
 
 
+def wait_for_room(bundles: list[dict[str, float]], settings: RunSettings) -> None:
+    """For a library that reserves its own workers, and would wait for them without end."""
+    if not (group := _group(bundles, settings.wait_seconds)):
+        cpus, gpus = (sum(bundle.get(name, 0) for bundle in bundles) for name in ("CPU", "GPU"))
+        raise ClusterError(
+            f"The cluster had no room for {cpus:g} CPU(s) and {gpus:g} GPU(s) within {settings.wait_seconds:g} s. "
+            f"{_supply()} Ask for fewer, add nodes, or raise {settings.title('wait_seconds')}."
+        )
+    remove_placement_group(group)
+
+
 def _placed(shape: Shape, seconds: float) -> PlacementGroup | None:
-    group: PlacementGroup = placement_group(
-        [{"CPU": shape.cpus, "memory": shape.memory} | ({"GPU": 1} if shape.gpus else {})] * shape.workers,
-        strategy="PACK",
-    )
+    bundle: dict[str, float] = {"CPU": shape.cpus, "memory": shape.memory} | ({"GPU": 1} if shape.gpus else {})
+    return _group([bundle] * shape.workers, seconds)
+
+
+def _group(bundles: list[dict[str, float]], seconds: float) -> PlacementGroup | None:
+    group: PlacementGroup = placement_group(bundles, strategy="PACK")
     started = time.monotonic()
     remind = started + min(3, seconds / 2)
     while not group.wait(1):

@@ -1,23 +1,19 @@
 """Storing a trained model as a run."""
 
-import platform
 import time
 from dataclasses import dataclass
-from datetime import datetime, timezone
 from typing import Any
 
-import ray
-
-from .. import __version__
 from ..model.findings import findings
 from ..model.goal import Goal
 from ..model.mlflow_export import mlflow_files
 from ..model.report import render_report
-from ..model.runs import FORMAT, Run, id_in_use, to_json
+from ..model.runs import FORMAT, Run, to_json
 from ..spec.jobs import TrainJob
 from ..table.encoding import Encoding
 from .context import Context
 from .packages import installed
+from .provenance import provenance
 
 
 @dataclass(frozen=True)
@@ -61,21 +57,10 @@ def publish(job: TrainJob, context: Context, trained: Trained) -> dict[str, Any]
     for finding in findings(trained.goal, metrics):
         context.warn(finding)
     metrics["warnings"] = context.warnings
-    record = {
-        "created": datetime.now(timezone.utc).isoformat(timespec="seconds"),
-        "job": job.name,
-        **job.owner.model_dump(),
-        "replaces": id_in_use(run.folder),
-        "settings": job.settings.model_dump(),
+    record = provenance(job, run.folder, {name: version for name, (_, version) in installed().items()}) | {
         "xgboost_parameters": parameters,
         "split": trained.split,
         "workers": trained.workers,
-        "versions": {"ray-ml": __version__, "python": platform.python_version(), "ray": ray.__version__}
-        | {name: version for name, (_, version) in installed().items()},
-        "inputs": {
-            name: {"location": source.location.url, "files": [entry._asdict() for entry in job.inventories[name].files]}
-            for name, source in job.sources.items()
-        },
     }
     files = {
         "model.ubj": trained.description["model"],

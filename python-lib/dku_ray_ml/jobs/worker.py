@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import pyarrow as pa
 
-from ..spec.jobs import Job
+from ..spec.jobs import TableJob
 from ..spec.locations import Entry, Source
 from ..storage.credentials import Keyring
 from ..storage.opening import open_store
@@ -14,7 +14,7 @@ from ..table.schema import Survey
 
 class Worker:
     def __init__(
-        self, job: Job, sources: dict[str, Source], threads: int, keyring: Keyring, tick: Callable[[], None]
+        self, job: TableJob, sources: dict[str, Source], threads: int, keyring: Keyring, tick: Callable[[], None]
     ) -> None:
         pa.set_cpu_count(threads)
         self.threads, self.tick = threads, tick

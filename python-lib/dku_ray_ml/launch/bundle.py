@@ -8,16 +8,20 @@ from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path
 
+from ..errors import SettingsError
 from ..spec.cluster import Cluster
-from ..spec.jobs import Job
+from ..spec.jobs import Job, TableJob
+from ..spec.library import ANCHOR, shipped_path
+from ..spec.scripts import ScriptSettings
 
 ENTRYPOINT = "exec python -m dku_ray_ml.jobs"
+MAX_BYTES = 100 << 20  # of one upload to the dashboard
 _PACKAGE = Path(__file__).parents[1]
 _SUBMITTER_ONLY = {"launch", "dss", "cli", "api.py", "__pycache__"}
 
 
-def build_bundle(job: Job, cluster: Cluster) -> dict[str, bytes]:
-    """Two of Ray's `py_modules`, by name: the code, which nodes cache between jobs, and the spec.
+def build_bundle(job: Job, cluster: Cluster, library: bytes) -> dict[str, bytes]:
+    """Ray's `py_modules`, by name: the code, which nodes cache between jobs, the spec, and a script's library.
 
     Not a `working_dir`: Ray deletes and unpacks that again for each node, under the feet of those that share a disk.
     """
@@ -28,12 +32,13 @@ def build_bundle(job: Job, cluster: Cluster) -> dict[str, bytes]:
             if path.is_file() and not _SUBMITTER_ONLY & set(path.relative_to(_PACKAGE).parts)
         }
     )
+    is_ours = isinstance(job, TableJob)
     packages = {
         "may_install": cluster.environment == "plugin",
         "pip_lines": cluster.pip_lines,
         "newest_xgboost": _our_xgboost(),
         "needs_cuda": job.settings.gpus > 0,
-        "needs_optuna": job.settings.searches,
+        "unneeded": ([] if job.settings.searches else ["optuna"]) + ([] if is_ours else ["xgboost", "jinja2"]),
     }
     # Unset settings stay so: the job tells those that the user chose from defaults.
     document = job.model_dump(mode="json") | {"settings": job.settings.model_dump(mode="json", exclude_unset=True)}
@@ -41,7 +46,21 @@ def build_bundle(job: Job, cluster: Cluster) -> dict[str, bytes]:
     return {
         f"_ray_pkg_ray-ml-{hashlib.sha256(code).hexdigest()[:24]}.zip": code,
         f"_ray_pkg_{job.name}.zip": _zipped({f"ray_ml_job/{name}": text.encode() for name, text in spec.items()}),
+        **({f"_ray_pkg_{job.name}-library.zip": library} if library else {}),
     }
+
+
+def pack_library(files: Mapping[str, bytes]) -> bytes:
+    """`files` are by their path in the project library."""
+    packed = _zipped({f"{ANCHOR}/.keep": b""} | {shipped_path(path): file for path, file in files.items()})
+    if len(packed) > MAX_BYTES:
+        largest = sorted(files, key=lambda path: len(files[path]), reverse=True)[:5]
+        raise SettingsError(
+            f"The library is {len(packed) / 2**20:.0f} MB zipped, and Ray takes {MAX_BYTES >> 20}. Its largest files: "
+            f"{', '.join(f'{path} ({len(files[path]) / 2**20:.1f} MB)' for path in largest)}. Move data to a managed "
+            f"folder, or send less with {ScriptSettings.title('library_folders')}."
+        )
+    return packed
 
 
 def _zipped(files: Mapping[str, bytes]) -> bytes:

@@ -3,6 +3,7 @@
 import re
 import tempfile
 import weakref
+from collections.abc import Callable
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -16,24 +17,28 @@ ENDED = ("SUCCEEDED", "FAILED", "STOPPED")
 
 
 class Dashboard:
-    def __init__(self, cluster: Cluster, timeout: float = 20) -> None:
+    def __init__(
+        self, cluster: Cluster, timeout: float = 20, gateway: Callable[[requests.Session], None] | None = None
+    ) -> None:
+        """`gateway` prepares the session for Kubernetes' proxy."""
         quieten_libraries()
         self.address, self.timeout = cluster.address, timeout
         self.secrets = [cluster.token, *cluster.headers.values()]
-        self._has_token = bool(cluster.token)
+        self._has_token, self._is_proxied = bool(cluster.token), bool(gateway)
         self._session = requests.Session()
         self._session.auth = lambda request: request  # or ~/.netrc would replace the token
         self._session.trust_env = not re.fullmatch(r"localhost|127\.[\d.]+|::1", urlsplit(self.address).hostname or "")
         self._session.headers.update(cluster.headers)
         if cluster.token:
-            is_taken = "authorization" in self._session.headers  # by a gateway
+            is_taken = gateway or "authorization" in self._session.headers
             self._session.headers["X-Ray-Authorization" if is_taken else "Authorization"] = f"Bearer {cluster.token}"
-        self._verify: str | bool = True
         if cluster.ca_certificate:
             authority = tempfile.NamedTemporaryFile("w", suffix=".pem")  # noqa: SIM115 (lives as long as the client)
             weakref.finalize(self, authority.close)
             print(cluster.ca_certificate, file=authority, flush=True)
-            self._verify = authority.name
+            self._session.verify = authority.name
+        if gateway:
+            gateway(self._session)
 
     def version(self) -> str:
         reply = self.get("/api/version")
@@ -75,7 +80,7 @@ class Dashboard:
                 method,
                 self.address + path,
                 timeout=(min(self.timeout, 5), self.timeout),
-                verify=self._verify,
+                verify=self._session.verify,  # or REQUESTS_CA_BUNDLE would come first
                 allow_redirects=False,
                 **options,
             )
@@ -94,6 +99,11 @@ class Dashboard:
                 f"{where} {cause}. Check that the cluster is up, the address, and the network path to it."
             ) from None
         status = response.status_code
+        if status in (401, 403) and self._is_proxied:
+            raise ClusterError(
+                f"{where} refused us ({status}). Check that the kubeconfig's credentials are still valid, and their "
+                "right to services/proxy."
+            )
         if status == 401 and self._has_token:
             raise ClusterError(
                 f"{where} refused the token (401). If the cluster has authentication off, clear the token; behind a "

@@ -23,6 +23,7 @@ class Follower:
         self._job, self._dashboard, self._keyring, self._listen = job, dashboard, keyring, listen
         self._courier = Courier(job, dashboard, keyring, lambda text: self._tell("warning", text))
         self._started = self._stirred = time.monotonic()
+        self._rerun = f"Run again{'; training resumes from its last checkpoint' * (job.kind == 'train')}."
         self._read = 0
         self._last_line = ""
         self._failure: RayMlError | None = None
@@ -93,8 +94,8 @@ class Follower:
         job, elapsed = self._job, time.monotonic() - self._started
         if misses >= 3:
             raise JobError(
-                f"Job {job.name} is lost: the cluster no longer knows it, most likely because its head restarted. Run "
-                "again; training resumes from its last checkpoint."
+                f"Job {job.name} is lost: the cluster no longer knows it, most likely because its head restarted. "
+                f"{self._rerun}"
             )
         if elapsed > job.time_limit_seconds:
             raise JobError(job.timeout_message)
@@ -113,8 +114,7 @@ class Follower:
             raise JobError(f"Job {self._job.name} was stopped on the cluster.")
         if state.get("driver_exit_code") in (-9, 137):
             raise JobError(
-                f"Job {self._job.name} was killed on the head node, perhaps for lack of memory. Run again; training "
-                "resumes from its last checkpoint."
+                f"Job {self._job.name} was killed on the head node, perhaps for lack of memory. {self._rerun}"
             )
         cause = (
             without_secrets(str(state.get("message")), self._dashboard.secrets)

@@ -4,8 +4,9 @@ import socket
 import subprocess
 import sys
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 from ..errors import RayMlError
@@ -19,11 +20,18 @@ threading.Thread(target=end, daemon=True).start()
 sys.stdin.read()
 os.killpg(0, signal.SIGKILL)
 """
+_given: deque[int] = deque(maxlen=1000)
 
 
 def free_ports(count: int) -> list[int]:
-    with ExitStack() as stack:
-        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+    """None that was given lately, as its service may not have bound it yet."""
+    ports: list[int] = []
+    while len(ports) < count:
+        with socket.create_server(("127.0.0.1", 0)) as server:
+            if (port := server.getsockname()[1]) not in _given:
+                _given.append(port)
+                ports.append(port)
+    return ports
 
 
 @contextmanager

@@ -6,12 +6,11 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from ..errors import ClusterError, RayMlError, UnreachableError
-from ..spec.cluster import Cluster
 from ..spec.jobs import Owner
 from ..spec.operations import StatusSettings
 from .dashboard import Dashboard
@@ -22,6 +21,19 @@ _SECONDS = 6.0
 _JOBS_SHOWN, _LOGS_READ, _DEMANDS_SHOWN = 100, 25, 8
 _RECENT_MINUTES = 30
 _MALFORMED = (LookupError, TypeError, ValueError, AttributeError, OverflowError, OSError)
+
+
+@dataclass
+class ClusterView:
+    """One that a run started on Kubernetes."""
+
+    name: str
+    state: str
+    job: str
+    recipe: str
+    user: str
+    started: str
+    detail: str = ""
 
 
 @dataclass
@@ -39,6 +51,8 @@ class Status:
     jobs_matching: int = 0
     chosen: JobView | None = None
     notes: list[str] = field(default_factory=list)
+    namespace: str = ""
+    clusters: list[ClusterView] = field(default_factory=list)
 
     def degrade(self, reason: str, remedy: str) -> None:
         if self.verdict == "healthy":
@@ -61,17 +75,21 @@ def total_of(resource: str, nodes: list[dict[str, Any]]) -> float:
     return float(sum(node["resources_total"].get(resource, 0) for node in nodes if node["state"] == "ALIVE"))
 
 
-def look(cluster: Cluster, settings: StatusSettings, viewer: Owner | None) -> Status:
+def unreachable(address: str, error: RayMlError) -> Status:
+    reason, _, remedy = str(error).rpartition(". ")
+    return Status(address, "unreachable", f"{reason}.", remedy)
+
+
+def look(dashboard: Dashboard, settings: StatusSettings, viewer: Owner | None, seconds: float = _SECONDS) -> Status:
     """Never raises for what the cluster does."""
-    deadline, status = time.monotonic() + _SECONDS, Status(cluster.address)
-    dashboard = Dashboard(cluster, timeout=_SECONDS)
+    deadline, status = time.monotonic() + seconds, Status(dashboard.address)
+    dashboard.timeout = seconds
     version, nodes = in_background(dashboard.version), in_background(partial(read_nodes, dashboard))
     load, jobs = (in_background(partial(dashboard.get, path)) for path in ("/api/cluster_status", "/api/jobs/"))
     try:
-        status.ray_version = _awaited(version, deadline, cluster)[:40]
+        status.ray_version = _awaited(version, deadline, dashboard)[:40]
     except ClusterError as error:
-        reason, _, remedy = str(error).rpartition(". ")
-        return replace(status, verdict="unreachable", reason=f"{reason}.", remedy=remedy)
+        return unreachable(dashboard.address, error)
     parts: list[tuple[str, Future[Any], Callable[[Any], None]]] = [
         ("nodes", nodes, partial(_judge_nodes, status)),
         ("load", load, partial(_judge_load, status)),
@@ -79,7 +97,7 @@ def look(cluster: Cluster, settings: StatusSettings, viewer: Owner | None) -> St
     ]
     for name, reply, use in parts:
         try:
-            use(_awaited(reply, deadline, cluster))
+            use(_awaited(reply, deadline, dashboard))
         except (RayMlError, *_MALFORMED):
             status.notes.append(f"The cluster did not report its {name}.")
             if name != "load":  # that comes from the autoscaler's monitor, which is optional
@@ -98,10 +116,10 @@ def look(cluster: Cluster, settings: StatusSettings, viewer: Owner | None) -> St
     return status
 
 
-def _awaited(reply: "Future[Any]", deadline: float, cluster: Cluster) -> Any:
+def _awaited(reply: "Future[Any]", deadline: float, dashboard: Dashboard) -> Any:
     if not wait([reply], max(deadline - time.monotonic(), 0)).done:
         raise UnreachableError(
-            f"The Ray dashboard at {cluster.address} does not answer in time. Check the head node, and the network "
+            f"The Ray dashboard at {dashboard.address} does not answer in time. Check the head node, and the network "
             "path to it."
         )
     return reply.result()

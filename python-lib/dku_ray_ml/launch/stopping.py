@@ -3,7 +3,6 @@
 import time
 
 from ..errors import JobError, SettingsError
-from ..spec.cluster import Cluster
 from ..spec.jobs import Owner
 from .dashboard import ENDED, Dashboard
 from .job_list import is_owned
@@ -30,9 +29,8 @@ def stop_and_confirm(dashboard: Dashboard, name: str, seconds: float) -> str | N
     return str(job["status"]) if job else None
 
 
-def stop_job(cluster: Cluster, name: str, viewer: Owner | None) -> str:
+def stop_job(dashboard: Dashboard, name: str, viewer: Owner | None) -> str:
     """Stop a job and say how it ended. A `viewer` may stop only its own project's."""
-    dashboard = Dashboard(cluster)
     dashboard.version()
     job = dashboard.job(name)
     if not job or job.get("submission_id") != name:

@@ -3,20 +3,20 @@
 import logging
 import signal
 import threading
-import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TypeVar
 
 from ..channel.events import describe
-from ..errors import ClusterError, Problems, RayMlError, SettingsError, UnreachableError
+from ..errors import ClusterError, Problems, RayMlError, SettingsError
 from ..model.preflight import check_data, check_settings
 from ..spec.cluster import Cluster
-from ..spec.jobs import Job
+from ..spec.jobs import Job, TableJob
 from ..storage.credentials import FetchingKeyring, Provider
 from ..storage.opening import open_stores
 from .bundle import ENTRYPOINT, build_bundle
 from .dashboard import Dashboard
+from .deadline import retried
 from .embedded import embedded_ray
 from .following import Event, Follower, Listener
 from .stopping import stop_and_confirm
@@ -24,13 +24,10 @@ from .stopping import stop_and_confirm
 SomeJob = TypeVar("SomeJob", bound=Job)
 
 logger = logging.getLogger("dku_ray_ml")
-_ENVIRONMENT = {
-    "RAY_JOB_STOP_WAIT_TIME_S": "30",  # Ray allows a stopped job 3 s by default, too little for a checkpoint
-    # So that the memory which reading took can be handed back before training.
-    "ARROW_DEFAULT_MEMORY_POOL": "system",
-    "MALLOC_ARENA_MAX": "2",
-}
-_STOP_SECONDS = 12  # DSS may kill us 15 s after its signal
+_ENVIRONMENT = {"RAY_JOB_STOP_WAIT_TIME_S": "30"}  # Ray allows a stopped job 3 s, too little for a checkpoint
+# So that the memory which reading took can be handed back before training.
+_ALLOCATION = {"ARROW_DEFAULT_MEMORY_POOL": "system", "MALLOC_ARENA_MAX": "2"}
+_STOP_SECONDS, _DELETE_SECONDS = 12, 3  # DSS may kill us 15 s after its signal
 
 
 def log_event(event: Event) -> None:
@@ -39,29 +36,46 @@ def log_event(event: Event) -> None:
 
 
 def run_job(
-    job: Job, cluster: Cluster, providers: Mapping[str, Provider], problems: Problems, listen: Listener = log_event
+    job: Job,
+    cluster: Cluster,
+    providers: Mapping[str, Provider],
+    problems: Problems,
+    listen: Listener = log_event,
+    library: bytes = b"",
 ) -> Event:
-    """Check, submit and follow a job; with no address, on a Ray started for it.
+    """Check, submit and follow a job; with no address, on a Ray started for it, here or on Kubernetes.
 
     `providers` gives the credentials of each of the job's locations on S3, unless the nodes use their own.
     `problems` holds what the caller already found, which is raised with what is found here.
+    `library` is a script's, from `pack_library`.
     """
-    keyring = FetchingKeyring(providers)
+    keyring, ephemeral = FetchingKeyring(providers), None
+    if cluster.kubernetes:
+        with problems.gather():
+            from .kube.ephemeral import EphemeralCluster, ceilings_within
+
+            (ephemeral := EphemeralCluster(job, cluster, listen)).check(problems)
     job = checked(job, cluster, keyring, problems)
     with _signals_as_interrupts(), ExitStack() as stack:
-        if not cluster.address:
+        if ephemeral:
+            job = job.model_copy(update={"ceilings": ceilings_within(cluster)})
+            dashboard = stack.enter_context(ephemeral)
+        elif cluster.address:
+            dashboard = Dashboard(cluster)
+        else:
             listen({"event": "info", "text": "No address was given: starting Ray on this machine"})
-            cluster = cluster.model_copy(update=stack.enter_context(embedded_ray()))
-        dashboard = Dashboard(cluster)
+            dashboard = Dashboard(cluster.model_copy(update=stack.enter_context(embedded_ray())))
         follower = Follower(job, dashboard, keyring, listen)
-        listen({"event": "info", "text": f"Submitting job {job.name} to {cluster.address}"})
+        listen({"event": "info", "text": f"Submitting job {job.name} to {dashboard.address}"})
         try:
-            _submit(job, cluster, dashboard)
+            _submit(job, build_bundle(job, cluster, library), dashboard)
+            if ephemeral:
+                ephemeral.adopt_job()
             return follower.follow()
         except BaseException:
             dashboard.timeout = 3
             with suppress(RayMlError):
-                stop_and_confirm(dashboard, job.name, _STOP_SECONDS)
+                stop_and_confirm(dashboard, job.name, _STOP_SECONDS - _DELETE_SECONDS * bool(ephemeral))
                 follower.catch_up(is_final=True)
             if follower.result:  # too late to stop: it had published
                 return follower.result
@@ -87,19 +101,18 @@ def checked(job: SomeJob, cluster: Cluster, keyring: FetchingKeyring, problems: 
     inventories = check_data(job, open_stores(usable, keyring), problems)
     if cluster.address:
         with problems.gather():
-            _retried(3, Dashboard(cluster, timeout=8).version)
+            retried(3, Dashboard(cluster, timeout=8).version)
     problems.raise_any()
     return job.model_copy(update={"inventories": inventories if len(usable) == len(job.locations) else {}})
 
 
-def _submit(job: Job, cluster: Cluster, dashboard: Dashboard) -> None:
-    bundle = build_bundle(job, cluster)
+def _submit(job: Job, bundle: Mapping[str, bytes], dashboard: Dashboard) -> None:
     request = {
         "submission_id": job.name,
         "entrypoint": ENTRYPOINT,
         "runtime_env": {
             "py_modules": [f"gcs://{name}" for name in bundle],
-            "env_vars": _ENVIRONMENT,
+            "env_vars": _ENVIRONMENT | (_ALLOCATION if isinstance(job, TableJob) else {}),
         },
         "metadata": {"ray-ml": job.kind, **job.owner.model_dump()},
     }
@@ -114,20 +127,7 @@ def _submit(job: Job, cluster: Cluster, dashboard: Dashboard) -> None:
                 if not dashboard.job(job.name):
                     raise
 
-    _retried(job.settings.orphan_seconds, attempt)
-
-
-def _retried(seconds: float, action: Callable[[], object]) -> None:
-    deadline, pause = time.monotonic() + seconds, 0.25
-    while True:
-        try:
-            action()
-            return
-        except UnreachableError:
-            if time.monotonic() + pause > deadline:
-                raise
-        time.sleep(pause)
-        pause = min(2 * pause, 10)
+    retried(job.settings.orphan_seconds, attempt)
 
 
 @contextmanager

@@ -6,8 +6,9 @@ from ..errors import ClusterError, JobError, Problems, SettingsError, Unreachabl
 from ..spec.cluster import Cluster
 from ..spec.jobs import Owner, ReserveJob
 from ..spec.operations import WaitSettings
-from ..spec.settings import JobSettings
+from ..spec.settings import RunSettings
 from .dashboard import Dashboard
+from .deadline import retried
 from .status import read_nodes, total_of
 from .submission import logger, run_job
 
@@ -21,6 +22,9 @@ def wait_for_cluster(cluster: Cluster, settings: WaitSettings, owner: Owner) -> 
                 f"The step asks for {wanted[name]} {name}s, but the preset allows {ceiling}. Ask for fewer, or have "
                 "an administrator raise it."
             )
+    if cluster.kubernetes:
+        _wait_for_kubernetes(cluster, settings)
+        return
     deadline, told = time.monotonic() + settings.wait_seconds, ""
     dashboard = Dashboard(cluster, timeout=min(10, max(settings.wait_seconds, 2)))
     while True:
@@ -45,7 +49,7 @@ def wait_for_cluster(cluster: Cluster, settings: WaitSettings, owner: Owner) -> 
         if missing != told:
             logger.info("Waiting for the cluster. %s", told := missing)
         if short:
-            limits = JobSettings(timeout_minutes=left / 60, orphan_seconds=min(max(left, 2), 60))
+            limits = RunSettings(timeout_minutes=left / 60, orphan_seconds=min(max(left, 2), 60))
             try:
                 run_job(
                     ReserveJob(owner=owner, settings=limits, cpus=settings.cpus, gpus=settings.gpus),
@@ -57,3 +61,21 @@ def wait_for_cluster(cluster: Cluster, settings: WaitSettings, owner: Owner) -> 
                 if time.monotonic() < deadline:
                     logger.warning("The request for resources ended early. %s", error)
         time.sleep(min(1, max(deadline - time.monotonic(), 0)))
+
+
+def _wait_for_kubernetes(cluster: Cluster, settings: WaitSettings) -> None:
+    """Each run starts its own cluster, so there is only the API server to wait for."""
+    from .kube.api import Namespace
+    from .kube.manifest import labels_of, pod_size
+
+    cpus, gpus = (cluster.kube_workers * amount for amount in pod_size(cluster)[:2])
+    if cpus < settings.cpus or gpus < settings.gpus:
+        raise SettingsError(
+            f"The step asks for {settings.cpus} CPU(s) and {settings.gpus} GPU(s), but the preset's clusters have "
+            f"{cpus} "
+            f"and {gpus}. Ask for fewer, or choose a larger preset."
+        )
+    namespace = Namespace(cluster)
+    retried(settings.wait_seconds, namespace.check_rights)
+    namespace.jobs(labels_of(None))  # fails if KubeRay is missing
+    logger.info("Kubernetes answers, and each run starts its own cluster in %s", namespace.name)

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ..errors import DataError, Problems, SettingsError, StorageError, suggest
-from ..spec.jobs import Inventory, Job, ScoreJob, TrainJob
+from ..spec.jobs import Inventory, Job, LudwigJob, ScoreJob, TrainingJob, TrainJob, is_output
 from ..spec.locations import Entry, Source
+from ..spec.settings import JobSettings
 from ..storage.store import Store
 from ..table.encoding import Encoding
 from ..table.listing import data_files
@@ -13,6 +14,7 @@ from ..table.reader import Table
 from ..table.roles import assign_roles, check_names, check_present
 from ..table.schema import Schema, reconcile
 from .goal import Goal, metric_name
+from .ludwig_config import Plan, make_plan, user_config
 from .parameters import check_values, constrained_columns, requested_task, user_parameters
 from .runs import id_in_use, open_run
 from .scored import check_output, passed_columns
@@ -30,11 +32,11 @@ class _Glance:
 
 def check_settings(job: Job, problems: Problems) -> None:
     """The checks that need no data."""
-    settings, ceilings = job.settings, job.ceilings
+    ceilings, (workers, cpus, spare) = job.ceilings, job.least_asked
     asked = [
-        (max(settings.workers, 1) * max(settings.cpus_per_worker, 1), ceilings.max_cpus, "CPUs", "max_cpus"),
-        (settings.cpus_per_worker, ceilings.max_worker_cpus, "CPUs per worker", "max_worker_cpus"),
-        (max(settings.workers, 1) * settings.gpus, ceilings.max_gpus, "GPUs", "max_gpus"),
+        (workers * cpus + spare, ceilings.max_cpus, "CPUs", "max_cpus"),
+        (cpus, ceilings.max_worker_cpus, "CPUs per worker", "max_worker_cpus"),
+        (workers * job.settings.gpus, ceilings.max_gpus, "GPUs", "max_gpus"),
     ]
     for amount, ceiling, unit, name in asked:
         if 0 < ceiling < amount:
@@ -44,6 +46,9 @@ def check_settings(job: Job, problems: Problems) -> None:
                     "have an administrator raise it."
                 )
             )
+    if isinstance(job, LudwigJob):
+        with problems.gather():
+            user_config(job.settings)
     if not isinstance(job, TrainJob):
         return
     for conflict in job.settings.validation_conflicts("validation" in job.sources):
@@ -59,22 +64,39 @@ def check_settings(job: Job, problems: Problems) -> None:
 
 def check_data(job: Job, stores: Mapping[str, Store], problems: Problems) -> dict[str, Inventory]:
     """Check each place in `stores`, and list the tables."""
-    if "output" in stores:
+    for name in filter(is_output, stores):
         with problems.gather():
-            _check_writable(job, stores["output"])
+            _check_writable(job, name, stores[name])
+    if (
+        isinstance(job, TrainingJob)
+        and "output" in stores
+        and not any(isinstance(error, StorageError) for error in problems.found)
+    ):
+        with problems.gather():
+            id_in_use(stores["output"])
     if isinstance(job, TrainJob):
         return _check_training(job, stores, problems)
+    if isinstance(job, LudwigJob):
+        return _check_ludwig(job, stores, problems)
     return _check_scoring(job, stores, problems) if isinstance(job, ScoreJob) else {}
 
 
-def _check_writable(job: Job, store: Store) -> None:
-    output = job.locations["output"]
+def plan_ludwig(job: LudwigJob, store: Store) -> tuple[Plan, Inventory]:
+    source = job.sources["train"]
+    glance = _glance(JobSettings(), store, source, {})
+    sample = _spread(glance.inventory.files, 4)
+    return make_plan(job.settings, Table(store, source, JobSettings()), sample, glance.schema), glance.inventory
+
+
+def _check_writable(job: Job, written: str, store: Store) -> None:
+    output = job.locations[written]
     for name, location in job.locations.items():
-        is_inside = name not in ("output", "model") and location.holds(output)
-        is_around = name != "output" and isinstance(job, ScoreJob) and output.holds(location)
-        if location.url and (is_inside or is_around):
-            raise SettingsError(f"The output {output.url} overlaps the input {location.url}. Choose a separate place.")
-    probe = f"checkpoints/.probe-{job.id}" if isinstance(job, TrainJob) else f".probe-{job.id}"
+        is_inside = name != "model" and location.holds(output)
+        is_around = not isinstance(job, TrainingJob) and output.holds(location)
+        if name != written and location.url and (is_inside or is_around):
+            side = "output" if is_output(name) else "input"
+            raise SettingsError(f"The output {output.url} overlaps the {side} {location.url}. Choose a separate place.")
+    probe = f"checkpoints/.probe-{job.id}" if isinstance(job, TrainingJob) else f".probe-{job.id}"
     try:
         store.write(probe, b"")
         store.delete([probe])
@@ -82,14 +104,25 @@ def _check_writable(job: Job, store: Store) -> None:
         raise StorageError(f"The output is not writable. {error}") from None
 
 
-def _check_training(job: TrainJob, stores: Mapping[str, Store], problems: Problems) -> dict[str, Inventory]:
-    inventories, roles, settings = {}, None, job.settings
-    if "output" in stores and not any(isinstance(error, StorageError) for error in problems.found):
-        with problems.gather():
-            id_in_use(stores["output"])
+def _check_ludwig(job: LudwigJob, stores: Mapping[str, Store], problems: Problems) -> dict[str, Inventory]:
+    inventories, needed = {}, []
     if "train" in stores:
         with problems.gather():
-            glance = _glance(job, stores["train"], job.sources["train"], {})
+            plan, inventories["train"] = plan_ludwig(job, stores["train"])
+            needed = [feature["column"] for feature in plan.features]
+    if "validation" in stores:
+        with problems.gather():
+            glance = _glance(JobSettings(), stores["validation"], job.sources["validation"], {})
+            inventories["validation"] = glance.inventory
+            check_present(glance.schema, needed, [], "The validation dataset")
+    return inventories
+
+
+def _check_training(job: TrainJob, stores: Mapping[str, Store], problems: Problems) -> dict[str, Inventory]:
+    inventories, roles, settings = {}, None, job.settings
+    if "train" in stores:
+        with problems.gather():
+            glance = _glance(job.settings, stores["train"], job.sources["train"], {})
             inventories["train"] = glance.inventory
             if glance.has_all_names:
                 check_names(glance.schema.columns, settings, problems)
@@ -102,7 +135,7 @@ def _check_training(job: TrainJob, stores: Mapping[str, Store], problems: Proble
                     )
     if "validation" in stores:
         with problems.gather():
-            glance = _glance(job, stores["validation"], job.sources["validation"], {})
+            glance = _glance(job.settings, stores["validation"], job.sources["validation"], {})
             inventories["validation"] = glance.inventory
             if roles and glance.has_all_names:
                 # Text may yet turn out to be identifiers, which the model does without.
@@ -127,16 +160,16 @@ def _check_scoring(job: ScoreJob, stores: Mapping[str, Store], problems: Problem
                 )
     if "data" in stores:
         with problems.gather():
-            glance = _glance(job, stores["data"], job.data, styles)
+            glance = _glance(job.settings, stores["data"], job.data, styles)
             inventories["data"] = glance.inventory
             if encoding and glance.has_all_names:
                 passed_columns(job, glance.schema, encoding, is_certain=glance.has_all_kinds)
     return inventories
 
 
-def _glance(job: Job, store: Store, source: Source, trained: Mapping[str, str]) -> _Glance:
+def _glance(settings: JobSettings, store: Store, source: Source, trained: Mapping[str, str]) -> _Glance:
     files = data_files(store, source)
-    table = Table(store, source, job.settings)
+    table = Table(store, source, settings)
     sample = _spread(files, _SAMPLED_FILES)
     survey = table.survey(sample[:1], is_glance=True)
     if "text" in survey.formats:
@@ -145,7 +178,7 @@ def _glance(job: Job, store: Store, source: Source, trained: Mapping[str, str]) 
     is_whole = len(sample) == len(files)
     if is_whole and not any(survey.rows):
         raise no_rows(store)
-    schema = reconcile(survey, files, source, job.settings, trained)
+    schema = reconcile(survey, files, source, settings, trained)
     rows = sum(survey.rows) * sum(entry.size for entry in files) // sum(entry.size for entry in sample)
     is_declared = source.schema_kinds is not None
     return _Glance(

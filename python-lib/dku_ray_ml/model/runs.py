@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 LATEST = "latest.json"
+LUDWIG = "ludwig"  # as the "library" of a record; XGBoost's have none
 _RECORD = "run.json"  # written last: a run that has it is whole
 
 
@@ -100,12 +101,16 @@ def id_in_use(folder: Folder) -> str | None:
 
 
 def open_run(folder: Folder, id: str = "") -> Run:
-    """The named run, else the one in use, else the folder itself if it is a single run."""
+    """The named XGBoost run, else the one in use, else the folder itself if it is a single run."""
     try:
         chosen = id or id_in_use(folder)
         run = Run(folder, chosen) if chosen else Run(folder, str(_document(folder, _RECORD)["id"]), prefix="")
-        if run.record:
-            return run
+        if run.record.get("library") == LUDWIG:
+            raise ModelError(
+                f"Run {run.id} is a Ludwig model, and only XGBoost ones can be scored, checked or loaded here. Open "
+                f"{run.location}/model with Ludwig, in a script for example."
+            )
+        return run
     except NotFoundError:
         pass
     if not (known := run_ids(folder)):

@@ -9,8 +9,11 @@ from urllib.parse import urlsplit
 from pydantic import Field, field_validator
 
 from .fields import Form, Settings
+from .kubernetes import CONNECTION, KUBERNETES, KubernetesSettings
+from .requirements import holds_password
 
-CONNECTION, PACKAGES, CEILINGS = "Connection", "Packages and data access", "Ceilings for one job"
+PACKAGES, CEILINGS = "Packages and data access", "Ceilings for one job"
+_STANDING = ("kubernetes", (False,))
 
 
 class Ceilings(Settings):
@@ -39,25 +42,46 @@ class Ceilings(Settings):
     ] = 0
 
 
-class Cluster(Ceilings):
+class Cluster(Ceilings, KubernetesSettings):
     """How to reach a Ray cluster, and what jobs may do there. It holds secrets and is never sent."""
 
+    leading_sections = (CONNECTION, KUBERNETES, PACKAGES)
+
     address: Annotated[
-        str, Form(CONNECTION, "Dashboard address", "The Ray dashboard's URL, such as http://ray-head:8265.")
+        str,
+        Form(CONNECTION, "Dashboard address", "The Ray dashboard's URL, such as http://ray-head:8265.", when=_STANDING),
     ] = ""
     token: Annotated[
         str,
         Field(repr=False),
-        Form(CONNECTION, "Token", "The cluster's authentication token, if it has one.", "PASSWORD", is_flag=False),
+        Form(
+            CONNECTION,
+            "Token",
+            "The cluster's authentication token, if it has one.",
+            "PASSWORD",
+            is_flag=False,
+            when=_STANDING,
+        ),
     ] = ""
     ca_certificate: Annotated[
         str,
-        Form(CONNECTION, "CA certificate", "PEM text of the private authority behind an https address.", "TEXTAREA"),
+        Form(
+            CONNECTION,
+            "CA certificate",
+            "PEM text of the private authority behind an https address.",
+            "TEXTAREA",
+            when=_STANDING,
+        ),
     ] = ""
     headers: Annotated[
         dict[str, str],
         Field(repr=False),
-        Form(CONNECTION, "Extra headers", "Sent with every request, for a gateway in front of the dashboard."),
+        Form(
+            CONNECTION,
+            "Extra headers",
+            "Sent with every request, for a gateway in front of the dashboard.",
+            when=_STANDING,
+        ),
     ] = {}
     environment: Annotated[
         Literal["plugin", "cluster"],
@@ -85,6 +109,15 @@ class Cluster(Ceilings):
             choices=("The S3 connection's, sent sealed", "The nodes' own role"),
         ),
     ] = "connection"
+    allow_scripts: Annotated[
+        bool,
+        Form(
+            PACKAGES,
+            "Allow scripts",
+            "Whether users may run their own code there. Of the ceilings, only the minutes bind a script.",
+            is_flag=False,
+        ),
+    ] = True
 
     @field_validator("address")
     @classmethod
@@ -128,7 +161,7 @@ class Cluster(Ceilings):
     @classmethod
     def _public_options(cls, options: object) -> str:
         text = " ".join(map(str, options)) if isinstance(options, list) else str(options)
-        if re.search(r"://(?!(\$\{\w+\}:?)+@)[^/\s]*@", text):
+        if holds_password(text):
             raise ValueError(
                 "Ray shows these options on its dashboard, so keep the password in the nodes' "
                 "pip.conf or .netrc, or write ${VARIABLE} for one that the nodes define"
@@ -136,6 +169,14 @@ class Cluster(Ceilings):
         if text.strip() and not shlex.split(text)[0].startswith("-"):
             raise ValueError("give options, such as --index-url URL")
         return text
+
+    def conflicts(self) -> list[str]:
+        if self.kubernetes:
+            return [f"Give {self.title('address')} or {self.title('kubernetes')}, not both."] * bool(self.address)
+        given = sorted(self.model_fields_set & KubernetesSettings.model_fields.keys() - {"kubernetes"})
+        return [
+            f"{self.title(name)} has no effect without {self.title('kubernetes')}. Set that too." for name in given[:1]
+        ]
 
     @property
     def ceilings(self) -> Ceilings:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from typing import Any, ClassVar, Literal, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -35,6 +35,7 @@ class Settings(Record):
     """Values that a user gives, each annotated with a `Form`."""
 
     model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
+    leading_sections: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
     def forms(cls) -> dict[str, Form]:
@@ -47,7 +48,7 @@ class Settings(Record):
     def ordered_names(cls) -> list[str]:
         """By section, with the advanced ones last."""
         forms = cls.forms()
-        sections = list(dict.fromkeys(form.section for form in forms.values()))
+        sections = list(dict.fromkeys([*cls.leading_sections, *(form.section for form in forms.values())]))
         sections.sort(key=lambda section: (bool(section), section.startswith("Advanced") or section == "CSV files"))
         return [name for section in sections for name, form in forms.items() if form.section == section]
 

@@ -10,7 +10,8 @@ from pydantic import Field
 from .cluster import Ceilings
 from .fields import Record
 from .locations import Dialect, Entry, Location, Source
-from .settings import JobSettings, ScoreSettings, TrainSettings
+from .scripts import LudwigSettings, ScriptSettings
+from .settings import JobSettings, RunSettings, ScoreSettings, TrainSettings
 
 
 def new_id() -> str:
@@ -42,13 +43,18 @@ class Job(Record):
     owner: Owner = Owner()
     ceilings: Ceilings = Ceilings()
     host: str = Field(default_factory=socket.gethostname)
-    settings: JobSettings
+    settings: RunSettings
     inventories: dict[str, Inventory] = {}  # empty when the submitter has no credentials to list with
 
     @property
     def locations(self) -> dict[str, Location]:
         """Each place that the job touches, under the name that its credentials have."""
         return {}
+
+    @property
+    def least_asked(self) -> tuple[int, int, int]:
+        """Workers, the CPUs of each, and CPUs beside them."""
+        return 0, 0, 0
 
     @property
     def name(self) -> str:
@@ -60,8 +66,8 @@ class Job(Record):
         is_own = self.time_limit_seconds == 60 * self.settings.timeout_minutes
         setting = self.settings.title("timeout_minutes") if is_own else "the preset's max_minutes"
         return (
-            f"The job was stopped at its time limit of {self.time_limit_seconds / 60:g} min. Raise {setting}, or use "
-            "more workers."
+            f"The job was stopped at its time limit of {self.time_limit_seconds / 60:g} min. Raise {setting}, or give "
+            "it more resources."
         )
 
     @property
@@ -70,9 +76,19 @@ class Job(Record):
         return 60 * min((limit for limit in limits if limit), default=float("inf"))
 
 
-class TrainJob(Job):
-    kind: Literal["train"] = "train"
-    settings: TrainSettings
+class TableJob(Job):
+    """One whose work our own workers do."""
+
+    settings: JobSettings
+
+    @property
+    def least_asked(self) -> tuple[int, int, int]:
+        return max(self.settings.workers, 1), max(self.settings.cpus_per_worker, 1), 0
+
+
+class TrainingJob(Job):
+    """One that adds a run to a model folder."""
+
     sources: dict[str, Source]  # "train", and perhaps "validation"
     output: Location
 
@@ -81,7 +97,12 @@ class TrainJob(Job):
         return {**{name: source.location for name, source in self.sources.items()}, "output": self.output}
 
 
-class ScoreJob(Job):
+class TrainJob(TableJob, TrainingJob):
+    kind: Literal["train"] = "train"
+    settings: TrainSettings
+
+
+class ScoreJob(TableJob):
     kind: Literal["score"] = "score"
     settings: ScoreSettings
     model: Location
@@ -104,4 +125,43 @@ class ReserveJob(Job):
     gpus: int
 
 
-AnyJob = Annotated[TrainJob | ScoreJob | ReserveJob, Field(discriminator="kind")]
+class FlowItem(Record):
+    """An input or output of a script."""
+
+    name: str
+    is_output: bool
+    format: str  # a dataset's, as DSS names it; empty for a folder
+    source: Source
+
+
+class ScriptJob(Job):
+    kind: Literal["script"] = "script"
+    settings: ScriptSettings
+    entry: str  # the file to run, by its path in the library
+    requirements: list[str]
+    items: list[FlowItem]
+
+    @property
+    def locations(self) -> dict[str, Location]:
+        return {item_key(item.name, item.is_output): item.source.location for item in self.items}
+
+
+def item_key(name: str, is_output: bool) -> str:
+    return f"{'output' if is_output else 'input'} {name}"
+
+
+def is_output(key: str) -> bool:
+    """Whether a job writes to the location of that name."""
+    return key.partition(" ")[0] == "output"
+
+
+class LudwigJob(TrainingJob):
+    kind: Literal["ludwig"] = "ludwig"
+    settings: LudwigSettings
+
+    @property
+    def least_asked(self) -> tuple[int, int, int]:
+        return 1, self.settings.cpus_per_worker, 1
+
+
+AnyJob = Annotated[TrainJob | ScoreJob | ReserveJob | ScriptJob | LudwigJob, Field(discriminator="kind")]

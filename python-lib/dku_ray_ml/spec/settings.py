@@ -14,37 +14,21 @@ Task = Literal["binary", "multiclass", "regression", "ranking"]
 TWO_CLASSES = ("task", ("auto", "binary"))
 
 
-class JobSettings(Settings):
+class RunSettings(Settings):
     """What every job on the cluster has."""
 
-    workers: Annotated[
-        int,
-        Field(ge=0, le=2000),
-        Form(RESOURCES, "Workers", "Processes that share the rows. 0: as many as the data needs."),
-    ] = 0
-    cpus_per_worker: Annotated[
-        int, Field(ge=0), Form(RESOURCES, "CPUs per worker", "Threads of each worker. 0: as many as the data needs.")
-    ] = 0
     wait_seconds: Annotated[
         float,
         Field(gt=0),
-        Form(RESOURCES, "Wait for resources (s)", "How long a busy or growing cluster may take to make room."),
+        Form(
+            RESOURCES,
+            "Wait for resources (s)",
+            "How long a busy or growing cluster may take to make room; for a script, only to start it.",
+        ),
     ] = 600
     timeout_minutes: Annotated[
         float, Field(ge=0), Form(RECOVERY, "Time limit (min)", "The job is stopped after this long. 0: no limit.")
     ] = 0
-    max_restarts: Annotated[
-        int, Field(ge=0), Form(RECOVERY, "Restarts", "How many times lost workers are replaced before the job fails.")
-    ] = 3
-    stall_seconds: Annotated[
-        float,
-        Field(ge=3),
-        Form(
-            RECOVERY,
-            "Stall limit (s)",
-            "A worker that makes no progress for this long is replaced; keep it above one round's time.",
-        ),
-    ] = 600
     orphan_seconds: Annotated[
         float,
         Field(ge=2),
@@ -59,6 +43,44 @@ class JobSettings(Settings):
         Field(ge=1),
         Form(RECOVERY, "Renew credentials every (s)", "They are also renewed at once when S3 refuses them."),
     ] = 300
+
+    @property
+    def gpus(self) -> int:
+        """For each worker."""
+        return 0
+
+    @property
+    def uses_xgboost_ray(self) -> bool:
+        return False
+
+    @property
+    def searches(self) -> bool:
+        return False
+
+
+class JobSettings(RunSettings):
+    """What the jobs that read a table with our own workers have."""
+
+    workers: Annotated[
+        int,
+        Field(ge=0, le=2000),
+        Form(RESOURCES, "Workers", "Processes that share the rows. 0: as many as the data needs."),
+    ] = 0
+    cpus_per_worker: Annotated[
+        int, Field(ge=0), Form(RESOURCES, "CPUs per worker", "Threads of each worker. 0: as many as the data needs.")
+    ] = 0
+    max_restarts: Annotated[
+        int, Field(ge=0), Form(RECOVERY, "Restarts", "How many times lost workers are replaced before the job fails.")
+    ] = 3
+    stall_seconds: Annotated[
+        float,
+        Field(ge=3),
+        Form(
+            RECOVERY,
+            "Stall limit (s)",
+            "A worker that makes no progress for this long is replaced. In training, keep it above a round's time.",
+        ),
+    ] = 600
     csv_separator: Annotated[
         str,
         Field(pattern=r"^(|tab|\\t|[\t -~])$"),
@@ -90,19 +112,6 @@ class JobSettings(Settings):
         Literal["auto", "dmy", "mdy"],
         Form(TEXT_FILES, "Date order", "Decides whether 01/02/2024 is in February or January.", in_dss=False),
     ] = "auto"
-
-    @property
-    def gpus(self) -> int:
-        """For each worker."""
-        return 0
-
-    @property
-    def uses_xgboost_ray(self) -> bool:
-        return False
-
-    @property
-    def searches(self) -> bool:
-        return False
 
     @field_validator("csv_encoding")
     @classmethod
@@ -269,7 +278,7 @@ class TrainSettings(JobSettings):
         Form(
             "Advanced: XGBoost",
             "Engine",
-            "xgboost_ray is slower, needs several times the memory, and has no trials, GPUs or checkpoints.",
+            "xgboost_ray needs several times the memory, and has no trials, GPUs or checkpoints.",
             choices=("Native", "xgboost_ray"),
         ),
     ] = "native"

@@ -14,6 +14,10 @@ class Credentials:
     secret_key: str = field(repr=False)
     session_token: str = field(default="", repr=False)
 
+    @property
+    def secrets(self) -> set[str]:
+        return {self.secret_key, self.session_token}
+
 
 Provider = Callable[[], Credentials]
 
@@ -60,7 +64,7 @@ class FetchingKeyring:
 
     def _fetch(self, name: str) -> None:
         held = self._held[name] = self._providers[name]()
-        self.secrets = self.secrets | {held.secret_key, held.session_token}
+        self.secrets = self.secrets | held.secrets
 
 
 class DeliveredKeyring:
@@ -75,10 +79,12 @@ class DeliveredKeyring:
         self.held: dict[str, Credentials] = {}
         self.edition = 0
         self.waiting = 0
+        self.secrets: set[str] = set()
 
     def deliver(self, credentials: Mapping[str, Credentials], edition: int) -> None:
         with self._arrival:
             if edition > self.edition:
+                self.secrets = self.secrets.union(*(held.secrets for held in credentials.values()))
                 self.held, self.edition = dict(credentials), edition
                 self._arrival.notify_all()
 
@@ -103,8 +109,8 @@ class DeliveredKeyring:
 
 
 def quieten_libraries() -> None:
-    """DSS logs at DEBUG, where these print session tokens."""
-    for library in ("botocore", "boto3", "urllib3"):
+    """DSS logs at DEBUG, where these print tokens."""
+    for library in ("botocore", "boto3", "kubernetes", "urllib3"):
         logging.getLogger(library).setLevel(logging.WARNING)
 
 

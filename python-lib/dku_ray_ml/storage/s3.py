@@ -3,7 +3,10 @@
 import random
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import astuple
+from datetime import datetime
 from functools import partial
 from typing import Any, TypeVar
 
@@ -21,6 +24,7 @@ Result = TypeVar("Result")
 _BUSY = {"SlowDown", "RequestTimeout", "Throttling", "OperationAborted", "IncompleteBody"}
 _EXPIRED = {"ExpiredToken", "InvalidToken", "TokenRefreshRequired", "InvalidTokenId", "400"}
 _DROPPED = (aws.ConnectionError, aws.HTTPClientError, aws.IncompleteReadError, aws.FlexibleChecksumError)
+_KEY_NAMES = ("aws_access_key_id", "aws_secret_access_key", "aws_session_token")
 _CONTENT_TYPES = {"html": "text/html; charset=utf-8", "json": "application/json"}
 
 
@@ -32,14 +36,40 @@ class _RefusedError(StorageError):
     pass
 
 
+def new_client(session: Any, location: Location, attempts: int) -> Any:
+    config = Config(
+        connect_timeout=5,
+        read_timeout=30,
+        retries={"total_max_attempts": attempts},
+        max_pool_connections=32,
+        s3={"addressing_style": "path" if location.path_style else "auto"},
+        # Many S3-compatible servers reject boto3's default checksum trailers.
+        request_checksum_calculation="when_required",
+        response_checksum_validation="when_required",
+    )
+    return session.client(
+        "s3", endpoint_url=location.endpoint or None, region_name=location.region or None, config=config
+    )
+
+
+def encryption_options(location: Location) -> dict[str, str]:
+    options = {"ServerSideEncryption": location.encryption, "SSEKMSKeyId": location.kms_key_id}
+    return {name: value for name, value in options.items() if value}
+
+
+def is_refusal(reply: Mapping[str, Any]) -> bool:
+    """Whether new credentials might get another answer."""
+    status, code = reply.get("ResponseMetadata", {}).get("HTTPStatusCode"), reply.get("Error", {}).get("Code")
+    return status == 403 or code in _EXPIRED
+
+
 class S3Store:
     def __init__(self, location: Location, name: str, keyring: Keyring) -> None:
         self._location, self._name, self._keyring = location, name, keyring
         self._bucket, _, self._root = location.url.removeprefix("s3://").partition("/")
         self._lock = threading.Lock()
         self._made: tuple[Credentials | None, Any] | None = None
-        encryption = {"ServerSideEncryption": location.encryption, "SSEKMSKeyId": location.kms_key_id}
-        self._encryption = {header: value for header, value in encryption.items() if value}
+        self._encryption = encryption_options(location)
 
     def url(self, path: str = "") -> str:
         return f"s3://{self._bucket}/{self._key(path)}"
@@ -57,6 +87,19 @@ class S3Store:
         if first := first or self._root_as_file(folder):
             yield first
             yield from below
+
+    def dated(self, prefix: str) -> Iterator[tuple[Entry, datetime]]:
+        """The files whose whole key starts with `prefix`, in key order, and when each was written."""
+        request = {"Bucket": self._bucket, "Prefix": prefix}
+        skip = len(self._root) + 1 if self._root else 0
+        while True:
+            page = self._call("list", "", lambda client: client.list_objects_v2(**request))
+            for item in page.get("Contents", []):
+                if not item["Key"].endswith("/"):
+                    yield Entry(item["Key"][skip:], item["Size"], item["ETag"].strip('"')), item["LastModified"]
+            if not page.get("IsTruncated"):
+                return
+            request["ContinuationToken"] = page["NextContinuationToken"]
 
     def read(self, path: str) -> bytes:
         try:
@@ -80,8 +123,9 @@ class S3Store:
         self._on("write", "put_object", path, Body=content, ContentType=kind, **self._encryption)
 
     def delete(self, paths: Sequence[str]) -> None:
-        for path in paths:
-            self._on("delete", "delete_object", path)
+        # Not DeleteObjects, whose checksum many S3-compatible servers reject.
+        with ThreadPoolExecutor(16) as pool:
+            list(pool.map(partial(self._on, "delete", "delete_object"), paths))
 
     def begin_upload(self, path: str) -> str:
         return str(self._on("write", "create_multipart_upload", path, **self._encryption)["UploadId"])
@@ -113,16 +157,7 @@ class S3Store:
         return Entry("", head["ContentLength"], head["ETag"].strip('"'))
 
     def _list(self, prefix: str) -> Iterator[Entry]:
-        request = {"Bucket": self._bucket, "Prefix": prefix}
-        skip = len(self._root) + 1 if self._root else 0
-        while True:
-            page = self._call("list", "", lambda client: client.list_objects_v2(**request))
-            for item in page.get("Contents", []):
-                if not item["Key"].endswith("/"):
-                    yield Entry(item["Key"][skip:], item["Size"], item["ETag"].strip('"'))
-            if not page.get("IsTruncated"):
-                return
-            request["ContinuationToken"] = page["NextContinuationToken"]
+        return (entry for entry, _ in self.dated(prefix))
 
     def _get(self, path: str, **options: str) -> bytes:
         request = {"Bucket": self._bucket, "Key": self._key(path), **options}
@@ -144,7 +179,7 @@ class S3Store:
             except aws.ClientError as error:
                 code = error.response.get("Error", {}).get("Code", "")
                 status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
-                if status == 403 or code in _EXPIRED:
+                if is_refusal(error.response):
                     refusals += 1
                     if self._keyring.get(self._name) != used or (renews and self._keyring.renew(self._name, refusals)):
                         continue
@@ -178,25 +213,7 @@ class S3Store:
     def _client(self, credentials: Credentials | None) -> Any:
         with self._lock:
             if not self._made or self._made[0] != credentials:
-                location = self._location
-                config = Config(
-                    connect_timeout=5,
-                    read_timeout=30,
-                    retries={"total_max_attempts": 1},
-                    max_pool_connections=32,
-                    s3={"addressing_style": "path" if location.path_style else "auto"},
-                    # Many S3-compatible servers reject boto3's default checksum trailers.
-                    request_checksum_calculation="when_required",
-                    response_checksum_validation="when_required",
-                )
-                client = boto3.Session().client(
-                    "s3",
-                    endpoint_url=location.endpoint or None,
-                    region_name=location.region or None,
-                    aws_access_key_id=credentials.access_key if credentials else None,
-                    aws_secret_access_key=credentials.secret_key if credentials else None,
-                    aws_session_token=(credentials.session_token or None) if credentials else None,
-                    config=config,
-                )
-                self._made = credentials, client
+                keys = {} if credentials is None else dict(zip(_KEY_NAMES, astuple(credentials), strict=True))
+                session = boto3.Session(**{name: key or None for name, key in keys.items()})
+                self._made = credentials, new_client(session, self._location, attempts=1)
             return self._made[1]

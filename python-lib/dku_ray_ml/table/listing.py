@@ -25,6 +25,11 @@ def refuse_table_format(url: str, name: str) -> NoReturn:
     )
 
 
+def is_hidden(path: str) -> bool:
+    """A marker, or work in progress."""
+    return bool(_HIDDEN.search(path))
+
+
 def data_files(store: Store, source: Source) -> list[Entry]:
     """The table's files in path order, less markers and work in progress. There is at least one."""
     folder = posixpath.commonpath([posixpath.dirname(path) for path in source.paths]) if source.paths else ""
@@ -39,10 +44,10 @@ def data_files(store: Store, source: Source) -> list[Entry]:
             refuse_table_format(store.url(), name)
     if source.paths is not None and paths != [""]:
         wanted = set(source.paths)
-        if gone := sorted(path for path in wanted.difference(paths) if not _HIDDEN.search(path)):
+        if gone := sorted(path for path in wanted.difference(paths) if not is_hidden(path)):
             raise DataError(f"DSS lists {store.url(gone[0])}, but S3 has no such file. Build the dataset again.")
         entries = [entry for entry in entries if entry.path in wanted]
-    files = [entry for entry in entries if entry.size and not _HIDDEN.search(entry.path)]
+    files = [entry for entry in entries if entry.size and not is_hidden(entry.path)]
     if not files:
         raise DataError(
             f"{store.url()} is empty or does not exist: it has no data file. Check the path, or build the dataset "

@@ -10,10 +10,12 @@ from ..errors import DataError
 from ..spec.locations import Entry
 from ..storage.store import Store
 from ..storage.streams import MIB, Reader
+from .arrays import flat
 from .listing import refuse_table_format
 
 _SMALL_FILE = MIB // 4
 _PREFETCH_LIMIT = 256 * MIB  # a larger row group is streamed, column by column
+_BAND_COLUMNS, _BANDED_ROWS, _BANDED_FROM_BYTES = 16, 300_000, 48 * MIB
 
 
 class ParquetFile:
@@ -53,16 +55,13 @@ class ParquetFile:
 
     def batches(self, names: Collection[str], start: int, stop: int, size: int) -> Iterator[pa.RecordBatch]:
         """Rows `start` to `stop` of the named columns."""
-        prefixes = tuple(f"{name}." for name in names)
-        leaves = [index for index, leaf in enumerate(self._leaves) if f"{leaf.path}.".startswith(prefixes)]
         end = 0
         for index, group in enumerate(self._groups):
             at, end = end, end + group.num_rows
             if end <= start or at >= stop or at == end:
                 continue
             with self._explained():
-                self._prefetch(group, leaves)
-                for batch in self._file.iter_batches(size, [index], list(names), use_threads=False):
+                for batch in self._group_batches(index, list(names), size):
                     if at + len(batch) > start:
                         yield batch[max(start - at, 0) : stop - at]
                     at += len(batch)
@@ -71,7 +70,30 @@ class ParquetFile:
                 if at != end:
                     raise OSError(f"row group {index} has fewer rows than its footer says")
 
-    def _prefetch(self, group: pq.RowGroupMetaData, leaves: list[int]) -> None:
+    def _group_batches(self, index: int, names: list[str], size: int) -> Iterator[pa.RecordBatch]:
+        whole: dict[str, pa.Array] = {}
+        for band in self._bands(self._groups[index], names[1:]):
+            self._prefetch(self._groups[index], band)
+            read = self._file.read_row_group(index, band, use_threads=False)
+            whole |= {name: flat(read[name]) for name in band}
+        streamed, at = [name for name in names if name not in whole], 0
+        self._prefetch(self._groups[index], streamed)
+        for batch in self._file.iter_batches(size, [index], streamed, use_threads=False):
+            parts = [column[at : at + len(batch)] for column in whole.values()]
+            yield pa.record_batch([*batch.columns, *parts], [*batch.schema.names, *whole]) if whole else batch
+            at += len(batch)
+
+    def _bands(self, group: pq.RowGroupMetaData, names: list[str]) -> list[list[str]]:
+        """Numeric columns to read whole, a few at a time: streaming one holds megabytes, more than a short one is."""
+        if group.num_rows > _BANDED_ROWS or group.total_byte_size < _BANDED_FROM_BYTES:
+            return []
+        wanted = {field.name for field in self.schema if pa.types.is_primitive(field.type)}.intersection(names)
+        ordered = [name for name in self.schema.names if name in wanted]
+        return [ordered[at : at + _BAND_COLUMNS] for at in range(0, len(ordered), _BAND_COLUMNS)]
+
+    def _prefetch(self, group: pq.RowGroupMetaData, names: Collection[str]) -> None:
+        prefixes = tuple(f"{name}." for name in names)
+        leaves = [index for index, leaf in enumerate(self._leaves) if f"{leaf.path}.".startswith(prefixes)]
         chunks = [group.column(index) for index in leaves]
         starts = [min(c.data_page_offset, c.dictionary_page_offset or c.data_page_offset) for c in chunks]
         sizes = [chunk.total_compressed_size for chunk in chunks]

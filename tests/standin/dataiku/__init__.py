@@ -1,6 +1,7 @@
 """A stand-in for the package that exists only inside DSS. The test that runs it writes `state.json`."""
 
 import json
+import sys
 from contextlib import closing
 from functools import cache
 from pathlib import Path
@@ -22,6 +23,10 @@ def api_client():
 
 def default_project_key():
     return STATE["project"]
+
+
+def use_plugin_libs(plugin_id):
+    sys.path.append(STATE["plugin_libs"][plugin_id])
 
 
 def get_flow_variables():
@@ -91,7 +96,7 @@ class Folder:
         return {
             "id": self._id,
             "projectKey": STATE["project"],
-            "name": self._id,
+            "name": self._settings.get("name", self._id),
             "type": self._settings["type"],
             "accessInfo": access,
         }

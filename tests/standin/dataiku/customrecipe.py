@@ -2,7 +2,8 @@ from . import STATE
 
 
 def _names(side, role):
-    return [f"{STATE['project']}.{STATE[side][role]}"] if role in STATE[side] else []
+    names = STATE[side].get(role, [])
+    return [f"{STATE['project']}.{name}" for name in ([names] if isinstance(names, str) else names)]
 
 
 def get_input_names_for_role(role, full=True):

@@ -1,0 +1,5 @@
+"""Train a Ludwig model on a Ray cluster."""
+
+from dku_ray_ml.dss.ludwig import run_recipe
+
+run_recipe()

@@ -1,0 +1,28 @@
+"""What `run.json` says of every run."""
+
+import platform
+from collections.abc import Mapping
+from datetime import datetime, timezone
+from typing import Any
+
+import ray
+
+from .. import __version__
+from ..model.runs import id_in_use
+from ..spec.jobs import TrainingJob
+from ..storage.store import Folder
+
+
+def provenance(job: TrainingJob, folder: Folder, versions: Mapping[str, str]) -> dict[str, Any]:
+    return {
+        "created": datetime.now(timezone.utc).isoformat(timespec="seconds"),
+        "job": job.name,
+        **job.owner.model_dump(),
+        "replaces": id_in_use(folder),
+        "settings": job.settings.model_dump(),
+        "versions": {"ray-ml": __version__, "python": platform.python_version(), "ray": ray.__version__, **versions},
+        "inputs": {
+            name: {"location": source.location.url, "files": [entry._asdict() for entry in job.inventories[name].files]}
+            for name, source in job.sources.items()
+        },
+    }

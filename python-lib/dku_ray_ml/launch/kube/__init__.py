@@ -1,0 +1,1 @@
+"""A KubeRay cluster for one run: its manifest, waiting for it, reaching it, and taking it down."""
