@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+import zipfile
 
 import pytest
 import trustme
@@ -16,6 +17,17 @@ from tests.support.rays import Ray
 from tests.support.tables import customers
 
 OLDEST_RAY = re.search(r'"ray\[default\]>=([\d.]+)"', (ROOT / "pyproject.toml").read_text())[1]
+SCRIPT = """
+import ray, pyarrow.parquet as pq
+from dku_ray_ml import script
+
+@ray.remote(resources={"node:127.0.0.2": 0.01})
+def work(data):
+    import greeting
+    return f"{greeting.TEXT} to {len(pq.read_table(data.files[0], filesystem=data.filesystem()))} rows"
+
+print(ray.get(work.remote(script.inputs["data"])), ray.get_runtime_context().runtime_env["pip"])
+"""
 
 
 def other_python():
@@ -27,8 +39,23 @@ def other_python():
     return None
 
 
+@pytest.fixture
+def wheels(tmp_path):
+    """pip options that lead to a package which no index has."""
+    with zipfile.ZipFile(tmp_path / "ray_ml_greeting-1.2-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("greeting.py", "TEXT = 'hello'")
+        wheel.writestr(
+            "ray_ml_greeting-1.2.dist-info/METADATA", "Metadata-Version: 2.1\nName: ray-ml-greeting\nVersion: 1.2\n"
+        )
+        wheel.writestr(
+            "ray_ml_greeting-1.2.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+        )
+        wheel.writestr("ray_ml_greeting-1.2.dist-info/RECORD", "")
+    return f"--find-links {tmp_path}"
+
+
 @pytest.mark.timeout(900)
-def test_the_oldest_ray_on_another_python_with_nothing_else_installed(dss, bucket, tmp_path):
+def test_the_oldest_ray_on_another_python_with_nothing_else_installed(dss, bucket, wheels, tmp_path):
     python = tmp_path / "bare/bin/python"
     subprocess.run(
         [need(other_python(), "needs a second Python from 3.10 to 3.12"), "-m", "venv", tmp_path / "bare"], check=True
@@ -48,7 +75,11 @@ def test_the_oldest_ray_on_another_python_with_nothing_else_installed(dss, bucke
         ).failure()
         recipe = dss.train(ray.preset, target="churn", workers=2)
         assert recipe.process.wait(800) == 0, recipe.log
+        dss.library = {"python/greet.py": SCRIPT}
+        script = dss.script({**ray.preset, "pip_options": wheels}, ["data"], script="greet", packages="ray-ml-greeting")
+        script.succeeds()
 
+    assert re.search(r"hello to 2000 rows.*'ray-ml-greeting==1.2'", script.log)
     assert re.search(r"lacks .*pyarrow.*xgboost.*cluster-requirements.txt", refusal)
     assert "No matching distribution" in offline
     installed = re.search("Installing on the cluster: (.*)", recipe.log)[1]

@@ -5,11 +5,10 @@ import json
 import re
 import signal
 import sys
-import zipfile
 
 import pandas as pd
-import pytest
 import xgboost
+from sklearn.metrics import roc_auc_score
 
 from tests.support.dss import DEFAULT_CSV
 from tests.support.minio import KMS_KEY
@@ -18,13 +17,13 @@ from tests.support.tables import customers
 
 ARGUMENTS = ["two words", 'it\'s "quoted"', "$HOME `id` $(id) ; é", "", "--flag=a\nb"]
 CODE_ENV = {
-    "specPackageList": "# for the model\ngreeting>=1\nray==2.1.0\n\n/home/dss/private.whl\nsix",
+    "specPackageList": "# for the model\njinja2>=3\nray==2.1.0\n\n/home/dss/private.whl\nsix",
     "mandatoryPackageList": "dataiku-internal-client\npackaging",
 }
 OWN_DKU_RAY = {"python/dku_ray/__init__.py": "", "python/dku_ray/utils.py": "WHOSE = 'the project'"}
 MAIN = """
 import json, pickle, sys, time
-import greeting, pyarrow.parquet as pq, ray
+import ray
 from dku_ray.utils import WHOSE
 from dku_ray_ml import script
 from .parts import doubled
@@ -41,7 +40,7 @@ rows.map_batches(doubled, batch_format="pandas").write_parquet(out.path, filesys
 
 @ray.remote
 def in_a_task():
-    notes.s3_client().put_object(Bucket=notes.bucket, Key=f"{notes.prefix}/task", Body=greeting.TEXT.encode())
+    notes.s3_client().put_object(Bucket=notes.bucket, Key=f"{notes.prefix}/task", Body=b"hello")
 
 ray.get(in_a_task.remote())
 client.put_object(Bucket=notes.bucket, Key=f"{notes.prefix}/seen", Body=json.dumps([sys.argv[1:], WHOSE]).encode())
@@ -103,18 +102,7 @@ def rows_of(bucket, name):
     return pd.concat(pd.read_parquet(io.BytesIO(bucket.get(key))) for key in bucket.sizes(f"{name}/"))
 
 
-@pytest.fixture
-def wheels(tmp_path):
-    """A package that the cluster does not have."""
-    with zipfile.ZipFile(tmp_path / "greeting-1.2-py3-none-any.whl", "w") as wheel:
-        wheel.writestr("greeting.py", "TEXT = 'hello'")
-        wheel.writestr("greeting-1.2.dist-info/METADATA", "Metadata-Version: 2.1\nName: greeting\nVersion: 1.2\n")
-        wheel.writestr("greeting-1.2.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
-        wheel.writestr("greeting-1.2.dist-info/RECORD", "")
-    return f"--no-index --find-links {tmp_path}"
-
-
-def test_a_package_gets_its_arguments_packages_and_places_and_outlives_its_credentials(dss, ray, bucket, wheels):
+def test_a_package_gets_its_arguments_and_places_and_outlives_its_credentials(dss, ray, bucket):
     dss.library = OWN_DKU_RAY | {
         "python/job/__init__.py": "",
         "python/job/__main__.py": MAIN,
@@ -129,7 +117,7 @@ def test_a_package_gets_its_arguments_packages_and_places_and_outlives_its_crede
     bucket.put("data/_SUCCESS", b"")
 
     recipe = dss.script(
-        {**ray.preset, "pip_options": wheels},
+        {**ray.preset, "environment": "cluster"},
         ["data"],
         ["notes", "out"],
         script="job",
@@ -146,10 +134,6 @@ def test_a_package_gets_its_arguments_packages_and_places_and_outlives_its_crede
         "dataiku-internal-client",
         "/home/dss/private.whl",
     ]
-    assert any(
-        "greeting==1.2" in json.dumps(one)
-        for one in ray.state("runtime_envs") + ray.state("jobs") + ray.state("actors")
-    )
     job = ray.jobs()[-1]
     shown = recipe.log + json.dumps(job) + ray.dashboard.log(job["submission_id"]) + repr(bucket.get("notes/pickled"))
     assert "secret_key='***', token='***'" in recipe.log
@@ -171,14 +155,14 @@ def test_the_example_trains_with_ray_train(dss, ray, bucket, plugin):
         ["data"],
         ["model", "scored"],
         script="python/example.py",
-        arguments=["data", "model", "scored", "churn", "--rounds=5"],
+        arguments=["data", "model", "scored", "churn", "--rounds=2", "--workers=1"],
         packages="ray[train]\npandas\nxgboost",
     ).succeeds()
 
     scored = rows_of(bucket, "scored")
-    assert xgboost.Booster(model_file=bytearray(bucket.get("model/model.ubj"))).num_boosted_rounds() == 5
+    assert xgboost.Booster(model_file=bytearray(bucket.get("model/model.ubj"))).num_boosted_rounds() == 2
     assert len(scored) == len(frame)
-    assert ((scored["probability"] > 0.5) == scored["churn"].astype(bool)).mean() > 0.7
+    assert roc_auc_score(scored["churn"].astype(bool), scored["probability"]) > 0.75
 
 
 def test_a_tasks_failure_is_told_by_its_cause_and_the_output_keeps_its_rows(dss, ray, bucket):
@@ -257,7 +241,7 @@ def test_a_script_from_the_tutorial_works_with_the_plugins_helpers(dss, ray, buc
         bucket.url("data"),
         f"{bucket.name}/model",
         bucket.url("days/tue"),
-        ["greeting>=1", "six", "packaging"],
+        ["jinja2>=3", "six", "packaging"],
     ]
     assert len(rows_of(bucket, "model")) == 2000
     assert recipe.log.count("copied 2000") == 1

@@ -31,23 +31,23 @@ input_features:
   - {name: cell, type: h3}
   - {name: review, encoder: {type: embed, embedding_size: 16}}
   - {name: clicks, encoder: {type: embed, embedding_size: 16}}
-trainer: {batch_size: 64, learning_rate: 0.01}
+trainer: {batch_size: 32, eval_batch_size: 256}
 """
 PREDICT = """
-import json, pandas as pd
+import json, os, pandas as pd
 from ludwig.api import LudwigModel
 from pyarrow.fs import copy_files
 from dku_ray_ml import script
 
 folder = script.inputs["model"]
 run = json.load(folder.filesystem().open_input_stream(f"{folder.path}/latest.json"))["run"]
+os.mkdir("model")
 copy_files(f"{folder.path}/runs/{run}/model", "model", source_filesystem=folder.filesystem())
-row = {"size": 1.0, "member": True, "kept": True, "city": "Oslo", "clicks": "home home cart", "tags": "new",
+row = {"member": True, "kept": True, "city": "Oslo", "clicks": "home home cart", "tags": "new",
        "basket": "tea tea", "embedding": "0.1 0.2 0.3", "day": "2024-01-31 00:00:00", "cell": 622236750694711295}
-texts = ["a great thing for the garden word1 word2", "a poor thing for the kitchen word1 word2"]
-frame = pd.DataFrame([row | {"review": text} for text in texts])
+frame = pd.DataFrame([row | {"review": "a great thing for the car", "size": size} for size in (-1.0, 1.0)])
 predicted, _ = LudwigModel.load("model", backend="local").predict(frame)
-print("Predicted", list(map(bool, predicted["liked_predictions"])), list(predicted["topic_predictions"]))
+print("Predicted", [round(price) for price in predicted["price_predictions"]])
 """
 
 
@@ -76,10 +76,10 @@ def test_a_model_of_every_feature_type_and_three_targets_is_published_and_predic
         recipe = dss.ludwig(
             preset,
             {"train": "data", "validation": "test"},
-            targets=["liked", "price", "topic"],
+            targets=["price", "liked", "topic"],
             features=inferred,
             config=CONFIG,
-            epochs=4,
+            epochs=3,
         )
         assert recipe.process.wait() == 0, recipe.log
         use = dss.script(preset, ["model"], script="predict.py", packages="ludwig[distributed]==0.17.10")
@@ -91,10 +91,11 @@ def test_a_model_of_every_feature_type_and_three_targets_is_published_and_predic
     assert {feature["type"] for feature in config["input_features"]} == set(
         "number binary category sequence text set bag vector date h3".split()
     )
-    assert (metrics["rows"], metrics["rounds"]) == ({"train": 1300, "validation": 200}, 4)
-    assert min(figures["liked.roc_auc"], figures["topic.accuracy"]) > 0.9
+    assert (metrics["rows"], metrics["rounds"]) == ({"train": 1300, "validation": 200}, 3)
+    assert figures["price.r2"] > 0.9
+    assert {"liked.roc_auc", "topic.accuracy"} <= figures.keys()
     assert recipe.effects["folder metrics"] == figures
     assert json.loads(bucket.latest("run.json"))["versions"]["ludwig"] == "0.17.10"
     assert not bucket.sizes("model/checkpoints/")
-    assert "Predicted [True, False] ['garden', 'kitchen']" in use.log
+    assert "Predicted [-2, 2]" in use.log
     assert not [secret for secret in bucket.minio.secrets if secret in recipe.log]

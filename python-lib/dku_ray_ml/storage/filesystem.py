@@ -5,6 +5,7 @@ import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from functools import cache
 from typing import Any
 
 import pyarrow as pa
@@ -16,6 +17,8 @@ from .credentials import Keyring
 from .s3 import S3Store
 from .streams import MIB, PartWriter, Reader
 
+_shared_store = cache(S3Store)  # Ray unpickles a filesystem again and again, and a boto3 client is slow to make
+
 
 class S3Handler(FileSystemHandler):  # type: ignore[misc]
     """Paths are `bucket/key`. It asks only for listings below `location`, which a confined role is allowed."""
@@ -23,7 +26,7 @@ class S3Handler(FileSystemHandler):  # type: ignore[misc]
     def __init__(self, location: Location, name: str, keyring: Keyring, is_file: bool) -> None:
         self._arguments = location, name, keyring, is_file
         self._bucket, _, self._root = location.url.removeprefix("s3://").partition("/")
-        self._store = S3Store(location.model_copy(update={"url": f"s3://{self._bucket}"}), name, keyring)
+        self._store = _shared_store(location.model_copy(update={"url": f"s3://{self._bucket}"}), name, keyring)
         self._is_file = is_file
 
     def __reduce__(self) -> tuple[Any, ...]:
