@@ -22,6 +22,7 @@ _QUICK_TO_NOTICE = {
     "RAY_health_check_initial_delay_ms": "1000",
     "RAY_health_check_failure_threshold": "4",
 }
+_LEAN = {"RAY_DATA_PARQUET_FOOTER_NUM_ACTORS": "1"}  # Ray Data starts eight processes for each read
 # The setting that keeps Ray on loopback also makes `ray start` refuse a second node. This lifts only that.
 _JOIN = """
 import types
@@ -45,7 +46,7 @@ class Ray(ExitStack):
             {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": self.token} if has_token else {"RAY_AUTH_MODE": "disabled"}
         )
         self._environment = (
-            quiet_environment(self.folder, self._python) | authentication | _QUICK_TO_NOTICE | environment
+            quiet_environment(self.folder, self._python) | authentication | _QUICK_TO_NOTICE | _LEAN | environment
         )
         self.dashboard = Dashboard(Cluster(**self.preset))
         self.nodes = []
