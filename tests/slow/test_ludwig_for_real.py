@@ -8,6 +8,7 @@ from importlib import metadata
 import pytest
 import yaml
 
+from dku_ray_ml.jobs.ludwig import REQUIREMENTS
 from tests.support.parts import need, program
 from tests.support.rays import Ray
 from tests.support.tables import reviews
@@ -82,7 +83,7 @@ def test_a_model_of_every_feature_type_and_three_targets_is_published_and_predic
             epochs=3,
         )
         assert recipe.process.wait() == 0, recipe.log
-        use = dss.script(preset, ["model"], script="predict.py", packages="ludwig[distributed]==0.17.10")
+        use = dss.script(preset, ["model"], script="predict.py", packages="\n".join(REQUIREMENTS))
         assert use.process.wait() == 0, use.log
 
     config, metrics = yaml.safe_load(bucket.latest("config.yaml")), json.loads(bucket.latest("metrics.json"))
