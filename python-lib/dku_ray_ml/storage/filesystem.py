@@ -2,7 +2,7 @@
 
 import errno
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from functools import cache
@@ -17,7 +17,8 @@ from .credentials import Keyring
 from .s3 import S3Store
 from .streams import MIB, PartWriter, Reader
 
-_shared_store = cache(S3Store)  # Ray unpickles a filesystem again and again, and a boto3 client is slow to make
+# Ray unpickles a filesystem again and again, and a boto3 client is slow to make.
+_shared_store: Callable[[Location, str, Any], S3Store] = cache(S3Store)
 
 
 class S3Handler(FileSystemHandler):  # type: ignore[misc]
