@@ -68,7 +68,10 @@ def _parameter(settings: type[Settings], name: str) -> Json:
 def _conditions(settings: type[Settings], name: str) -> list[str]:
     if not (when := settings.forms()[name].when):
         return []
-    either = " || ".join(f"model.{when[0]} == {json.dumps(value)}" for value in when[1])
+    # A form saved before a box was added has no value for it, which JavaScript does not take as equal to false.
+    either = " || ".join(
+        f"!model.{when[0]}" if value is False else f"model.{when[0]} == {json.dumps(value)}" for value in when[1]
+    )
     return [*_conditions(settings, when[0]), f"({either})".replace('"', "'")]
 
 

@@ -25,6 +25,7 @@ _INTRODUCTION = """# Settings
 A setting has one name in the form's JSON and in Python. Its flag has dashes: `max_depth` is `--max-depth`.
 A list flag takes several values (`--exclude id name`), `--param KEY=VALUE` and `--header KEY=VALUE` repeat,
 and a yes-or-no flag has a `--no-` form. The command and Python also take `role_arn`, an IAM role to assume.
+Scripts and Ludwig run only as recipes.
 """
 _TABLES: list[tuple[str, type[Settings], bool]] = [
     ("Training", TrainSettings, True),
@@ -71,7 +72,7 @@ def _table(title: str, settings: type[Settings], has_flags: bool) -> str:
             notes.append(f"One of {', '.join(f'`{choice}`' for choice in choices)}.")
         if has_flags and (not form.is_flag or flag(name) != f"--{name.replace('_', '-')}"):
             notes.append(f"Flag: `{flag(name)}`." if form.is_flag else "No flag.")
-        shown = "" if default in ("", [], {}) else f"`{str(default).lower()}`"
+        shown = "" if default in ("", [], {}) else f"`{str(default).lower() if isinstance(default, bool) else default}`"
         rows.append(f"| `{name}` | {form.label if form.in_dss else '(not in DSS)'} | {shown} | {' '.join(notes)} |")
     return f"\n## {title}\n\n" + "\n".join(rows) + "\n"
 

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from .fields import Form
 from .requirements import for_cluster
-from .settings import COLUMNS, MAIN, MODEL, RESOURCES, VALIDATION, RunSettings
+from .settings import MAIN, MODEL, RESOURCES, VALIDATION, Excluded, Features, RunSettings
 
 PACKAGES = "Packages"
 
@@ -51,13 +51,8 @@ class ScriptSettings(RunSettings):
 
 class LudwigSettings(RunSettings):
     targets: Annotated[list[str], Form(MAIN, "Targets", "The columns to predict, all with one model.", "COLUMNS")] = []
-    features: Annotated[
-        list[str], Form(COLUMNS, "Features", "Columns to learn from. Empty: all that are usable.", "COLUMNS")
-    ] = []
-    exclude: Annotated[
-        list[str],
-        Form(COLUMNS, "Leave out", "Columns to ignore, such as those not known at prediction time.", "COLUMNS"),
-    ] = []
+    features: Features = []
+    exclude: Excluded = []
     epochs: Annotated[
         int, Field(ge=0), Form(MODEL, "Epochs", "Most passes over the rows. 0: the config's, else 100, stopping early.")
     ] = 0

@@ -1,4 +1,4 @@
-"""The settings of training and scoring."""
+"""The settings of every job, and those of training and scoring."""
 
 import codecs
 from typing import Annotated, Any, Literal
@@ -12,6 +12,12 @@ RESOURCES, RECOVERY, TEXT_FILES = "Advanced: resources", "Advanced: recovery", "
 
 Task = Literal["binary", "multiclass", "regression", "ranking"]
 TWO_CLASSES = ("task", ("auto", "binary"))
+Features = Annotated[
+    list[str], Form(COLUMNS, "Features", "Columns to learn from. Empty: all that are usable.", "COLUMNS")
+]
+Excluded = Annotated[
+    list[str], Form(COLUMNS, "Leave out", "Columns to ignore, such as those not known at prediction time.", "COLUMNS")
+]
 
 
 class RunSettings(Settings):
@@ -23,7 +29,7 @@ class RunSettings(Settings):
         Form(
             RESOURCES,
             "Wait for resources (s)",
-            "How long a busy or growing cluster may take to make room; for a script, only to start it.",
+            "How long a busy or growing cluster may take to make room. A script waits for its own tasks without limit.",
         ),
     ] = 600
     timeout_minutes: Annotated[
@@ -143,13 +149,8 @@ class TrainSettings(JobSettings):
             when=("task", ("ranking",)),
         ),
     ] = ""
-    features: Annotated[
-        list[str], Form(COLUMNS, "Features", "Columns to learn from. Empty: all that are usable.", "COLUMNS")
-    ] = []
-    exclude: Annotated[
-        list[str],
-        Form(COLUMNS, "Leave out", "Columns to ignore, such as those not known at prediction time.", "COLUMNS"),
-    ] = []
+    features: Features = []
+    exclude: Excluded = []
     categorical: Annotated[
         list[str],
         Form(COLUMNS, "Treat as categories", "Columns such as store numbers, whose order means nothing.", "COLUMNS"),
