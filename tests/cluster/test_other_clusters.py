@@ -21,7 +21,7 @@ SCRIPT = """
 import ray, pyarrow.parquet as pq
 from dku_ray_ml import script
 
-@ray.remote(resources={"node:127.0.0.2": 0.01})
+@ray.remote(resources={"node:127.0.0.1": 0.01})
 def work(data):
     import greeting
     return f"{greeting.TEXT} to {len(pq.read_table(data.files[0], filesystem=data.filesystem()))} rows"

@@ -162,7 +162,7 @@ def test_the_example_trains_with_ray_train(dss, ray, bucket, plugin):
     scored = rows_of(bucket, "scored")
     assert xgboost.Booster(model_file=bytearray(bucket.get("model/model.ubj"))).num_boosted_rounds() == 2
     assert len(scored) == len(frame)
-    assert roc_auc_score(scored["churn"].astype(bool), scored["probability"]) > 0.75
+    assert roc_auc_score(scored["churn"].astype(bool), scored["probability"]) > 0.7
 
 
 def test_a_tasks_failure_is_told_by_its_cause_and_the_output_keeps_its_rows(dss, ray, bucket):

@@ -45,7 +45,8 @@ class RelayedKeyring:
             return Relay(folder).ask(*question)
         import ray
 
-        return bytes(ray.get(ray.get_actor(ACTOR, namespace=self._job).ask.remote(*question)))
+        relay = ray.get_actor(ACTOR, namespace=self._job)  # an old Ray's method does not keep its actor's handle alive
+        return bytes(ray.get(relay.ask.remote(*question)))
 
 
 @cache
