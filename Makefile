@@ -2,6 +2,8 @@ PYTHON ?= python3
 DIST ?= dist
 BIN := .venv/bin
 READY := .venv/.ready
+# These mostly wait for pip or for processes to start, so two run at a time, longest first. The others time their faults.
+PATIENT := $(patsubst %,tests/cluster/test_%.py,other_clusters model_in_use engines command script_recipe kubernetes train_recipe)
 
 .PHONY: setup demo test test-quick test-slow lint generate benchmark plugin
 
@@ -24,7 +26,8 @@ lint: setup
 	$(BIN)/lint-imports --no-cache
 
 test: lint test-quick
-	$(BIN)/pytest tests/cluster --durations=10
+	$(BIN)/pytest $(PATIENT) --numprocesses=2 --dist=loadfile --no-loadscope-reorder --durations=5
+	$(BIN)/pytest tests/cluster $(PATIENT:%=--ignore=%) --durations=5
 
 test-quick: setup
 	$(BIN)/pytest tests/unit --numprocesses=2

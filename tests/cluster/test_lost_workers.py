@@ -6,12 +6,12 @@ from tests.cluster.long_run import outcome, start
 from tests.support.gate import Gate
 from tests.support.parts import until
 from tests.support.proxy import proxy
-from tests.support.rays import Ray
+from tests.support.rays import QUICK_TO_NOTICE, Ray
 
 
 @pytest.fixture(scope="module")
 def ray():
-    with Ray(cpus=0) as cluster:
+    with Ray(cpus=0, **QUICK_TO_NOTICE) as cluster:
         cluster.add_node(1)
         cluster.add_node(1)
         yield cluster

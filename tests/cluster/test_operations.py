@@ -11,7 +11,7 @@ from dku_ray_ml.cli import main
 from dku_ray_ml.launch.processes import free_ports
 from tests.cluster.long_run import start
 from tests.support.parts import until
-from tests.support.rays import Ray
+from tests.support.rays import QUICK_TO_NOTICE, Ray
 
 STATUS, STOP = "python-runnables/ray-ml-status/runnable", "python-runnables/ray-ml-stop-job/runnable"
 WAIT = "python-steps/ray-ml-wait-for-cluster/step"
@@ -20,7 +20,7 @@ SECRET = "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY"
 
 @pytest.fixture(scope="module")
 def ray():
-    with Ray(cpus=1) as cluster:
+    with Ray(cpus=1, **QUICK_TO_NOTICE) as cluster:
         cluster.add_node(1)
         yield cluster
 

@@ -64,11 +64,11 @@ class Component:
         assert re.search(pattern, self.log), self.log
 
     def succeeds(self):
-        assert self.process.wait(280) == 0, self.log
+        assert self.process.wait(500) == 0, self.log
         return self
 
     def failure(self):
-        assert self.process.wait(280) != 0, self.log
+        assert self.process.wait(500) != 0, self.log
         assert "error" in self.effects, self.log
         return self.effects["error"]
 

@@ -17,7 +17,7 @@ from dku_ray_ml.spec.cluster import Cluster
 
 from .parts import until
 
-_QUICK_TO_NOTICE = {
+QUICK_TO_NOTICE = {  # a lost node
     "RAY_health_check_period_ms": "500",
     "RAY_health_check_initial_delay_ms": "1000",
     "RAY_health_check_failure_threshold": "4",
@@ -45,9 +45,7 @@ class Ray(ExitStack):
         authentication = (
             {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": self.token} if has_token else {"RAY_AUTH_MODE": "disabled"}
         )
-        self._environment = (
-            quiet_environment(self.folder, self._python) | authentication | _QUICK_TO_NOTICE | _LEAN | environment
-        )
+        self._environment = quiet_environment(self.folder, self._python) | authentication | _LEAN | environment
         self.dashboard = Dashboard(Cluster(**self.preset))
         self.nodes = []
 
