@@ -33,7 +33,7 @@ test-quick: setup
 	$(BIN)/pytest tests/unit --numprocesses=2
 
 test-slow: setup
-	$(BIN)/pytest tests/slow
+	$(BIN)/pytest tests/cluster -m slow
 
 generate: setup
 	$(BIN)/python -m tools.generate

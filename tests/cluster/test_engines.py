@@ -31,6 +31,7 @@ def _nothing_is_left(ray):
     ray.assert_nothing_left()
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_xgboost_ray_trains_adult_from_one_file_through_a_killed_actor(dss, ray, bucket, shared):
     train, test = (pd.read_parquet(shared / f"data/adult/{name}.parquet") for name in ("train", "test"))

@@ -190,6 +190,7 @@ def mlflow_python(tmp_path_factory):
 
 
 @pytest.mark.parametrize("table", ["adult", "dated"])
+@pytest.mark.slow
 def test_the_cluster_a_notebook_and_mlflow_predict_the_same(table, ray, mlflow_python, tmp_path, request):
     if table == "adult":
         data, new = (request.getfixturevalue("shared") / f"data/adult/{name}.parquet" for name in ("train", "test"))

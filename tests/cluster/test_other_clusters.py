@@ -55,7 +55,8 @@ def wheels(tmp_path):
 
 
 @pytest.mark.timeout(900)
-def test_the_oldest_ray_on_another_python_with_nothing_else_installed(dss, bucket, wheels, tmp_path):
+@pytest.mark.parametrize("also_a_script", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_the_oldest_ray_on_another_python_with_nothing_else_installed(dss, bucket, wheels, tmp_path, also_a_script):
     python = tmp_path / "bare/bin/python"
     subprocess.run(
         [need(other_python(), "needs a second Python from 3.10 to 3.12"), "-m", "venv", tmp_path / "bare"], check=True
@@ -75,11 +76,11 @@ def test_the_oldest_ray_on_another_python_with_nothing_else_installed(dss, bucke
         ).failure()
         recipe = dss.train(ray.preset, target="churn", workers=2)
         assert recipe.process.wait(800) == 0, recipe.log
-        dss.library = {"python/greet.py": SCRIPT}
-        script = dss.script({**ray.preset, "pip_options": wheels}, ["data"], script="greet", packages="ray-ml-greeting")
-        script.succeeds()
+        if also_a_script:
+            dss.library, preset = {"python/greet.py": SCRIPT}, {**ray.preset, "pip_options": wheels}
+            script = dss.script(preset, ["data"], script="greet", packages="ray-ml-greeting").succeeds()
+            assert re.search(r"hello to 2000 rows.*'ray-ml-greeting==1.2'", script.log)
 
-    assert re.search(r"hello to 2000 rows.*'ray-ml-greeting==1.2'", script.log)
     assert re.search(r"lacks .*pyarrow.*xgboost.*cluster-requirements.txt", refusal)
     assert "No matching distribution" in offline
     installed = re.search("Installing on the cluster: (.*)", recipe.log)[1]

@@ -63,6 +63,7 @@ def python(tmp_path):
     return tmp_path / "bare/bin/python"
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(5400)
 def test_a_model_of_every_feature_type_and_three_targets_is_published_and_predicts(dss, bucket, python):
     rows = reviews(1500).assign(kept=True)
