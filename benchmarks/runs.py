@@ -78,7 +78,10 @@ class _Meter:
 
     def __init__(self, roots: list[int]) -> None:
         self._roots, self.peaks = roots, Outcome()
-        self._idle = sum(process.memory_full_info().pss for process in _family(roots))
+        self._idle = 0
+        for process in _family(roots):
+            with suppress(psutil.NoSuchProcess):  # the last job's may just be ending
+                self._idle += process.memory_full_info().pss
         self._sampled, self._resident = 0.0, 0
 
     def sample(self, client: int) -> None:
@@ -98,8 +101,11 @@ class _Meter:
 
 
 def _family(roots: Iterable[int]) -> list[psutil.Process]:
-    members = [member for root in map(psutil.Process, roots) for member in (root, *root.children(recursive=True))]
-    return [member for member in members if member.status() != psutil.STATUS_ZOMBIE]
+    living = []
+    for member in (member for root in map(psutil.Process, roots) for member in (root, *root.children(recursive=True))):
+        with suppress(psutil.NoSuchProcess):
+            living += [member] if member.status() != psutil.STATUS_ZOMBIE else []
+    return living
 
 
 def _command(process: psutil.Process) -> str:
