@@ -86,6 +86,12 @@ def error_named(name: str) -> type[RayMlError]:
     return kind if isinstance(kind, type) and issubclass(kind, RayMlError) else JobError
 
 
+def cause_and_remedy(error: RayMlError) -> tuple[str, str]:
+    """A message's last sentence is its remedy."""
+    cause, _, remedy = str(error).rpartition(". ")
+    return cause, remedy
+
+
 def listed(names: Iterable[object], most: int = 12) -> str:
     """Quote the first few names."""
     quoted = [f"'{name}'" for name in names]

@@ -41,7 +41,7 @@ class Output:
         self._is_over.set()
         self._beating.join()
         try:
-            if not self._lease().startswith(f"{self._job.name} "):
+            if not self._holds_lease():
                 raise StorageError("Another run has taken it over.")
             now, known = self._versions(), {entry.path for entry, _ in self._earlier}
             stale = now & self._earlier if self.is_accepted else {one for one in now if one[0].path not in known}
@@ -97,13 +97,16 @@ class Output:
                 return self._store.read(LEASE).decode(errors="replace").strip()
         return ""
 
+    def _holds_lease(self) -> bool:
+        return self._lease().startswith(f"{self._job.name} ")
+
     def _renew_lease(self) -> None:
         self._store.write(LEASE, f"{self._job.name} {time.time()}".encode())
 
     def _beat(self) -> None:
         while not self._is_over.wait(_BEAT_SECONDS):
             with suppress(StorageError):
-                if self._lease().startswith(f"{self._job.name} "):
+                if self._holds_lease():
                     self._renew_lease()
 
     def _versions(self) -> set[tuple[Entry, object]]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from ..errors import ClusterError, RayMlError, UnreachableError
+from ..errors import ClusterError, RayMlError, UnreachableError, cause_and_remedy
 from ..spec.jobs import Owner
 from ..spec.operations import StatusSettings
 from .dashboard import Dashboard
@@ -76,7 +76,7 @@ def total_of(resource: str, nodes: list[dict[str, Any]]) -> float:
 
 
 def unreachable(address: str, error: RayMlError) -> Status:
-    reason, _, remedy = str(error).rpartition(". ")
+    reason, remedy = cause_and_remedy(error)
     return Status(address, "unreachable", f"{reason}.", remedy)
 
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from ...errors import ClusterError, JobError, Problems, RayMlError, SettingsError, UnreachableError
+from ...errors import ClusterError, JobError, Problems, RayMlError, SettingsError, UnreachableError, cause_and_remedy
 from ...spec.cluster import Ceilings, Cluster
 from ...spec.jobs import Job
 from ..dashboard import Dashboard
@@ -96,7 +96,7 @@ class EphemeralCluster:
             try:
                 found = self._step()
             except UnreachableError as error:
-                found = Obstacle(str(error).rpartition(". ")[0], str(error).rpartition(". ")[2])
+                found = Obstacle(*cause_and_remedy(error))
             if isinstance(found, Dashboard):
                 self._tell("info", f"The cluster is ready after {time.monotonic() - started:.0f} s")
                 return found
