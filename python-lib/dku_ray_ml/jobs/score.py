@@ -11,7 +11,8 @@ from ..channel.events import emit, say
 from ..errors import JobError, StorageError
 from ..model.predictor import output_schema
 from ..model.runs import open_run
-from ..model.scored import SUCCESS, check_output, part_name, passed_columns
+from ..model.score_output import SUCCESS, check_output, part_name
+from ..model.scored import passed_columns, reading_hints
 from ..spec.jobs import ScoreJob
 from ..storage.store import Store
 from ..table.encoding import Encoding
@@ -47,7 +48,7 @@ def run(job: ScoreJob, context: Context) -> dict[str, Any]:
         with Crew(job, context, reserve(job, demand, _one_cpu_each), "score_worker.ScoreWorker") as crew:
             found = survey(crew, "data", inventory.files, context.stores["data"])
             schema, rows = (
-                reconcile(found, inventory.files, job.data, job.settings, model.features["styles"]),
+                reconcile(found, inventory.files, job.data, job.settings, reading_hints(model.features)),
                 sum(found.rows),
             )
             copied = passed_columns(job, schema, encoding)
@@ -121,6 +122,8 @@ def _abort(output: Store, part: _Part) -> None:
 def _warn_of_drift(context: Context, encoding: Encoding, parts: list[_Part], rows: int) -> None:
     missing: Counter[str] = sum((part.scored.missing for part in parts), Counter())
     unseen: Counter[str] = sum((part.scored.unseen for part in parts), Counter())
+    for warning in sorted({warning for part in parts for warning in part.scored.warnings}):
+        context.warn(warning)
     for name, count in sum((part.scored.unparsed for part in parts), Counter[str]()).items():
         context.warn(
             f"Column '{name}' has {count:,} value(s) that do not fit its type in the schema. They count as missing."

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from ..errors import DataError
 from ..model.predictor import Model, output_schema
+from ..model.score_output import write_part
 from ..spec.jobs import ScoreJob
 from ..storage.credentials import Keyring
 from ..storage.opening import open_store
@@ -16,7 +17,6 @@ from ..storage.streams import PartWriter
 from ..table.schema import Schema
 from ..table.shares import Piece
 from ..table.values import decoded
-from ..table.writing import write_csv, write_parquet
 from .worker import Worker
 
 
@@ -27,6 +27,7 @@ class Scored:
     missing: Counter[str] = field(default_factory=Counter)
     unparsed: Counter[str] = field(default_factory=Counter)
     unseen: Counter[str] = field(default_factory=Counter)
+    warnings: set[str] = field(default_factory=set)
 
 
 class ScoreWorker(Worker):
@@ -44,10 +45,7 @@ class ScoreWorker(Worker):
             job, scored, sink = self._job, Scored(), PartWriter(self._output, path, upload)
             schema = pa.schema([*self._copied.items(), *output_schema(self._model.encoding, job.settings.explain)])
             batches = self._batches(pieces, schema.names, scored)
-            if job.output_dialect:
-                write_csv(sink, schema.names, batches, job.output_dialect)
-            else:
-                write_parquet(sink, schema, batches, self._schema.has_int96 or job.data.dialect is not None)
+            write_part(job, sink, schema, batches, self._schema.has_int96)
             scored.receipts = sink.finish()
             self._done[upload] = scored
         return self._done[upload]

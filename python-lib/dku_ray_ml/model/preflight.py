@@ -17,7 +17,8 @@ from .goal import Goal, metric_name
 from .ludwig_config import Plan, make_plan, user_config
 from .parameters import check_values, constrained_columns, requested_task, user_parameters
 from .runs import id_in_use, open_run
-from .scored import check_output, passed_columns
+from .score_output import check_output
+from .scored import passed_columns
 
 _SAMPLED_FILES = 64
 

@@ -1,19 +1,17 @@
-"""What a scored table holds, and what it may replace."""
+"""The columns that scoring reads, and those that it copies."""
 
-import re
+from collections.abc import Mapping
+from typing import Any
 
 import pyarrow as pa
 
 from ..errors import DataError, Problems, SettingsError, listed, suggest
 from ..spec.jobs import ScoreJob
-from ..storage.store import Store
 from ..table.encoding import Encoding
 from ..table.roles import check_present
 from ..table.schema import Column, Schema
 from .predictor import output_schema
 
-SUCCESS = "_SUCCESS"
-_OURS = re.compile(rf"part-\d{{5,}}-\d{{8}}-\d{{6}}-\w+\.snappy\.parquet|{SUCCESS}|\..*")
 _PARSED = {
     "integer": pa.int64(),
     "float": pa.float64(),
@@ -23,20 +21,9 @@ _PARSED = {
 }
 
 
-def part_name(job: ScoreJob, number: int) -> str:
-    ending = "snappy.parquet" if not job.output_dialect else "csv.gz" if job.output_dialect.gzip else "csv"
-    return f"part-{number:05d}-{job.id}.{ending}"
-
-
-def check_output(job: ScoreJob, store: Store) -> list[str]:
-    """The files that the job would replace. Raises unless they are all its own to replace."""
-    paths = store.paths("")
-    if not job.is_dss_output and (foreign := [path or store.url() for path in paths if not _OURS.fullmatch(path)]):
-        raise SettingsError(
-            f"{store.url()} holds files that scoring did not write ({listed(foreign, 3)}), and its content would be "
-            "replaced. Choose an empty folder."
-        )
-    return paths
+def reading_hints(features: Mapping[str, Any]) -> dict[str, str]:
+    """How a run wants a text file's columns read."""
+    return dict(features["styles"])
 
 
 def passed_columns(

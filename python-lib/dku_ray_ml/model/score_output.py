@@ -1,0 +1,40 @@
+"""The files of a scored table, and what they may replace."""
+
+import io
+import re
+from collections.abc import Iterable
+
+import pyarrow as pa
+
+from ..errors import SettingsError, listed
+from ..spec.jobs import ScoreJob
+from ..storage.store import Store
+from ..table.writing import write_csv, write_parquet
+
+SUCCESS = "_SUCCESS"
+_OURS = re.compile(rf"part-\d{{5,}}-\d{{8}}-\d{{6}}-\w+\.snappy\.parquet|{SUCCESS}|\..*")
+
+
+def part_name(job: ScoreJob, number: int) -> str:
+    ending = "snappy.parquet" if not job.output_dialect else "csv.gz" if job.output_dialect.gzip else "csv"
+    return f"part-{number:05d}-{job.id}.{ending}"
+
+
+def check_output(job: ScoreJob, store: Store) -> list[str]:
+    """The files that the job would replace. Raises unless they are all its own to replace."""
+    paths = store.paths("")
+    if not job.is_dss_output and (foreign := [path or store.url() for path in paths if not _OURS.fullmatch(path)]):
+        raise SettingsError(
+            f"{store.url()} holds files that scoring did not write ({listed(foreign, 3)}), and its content would be "
+            "replaced. Choose an empty folder."
+        )
+    return paths
+
+
+def write_part(
+    job: ScoreJob, sink: io.RawIOBase, schema: pa.Schema, batches: Iterable[pa.Table], has_int96: bool
+) -> None:
+    if job.output_dialect:
+        write_csv(sink, schema.names, batches, job.output_dialect)
+    else:
+        write_parquet(sink, schema, batches, has_int96 or job.data.dialect is not None)
