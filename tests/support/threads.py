@@ -15,17 +15,21 @@ from dku_ray_ml.storage.credentials import FetchingKeyring
 from dku_ray_ml.storage.opening import open_stores
 
 
+class _LostError(Exception):
+    pass
+
+
 class ThreadCrew:
     """XGBoost's collective belongs to a thread, so these workers all-reduce for real."""
+
+    lose_at = None  # a method: the first worker is replaced by a fresh one when that is first called
 
     def __init__(self, job, context, placed, worker):
         self.shape = placed[1]
         module, name = f"dku_ray_ml.jobs.{worker}".rsplit(".", 1)
         kind = getattr(import_module(module), name)
-        self._members = [
-            (ThreadPoolExecutor(1), kind(job, 1, context.session.keyring, lambda: None))
-            for _ in range(self.shape.workers)
-        ]
+        self._fresh = lambda: (ThreadPoolExecutor(1), kind(job, 1, context.session.keyring, lambda: None))
+        self._members = [self._fresh() for _ in range(self.shape.workers)]
         self.restarts = self.generation = 0
 
     def __len__(self):
@@ -38,7 +42,12 @@ class ThreadCrew:
         self.all("rest")
 
     def persist(self, action):
-        return action()
+        try:
+            return action()
+        except _LostError:
+            self.all("rest")
+            self._members[0], self.restarts, self.generation = self._fresh(), self.restarts + 1, self.generation + 1
+            return action()
 
     def keep(self, count):
         self._members, self.generation = self._members[:count], self.generation + 1
@@ -47,6 +56,8 @@ class ThreadCrew:
         return self.each(method, [arguments] * len(self))
 
     def each(self, method, arguments, is_collective=False):
+        if method == self.lose_at and not self.restarts:
+            raise _LostError
         calls = [
             thread.submit(_call, worker, method, _copy(own))
             for (thread, worker), own in zip(self._members, arguments, strict=False)

@@ -130,3 +130,13 @@ def test_a_weak_password_is_masked_by_its_flag_and_the_rest_stays_readable():
     masked = mask_command("python jobs/train.py --password hunter --db-pass=abc --lr 0.01 s3://sales/2024/")
 
     assert masked == "python jobs/train.py --password *** --db-pass=*** --lr 0.01 s3://sales/2024/"
+
+
+def test_a_headers_value_is_masked_in_prose_and_never_in_data():
+    result = {"event": "done", "columns": {"customer_id": "text"}, "final": {"validation": {}}, "text": "for customer"}
+
+    event, line = heard(MARK + json.dumps(result), ["customer", "validation"])
+
+    assert event == result | {"text": "for ***"}
+    assert "customer" not in line
+    assert heard("a customer's line", ["customer"]) == (None, "a ***'s line")

@@ -155,7 +155,7 @@ def test_bin_edges_keep_every_row_and_stay_within_their_number():
         assert list(counts) == list(np.diff(np.searchsorted(np.sort(values), edges), append=5000))
 
 
-def test_the_latest_rows_are_held_out_and_their_instant_is_no_feature(train):
+def test_the_latest_rows_are_held_out_and_their_instant_stays_a_feature(train):
     frame = FRAME.assign(at=pd.date_range("2020-01-01", periods=2000))
 
     runs = [train(frame, "churn", time_column="at", validation_fraction=0.4, workers=workers) for workers in (1, 3)]
@@ -166,7 +166,7 @@ def test_the_latest_rows_are_held_out_and_their_instant_is_no_feature(train):
             run.metrics["final"]["validation"]["accuracy"]
             == (run.model.predict(frame)["prediction"] == frame["churn"])[1200:].mean()
         )
-        assert "instant" not in run.features["inputs"][-1]["parts"]
+        assert "instant" in run.features["inputs"][-1]["parts"]
         assert "at random" not in warnings(run)
     assert runs[1].record["workers"] == 3
     assert "held out at random" in warnings(train(frame, "churn"))

@@ -5,9 +5,6 @@ from typing import Any
 import numpy as np
 import xgboost
 
-from ..model.curves import Peers
-from ..model.goal import Goal
-from ..model.metrics import Truth
 from ..model.predictor import Model
 from ..table.arrays import Matrix
 from ..table.encoding import Target
@@ -32,27 +29,6 @@ def describe(model: bytes, rounds: int, layout: Layout, threads: int) -> dict[st
             "margins": booster.inplace_predict(rows, predict_type="margin").tolist(),
         },
     }
-
-
-def constant_scores(goal: Goal, train: Truth, classes: int, rows: int, peers: Peers) -> Matrix:
-    """The best single prediction, learned from the training labels."""
-    labels = train.labels
-    weights = np.ones(len(labels)) if train.weights is None else train.weights.astype(np.float64)
-    if classes:
-        margins = np.log(np.maximum(peers.total(np.bincount(labels.astype(np.int64), weights, classes)), 1e-30))
-        return np.full(rows, margins[1] - margins[0]) if goal.task == "binary" else np.tile(margins, (rows, 1))
-    total, size, weight = peers.total(
-        np.array([(weights * labels).sum(), (weights * np.abs(labels)).sum(), weights.sum()])
-    )
-    if goal.loss not in ("pinball", "mae"):
-        return np.full(rows, total / weight)
-    reach = size / weight / min(goal.quantile, 1 - goal.quantile)  # Markov's inequality bounds the quantile
-    low, high = -reach, reach
-    for _ in range(40):
-        middle = (low + high) / 2
-        is_enough = peers.total(np.array([weights[labels <= middle].sum()]))[0] >= goal.quantile * weight
-        low, high = (low, middle) if is_enough else (middle, high)
-    return np.full(rows, high)
 
 
 def aligned(scores: Matrix, rival: Model, target: Target) -> tuple[Matrix, float]:

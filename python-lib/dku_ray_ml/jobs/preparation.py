@@ -80,7 +80,7 @@ class Preparation:
         is_split = "validation" not in self.schemas
         split = Split(settings.validation_fraction * is_split, settings.seed)
         if settings.time_column:
-            cutoff = time_cutoff(lambda time: self._ask(sum, "count_from", time), split.fraction)
+            cutoff = time_cutoff(lambda time: self.ask(sum, "count_from", time), split.fraction)
             if cutoff is None:
                 raise DataError(
                     f"'{settings.time_column}' has fewer than two distinct values, so there are no latest rows to "
@@ -122,7 +122,7 @@ class Preparation:
         def merged(profiles: Iterator[Profile]) -> Profile:
             return reduce(Profile.merge, profiles)
 
-        return self._ask(merged, "profile", split)
+        return self.ask(merged, "profile", split)
 
     def reference(self, split: Split, encoding: Encoding, bins: int) -> Matrix:
         if absent := [column.name for column in encoding.inputs if column.name in self._absent]:
@@ -134,7 +134,7 @@ class Preparation:
                 sketch.add(summaries)
             return reference_matrix(encoding, sketch.summaries(), bins)
 
-        return self._ask(merged, "sketch", split, encoding, bins)
+        return self.ask(merged, "sketch", split, encoding, bins)
 
     def build(self, layout: Layout) -> None:
         """See that every row is in exactly one worker's matrices. Call it within `Crew.persist`."""
@@ -222,7 +222,7 @@ class Preparation:
             return replace(split, spared=taken)
         return None
 
-    def _ask(self, combine: Callable[[Iterator[Any]], Result], method: str, *arguments: Any) -> Result:
+    def ask(self, combine: Callable[[Iterator[Any]], Result], method: str, *arguments: Any) -> Result:
         """Call every loaded worker. `combine` takes one reply at a time, so that they are never all in memory."""
 
         def attempt() -> Result:

@@ -33,7 +33,7 @@ class Trained:
 def publish(job: TrainJob, context: Context, trained: Trained) -> dict[str, Any]:
     """Write the run and, if it is to be used at once, `latest.json`. Returns what the submitter is told."""
     run, measured = Run(context.stores["output"], job.id), dict(trained.measured)
-    parameters = measured.pop("parameters")
+    parameters, leaks, shared_rows = measured.pop("parameters"), measured.pop("leaks"), measured.pop("shared_rows")
     features = {
         "format": FORMAT,
         **trained.encoding.to_json(),
@@ -54,7 +54,7 @@ def publish(job: TrainJob, context: Context, trained: Trained) -> dict[str, Any]
         "importance": trained.description["importance"],
         **measured,
     }
-    for finding in findings(trained.goal, metrics):
+    for finding in (*shared_rows, *findings(trained.goal, metrics, parameters, leaks)):
         context.warn(finding)
     metrics["warnings"] = context.warnings
     record = provenance(job, run.folder, {name: version for name, (_, version) in installed().items()}) | {

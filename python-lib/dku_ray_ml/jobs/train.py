@@ -7,14 +7,15 @@ from typing import Any
 from ..channel.events import say
 from ..errors import ClusterError, DataError, JobError
 from ..model.goal import Goal
-from ..model.parameters import booster_parameters, requested_task
+from ..model.parameters import booster_parameters, requested_task, user_parameters
 from ..model.runs import id_in_use
 from ..spec.jobs import TrainJob
 from ..table.encoding import Encoding, Target
-from ..table.labels import decide_target
+from ..table.labels import check_positive_class, decide_target
 from ..table.profile import Profile
 from ..table.split import Split
 from ..table.treatment import treat
+from .auditing import find_leaks, find_shared_rows
 from .boosting import NativeEngine
 from .checkpoints import Checkpoint, Checkpoints, Progress
 from .context import Context
@@ -80,6 +81,8 @@ class _Training:
         with context.phase("profiling"):
             split, profile = self._data.hold_out()
         target = decide_target(self._data.label_kind, profile, settings, requested_task(settings))
+        if warning := check_positive_class(target, settings, user_parameters(settings)):
+            context.warn(warning)
         record = self._data.describe(split)
         positive = f", positive class '{target.class_names[1]}'" if target.task == "binary" else ""
         say(
@@ -253,6 +256,8 @@ class _Training:
             "in_use": None,
             "parameters": fitted.fit.parameters,
             "trials": fitted.end.trials,
+            "leaks": find_leaks(self._data, layout, fitted.description["importance"]),
+            "shared_rows": find_shared_rows(self._job, self._data, layout),
         }
         measured["final"] = {"train": at_end["train"], "validation": {}, side: measured.pop("figures")}
         folder = self._context.stores["output"]

@@ -12,20 +12,22 @@ import ray
 import xgboost
 
 from ..errors import DataError
+from ..model.baseline import baseline
 from ..model.diagnostics import diagnostics
 from ..model.goal import Goal
+from ..model.leaks import row_hashes
 from ..model.metrics import Evaluation
 from ..model.predictor import Model, raw_scores
 from ..spec.jobs import TrainJob
 from ..storage.credentials import Keyring
-from ..table.arrays import Matrix
+from ..table.arrays import Matrix, Vector
 from ..table.encoding import Encoding
 from ..table.profile import Profile
 from ..table.roles import Roles
-from ..table.rows import Rows, Share
+from ..table.rows import LABEL, Rows, Share
 from ..table.sketch import Sketch, Summary
 from ..table.split import Split, row_times
-from .appraisal import aligned, constant_scores, describe
+from .appraisal import aligned, describe
 from .collective import Collective
 from .gpu import check_gpu
 from .layout import Layout
@@ -33,7 +35,7 @@ from .matrices import Binned, bin_rows, truth_of
 from .memory import release_memory, reuse_buffers
 from .worker import Worker
 
-_PER_ROUND_STATE = ("colsample_bytree", "colsample_bylevel", "colsample_bynode")
+_SAMPLING = ("subsample", "colsample_bytree", "colsample_bylevel", "colsample_bynode")
 
 
 @dataclass
@@ -88,6 +90,21 @@ class TrainWorker(Worker):
             sketch.observe(encoding.matrix(batch))
         return sketch.summaries()
 
+    def sample(self, table: str, encoding: Encoding, step: int) -> list[tuple[Matrix, Vector]]:
+        """One in `step` of a table's rows, encoded, with their labels."""
+        assert self._loaded
+        chosen = (batch.take(np.arange(0, len(batch), step)) for batch in self._loaded.rows[table])
+        return [(encoding.matrix(batch), encoding.target.encode(batch[LABEL])) for batch in chosen]
+
+    def count_copies(self, encoding: Encoding, wanted: Vector) -> Vector:
+        """How often each of these sorted row hashes occurs in the training dataset."""
+        assert self._loaded
+        counts = np.zeros(len(wanted), np.int64)
+        for batch in self._loaded.rows["train"]:
+            hashes = row_hashes(encoding.matrix(batch), encoding.target.encode(batch[LABEL]))
+            counts += np.bincount(np.searchsorted(wanted, hashes[np.isin(hashes, wanted)]), minlength=len(wanted))
+        return counts
+
     def build(self, layout: Layout) -> tuple[int, int]:
         """Make the matrices, unless they are there. Returns the training and validation rows in them."""
         self.rest()
@@ -117,7 +134,7 @@ class TrainWorker(Worker):
     def begin(self, parameters: dict[str, Any], goal: Goal, model: bytes) -> None:
         """Start a booster, or take up a snapshot of one."""
         self._goal = goal
-        self._samples_columns = any(parameters.get(name, 1) != 1 for name in _PER_ROUND_STATE)
+        self._samples = any(parameters.get(name, 1) != 1 for name in _SAMPLING)
         matrices = [binned.matrix for binned in self._binned.values() if binned.matrix]
         self._training = xgboost.Booster({**parameters, "nthread": self.threads}, matrices, bytearray(model) or None)
         if self._layout.storage == "memory":
@@ -128,9 +145,9 @@ class TrainWorker(Worker):
         booster, train, figures = self._booster, self._binned[False].matrix, []
         assert train
         for number in range(done, done + count):
-            if self._samples_columns:
-                # The column sampler keeps its random state between rounds, and a snapshot lacks it.
-                # This makes a new one, seeded from the round, and keeps the cached predictions.
+            if self._samples:
+                # A booster's first round makes the column sampler, from the random stream that also picks the rows,
+                # and a snapshot lacks its state. This makes every round a first one, and keeps the cached predictions.
                 booster.load_config(booster.save_config())
             booster.update(train, number)
             if number < 2:
@@ -145,7 +162,7 @@ class TrainWorker(Worker):
             of_train = [goal.loss] * (goal.task != "ranking")
         else:
             of_train = goal.each_round if self._settings.metrics else [goal.loss]
-        trained = self._cached(False, rounds).figures(of_train) if of_train else {}
+        trained = self._cached(goal, False, rounds).figures(of_train) if of_train else {}
         if of_train and goal.loss not in trained:
             raise DataError(
                 f"Training diverged at round {rounds}. Lower the learning rate, or scale down a target that is huge."
@@ -153,7 +170,7 @@ class TrainWorker(Worker):
         return {
             "round": rounds,
             "train": trained,
-            "validation": self._cached(True, rounds).figures(goal.each_round) if is_validated else {},
+            "validation": self._cached(goal, True, rounds).figures(goal.each_round) if is_validated else {},
         }
 
     def export(self) -> tuple[bytes, list[str]]:
@@ -198,14 +215,13 @@ class TrainWorker(Worker):
             scores = _scores(booster, encoding, self._side(self._layout.split, True))
         else:  # scoring all the training rows again would take as long as many rounds
             self._training = self._training or booster  # the one that trained has them cached
-            scores = self._cached(False, booster.num_boosted_rounds()).scores
+            scores = self._cached(goal, False, booster.num_boosted_rounds()).scores
             self._drop_matrices()  # to make room for the charts' arrays
         evaluation = Evaluation(goal, truth, scores, self._peers)
-        constant = constant_scores(goal, train, len(encoding.target.classes), len(truth.labels), self._peers)
         return {
             "figures": evaluation.figures(goal.final),
             "threshold": evaluation.threshold if goal.task == "binary" else None,
-            "baseline": Evaluation(goal, truth, constant, self._peers).figures(goal.final),
+            "baseline": baseline(goal, train, truth, len(encoding.target.classes), self._peers),
             "diagnostics": diagnostics(evaluation),
         }
 
@@ -233,7 +249,7 @@ class TrainWorker(Worker):
         assert self._training
         return self._training
 
-    def _cached(self, is_held_out: bool, rounds: int) -> Evaluation:
+    def _cached(self, goal: Goal, is_held_out: bool, rounds: int) -> Evaluation:
         binned, encoding = self._binned[is_held_out], self._layout.encoding
         if binned.matrix:
             scores = self._booster.predict(
@@ -244,7 +260,7 @@ class TrainWorker(Worker):
             )
         else:
             scores = _scores(self._booster, encoding, iter(()))
-        return Evaluation(self._goal, binned.truth, scores, self._peers)
+        return Evaluation(goal, binned.truth, scores, self._peers)
 
     def _read(self, shares: dict[str, Share], roles: Roles) -> _Loaded:
         return _Loaded(

@@ -4,12 +4,12 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from ..channel.events import parse
 from ..errors import JobError, RayMlError, UnreachableError, error_named
 from ..spec.jobs import Job
 from ..storage.credentials import FetchingKeyring, without_secrets
 from .courier import Courier
 from .dashboard import ENDED, Dashboard
+from .masking import heard
 
 Event = dict[str, Any]
 Listener = Callable[[Event], None]
@@ -67,10 +67,9 @@ class Follower:
         if end > self._read:
             lines, self._read = log[self._read : end].split("\n"), end
             for line in filter(None, lines):
-                self._hear(without_secrets(line, [*self._keyring.secrets, *self._dashboard.secrets]))
+                self._hear(*heard(line, [*self._keyring.secrets, *self._dashboard.secrets]))
 
-    def _hear(self, line: str) -> None:
-        event = parse(line)
+    def _hear(self, event: Event | None, line: str) -> None:
         if event and (
             event["event"] in ("key", "refused", "done") or event.get("round", 0) > 0.95 * event.get("rounds", 1)
         ):

@@ -7,11 +7,10 @@ from datetime import datetime, timezone
 from typing import Any
 from urllib.parse import quote
 
-from ..channel.events import describe, parse
+from ..channel.events import describe
 from ..spec.jobs import Owner
-from ..storage.credentials import without_secrets
 from .dashboard import Dashboard
-from .masking import mask_command, mask_name
+from .masking import heard, mask_command, mask_name
 
 _TAIL_LINES = 60
 
@@ -77,10 +76,10 @@ def view(job: Mapping[str, Any], viewer: Owner | None, address: str) -> JobView:
 def read_log(job: JobView, dashboard: Dashboard) -> dict[str, Any]:
     """The fields of a job's view that come from the end of its log."""
     # The whole log, which our jobs keep short: Ray's call for a log's end first lists every job.
-    tail = without_secrets(dashboard.log(job.id)[-_TAIL_LINES * 1000 :], dashboard.secrets)
+    tail = dashboard.log(job.id)[-_TAIL_LINES * 1000 :]
     found: dict[str, Any] = {"log": []}
-    for line in tail.split("\n")[-_TAIL_LINES - 1 :]:
-        event = parse(line)
+    for raw in tail.split("\n")[-_TAIL_LINES - 1 :]:
+        event, line = heard(raw, dashboard.secrets)
         if text := (describe(event) if event else line)[:1000]:
             found["log"].append(text)
         if (event and event["event"] in ("round", "progress")) or (

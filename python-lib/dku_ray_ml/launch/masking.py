@@ -1,6 +1,10 @@
-"""Showing other people's command lines, which often hold keys."""
+"""Hiding secrets in what people read: a job's log, and other people's command lines."""
 
 import re
+from typing import Any
+
+from ..channel.events import parse
+from ..storage.credentials import without_secrets
 
 MASK = "***"
 _WORD = re.compile(r"""(?:"[^"]*"?|'[^']*'?|[^\s"'])+""")
@@ -11,6 +15,13 @@ _NAME = re.compile(
 _PLAIN = r"[a-z]{1,15}\d{0,2}|\d{1,8}"
 _HARMLESS = re.compile(rf"(s3://|[./~]{{0,3}})(?:{_PLAIN})(?:[./_-](?:{_PLAIN}))*/?|[&|;<>]+|\d\.?\d*e-?\d")
 _ACCESS_KEY = re.compile(r"A[KS]IA[A-Z\d]{12,}")
+
+
+def heard(line: str, secrets: list[str]) -> tuple[dict[str, Any] | None, str]:
+    """A log line's event, and the line. Only prose is masked: a column may well be named like a header's value."""
+    if (event := parse(line)) and "text" in event:
+        event["text"] = without_secrets(str(event["text"]), secrets)
+    return event, without_secrets(line, secrets)
 
 
 def mask_command(command: str) -> str:

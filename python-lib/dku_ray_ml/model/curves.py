@@ -36,7 +36,7 @@ class Curve:
     @classmethod
     def of(cls, scores: Vector, is_positive: Vector, weights: Vector | None, peers: Peers) -> "Curve":
         sides = [
-            _ordered(scores[side], None if weights is None else weights[side]) for side in (is_positive, ~is_positive)
+            ordered_weights(scores[side], None if weights is None else weights[side]) for side in (is_positive, ~is_positive)
         ]
         edges = _shared_edges(*sides[0], peers)
         counts = np.empty((2, 2 * len(edges) + 1))
@@ -76,7 +76,7 @@ def ratio(parts: Vector, wholes: Vector) -> Vector:
     return quotients
 
 
-def _ordered(scores: Vector, weights: Vector | None) -> tuple[Vector, Vector]:
+def ordered_weights(scores: Vector, weights: Vector | None) -> tuple[Vector, Vector]:
     """Rising scores, and the weight before each place."""
     if weights is None:
         return np.sort(scores), np.arange(len(scores) + 1.0)

@@ -1,5 +1,6 @@
 """Warnings that only the trained model can raise."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,32 +9,48 @@ from .goal import Goal, merit
 _SKILL = {"binary": "auc", "multiclass": "accuracy", "regression": "r2", "ranking": "ndcg"}
 
 
-def findings(goal: Goal, metrics: Mapping[str, Any]) -> list[str]:
-    held_out, history = metrics["final"]["validation"], metrics["history"]
+def findings(goal: Goal, metrics: Mapping[str, Any], parameters: Mapping[str, Any], leaks: list[str]) -> list[str]:
+    """`leaks` are the warnings about columns that give the target away on part of the rows."""
     if not any(metrics["importance"].values()):
+        constrained = " Check the signs of monotone_constraints." * ("monotone_constraints" in parameters)
         return [
             "The model made no split, and predicts the same for every row. It needs more rows, less regularisation "
-            "or, if the target's values are tiny, a larger unit."
+            f"or, if the target's values are tiny, a larger unit.{constrained}"
         ]
-    if not held_out:
-        return ["There were no validation rows, so the figures are on training rows and flatter the model."]
-    found = []
-    skill, baseline = held_out.get(_SKILL[goal.task], 0), metrics["baseline"]
+    if not metrics["final"]["validation"]:
+        return [
+            "There were no validation rows, so the figures are on training rows and flatter the model.",
+            *leaks,
+            *_one_sided(goal, metrics, "training"),
+        ]
+    weight = parameters.get("scale_pos_weight", 1)
+    return [
+        *(_leak(goal, metrics) or leaks),
+        *(_fit(goal, metrics) if weight == 1 else _weighted_fit(goal, metrics, weight)),
+        *_one_sided(goal, metrics, "validation"),
+        *_coverage(goal, metrics),
+    ]
+
+
+def _leak(goal: Goal, metrics: Mapping[str, Any]) -> list[str]:
+    name = _SKILL[goal.task]
+    skill = metrics["final"]["validation"].get(name, 0)
     top, share = max(metrics["importance"].items(), key=lambda item: item[1])
-    if baseline.get(_SKILL[goal.task], 0) < 0.97 and (skill > 0.999 or (skill > 0.98 and share > 0.8)):
-        found.append(
-            f"Likely target leak: validation {_SKILL[goal.task]} is {skill:.4f}, and '{top}' brings {share:.0%} of "
-            "the gain. "
+    if metrics["baseline"].get(name, 0) < 0.97 and (skill > 0.999 or (skill > 0.98 and share > 0.8)):
+        return [
+            f"Likely target leak: validation {name} is {skill:.4f}, and '{top}' brings {share:.0%} of the gain. "
             "If that column is not known at prediction time, leave it out."
-        )
-    last = history[metrics["rounds"] - 1]
-    final, trained = last["validation"].get(goal.loss), last["train"].get(goal.loss)
+        ]
+    return []
+
+
+def _fit(goal: Goal, metrics: Mapping[str, Any]) -> list[str]:
+    history, found = metrics["history"][: metrics["rounds"]], []
+    final, trained = history[-1]["validation"].get(goal.loss), history[-1]["train"].get(goal.loss)
     if final is None:
-        return found
-    best = max(
-        history[: metrics["rounds"]], key=lambda entry: merit(goal.loss, entry["validation"].get(goal.loss, final))
-    )
-    best_value, trivial = best["validation"].get(goal.loss, final), baseline.get(goal.loss, final)
+        return []
+    best = max(history, key=lambda entry: merit(goal.loss, entry["validation"].get(goal.loss, final)))
+    best_value, trivial = best["validation"].get(goal.loss, final), metrics["baseline"].get(goal.loss, final)
     if abs(final - best_value) > 0.02 * abs(best_value):
         found.append(
             f"Overfitting: validation {goal.loss} was best at round {best['round']} ({best_value:.4g}) and ended at "
@@ -50,3 +67,43 @@ def findings(goal: Goal, metrics: Mapping[str, Any]) -> list[str]:
             "Check the features."
         )
     return found
+
+
+def _weighted_fit(goal: Goal, metrics: Mapping[str, Any], weight: float) -> list[str]:
+    """`scale_pos_weight` spoils the log loss by design, so only the order of the rows tells how the model fits."""
+    held_out = metrics["final"]["validation"]
+    decides = " It also decides the best round or trial: follow auc instead." * (
+        goal.deciding == "logloss" and (metrics["rounds"] < len(metrics["history"]) or bool(metrics["trials"]))
+    )
+    found = [
+        f"scale_pos_weight={weight:g} makes the positive class's probabilities too {'high' if weight > 1 else 'low'}, "
+        f"so logloss is {held_out['logloss']:.4g}, where a constant has {metrics['baseline']['logloss']:.4g}. For true "
+        f"probabilities, remove it and set the threshold instead.{decides}"
+    ]
+    if held_out.get("auc", 1) <= 0.52:
+        found.append(f"The model is no better than chance: validation auc is {held_out['auc']:.4g}. Check the features.")
+    return found
+
+
+def _one_sided(goal: Goal, metrics: Mapping[str, Any], side: str) -> list[str]:
+    if goal.task != "binary":
+        return []
+    unflagged, flagged = map(sum, zip(*metrics["diagnostics"]["confusion"]["counts"], strict=True))
+    if flagged and unflagged:
+        return []
+    return [
+        f"The model flags {'every' if flagged else 'no'} {side} row at its threshold, so its predicted class is "
+        f"always the same. {'Raise' if flagged else 'Lower'} the threshold, or use the probabilities."
+    ]
+
+
+def _coverage(goal: Goal, metrics: Mapping[str, Any]) -> list[str]:
+    level, covered = goal.quantile, metrics["final"]["validation"].get("coverage", goal.quantile)
+    chance = 3 * math.sqrt(level * (1 - level) / metrics["rows"]["validation"])
+    if abs(covered - level) <= max(chance, min(0.1, level / 2, (1 - level) / 2)):
+        return []
+    return [
+        f"The quantile {level:g} should cover {level:.0%} of the rows, but its coverage of the validation rows is "
+        f"{covered:.0%}. The target may have moved since the training rows, or have many equal values; otherwise "
+        "change the number of rounds."
+    ]

@@ -89,7 +89,8 @@ class Goal:
 
     @property
     def final(self) -> list[str]:
-        return list(dict.fromkeys([*_BY_TASK[self.task], self.loss, *self.followed]))
+        coverage = ["coverage"] * (self.loss == "pinball")
+        return list(dict.fromkeys([*_BY_TASK[self.task], self.loss, *coverage, *self.followed]))
 
     def best_round(self, history: Sequence[Mapping[str, Any]]) -> int:
         """The first round with the best validation figure."""

@@ -110,6 +110,7 @@ class Evaluation:
             "rmse": lambda y, p: (y - p) ** 2,
             "mae": lambda y, p: np.abs(y - p),
             "pinball": lambda y, p: np.maximum(level * (y - p), (level - 1) * (y - p)),
+            "coverage": lambda y, p: y.astype(np.float32) <= p.astype(np.float32),  # as precise as a prediction is
             "poisson_deviance": lambda y, p: _deviance(y, p, 1),
             "tweedie_deviance": lambda y, p: _deviance(y, p, power),
         }

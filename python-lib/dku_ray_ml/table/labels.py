@@ -1,5 +1,7 @@
 """Deciding the task and the classes from the labels."""
 
+import unicodedata
+from collections.abc import Mapping
 from dataclasses import replace
 
 import pyarrow as pa
@@ -9,6 +11,8 @@ from ..spec.settings import TrainSettings
 from .encoding import Target
 from .profile import MAX_CLASSES, Profile
 from .spelling import matches
+
+_NEGATIVE_WORDS = {"no", "n", "false", "f", "0", "-1", "neg", "negative", "non", "nein", "none"}
 
 
 def decide_target(kind: str, profile: Profile, settings: TrainSettings, task: str) -> Target:
@@ -68,12 +72,44 @@ def decide_target(kind: str, profile: Profile, settings: TrainSettings, task: st
     return replace(target, classes=[target.classes[1 - positive], target.classes[positive]])
 
 
+def check_positive_class(target: Target, settings: TrainSettings, parameters: Mapping[str, object]) -> str:
+    """A warning if a setting acts on a positive class that the user may not expect. A constraint on one is refused."""
+    if target.task != "binary" or settings.positive_class:
+        return ""
+    (negative, positive), ask = target.class_names, f"Set {settings.title('positive_class')}"
+    if target.kind == "text":
+        is_unexpected, is_evident = (name.strip().lower() in _NEGATIVE_WORDS for name in (positive, negative))
+    else:
+        is_unexpected = float(target.classes[1]) < float(target.classes[0])
+        is_evident = not is_unexpected
+    signs = parameters.get("monotone_constraints")
+    is_constrained = isinstance(signs, dict) and any(signs.values())
+    if is_constrained and is_unexpected:
+        raise SettingsError(
+            f"The rarer class of '{target.name}' is '{positive}', so monotone_constraints would act on its probability "
+            f"and not on that of '{negative}'. {ask} to the class that you mean."
+        )
+    one_sided = ("precision", "recall", "f1", "average_precision", "aucpr")
+    dependent = [
+        *["monotone_constraints"] * is_constrained,
+        *(name for name in ("scale_pos_weight", "base_score") if name in parameters),
+        *["the threshold"] * (settings.threshold != 0.5),
+        *(name for name in settings.metrics if name.lower() in one_sided),
+    ]
+    if is_evident or not dependent:
+        return ""
+    return (
+        f"The positive class is '{positive}', because it is the rarer, and {', '.join(dependent)} refer(s) to it. "
+        f"{ask} to '{negative}' if you mean that one, or to '{positive}' to confirm it."
+    )
+
+
 def _are_numbers(labels: list[str]) -> bool:
     return len(labels) > 20 and bool(matches(pa.array(labels), "point").true_count > 0.9 * len(labels))
 
 
 def _named_class(target: Target, settings: TrainSettings) -> int:
-    wanted = settings.positive_class
+    wanted = unicodedata.normalize("NFC", settings.positive_class)
     for index, (name, value) in enumerate(zip(target.class_names, target.classes, strict=True)):
         spellings = (
             {name}

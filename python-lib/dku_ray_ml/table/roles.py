@@ -127,11 +127,11 @@ def _reason_to_leave_out(name: str, schema: Schema, settings: TrainSettings) -> 
         (settings.features and not is_chosen, "it is not among the chosen features"),
         (name and name == settings.split_by and not is_named, "the hold-out has none of its values"),
         (
-            name and name == settings.time_column and (column.kind in NUMERIC or name in settings.categorical),
-            "it orders the hold-out, and a tree cannot extend a trend",
+            name and name == settings.time_column and name in settings.categorical,
+            "it orders the hold-out, which has none of its categories",
         ),
         (
-            not column.is_listed and not is_named and name != settings.time_column,
+            not column.is_listed and not is_named and (name != settings.time_column or column.kind in NUMERIC),
             "it is a partition dimension that no setting names",
         ),
         (column.kind == "empty", "it has no values"),

@@ -50,7 +50,7 @@ def treat(roles: Roles, profile: Profile, settings: TrainSettings) -> Treatment:
         chosen = Input(name, "number", roles.kinds[name], column.missing / rows)
         if form in DATED:
             chosen.encoding = "date"
-            chosen.parts = [part for part in DATE_PARTS[form] if part != "instant" or name != settings.time_column]
+            chosen.parts = list(DATE_PARTS[form])
         elif form == "text":
             _set_vocabulary(chosen, column.tally.counts(), present, rows, settings.max_categories)
         treatment.inputs.append(chosen)
