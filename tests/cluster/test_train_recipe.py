@@ -122,7 +122,7 @@ def test_partitions_of_the_default_csv_format_with_key_pairs(dss, ray, bucket):
     assert (metrics["rows"]["train"], metrics["rows"]["validation"]) == (700, 200)
     inputs = {column["name"]: column for column in features["inputs"]}
     assert list(inputs) == ["age", "spend", "city", "day"]
-    assert "instant" not in inputs["day"]["parts"]
+    assert "instant" in inputs["day"]["parts"]
     assert frame.loc[0, "city"] in inputs["city"]["vocabulary"]
 
 

@@ -7,9 +7,10 @@ import threading
 
 import pytest
 
+from dku_ray_ml.channel.events import MARK
 from dku_ray_ml.launch import status
 from dku_ray_ml.launch.dashboard import Dashboard
-from dku_ray_ml.launch.masking import mask_command
+from dku_ray_ml.launch.masking import heard, mask_command
 from dku_ray_ml.pages import render
 from dku_ray_ml.spec.cluster import Cluster
 from dku_ray_ml.spec.jobs import Owner

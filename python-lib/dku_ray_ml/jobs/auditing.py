@@ -29,7 +29,7 @@ def find_shared_rows(job: TrainJob, data: Preparation, layout: Layout) -> list[s
         return []
     remedy = "so the figures flatter the model. Validate on rows that it does not train on."
     train, validation = (
-        {f"{job.sources[name].location.url.rstrip('/')}/{file.path}" for file in job.inventories[name].files}
+        {f"{job.sources[name].location.url}/{file.path}".rstrip("/") for file in job.inventories[name].files}
         for name in ("train", "validation")
     )
     if validation <= train:

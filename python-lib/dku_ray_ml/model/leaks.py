@@ -21,7 +21,7 @@ def partial_leaks(encoding: Encoding, rows: Matrix, labels: Vector) -> list[str]
             for place in np.argsort(-np.bincount(labels.astype(np.int64)))[:_CLASSES]:
                 if share := _share_told(groups, labels == place):
                     found[name] = f"{share:.0%} of the rows whose '{target.name}' is '{target.class_names[place]}'"
-        elif kind == "q" and (share := _share_copied(values.astype(np.float64), labels.astype(np.float64))):
+        elif kind == "q" and (share := _share_copied(values, labels.astype(np.float32))):
             found[name] = f"'{target.name}' on {share:.0%} of the rows"
     return [
         f"Likely target leak on part of the rows: '{name}' alone gives away {what}. If that column is not known at "
@@ -77,11 +77,11 @@ def _share_told(groups: Vector, is_class: Vector) -> float:
 
 def _share_copied(values: Vector, labels: Vector) -> float:
     """The share of rows where the column is the label, or follows it exactly wherever it is filled."""
-    distinct, places, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    _, places, counts = np.unique(labels, return_inverse=True, return_counts=True)
     is_rare = counts[places] < 0.01 * len(labels)  # a common label is met by chance
     equal = (is_rare & (values == labels)).sum()
     is_filled = np.isfinite(values) & (values != 0) & (values != -1)
-    if len(distinct) > 20 and len(np.unique(values[is_filled])) > 20 and labels[is_filled].std():
+    if min(len(np.unique(side[is_filled])) for side in (values, labels)) > 20:
         ranks = [np.argsort(np.argsort(side[is_filled])) for side in (values, labels)]
         equal = max(equal, is_filled.sum() * (abs(np.corrcoef(*ranks)[0, 1]) > 0.9995))
     return float(equal / len(labels)) if equal >= max(0.1 * len(labels), 20) else 0.0
