@@ -73,19 +73,21 @@ def test_a_nightly_scenario_uses_only_models_that_pass_and_can_roll_back(dss, ra
         return step.effects
 
     def in_use():
-        assert bucket.json("model/latest.json")["run"] == dss.saved_models["sm0"]["active"]
-        return dss.saved_models["sm0"]["active"]
+        run = bucket.json("model/latest.json")["run"]
+        assert dss.saved_models["sm0"]["active"] in (run, run.replace("-", "_"))
+        return run
 
     first = night({"thresholds": {"auc": "0.7"}})["variables"]
     assert (first["ray_ml_passed"], first["ray_ml_run"]) == (True, in_use())
     assert first["ray_ml_auc"] == json.loads(bucket.latest("metrics.json"))["final"]["validation"]["auc"]
-    version = dss.saved_models["sm0"]["versions"][in_use()]
+    versions = dss.saved_models["sm0"]["versions"]
+    version = versions[first["ray_ml_run"].replace("-", "_")]
     assert (version["import"]["binaryClassificationThreshold"], version["import"]["codeEnvName"]) == ("0.3", "mlflow")
     assert (version["metadata"]["targetColumnName"], version["metadata"]["classLabels"]) == (
         "churn",
         [{"label": "no"}, {"label": "yes"}],
     )
-    assert version["metadata"]["features"] == schema_of(customers())
+    assert version["metadata"]["features"] == schema_of(customers().drop(columns="churn"))
     assert (version["evaluation"]["datasetRef"], version["evaluation"]["useOptimalThreshold"]) == ("data", "False")
 
     worse = night({"tolerance": 0.01}, features=["spend"])
@@ -94,6 +96,7 @@ def test_a_nightly_scenario_uses_only_models_that_pass_and_can_roll_back(dss, ra
 
     dss.train(ray.preset, **settings | {"promote": "always"}).succeeds()
     assert in_use() > worse["variables"]["ray_ml_run"]
+    versions[first["ray_ml_run"]] = versions.pop(first["ray_ml_run"].replace("-", "_"))  # as the first release named it
     dss.start(CHECK, {"folder": "model", "run": first["ray_ml_run"]}).succeeds()
     assert in_use() == first["ray_ml_run"]
 
@@ -179,7 +182,7 @@ def mlflow_python(tmp_path_factory):
     folder = tmp_path_factory.mktemp("mlflow")
     subprocess.run([sys.executable, "-m", "venv", folder], check=True)
     packages = [
-        "mlflow-skinny>=2.17,<3",
+        "mlflow-skinny>=2.18,<3",
         "pandas",
         "pyarrow<20",
         f"xgboost-cpu=={xgboost.__version__}",

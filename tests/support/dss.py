@@ -80,7 +80,7 @@ class Dss:
         self.endpoint, self.session_seconds = bucket.minio.endpoint, 3600
         self.connections, self.datasets, self.folders, self.saved_models = {}, {}, {}, {}
         self.library, self.code_envs, self.clusters, self.project_settings = {}, {}, {}, {}
-        self.refuses_imports = False
+        self.refuses_imports, self.python = False, sys.executable
         self.started = []
 
     def connection(self, name, actions, **params):
@@ -91,6 +91,7 @@ class Dss:
         self.connection(name, WRITING if is_output else READING)
         self.datasets[name] = {
             "type": "S3",
+            "managed": True,
             "formatType": "csv" if csv else "parquet",
             "formatParams": csv or {},
             "schema": {"columns": schema},
@@ -165,7 +166,7 @@ class Dss:
         environment["TMPDIR"] = str(folder / "tmp")
         with (folder / "log").open("w") as log:
             process = subprocess.Popen(
-                [sys.executable, "-m", "host", script],
+                [self.python, "-m", "host", script],
                 cwd=folder,
                 env=environment,
                 stdout=log,
@@ -197,6 +198,8 @@ class Dss:
         match path.strip("/").split("/"):
             case ["connections", name, "info"]:
                 return self._connection_info(name)
+            case ["projects", project, *_] if project != self.project:
+                raise PermissionError(f"You may not read the project {project}")
             case ["projects", _, "managedfolders", name]:
                 return self.folders[name]
             case ["projects", _, "savedmodels", *rest]:
@@ -259,6 +262,8 @@ class Dss:
             case "GET", ["versions"]:
                 return [{"id": id, "active": id == model["active"]} for id in model["versions"]]
             case "POST", ["versions", id]:
+                if re.search(r"[-\s]", id):
+                    raise PermissionError("A version id takes no dash or whitespace")
                 if self.refuses_imports:
                     raise PermissionError("No module named 'mlflow'")
                 self.bucket.get(f"{query['folderRef'].partition('.')[2]}/{query['path'].strip('/')}/MLmodel")
@@ -269,7 +274,9 @@ class Dss:
             case "GET", ["versions", id, "external-ml", "metadata"]:
                 return model["versions"][id]["metadata"]
             case "PUT", ["versions", id, "external-ml", "metadata"]:
-                model["versions"][id]["metadata"] = json.loads(body)
+                metadata = model["versions"][id]["metadata"] = json.loads(body)
+                if metadata["targetColumnName"] in [feature["name"] for feature in metadata["features"]]:
+                    raise PermissionError("The target is not a feature")
             case "POST", ["versions", id, "external-ml", "actions", "evaluate"]:
                 model["versions"][id]["evaluation"] = json.loads(body) | query
             case _:

@@ -53,7 +53,7 @@ def read(path, parts=1):
     table = Table(LocalStore(str(path)), source, settings)
     files = data_files(table.store, source)
     survey = table.survey(files)
-    schema = reconcile(survey, files, source, settings, {})
+    schema = reconcile(survey, files, source, settings)
     pieces = [piece for share in divide(files, survey.rows, parts) for piece in share]
     return pa.concat_tables(batch for piece in pieces for batch in table.read(piece, schema, list(schema.columns)))
 

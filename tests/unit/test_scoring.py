@@ -112,7 +112,7 @@ def test_csv_and_hive_values_keep_their_meaning(train, score, tmp_path):
         "code": "1.50",
         "zip": "007",
         "country": "NA",
-        "amount": 2.5,
+        "amount": "2,5",
         "day": dt.date(2024, 5, 1),
         "prediction": pytest.approx(1, abs=0.1),
     }

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import dataiku
 
-from ..errors import DssError, SettingsError
+from ..errors import DssError, RayMlError, SettingsError
 from ..spec.locations import Location, normal_url
 from ..storage.ambient import ambient_credentials
 from ..storage.credentials import Credentials
@@ -47,7 +47,12 @@ class Connection:
             if keys.get("accessKey") and keys.get("secretKey"):
                 return Credentials(keys["accessKey"], keys["secretKey"], keys.get("sessionToken") or "")
         if mode == "ENVIRONMENT":
-            return ambient_credentials()
+            try:
+                return ambient_credentials()
+            except RayMlError as error:
+                raise self._unreadable(
+                    f"It uses the DSS host's identity, which a recipe in a container lacks. {error}"
+                ) from None
         raise self._unreadable("DSS gave no credentials.")
 
     def _info(self) -> Any:

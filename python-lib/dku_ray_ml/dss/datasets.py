@@ -18,24 +18,6 @@ _KINDS = {
     "map": "map",
     "object": "struct",
 }
-DSS_TYPES = {
-    "integer": "bigint",
-    "float": "double",
-    "time": "double",
-    "boolean": "boolean",
-    "text": "string",
-    "date": "dateonly",
-    "timestamp": "date",
-}
-ARROW_TYPES = {
-    "tinyint": "int8",
-    "smallint": "int16",
-    "int": "int32",
-    "bigint": "int64",
-    "float": "float",
-    "double": "double",
-    "boolean": "bool",
-}
 _PERIODS = {"YEAR": ("integer", ""), "MONTH": ("date", "-01"), "DAY": ("date", ""), "HOUR": ("timestamp", ":00:00")}
 
 
@@ -66,16 +48,10 @@ def read_source(dataset: Any, name: str, config: Mapping[str, Any], location: Lo
         else [file["path"].lstrip("/") for file in filter(_has_bytes, files.get("globalPaths") or [])],
         dialect=dialect,
         schema_kinds={column["name"]: _KINDS.get(column["type"], "text") for column in schema} or None,
+        local_times=[column["name"] for column in schema if column["type"] == "datetimenotz"],
         dimension_kinds={dimension["name"]: _period(dimension)[0] for dimension in dimensions},
         dimension_values=values,
     )
-
-
-def dss_type(kind: str, arrow_type: str) -> str:
-    """For a column of a Parquet file that another wrote."""
-    exact = {arrow: name for name, arrow in ARROW_TYPES.items()}
-    nested = {"list": "array", "map": "map", "struct": "object"}
-    return exact.get(arrow_type) or (DSS_TYPES | nested).get(kind, "string")
 
 
 def read_schema(dataset: Any, name: str) -> list[dict[str, Any]]:
@@ -123,6 +99,8 @@ def read_dialect(name: str, config: Mapping[str, Any]) -> Dialect | None:
         skip_before=int(params.get("skipRowsBeforeHeader") or 0),
         skip_after=int(params.get("skipRowsAfterHeader") or 0),
         gzip=compression == "gz",
+        dates=params.get("dateSerializationFormat") or "ISO",
+        nested=params.get("arrayMapFormat") or "json",
     )
 
 

@@ -80,9 +80,18 @@ class Flow:
                 "an S3 connection."
             )
         project = dataiku.api_client().get_project(info["projectKey"])
-        settings = ask(
-            f"describe folder {name}", lambda: project.get_managed_folder(info["id"]).get_settings().get_raw()
-        )
+        try:
+            settings = ask(
+                f"describe folder {name}", lambda: project.get_managed_folder(info["id"]).get_settings().get_raw()
+            )
+        except DssError as error:
+            if info["projectKey"] == dataiku.default_project_key():
+                raise
+            raise DssError(
+                f"Folder '{label}' is shared from the project {info['projectKey']}, whose settings you may not read, "
+                f"so its S3 connection cannot be learned. Ask for read access to {info['projectKey']}, or copy the "
+                f"folder into this project. ({error})"
+            ) from None
         url = f"s3://{info['accessInfo']['bucket']}/{info['accessInfo'].get('root', '').lstrip('/')}"
         return label, settings, self._located(place, settings["params"]["connection"], url)
 

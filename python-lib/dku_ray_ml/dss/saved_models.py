@@ -5,21 +5,39 @@ from typing import Any
 
 import dataiku
 
-from ..errors import DssError
+from ..errors import DssError, SettingsError, listed
 from ..model.runs import Run
+from ..spec.locations import Source
+from ..spec.settings import TrainSettings
 from ..table.encoding import Encoding
 from .calls import ask, logger
-from .datasets import DSS_TYPES
 
 _PREDICTION_TYPES = {"binary": "BINARY_CLASSIFICATION", "multiclass": "MULTICLASS", "regression": "REGRESSION"}
 _IMPORT_SECONDS = 1800
 
 
+def check_features(settings: TrainSettings, source: Source) -> None:
+    """DSS hands a saved model the dataset's columns, and a partition dimension is none."""
+    named = [*settings.features, *settings.partition_columns, *([] if settings.features else settings.categorical)]
+    if source.dimension_kinds.get(settings.time_column) in ("date", "timestamp", "text") and not settings.features:
+        named.append(settings.time_column)
+    unseen = [name for name in dict.fromkeys(named) if name not in (*(source.schema_kinds or named), *settings.exclude)]
+    if settings.saved_model and (dimensions := [name for name in unseen if name in source.dimension_kinds]):
+        raise SettingsError(
+            f"The partition dimension(s) {listed(dimensions)} would be features, which DSS cannot give to a saved "
+            f"model. Leave them out, make them columns with a Prepare recipe, or clear {settings.title('saved_model')}."
+        )
+
+
+def version_id(run: Run) -> str:
+    """DSS takes no dash in one."""
+    return run.id.replace("-", "_")
+
+
 def import_run(run: Run, folder: str, dataset: str, declared_types: Mapping[str, str]) -> None:
-    """Add the run as an inactive version, under its own id, and have DSS evaluate it on `dataset`."""
+    """Add the run as an inactive version, and have DSS evaluate it on `dataset`."""
     settings, encoding = run.record["settings"], Encoding.from_json(run.features)
     name, target = settings["saved_model"], encoding.target
-    kinds = {column.name: column.kind for column in encoding.inputs} | {target.name: target.kind}
 
     def add_version() -> None:
         kind = _PREDICTION_TYPES[target.task]
@@ -27,7 +45,7 @@ def import_run(run: Run, folder: str, dataset: str, declared_types: Mapping[str,
         if (theirs := model.get_settings().prediction_type) != kind:
             raise ValueError(f"it predicts {theirs}, and this run {kind}")
         version = model.import_mlflow_version_from_managed_folder(
-            run.id,
+            version_id(run),
             folder,
             f"{run.prefix}mlflow",
             code_env_name=settings["saved_model_code_env"],
@@ -36,7 +54,7 @@ def import_run(run: Run, folder: str, dataset: str, declared_types: Mapping[str,
             binary_classification_threshold=run.features["threshold"] or 0.5,
         )
         features = [
-            {"name": column, "type": declared_types.get(column, DSS_TYPES[found])} for column, found in kinds.items()
+            {"name": column.name, "type": declared_types.get(column.name, "string")} for column in encoding.inputs
         ]
         version.set_core_metadata(
             target.name, target.class_names or None, features_list=features, container_exec_config_name="NONE"
@@ -54,7 +72,7 @@ def import_run(run: Run, folder: str, dataset: str, declared_types: Mapping[str,
             f"The run is stored in {run.location}, but {error} Check the saved model, and that its code env has "
             "MLflow 2 and the packages in the run's mlflow/requirements.txt."
         ) from None
-    logger.info("Imported version %s of the saved model '%s', evaluated on %s", run.id, name, dataset)
+    logger.info("Imported version %s of the saved model '%s', evaluated on %s", version_id(run), name, dataset)
 
 
 def activate(run: Run) -> None:
@@ -63,11 +81,13 @@ def activate(run: Run) -> None:
 
         def switch() -> None:
             model = _find(run)
-            if not model or run.id not in [version["id"] for version in model.list_versions()]:
+            known = [version["id"] for version in model.list_versions()] if model else []
+            # The first release imported a run under its own id.
+            if not (found := [id for id in (version_id(run), run.id) if id in known]):
                 raise ValueError("it has no such version, so it still serves another model than the folder")
-            model.set_active_version(run.id)
+            model.set_active_version(found[0])
 
-        ask(f"activate version {run.id} of the saved model '{name}'", switch)
+        ask(f"activate version {version_id(run)} of the saved model '{name}'", switch)
 
 
 def _project() -> Any:

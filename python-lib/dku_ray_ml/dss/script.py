@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 import dataiku
 from dataiku import customrecipe
@@ -9,17 +10,19 @@ from dataiku import customrecipe
 from ..errors import DataError, DssError, Problems, SettingsError
 from ..launch.bundle import pack_library
 from ..launch.submission import run_job
-from ..spec.jobs import FlowItem, ScriptJob, item_key
+from ..spec.jobs import FlowItem, ScriptJob, item_key, new_id
 from ..spec.library import entry_of, paths_to_send
 from ..spec.locations import Source
 from ..spec.scripts import ScriptSettings
+from ..table.dss_types import LATER_TYPES
 from ..table.listing import is_hidden
 from .calls import ask, logger, optional, owner, start_logging
 from .code_envs import cluster_packages, package_lines
-from .datasets import dss_type, read_dialect, read_source
+from .datasets import read_dialect, read_schema, read_source
 from .flow import Flow
 from .forms import read_form, read_preset
 from .library import Library
+from .outputs import write_mode
 from .partitions import partition_to_write
 
 
@@ -47,9 +50,16 @@ def run_recipe() -> None:
     )
     schemas = run_job(job, cluster, flow.providers, problems, library=library)["schemas"]
     for reference, item in outputs.items():
-        if columns := schemas.get(item.name):
-            schema = [{"name": name, "type": dss_type(kind, exact)} for name, kind, exact in columns]
+        if (schema := schemas.get(item.name)) and not item.kept_types:
+            if any(column["type"] == "dateonly" for column in schema) and not _has_dateonly(inputs):
+                schema = [column | {"type": "date"} if column["type"] == "dateonly" else column for column in schema]
             ask(f"set the schema of '{reference}'", partial(dataiku.Dataset(reference).write_schema, schema))
+
+
+def _has_dateonly(inputs: dict[str, FlowItem]) -> bool:
+    """DSS has that type from 13.4, which an input's schema can prove."""
+    schemas = (read_schema(dataiku.Dataset(reference), reference) for reference, item in inputs.items() if item.format)
+    return any(column["type"] in LATER_TYPES for schema in schemas for column in schema)
 
 
 def _library(settings: ScriptSettings) -> tuple[str, bytes]:
@@ -70,32 +80,42 @@ def _items(references: list[str], is_output: bool, flow: Flow, problems: Problem
         name = label if labels.count(label) == 1 else own[reference]
         with problems.gather():
             read = _folder if folders[reference] else _dataset
-            kind, source = read(flow, item_key(name, is_output), reference, is_output)
-            items[reference] = FlowItem(name=name, is_output=is_output, format=kind, source=source)
+            fields = read(flow, item_key(name, is_output), reference, is_output)
+            items[reference] = FlowItem(name=name, is_output=is_output, **fields)
     return items
 
 
-def _dataset(flow: Flow, key: str, reference: str, is_output: bool) -> tuple[str, Source]:
+def _dataset(flow: Flow, key: str, reference: str, is_output: bool) -> dict[str, Any]:
     """An input may have any format, since the script does the reading."""
     (dataset, config, root), dialect = flow.dataset(key, reference), None
     kind = str(config.get("formatType"))
     if is_output and kind != "parquet":  # DSS would read another's CSV by its own settings, and misread it in silence
         raise SettingsError(f"The output '{reference}' is {kind}. Set its format to Parquet, or write to a folder.")
     if is_output:
-        return kind, Source(
-            location=partition_to_write(reference, getattr(dataset, "writePartition", None), config, root)
-        )
+        place = partition_to_write(reference, getattr(dataset, "writePartition", None), config, root)
+        mode = write_mode(dataset, reference, config)
+        if mode.is_managed and not mode.appends:
+            return {"format": kind, "source": Source(location=place)}
+        own = Source(location=place.model_copy(update={"url": f"{place.url}/ray-ml-{new_id()}"}))
+        return {"format": kind, "source": own, "root": place, "appends": mode.appends, "kept_types": mode.kept_types}
     with suppress(DataError):
         dialect = read_dialect(reference, config)
     source = read_source(dataset, reference, {**config, "formatType": "parquet"}, root)
     is_file = optional(lambda: dataset.get_location_info()["info"].get("isSingleFile"))
     paths = [""] if is_file else [path for path in source.paths or [] if not is_hidden(path)]
-    return kind, source.model_copy(update={"paths": paths, "dimension_values": {}, "dialect": dialect})
+    source = source.model_copy(update={"paths": paths, "dimension_values": {}, "dialect": dialect})
+    return {"format": kind, "source": source}
 
 
-def _folder(flow: Flow, key: str, reference: str, is_output: bool) -> tuple[str, Source]:
+def _folder(flow: Flow, key: str, reference: str, is_output: bool) -> dict[str, Any]:
     label, config, root = flow.managed_folder(key, reference)
-    return "", Source(location=partition_to_write(label, None, config, root) if is_output else root)
+    if is_output:
+        return {"format": "", "source": Source(location=partition_to_write(label, None, config, root))}
+    folder, is_partitioned = dataiku.Folder(reference), (config.get("partitioning") or {}).get("dimensions")
+    asked = list(getattr(folder, "read_partitions", None) or []) if is_partitioned else []
+    listings = (ask(f"list folder '{label}'", partial(folder.list_paths_in_partition, one), 600) for one in asked)
+    paths = sorted({path.lstrip("/") for listing in listings for path in listing}) if asked else None
+    return {"format": "", "source": Source(location=root, paths=paths), "partitions": asked}
 
 
 def _folder_label(reference: str) -> str:

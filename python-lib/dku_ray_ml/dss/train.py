@@ -6,7 +6,7 @@ from typing import Any
 import dataiku
 from dataiku import customrecipe
 
-from ..errors import Problems
+from ..errors import Problems, listed
 from ..launch.submission import run_job
 from ..model.runs import Run
 from ..spec.jobs import TrainJob
@@ -18,7 +18,8 @@ from .datasets import read_schema
 from .flow import Flow, input_name, output_name
 from .folders import ManagedFolder, record_figures
 from .forms import read_form, read_preset
-from .saved_models import activate, import_run
+from .outputs import appends
+from .saved_models import activate, check_features, import_run
 
 
 def run_recipe() -> None:
@@ -32,6 +33,8 @@ def run_recipe() -> None:
         sources=flow.training_sources(),
         output=flow.folder("output", folder),
     )
+    with problems.gather():
+        check_features(job.settings, job.sources["train"])
     result = run_job(job, cluster, flow.providers, problems)
     store = (
         open_store("output", job.output, FetchingKeyring(flow.providers)) if flow.providers else ManagedFolder(folder)
@@ -67,8 +70,18 @@ def _write_history(name: str, run: Run) -> None:
         return {"run": run.id, "round": entry["round"], **figures}
 
     rows = pd.DataFrame(map(row, run.metrics["history"]))
-    ask(
-        f"write dataset '{name}' (the run {run.id} is stored all the same)",
-        lambda: dataiku.Dataset(name).write_with_schema(rows),
-        600,
-    )
+    dataset = dataiku.Dataset(name)
+    kept = [column["name"] for column in read_schema(dataset, name)] if appends(dataset) else []
+    if kept and (dropped := [column for column in rows if column not in kept]):
+        logger.warning(
+            "'%s' is appended to, and has no column for %s. They are in metrics.json.", name, listed(dropped)
+        )
+
+    def write() -> None:
+        if not kept:
+            dataset.write_with_schema(rows)
+            return
+        with dataset.get_writer() as writer:  # by position, under the schema that the earlier rows need
+            writer.write_dataframe(rows.reindex(columns=kept))
+
+    ask(f"write dataset '{name}' (the run {run.id} is stored all the same)", write, 600)

@@ -162,8 +162,14 @@ def _unmet(there: Mapping[str, tuple[str, str]]) -> list[str]:
     return [
         name
         for name, need in REQUIRED.items()
-        if name not in there or not need.specifier.contains(there[name][1], prereleases=True)
+        if name not in there or not (need.specifier.contains(there[name][1], prereleases=True) or _works(name, there))
     ]
+
+
+def _works(name: str, there: Mapping[str, tuple[str, str]]) -> bool:
+    """pyarrow has a ceiling only because later ones fail to import beside NumPy 1."""
+    majors = {known: int(there.get(known, ("", "0"))[1].partition(".")[0]) for known in ("pyarrow", "numpy")}
+    return name == "pyarrow" and majors["pyarrow"] >= 26 and majors["numpy"] >= 2
 
 
 def _lacking(node: str, names: list[str]) -> ClusterError:

@@ -8,10 +8,12 @@ from typing import Any
 
 from ..channel.events import say
 from ..errors import DataError, JobError, listed
+from ..model.hints import training_hints, validation_hints
 from ..model.parameters import requested_task, user_parameters
 from ..spec.jobs import TrainJob
 from ..table.arrays import Matrix
 from ..table.encoding import Encoding
+from ..table.inference import Hints
 from ..table.profile import MAX_CLASSES, Profile
 from ..table.roles import Roles, assign_roles, check_present
 from ..table.rows import Share, label_kind
@@ -19,7 +21,8 @@ from ..table.schema import Column, Schema, reconcile
 from ..table.shares import divide
 from ..table.sketch import Sketch, Summary, reference_matrix
 from ..table.split import Split, time_cutoff
-from ..table.values import NUMERIC
+from ..table.values import DATED, NUMERIC
+from ..table.zones import zone_warning
 from .context import Context
 from .crew import Crew, Result
 from .layout import Layout
@@ -35,10 +38,10 @@ class Preparation:
         self._job, self._context, self._crew, self._settings = job, context, crew, job.settings
         self.schemas: dict[str, Schema] = {}
         self._rows: dict[str, list[int]] = {}
-        self.roles = assign_roles(self._survey("train", {}), job.settings)
+        self.roles = assign_roles(self._survey("train", training_hints(job.settings)), job.settings)
         self._absent: list[str] = []
         if "validation" in job.sources:
-            schema = self._survey("validation", self.schemas["train"].styles(self.roles.kinds))
+            schema = self._survey("validation", validation_hints(job.settings, self.schemas["train"], self.roles))
             self._absent = [
                 name for name, form in self.roles.inputs.items() if form == "text" and name not in schema.columns
             ]
@@ -52,9 +55,8 @@ class Preparation:
         ):
             self.roles.kinds[job.settings.target] = "float"
         for schema in self.schemas.values():
-            for name in self.roles.kinds:
-                if schema.columns[name].warning and name not in job.settings.categorical:
-                    context.warn(schema.columns[name].warning)
+            for warning in (*schema.warnings, *self._column_warnings(schema)):
+                context.warn(warning)
         self._is_dealt = (
             bool(job.settings.group) or user_parameters(job.settings).get("objective") in _NEEDS_LIKE_SHARES
         )
@@ -187,7 +189,7 @@ class Preparation:
         names = [column.name for column in encoding.inputs]
         check_present(schema, names, names, "The data")
         forms = {"number": "number", "category": "text", "date": "timestamp"}
-        inputs = {column.name: forms[column.encoding] for column in encoding.inputs}
+        inputs = {column.name: forms["number" if column.is_compact else column.encoding] for column in encoding.inputs}
         inputs |= {
             name: self.roles.inputs[name]
             for name, form in inputs.items()
@@ -197,7 +199,16 @@ class Preparation:
             inputs,
             {},
             self.roles.kinds | {name: schema.columns[name].kind for name in names if name not in self.roles.kinds},
+            {column.name: column.zone for column in encoding.inputs if column.zone} | self.roles.zones,
         )
+
+    def _column_warnings(self, schema: Schema) -> list[str]:
+        found = [schema.columns[name].warning for name in self.roles.kinds]
+        for name, form in self.roles.inputs.items():
+            if form == "timestamp" and (column := schema.columns[name]).kind in DATED:
+                has_local = "" in column.zones or not column.zone
+                found.append(zone_warning(name, self.roles.zones.get(name, ""), bool(column.zone), has_local))
+        return list(filter(None, found))
 
     def _time(self, value: float) -> str:
         if self.roles.kinds[self._settings.time_column] in NUMERIC or not -6e13 < value < 2.5e14:
@@ -231,11 +242,11 @@ class Preparation:
 
         return self._crew.persist(attempt)
 
-    def _survey(self, name: str, trained: dict[str, str]) -> Schema:
+    def _survey(self, name: str, hints: Hints) -> Schema:
         files = self._job.inventories[name].files
         found = survey(self._crew, name, files, self._context.stores[name])
         self._rows[name] = found.rows
-        self.schemas[name] = reconcile(found, files, self._job.sources[name], self._settings, trained)
+        self.schemas[name] = reconcile(found, files, self._job.sources[name], self._settings, hints)
         say(f"Reading {sum(found.rows):,} rows in {len(files):,} file(s) from {self._job.sources[name].location.url}")
         return self.schemas[name]
 

@@ -8,7 +8,7 @@ from ..model.findings import findings
 from ..model.goal import Goal
 from ..model.mlflow_export import mlflow_files
 from ..model.report import render_report
-from ..model.runs import FORMAT, Run, to_json
+from ..model.runs import Run, to_json
 from ..spec.jobs import TrainJob
 from ..table.encoding import Encoding
 from .context import Context
@@ -35,10 +35,11 @@ def publish(job: TrainJob, context: Context, trained: Trained) -> dict[str, Any]
     run, measured = Run(context.stores["output"], job.id), dict(trained.measured)
     parameters, leaks, shared_rows = measured.pop("parameters"), measured.pop("leaks"), measured.pop("shared_rows")
     features = {
-        "format": FORMAT,
+        "format": trained.encoding.format,
         **trained.encoding.to_json(),
         "threshold": measured.pop("threshold"),
         "styles": trained.styles,
+        "csv_missing": job.settings.csv_missing,
         "left_out": trained.left_out,
         "probes": trained.description["probes"],
     }
@@ -58,6 +59,7 @@ def publish(job: TrainJob, context: Context, trained: Trained) -> dict[str, Any]
         context.warn(finding)
     metrics["warnings"] = context.warnings
     record = provenance(job, run.folder, {name: version for name, (_, version) in installed().items()}) | {
+        "format": trained.encoding.format,
         "xgboost_parameters": parameters,
         "split": trained.split,
         "workers": trained.workers,

@@ -9,16 +9,17 @@ from typing import Any
 
 from ..channel.events import emit, say
 from ..errors import JobError, StorageError
-from ..model.predictor import output_schema
+from ..model.hints import as_trained, scoring_hints
 from ..model.runs import open_run
 from ..model.score_output import SUCCESS, check_output, part_name
-from ..model.scored import passed_columns, reading_hints
+from ..model.scored import scored_schema
 from ..spec.jobs import ScoreJob
+from ..storage.claims import Claim
 from ..storage.store import Store
+from ..table.dss_types import dss_column
 from ..table.encoding import Encoding
 from ..table.schema import reconcile
 from ..table.shares import Piece, divide
-from ..table.values import kind_of
 from .context import Context
 from .crew import Crew
 from .placement import reserve
@@ -40,7 +41,11 @@ class _Part:
 
 def run(job: ScoreJob, context: Context) -> dict[str, Any]:
     model, inventory = open_run(context.stores["model"], job.settings.run), job.inventories["data"]
-    encoding, output = Encoding.from_json(model.features), context.stores["output"]
+    job, encoding, output = (
+        as_trained(job, model.features),
+        Encoding.from_json(model.features),
+        context.stores["output"],
+    )
     cost = _COST_TO_EXPLAIN if job.settings.explain else _COST
     demand = Demand(inventory.rows, cost * len(encoding.owners), 0)
     parts: list[_Part] = []
@@ -48,36 +53,36 @@ def run(job: ScoreJob, context: Context) -> dict[str, Any]:
         with Crew(job, context, reserve(job, demand, _one_cpu_each), "score_worker.ScoreWorker") as crew:
             found = survey(crew, "data", inventory.files, context.stores["data"])
             schema, rows = (
-                reconcile(found, inventory.files, job.data, job.settings, reading_hints(model.features)),
+                reconcile(found, inventory.files, job.data, job.settings, scoring_hints(model.features)),
                 sum(found.rows),
             )
-            copied = passed_columns(job, schema, encoding)
-            for name in encoding.owners:
-                if schema.columns[name].warning:
-                    context.warn(schema.columns[name].warning)
+            written = scored_schema(job, schema, encoding)
+            for warning in (*schema.warnings, *(schema.columns[name].warning for name in encoding.owners)):
+                if warning:
+                    context.warn(warning)
             say(f"Scoring {rows:,} rows with run {model.id}")
             # A text file can only be read from its start, so more parts would parse it more often.
             waves = math.ceil(rows / len(crew) / _ROWS_PER_FILE) if schema.is_parquet else 1
             shares = divide(inventory.files, found.rows, min(waves * len(crew), rows))
             parts = [_Part(pieces, part_name(job, number)) for number, pieces in enumerate(shares)]
-            preparation = (model.features, model.booster_bytes, schema, copied)
+            preparation = (model.features, model.booster_bytes, schema, written)
             crew.persist(partial(_score_all, crew, output, parts, preparation, rows))
-        if (written := sum(part.scored.rows for part in parts)) != rows:
-            raise JobError(f"{written:,} of {rows:,} rows were scored, so nothing was written. Run again.")
-        context.session.commit()
-        _replace_output(job, output, parts)
+        if (scored := sum(part.scored.rows for part in parts)) != rows:
+            raise JobError(f"{scored:,} of {rows:,} rows were scored, so nothing was written. Run again.")
+        with Claim(output, job.id).held(job.settings.wait_seconds) as claim:
+            context.session.commit()
+            _publish(job, output, parts, claim)
     except BaseException:
         with suppress(StorageError):
             for part in parts:
                 _abort(output, part)
         raise
     _warn_of_drift(context, encoding, parts, rows)
-    added = {field.name: kind_of(field.type) for field in output_schema(encoding, job.settings.explain)}
     return {
         "run": model.id,
         "rows": rows,
         "files": [output.url(part.path) for part in parts],
-        "columns": {"copied": {name: schema.columns[name].kind for name in copied}, "added": added},
+        "columns": [dss_column(field.name, field.type) for field in written],
         "text": f"Wrote {rows:,} rows in {len(parts):,} file(s) to {output.url()}",
     }
 
@@ -99,16 +104,21 @@ def _score_all(crew: Crew, output: Store, parts: list[_Part], preparation: tuple
         emit("progress", text=f"Scored {sum(part.scored.rows for part in parts if part.scored):,} of {rows:,} rows")
 
 
-def _replace_output(job: ScoreJob, output: Store, parts: list[_Part]) -> None:
+def _publish(job: ScoreJob, output: Store, parts: list[_Part], claim: Claim) -> None:
     """S3 has no rename, so the marker goes first and comes back last; a failure takes the new files with it."""
-    earlier = [path for path in check_output(job, output) if job.output.is_s3 or not path.startswith(".")]
+    earlier, present = check_output(job, output), output.paths("")
+    if job.appends and SUCCESS not in present:  # an append that was killed half way
+        output.delete([path for path in present if any(f"-{writer}." in path for writer in claim.lapsed)])
     output.delete([SUCCESS])
     try:
         for part in parts:
             output.complete_upload(part.path, part.upload, part.scored.receipts)
             part.upload = ""
-    except StorageError:
+        claim.check()
+    except (StorageError, JobError) as error:
         output.delete([part.path for part in parts])
+        if SUCCESS in present and isinstance(error, StorageError):
+            output.write(SUCCESS, b"")
         raise
     output.delete([path for path in earlier if path != SUCCESS])
     output.write(SUCCESS, b"")

@@ -38,9 +38,20 @@ def environment_for(requirements: Sequence[str], packages: Packages) -> Environm
     # Ray refuses an environment in which its own version has moved.
     wanted = [*requirements, *_API_NEEDS, f"ray=={ray.__version__}"]
     say(f"Installing on the cluster: {', '.join(requirements) or 'what the script API needs'}")
-    runtime_env = packages.environment([*wanted, *_pins(python, wanted, packages)], _INSTALL_SECONDS)
+    pins = _pins(python, wanted, packages)
+    if _pairs_badly(pins):
+        wanted.append("pyarrow<26")
+        pins = _pins(python, wanted, packages)
+    runtime_env = packages.environment([*wanted, *pins], _INSTALL_SECONDS)
     holder, python = hold(runtime_env)
     return Environment(python, runtime_env, holder)
+
+
+def _pairs_badly(pins: list[str]) -> bool:
+    """pip lets pyarrow 26 and later stand beside NumPy 1, where they fail to import."""
+    chosen = {name: Version(version) for name, _, version in (pin.partition("==") for pin in pins)}
+    numpy = chosen.get("numpy") or Version(version_of("numpy") or "2")
+    return numpy.major < 2 and chosen.get("pyarrow", Version("0")).major >= 26
 
 
 def _pins(python: str, wanted: list[str], packages: Packages) -> list[str]:

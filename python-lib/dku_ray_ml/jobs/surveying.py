@@ -3,7 +3,7 @@
 from ..model.preflight import no_rows
 from ..spec.locations import Entry
 from ..storage.store import Store
-from ..table.schema import Survey
+from ..table.survey import Survey
 from .crew import Crew
 
 

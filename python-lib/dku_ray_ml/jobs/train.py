@@ -7,7 +7,7 @@ from typing import Any
 from ..channel.events import say
 from ..errors import ClusterError, DataError, JobError
 from ..model.goal import Goal
-from ..model.parameters import booster_parameters, requested_task, user_parameters
+from ..model.parameters import booster_parameters, monotone_columns, requested_task, user_parameters
 from ..model.runs import id_in_use
 from ..spec.jobs import TrainJob
 from ..table.encoding import Encoding, Target
@@ -140,7 +140,7 @@ class _Training:
     ) -> _Fitted:
         """The fit that is measured or, given its outcome as `measured`, the refit."""
         settings, context, crew = self._settings, self._context, self._crew
-        treatment = treat(self._data.roles, profile, settings)
+        treatment = treat(self._data.roles, profile, settings, monotone_columns(settings))
         encoding = resumed.encoding if resumed else Encoding(treatment.inputs, target)
         for name, reason in treatment.left_out.items() if not measured else []:
             if name not in settings.exclude and "chosen" not in reason:

@@ -9,7 +9,7 @@ from ..spec.locations import Entry, Source
 from ..storage.credentials import Keyring
 from ..storage.opening import open_store
 from ..table.reader import Table
-from ..table.schema import Survey
+from ..table.survey import Survey
 
 
 class Worker:

@@ -27,7 +27,8 @@ class Dashboard:
         self._has_token, self._is_proxied = bool(cluster.token), bool(gateway)
         self._session = requests.Session()
         self._session.auth = lambda request: request  # or ~/.netrc would replace the token
-        self._session.trust_env = not re.fullmatch(r"localhost|127\.[\d.]+|::1", urlsplit(self.address).hostname or "")
+        self._is_loopback = bool(re.fullmatch(r"localhost|127\.[\d.]+|::1", urlsplit(self.address).hostname or ""))
+        self._session.trust_env = not self._is_loopback
         self._session.headers.update(cluster.headers)
         if cluster.token:
             is_taken = gateway or "authorization" in self._session.headers
@@ -97,6 +98,7 @@ class Dashboard:
             cause = "does not answer in time" if isinstance(error, requests.Timeout) else "cannot be reached"
             raise UnreachableError(
                 f"{where} {cause}. Check that the cluster is up, the address, and the network path to it."
+                + " In a container, a loopback address is the container's own." * self._is_loopback
             ) from None
         status = response.status_code
         if status in (401, 403) and self._is_proxied:

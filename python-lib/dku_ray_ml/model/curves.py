@@ -36,7 +36,8 @@ class Curve:
     @classmethod
     def of(cls, scores: Vector, is_positive: Vector, weights: Vector | None, peers: Peers) -> "Curve":
         sides = [
-            ordered_weights(scores[side], None if weights is None else weights[side]) for side in (is_positive, ~is_positive)
+            ordered_weights(scores[side], None if weights is None else weights[side])
+            for side in (is_positive, ~is_positive)
         ]
         edges = _shared_edges(*sides[0], peers)
         counts = np.empty((2, 2 * len(edges) + 1))

@@ -81,7 +81,9 @@ def _weighted_fit(goal: Goal, metrics: Mapping[str, Any], weight: float) -> list
         f"probabilities, remove it and set the threshold instead.{decides}"
     ]
     if held_out.get("auc", 1) <= 0.52:
-        found.append(f"The model is no better than chance: validation auc is {held_out['auc']:.4g}. Check the features.")
+        found.append(
+            f"The model is no better than chance: validation auc is {held_out['auc']:.4g}. Check the features."
+        )
     return found
 
 

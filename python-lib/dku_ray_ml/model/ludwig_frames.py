@@ -31,7 +31,7 @@ class Frames:
         table = self._table()
         self._files = data_files(table.store, self._source)
         survey = table.survey(self._files, is_glance=True)
-        self._rows, self._schema = survey.rows, reconcile(survey, self._files, self._source, table.settings, {})
+        self._rows, self._schema = survey.rows, reconcile(survey, self._files, self._source, table.settings)
         check_present(self._schema, self._features, [], f"The {name} dataset")
         # A text file can only be read from its start, and its rows are not counted.
         self.pieces = [

@@ -13,9 +13,14 @@ _CARRIED = (
     "model/mlflow_loader",
     "model/predictor",
     "table/arrays",
+    "table/categories",
     "table/encoding",
+    "table/extensions",
+    "table/frames",
+    "table/ranks",
     "table/spelling",
     "table/values",
+    "table/zones",
 )
 
 
@@ -28,7 +33,7 @@ def mlflow_files(run_files: Mapping[str, bytes], xgboost_version: str) -> dict[s
         ("__init__.py", "model/__init__.py", "table/__init__.py"), b'"""Part of an exported model."""\n'
     )
     python = platform.python_version()
-    requirements = ["mlflow>=2.17,<3", "numpy", "pandas", "pyarrow>=18", f"xgboost=={xgboost_version}"]
+    requirements = ["mlflow>=2.18,<3", "numpy", "pandas", "pyarrow>=18,<26", f"xgboost=={xgboost_version}"]
     flavor = {
         "loader_module": f"{package}.model.mlflow_loader",
         "code": "code",

@@ -171,6 +171,10 @@ def constrained_columns(settings: TrainSettings) -> list[str]:
     return [*signs, *(name for group in groups for name in group)]
 
 
+def monotone_columns(settings: TrainSettings) -> list[str]:
+    return [name for name, sign in user_parameters(settings).get("monotone_constraints", {}).items() if sign]
+
+
 def booster_parameters(settings: TrainSettings, encoding: Encoding) -> dict[str, Any]:
     """What every worker's booster is given."""
     task, owners = encoding.target.task, encoding.owners

@@ -1,15 +1,17 @@
 """Predictions from raw columns. It needs only NumPy, pyarrow and XGBoost, so the MLflow export carries it along."""
 
 import json
+import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
-from ..errors import DataError, ModelError, SettingsError, listed
+from ..errors import ModelError, SettingsError
 from ..table.arrays import Matrix, Vector
 from ..table.encoding import Encoding
+from ..table.frames import check_columns, from_frame
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -85,16 +87,24 @@ class Model:
         """
         import pandas as pd
 
-        frame = frame.to_pandas() if isinstance(frame, pa.Table) else pd.DataFrame(frame)
-        names = [str(name) for name in frame.columns]
-        if unfit := [name for name in self.columns if names.count(name) != 1]:
-            raise DataError(f"The model needs the column(s) {listed(unfit)}, once each. Add or rename them.")
-        table = pa.table({name: _arrow(frame.iloc[:, names.index(name)]) for name in self.columns})
+        index: pd.Index[Any]
+        if isinstance(frame, pa.Table) and not frame.schema.pandas_metadata:
+            check_columns(frame.column_names, self.columns)
+            table, index = frame.select(self.columns), pd.RangeIndex(len(frame))
+        else:
+            frame = frame.to_pandas(integer_object_nulls=True) if isinstance(frame, pa.Table) else pd.DataFrame(frame)
+            table, index = from_frame(frame, self.columns), frame.index
         predictions: pd.DataFrame = self.predict_table(table, threshold, explain).to_pandas()
-        return predictions.set_axis(frame.index)
+        for guess in self.guesses(table):
+            warnings.warn(guess, stacklevel=2)
+        return predictions.set_axis(index)
+
+    def guesses(self, table: pa.Table) -> list[str]:
+        """Warnings about what predicting these rows takes for granted."""
+        return [guess for column in self.encoding.inputs if (guess := column.warning(table[column.name]))]
 
     def predict_table(self, table: pa.Table, threshold: float | None = None, explain: int = 0) -> pa.Table:
-        """As `predict`, for Arrow."""
+        """As `predict`, for Arrow, and without the warnings of `guesses`."""
         if threshold is not None and (self.threshold is None or not 0 < threshold < 1):
             raise SettingsError("A threshold is for two-class models, and lies between 0 and 1. Clear or correct it.")
         per_row = len(self.encoding.owners) * (max(len(self.encoding.target.classes), 1) if explain else 1)
@@ -133,10 +143,3 @@ class Model:
             "{" + ", ".join(f"{keys[place]}: {value:.7g}" for place, value in zip(places, values, strict=True)) + "}"
             for places, values in zip(largest.tolist(), np.take_along_axis(by_column, largest, 1).tolist(), strict=True)
         ]
-
-
-def _arrow(series: "pd.Series[Any]") -> pa.Array:
-    try:
-        return pa.array(series, from_pandas=True)
-    except (pa.ArrowException, OverflowError):  # objects of mixed types
-        return pa.array(series.astype(object).map(str, na_action="ignore"), pa.string(), from_pandas=True)

@@ -9,16 +9,18 @@ from ..spec.locations import Entry, Source
 from ..spec.settings import JobSettings
 from ..storage.store import Store
 from ..table.encoding import Encoding
+from ..table.inference import Hints
 from ..table.listing import data_files
 from ..table.reader import Table
 from ..table.roles import assign_roles, check_names, check_present
 from ..table.schema import Schema, reconcile
 from .goal import Goal, metric_name
+from .hints import as_trained, scoring_hints, training_hints
 from .ludwig_config import Plan, make_plan, user_config
 from .parameters import check_values, constrained_columns, requested_task, user_parameters
 from .runs import id_in_use, open_run
 from .score_output import check_output
-from .scored import passed_columns
+from .scored import scored_schema
 
 _SAMPLED_FILES = 64
 
@@ -84,7 +86,7 @@ def check_data(job: Job, stores: Mapping[str, Store], problems: Problems) -> dic
 
 def plan_ludwig(job: LudwigJob, store: Store) -> tuple[Plan, Inventory]:
     source = job.sources["train"]
-    glance = _glance(JobSettings(), store, source, {})
+    glance = _glance(JobSettings(), store, source, Hints())
     sample = _spread(glance.inventory.files, 4)
     return make_plan(job.settings, Table(store, source, JobSettings()), sample, glance.schema), glance.inventory
 
@@ -113,7 +115,7 @@ def _check_ludwig(job: LudwigJob, stores: Mapping[str, Store], problems: Problem
             needed = [feature["column"] for feature in plan.features]
     if "validation" in stores:
         with problems.gather():
-            glance = _glance(JobSettings(), stores["validation"], job.sources["validation"], {})
+            glance = _glance(JobSettings(), stores["validation"], job.sources["validation"], Hints())
             inventories["validation"] = glance.inventory
             check_present(glance.schema, needed, [], "The validation dataset")
     return inventories
@@ -123,7 +125,7 @@ def _check_training(job: TrainJob, stores: Mapping[str, Store], problems: Proble
     inventories, roles, settings = {}, None, job.settings
     if "train" in stores:
         with problems.gather():
-            glance = _glance(job.settings, stores["train"], job.sources["train"], {})
+            glance = _glance(job.settings, stores["train"], job.sources["train"], training_hints(settings))
             inventories["train"] = glance.inventory
             if glance.has_all_names:
                 check_names(glance.schema.columns, settings, problems)
@@ -136,7 +138,7 @@ def _check_training(job: TrainJob, stores: Mapping[str, Store], problems: Proble
                     )
     if "validation" in stores:
         with problems.gather():
-            glance = _glance(job.settings, stores["validation"], job.sources["validation"], {})
+            glance = _glance(job.settings, stores["validation"], job.sources["validation"], training_hints(settings))
             inventories["validation"] = glance.inventory
             if roles and glance.has_all_names:
                 # Text may yet turn out to be identifiers, which the model does without.
@@ -146,14 +148,14 @@ def _check_training(job: TrainJob, stores: Mapping[str, Store], problems: Proble
 
 
 def _check_scoring(job: ScoreJob, stores: Mapping[str, Store], problems: Problems) -> dict[str, Inventory]:
-    inventories, encoding, styles = {}, None, {}
+    inventories, encoding, hints = {}, None, Hints()
     if "output" in stores:
         with problems.gather():
             check_output(job, stores["output"])
     if "model" in stores:
         with problems.gather():
             features = open_run(stores["model"], job.settings.run).features
-            encoding, styles = Encoding.from_json(features), features["styles"]
+            job, encoding, hints = as_trained(job, features), Encoding.from_json(features), scoring_hints(features)
             if job.settings.threshold and encoding.target.task != "binary":
                 raise SettingsError(
                     f"{job.settings.title('threshold')} is for two classes, but the model is for "
@@ -161,14 +163,14 @@ def _check_scoring(job: ScoreJob, stores: Mapping[str, Store], problems: Problem
                 )
     if "data" in stores:
         with problems.gather():
-            glance = _glance(job.settings, stores["data"], job.data, styles)
+            glance = _glance(job.settings, stores["data"], job.data, hints)
             inventories["data"] = glance.inventory
             if encoding and glance.has_all_names:
-                passed_columns(job, glance.schema, encoding, is_certain=glance.has_all_kinds)
+                scored_schema(job, glance.schema, encoding, is_certain=glance.has_all_kinds)
     return inventories
 
 
-def _glance(settings: JobSettings, store: Store, source: Source, trained: Mapping[str, str]) -> _Glance:
+def _glance(settings: JobSettings, store: Store, source: Source, hints: Hints) -> _Glance:
     files = data_files(store, source)
     table = Table(store, source, settings)
     sample = _spread(files, _SAMPLED_FILES)
@@ -179,7 +181,7 @@ def _glance(settings: JobSettings, store: Store, source: Source, trained: Mappin
     is_whole = len(sample) == len(files)
     if is_whole and not any(survey.rows):
         raise no_rows(store)
-    schema = reconcile(survey, files, source, settings, trained)
+    schema = reconcile(survey, files, source, settings, hints)
     rows = sum(survey.rows) * sum(entry.size for entry in files) // sum(entry.size for entry in sample)
     is_declared = source.schema_kinds is not None
     return _Glance(

@@ -12,7 +12,7 @@ from ..storage.store import Folder
 if TYPE_CHECKING:
     from .predictor import Model
 
-FORMAT = 1
+_FORMATS = (1, 2)  # a document has the first whose readers understand it
 LATEST = "latest.json"
 LUDWIG = "ludwig"  # as the "library" of a record; XGBoost's have none
 _RECORD = "run.json"  # written last: a run that has it is whole
@@ -25,10 +25,10 @@ def to_json(document: object) -> bytes:
 def _document(folder: Folder, path: str) -> dict[str, Any]:
     try:
         document = json.loads(folder.read(path))
-        version = document.get("format", FORMAT)
+        version = document.get("format", 1)
     except (ValueError, AttributeError):
         raise ModelError(f"{folder.url(path)} is damaged. Restore it, or remove it and train again.") from None
-    if version != FORMAT:
+    if version not in _FORMATS:
         raise ModelError(f"{folder.url(path)} has format {version}, which a later ray-ml wrote. Upgrade ray-ml.")
     return dict(document)
 
@@ -78,12 +78,12 @@ class Run:
         return Model(self.features, self.booster_bytes)
 
     def store(self, files: Mapping[str, bytes], record: Mapping[str, Any]) -> None:
-        for name, content in {**files, _RECORD: to_json({"format": FORMAT, "id": self.id, **record})}.items():
+        for name, content in {**files, _RECORD: to_json({"format": 1, "id": self.id, **record})}.items():
             self.folder.write(self.prefix + name, content)
 
     def promote(self) -> None:
         """Make this the model in use."""
-        self.folder.write(LATEST, json.dumps({"format": FORMAT, "run": self.id}).encode())
+        self.folder.write(LATEST, json.dumps({"format": 1, "run": self.id}).encode())
 
 
 def run_ids(folder: Folder) -> list[str]:

@@ -17,7 +17,10 @@ class Place:
 
     name: str
     url: str
-    """`s3://bucket/prefix`. For a partitioned output, the partition that DSS asks for."""
+    """`s3://bucket/prefix`. For a partitioned output, the partition that DSS asks for.
+
+    For an output that is appended to or external, a new folder within it.
+    """
     _item: FlowItem = field(repr=False)
     _job: str = field(repr=False)
 
@@ -41,10 +44,21 @@ class Place:
 
     @property
     def files(self) -> list[str]:
-        """An input dataset's data files, of the partitions that DSS asks for, as `filesystem()` takes them."""
-        if self._item.is_output or self.format in ("", "delta", "iceberg"):
-            raise JobError(f"Only an input dataset of plain files has `files`. Read '{self.name}' from its `path`.")
-        return [f"{self.path}/{path}".rstrip("/") for path in self._item.source.paths or []]
+        """The files of an input dataset or of a partitioned input folder, as `filesystem()` takes them.
+
+        Only those of the partitions that DSS asks for.
+        """
+        if self._item.is_output or self.format in ("delta", "iceberg") or self._item.source.paths is None:
+            raise JobError(
+                f"Only an input dataset of plain files, or a folder's partitions, have `files`. Read '{self.name}' "
+                "from its `path`."
+            )
+        return [f"{self.path}/{path}".rstrip("/") for path in self._item.source.paths]
+
+    @property
+    def partitions(self) -> list[str]:
+        """Of a partitioned input folder, the ids that DSS asks for. `filesystem()` lists only their files."""
+        return self._item.partitions
 
     @property
     def columns(self) -> list[str]:
@@ -63,7 +77,8 @@ class Place:
         from ..storage.filesystem import S3Handler
 
         source = self._item.source
-        return PyFileSystem(S3Handler(source.location, self._key, keyring_of(self._job), source.paths == [""]))
+        shown = frozenset(source.paths or []) if self.partitions else None
+        return PyFileSystem(S3Handler(source.location, self._key, keyring_of(self._job), source.paths == [""], shown))
 
     def s3_client(self) -> Any:
         """A boto3 client that renews its credentials. None can be pickled: pass the place, and call this there."""

@@ -109,8 +109,10 @@ class ScoreJob(TableJob):
     data: Source
     output: Location
     output_dialect: Dialect | None = None  # None: Parquet
-    output_types: dict[str, str] = {}  # Arrow types for the columns that no Parquet file gives one
-    is_dss_output: bool = False  # all that lies there is the recipe's to replace
+    declared_types: dict[str, str] | None = None  # the input's, as DSS names them; None outside DSS
+    owns_output: bool = False  # all that lies there is the job's to replace
+    appends: bool = False
+    kept_types: dict[str, str] = {}  # of the rows that it appends to
 
     @property
     def locations(self) -> dict[str, Location]:
@@ -132,6 +134,10 @@ class FlowItem(Record):
     is_output: bool
     format: str  # a dataset's, as DSS names it; empty for a folder
     source: Source
+    root: Location | None = None  # set if the output holds files to keep: the script then writes in a new folder of it
+    appends: bool = False
+    kept_types: dict[str, str] = {}  # of the rows that it appends to
+    partitions: list[str] = []  # of an input folder, those that DSS asks for
 
 
 class ScriptJob(Job):
@@ -143,7 +149,7 @@ class ScriptJob(Job):
 
     @property
     def locations(self) -> dict[str, Location]:
-        return {item_key(item.name, item.is_output): item.source.location for item in self.items}
+        return {item_key(item.name, item.is_output): item.root or item.source.location for item in self.items}
 
 
 def item_key(name: str, is_output: bool) -> str:

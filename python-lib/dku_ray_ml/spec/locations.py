@@ -54,6 +54,8 @@ class Dialect(Record):
     skip_before: int = 0
     skip_after: int = 0
     gzip: bool = False
+    dates: str = "ISO"  # or "HIVE"
+    nested: str = "json"  # how arrays and maps are written
 
 
 class Source(Record):
@@ -63,5 +65,6 @@ class Source(Record):
     paths: list[str] | None = None
     dialect: Dialect | None = None
     schema_kinds: dict[str, str] | None = None
+    local_times: list[str] = []  # the timestamps that have no zone; DSS's others are in UTC
     dimension_kinds: dict[str, str] = {}
     dimension_values: dict[str, dict[str, str]] = {}  # by path

@@ -97,7 +97,7 @@ class JobSettings(RunSettings):
         Form(
             TEXT_FILES,
             "Encoding",
-            "Such as cp1251. Empty: by the byte-order mark, else UTF-8, else Windows-1252.",
+            "Such as cp1251. Empty: detect it, and warn if it is no Unicode.",
             in_dss=False,
         ),
     ] = ""
@@ -106,7 +106,7 @@ class JobSettings(RunSettings):
         Form(
             TEXT_FILES,
             "Missing values",
-            "What stands for no value, besides nothing. Empty: NA, N/A, NULL, NaN and the like.",
+            "What stands for no value, besides nothing. Empty: as in training, else NA, NULL and the like.",
             in_dss=False,
         ),
     ] = []
@@ -123,9 +123,15 @@ class JobSettings(RunSettings):
     @classmethod
     def _known_encoding(cls, name: str) -> str:
         try:
+            "a".encode(name or "utf-8")  # base64 and its kin are codecs, but not for text
             return name and codecs.lookup(name).name
-        except LookupError:
+        except (LookupError, ValueError):
             raise ValueError("name an encoding such as utf-8, cp1252 or shift_jis") from None
+
+    @property
+    def name_columns(self) -> set[str]:
+        """The columns whose role is to hold names and not amounts."""
+        return set()
 
 
 class TrainSettings(JobSettings):
@@ -349,6 +355,12 @@ class TrainSettings(JobSettings):
         except (TypeError, ValueError):
             pass
         raise ValueError("give a probability between 0 and 1, or 'auto'")
+
+    @property
+    def name_columns(self) -> set[str]:
+        objective = str(self.xgboost_params.get("objective", "")).strip()
+        has_classes = self.task in ("binary", "multiclass") or objective.startswith(("binary", "multi"))
+        return {*self.categorical, self.group, self.split_by, self.target * has_classes} - {""}
 
     @property
     def gpus(self) -> int:

@@ -22,10 +22,15 @@ _shared_store: Callable[[Location, str, Any], S3Store] = cache(S3Store)
 
 
 class S3Handler(FileSystemHandler):  # type: ignore[misc]
-    """Paths are `bucket/key`. It asks only for listings below `location`, which a confined role is allowed."""
+    """Paths are `bucket/key`. It asks only for listings below `location`, which a confined role is allowed.
 
-    def __init__(self, location: Location, name: str, keyring: Keyring, is_file: bool) -> None:
-        self._arguments = location, name, keyring, is_file
+    With `shown`, a listing has only those paths below `location`.
+    """
+
+    def __init__(
+        self, location: Location, name: str, keyring: Keyring, is_file: bool, shown: frozenset[str] | None = None
+    ) -> None:
+        self._arguments, self._shown = (location, name, keyring, is_file, shown), shown
         self._bucket, _, self._root = location.url.removeprefix("s3://").partition("/")
         self._store = _shared_store(location.model_copy(update={"url": f"s3://{self._bucket}"}), name, keyring)
         self._is_file = is_file
@@ -110,7 +115,9 @@ class S3Handler(FileSystemHandler):  # type: ignore[misc]
 
     def _below(self, key: str) -> Iterator[tuple[Entry, datetime]]:
         with _as_os_error():
-            yield from self._store.dated(f"{key}/".lstrip("/"))
+            for entry, written in self._store.dated(f"{key}/".lstrip("/")):
+                if self._shown is None or entry.path.removeprefix(f"{self._root}/") in self._shown:
+                    yield entry, written
 
     def _file(self, key: str) -> tuple[Entry, datetime] | None:
         if key == self._root and not self._is_file:

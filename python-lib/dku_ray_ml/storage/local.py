@@ -17,7 +17,8 @@ def _version(status: os.stat_result) -> str:
 
 
 def _fail(error: OSError) -> None:
-    raise error
+    if not isinstance(error, FileNotFoundError):  # a folder that was removed since it was listed
+        raise error
 
 
 class LocalStore:
@@ -37,7 +38,18 @@ class LocalStore:
             elif (self._root / folder).is_dir():
                 for parent, _, names in os.walk(self._root / folder, onerror=_fail, followlinks=True):
                     for name in names:
-                        yield self._entry(Path(parent, name).relative_to(self._root).as_posix())
+                        path = Path(parent, name)
+                        try:
+                            yield self._entry(path.relative_to(self._root).as_posix())
+                        except FileNotFoundError:  # removed since it was listed, unless it is a broken link
+                            if path.is_symlink():
+                                raise
+
+    def peek(self, up: int, folder: str) -> list[str]:
+        try:
+            return os.listdir([self._root, *self._root.parents][up] / folder)
+        except (OSError, IndexError):
+            return []
 
     def read(self, path: str) -> bytes:
         with self._explained("read", path):

@@ -88,6 +88,17 @@ class S3Store:
             yield first
             yield from below
 
+    def peek(self, up: int, folder: str) -> list[str]:
+        parts = self._root.split("/") if self._root else []
+        if up > len(parts):
+            return []
+        prefix = "/".join([*parts[: len(parts) - up], folder, ""])
+        try:  # a role confined to the root is refused, and that is no expiry
+            page = self._call("list", "", lambda c: c.list_objects_v2(Bucket=self._bucket, Prefix=prefix), renews=False)
+        except _RefusedError:
+            return []
+        return [item["Key"].removeprefix(prefix) for item in page.get("Contents", [])]
+
     def dated(self, prefix: str) -> Iterator[tuple[Entry, datetime]]:
         """The files whose whole key starts with `prefix`, in key order, and when each was written."""
         request = {"Bucket": self._bucket, "Prefix": prefix}

@@ -28,6 +28,9 @@ class Store(Folder, Protocol):
     def entries(self, folder: str = "") -> Iterator[Entry]:
         """The files below `folder`. A root that is itself a file gives one entry with an empty path."""
 
+    def peek(self, up: int, folder: str) -> list[str]:
+        """Some names in `folder` of the place `up` levels above the root. None, if that may not be listed."""
+
     def read_range(self, entry: Entry, start: int, stop: int) -> bytes:
         """Bytes of that very version. Raises `DataError` if the file was replaced or deleted."""
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
@@ -19,15 +20,17 @@ from ..storage.store import Store
 from ..storage.streams import MIB, Reader
 from .arrays import to_numpy
 from .dialects import codec, sniff
+from .foreign_text import TOOL_LINE, BackslashQuotes, ends_in_a_field, is_tool_line
 
 _HEAD = MIB // 2
+_LINES_IN_A_FIELD = 100
 
 
 class _Utf8Stream(io.RawIOBase):
     """Text as the UTF-8 bytes that pyarrow parses."""
 
-    def __init__(self, text: io.TextIOWrapper) -> None:
-        self._text = text
+    def __init__(self, text: io.TextIOWrapper, quotes: BackslashQuotes | None) -> None:
+        self._text, self._quotes = text, quotes
         self._left = b""
         self.ending = b""
         self.is_stopped = False
@@ -37,13 +40,24 @@ class _Utf8Stream(io.RawIOBase):
         if self.is_stopped:
             return b""
         if len(self._left) < size:
-            self._left += self._text.read(size).encode()
+            self._left += self._rows(size).encode()
         content, self._left = self._left[:size], self._left[size:]
         self.ending = content.rstrip()[-1:] or self.ending
         return content
 
     def readable(self) -> bool:
         return True
+
+    def _rows(self, size: int) -> str:
+        text = self._text.read(size)
+        if not self._quotes:
+            return text
+        text += self._text.readline(MIB)
+        for _ in range(_LINES_IN_A_FIELD):
+            if not ends_in_a_field(text):
+                break
+            text += self._text.readline(MIB)
+        return self._quotes.rewrite(text)
 
 
 class DelimitedFile:
@@ -67,6 +81,8 @@ class DelimitedFile:
         def on_ragged(row: Any) -> str:
             if not row.text.strip(f" \t\x1a{dialect.separator}"):
                 return "skip"
+            if not self._is_declared and is_tool_line(row.text, dialect.separator):
+                return "skip"
             ragged.append(
                 f"the row '{row.text[:120]}' has {row.actual_columns} field(s) and not {row.expected_columns}"
             )
@@ -75,10 +91,10 @@ class DelimitedFile:
         last = None
         numbered = [str(index) for index in range(len(self.names))]
         with self._explained(ragged):
-            text = io.TextIOWrapper(self._bytes(), *codec(dialect.encoding), newline="")
+            text = io.TextIOWrapper(self._bytes(), codec(dialect.encoding), newline="")
             for _ in range(dialect.skip_before + dialect.header + dialect.skip_after):
                 text.readline()
-            stream = _Utf8Stream(text)
+            stream = _Utf8Stream(text, None if self._is_declared else BackslashQuotes(dialect.separator))
             reader = csv.open_csv(
                 stream,
                 csv.ReadOptions(column_names=numbered, use_threads=False, block_size=2 * MIB),
@@ -106,10 +122,11 @@ class DelimitedFile:
             self._check_last_row(last, stream.ending)
 
     def _data_rows(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        """Drop the empty rows that spreadsheets save, and the headers of files that were joined."""
+        """Drop the empty rows that spreadsheets save, the headers of files that were joined, and a database's lines."""
         if self._is_declared:
             return batch
         self._check_quotes(batch)
+        batch = self._without_tool_lines(batch)
         is_empty = is_header = pa.repeat(True, len(batch))
         for name, column in zip(self.names, batch.columns, strict=True):
             cells = pc.fill_null(pc.utf8_trim(column, " \t\ufeff"), "")
@@ -118,6 +135,19 @@ class DelimitedFile:
             if not is_empty.true_count and not is_header.true_count:
                 return batch
         return batch.filter(pc.invert(pc.or_(is_empty, is_header)))
+
+    def _without_tool_lines(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """Those that have the width of a row: a rule, or a line that fills the first field alone."""
+        is_suspect = pc.match_substring_regex(batch[0], rf"{TOOL_LINE}|^\s*[-=+|]+\s*$")
+        if len(batch.columns) > 1:
+            is_suspect = pc.and_(is_suspect, pc.match_substring_regex(pc.fill_null(batch[1], ""), r"^[-=+|\s]*$"))
+        keep = np.ones(len(batch), bool)
+        for row in np.flatnonzero(to_numpy(pc.fill_null(is_suspect, False))):
+            first, *others = (column[row].as_py() or "" for column in batch.columns)
+            line = " ".join([first, *others])
+            is_rule = not line.strip("-=+| \t") and ("---" in line or (row == 0 and "--" in line))
+            keep[row] = not (is_rule or (re.match(TOOL_LINE, first) and not "".join(others).strip()))
+        return batch if keep.all() else batch.filter(keep)
 
     def _check_quotes(self, batch: pa.RecordBatch) -> None:
         """Two stray quotes make one field of all the rows between them."""

@@ -8,8 +8,10 @@ from collections import Counter
 
 from ..errors import DataError
 from ..spec.locations import Dialect
+from .foreign_text import BackslashQuotes, is_tool_line
 
-UTF8_OR_WINDOWS = "utf-8-or-cp1252"
+# Among all that it knows, the detector takes a few accents in a large file for some other alphabet's.
+_LIKELY_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", "cp932"]
 _SEPARATORS = "\t;|,"  # a tie goes to the one less likely to stand inside a value
 _OTHER_FORMATS = {
     b"PK\x03\x04": "a zip or Excel",
@@ -19,24 +21,12 @@ _OTHER_FORMATS = {
     b"Obj\x01": "an Avro",
     b"BZh9": "a bzip2",
     b"\x28\xb5\x2f\xfd": "a Zstandard",
-    b'{"': "a JSON",
-    b"[{": "a JSON",
 }
 
 
-def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252"), error.end
-
-
-codecs.register_error(UTF8_OR_WINDOWS, _as_windows_1252)
-
-
-def codec(encoding: str) -> tuple[str, str]:
-    """Python's encoding and error handler for a dialect's encoding."""
-    if encoding == UTF8_OR_WINDOWS:
-        return "utf-8-sig", UTF8_OR_WINDOWS
-    return "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding, "strict"
+def codec(encoding: str) -> str:
+    """Python's name for a dialect's encoding, which also drops a byte-order mark."""
+    return "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
 
 
 def sniff(head: bytes, is_whole: bool, url: str, separator: str, encoding: str) -> tuple[Dialect, list[str]]:
@@ -44,9 +34,10 @@ def sniff(head: bytes, is_whole: bool, url: str, separator: str, encoding: str) 
     for magic, name in _OTHER_FORMATS.items():
         if head.startswith(magic):
             raise DataError(f"{url} is {name} file. Convert it to Parquet or CSV, or move it out of the folder.")
-    encoding = encoding or _encoding(head)
-    python_name, errors = codec(encoding)
-    text = codecs.getincrementaldecoder(python_name)(errors).decode(head, is_whole)
+    encoding = encoding or _encoding(head if is_whole else _whole_characters(head))
+    text = codecs.getincrementaldecoder(codec(encoding))().decode(head, is_whole)
+    if re.match(r'\s*(\[\s*)?\{\s*["}]', text):
+        raise DataError(f"{url} is a JSON file. Convert it to Parquet or CSV, or move it out of the folder.")
     if "\0" in text:
         raise DataError(
             f"{url} is neither Parquet nor text; it may be corrupt. Write it again, or move it out of the folder."
@@ -69,22 +60,26 @@ def sniff(head: bytes, is_whole: bool, url: str, separator: str, encoding: str) 
 
 
 def _encoding(head: bytes) -> str:
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if re.match(rb"([^\0]\0){4}", head):
-        return "utf-16-le"
-    return "utf-16-be" if re.match(rb"(\0[^\0]){4}", head) else UTF8_OR_WINDOWS
+    from charset_normalizer import from_bytes
+
+    found = from_bytes(head, cp_isolation=_LIKELY_ENCODINGS, threshold=1)
+    best = found.best()
+    return "utf-8" if not best or any("utf_8" in match.could_be_from_charset for match in found) else best.encoding
+
+
+def _whole_characters(head: bytes) -> bytes:
+    """Cut where no encoding is in the middle of a character: after a low byte, at a multiple of four."""
+    return head[: next((end for end in range(len(head) // 4 * 4, 0, -4) if head[end - 1] < 0x40), len(head))]
 
 
 def _rows(text: str, separator: str, is_whole: bool) -> list[tuple[int, list[str]]]:
     """The first rows that hold anything, each with the number of its last line."""
+    text = BackslashQuotes(separator).rewrite(text)
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=separator != " ")
     rows = []
     try:
         for row in reader:
-            if any(cells := [cell.strip() for cell in row]):
+            if any(cells := [cell.strip() for cell in row]) and not is_tool_line(separator.join(cells), separator):
                 rows.append((reader.line_num, cells))
             if len(rows) == 200:
                 return rows

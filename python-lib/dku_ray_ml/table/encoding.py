@@ -9,9 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .arrays import Matrix, Vector, blank_where, flat, to_numpy
-from .spelling import parse
-from .values import DAY_MS, as_instants, as_numbers, as_text, kind_of, milliseconds
+from .arrays import Matrix, Vector, flat, to_numpy
+from .categories import VerbatimVocabulary, Vocabulary
+from .extensions import stored
+from .ranks import ranked
+from .spelling import from_compact, parse
+from .values import DATED, DAY_MS, as_numbers, as_text, kind_of, milliseconds, tidy
+from .zones import in_utc, zone_warning_for
 
 DATE_PARTS = {
     "date": ("instant", "month", "day", "weekday"),
@@ -20,6 +24,7 @@ DATE_PARTS = {
 _CALENDAR = {"month": pc.month, "day": pc.day, "weekday": pc.day_of_week, "hour": pc.hour}
 _ORIGIN_DAYS = 18_262  # 2020-01-01: near most data, where float32 is finest
 _LABEL_TYPES = {"boolean": pa.bool_(), "integer": pa.int64(), "float": pa.float64(), "text": pa.string()}
+_RULES = ("normalises", "is_respelled", "zone", "is_compact", "edges")  # what a run of the first release does not have
 
 Label = bool | int | float | str
 
@@ -28,6 +33,11 @@ def as_float32(column: pa.Array, name: str) -> Vector:
     """Values past float32 become infinite."""
     with np.errstate(over="ignore"):
         return as_numbers(column, name).astype(np.float32, copy=False)
+
+
+def as_days(instants: Vector) -> Vector:
+    """Milliseconds as the model reads them."""
+    return instants / DAY_MS - _ORIGIN_DAYS
 
 
 @dataclass
@@ -41,6 +51,11 @@ class Input:
     vocabulary: list[str] = field(default_factory=list)
     pooled_share: float = 0.0  # above 0, every value outside the vocabulary has one more code
     parts: list[str] = field(default_factory=list)
+    normalises: bool = False  # text is trimmed and composed, and a period is read by its name
+    is_respelled: bool = False  # that changed a category of the training rows
+    zone: str | None = None  # of the training rows' times; empty if they had none, None if not recorded
+    is_compact: bool = False  # dates come as numbers such as 20240131
+    edges: list[float] = field(default_factory=list)  # set: large numbers or instants become ranks among these
 
     @property
     def width(self) -> int:
@@ -51,17 +66,21 @@ class Input:
         return len(self.vocabulary) + (self.pooled_share > 0)
 
     @cached_property
-    def _known(self) -> pa.Array:
-        return pa.array(self.vocabulary, pa.string())
+    def _categories(self) -> Vocabulary:
+        return (Vocabulary if self.normalises else VerbatimVocabulary)(self.vocabulary, self.name, self.kind)
 
     def encode(self, column: pa.Array) -> list[Vector]:
-        if self.encoding == "number":
-            return [as_float32(column, self.name)]
-        if self.encoding == "date":
-            return [self._part(as_instants(column, self.name), part) for part in self.parts]
         column = flat(column)
+        if self.encoding == "number":
+            column = column if self.normalises else stored(column)
+            numbers = as_numbers(column, self.name)
+            with np.errstate(over="ignore"):
+                return [(ranked(column, numbers, self.edges) if self.edges else numbers).astype(np.float32, copy=False)]
+        if self.encoding == "date":
+            instants = self._instants(column)
+            return [self._part(instants, part) for part in self.parts]
         is_dictionary = pa.types.is_dictionary(column.type)
-        texts, codes = self._looked_up(column.dictionary if is_dictionary else column)
+        texts, codes = self._categories.look_up(column.dictionary if is_dictionary else column)
         if self.pooled_share:
             codes = pc.if_else(texts.is_valid(), pc.fill_null(codes, len(self.vocabulary)), codes)
         return [to_numpy(codes.take(column.indices) if is_dictionary else codes)]
@@ -70,32 +89,38 @@ class Input:
         """How many values are missing, and how many are categories outside the vocabulary."""
         if self.encoding != "category":
             return int((~np.isfinite(self.encode(column)[0])).sum()), 0
-        texts, codes = self._looked_up(column)
+        texts, codes = self._categories.look_up(flat(column))
         return texts.null_count, codes.null_count - texts.null_count
 
-    def _looked_up(self, column: pa.Array) -> tuple[pa.Array, pa.Array]:
-        """The values as text, and their codes. A padded " Oslo" is found, and so is "007" once pandas has made it 7."""
-        texts = as_text(column, self.name)
-        codes = pc.index_in(texts, self._known)
-        if codes.null_count == texts.null_count:
-            return texts, codes
-        if kind_of(column.type) == "text":
-            return texts, pc.coalesce(codes, pc.index_in(pc.utf8_trim_whitespace(texts), self._known))
-        return texts, pc.coalesce(codes, pc.index_in(texts, self._parsed_forms, skip_nulls=True))
+    def warning(self, column: pa.Array) -> str:
+        """What had to be guessed about these dates; empty if nothing."""
+        if self.is_compact and kind_of(column.type) not in DATED:
+            is_unread = to_numpy(self._instants(column).is_null()) & (np.abs(self._digits(column)) > 0)
+            return (
+                f"Column '{self.name}' was dates such as 20240131 in training, but has numbers that are no dates. They "
+                "count as missing."
+            ) * bool(is_unread.any())
+        return "" if self.zone is None else zone_warning_for(column, self.name, self.zone)
 
-    @cached_property
-    def _parsed_forms(self) -> pa.Array:
-        """What each category turns into when read as a number or a boolean; null where two become the same."""
-        forms = pc.coalesce(
-            *(as_text(parse(self._known, style), self.name) for style in ("integer", "point", "boolean"))
-        )
-        values, counts = pc.value_counts(forms).flatten()
-        return blank_where(pc.is_in(forms, values.filter(pc.greater(counts, 1))), forms)
+    def _instants(self, column: pa.Array) -> pa.Array:
+        if not self.is_compact or kind_of(column.type) in DATED:
+            return in_utc(column, self.name, self.zone or "")
+        instants = from_compact(self._digits(column))
+        if kind_of(column.type) != "text":
+            return instants
+        return pc.coalesce(instants, parse(tidy(as_text(column, self.name)), "iso").cast(instants.type, safe=False))
+
+    def _digits(self, column: pa.Array) -> Vector:
+        is_text = kind_of(column.type) == "text"
+        return as_numbers(parse(tidy(as_text(column, self.name)), "point") if is_text else column, self.name)
 
     def _part(self, instants: pa.Array, part: str) -> Vector:
-        if part == "instant":
-            return milliseconds(instants, self.name) / DAY_MS - _ORIGIN_DAYS
-        return to_numpy(_CALENDAR[part](instants))
+        if part != "instant":
+            return to_numpy(_CALENDAR[part](instants))
+        times = milliseconds(instants, self.name)
+        if self.edges:
+            return np.where(np.isnan(times), np.nan, np.searchsorted(self.edges, times, "right"))
+        return as_days(times)
 
 
 @dataclass
@@ -142,12 +167,22 @@ class Encoding:
         columns[np.isinf(columns)] = np.nan
         return columns.T
 
+    @property
+    def format(self) -> int:
+        """The first format whose readers predict rightly with this encoding."""
+        return 2 if any(column.edges or column.is_compact or column.is_respelled for column in self.inputs) else 1
+
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        """The later rules stand apart from the inputs, where a reader of format 1 would stumble on them."""
+        document = asdict(self)
+        rules = {column["name"]: {rule: column.pop(rule) for rule in _RULES} for column in document["inputs"]}
+        return document | {"rules": rules}
 
     @classmethod
     def from_json(cls, document: Mapping[str, Any]) -> "Encoding":
-        return cls([Input(**column) for column in document["inputs"]], Target(**document["target"]))
+        rules = document.get("rules", {})
+        inputs = [Input(**column, **rules.get(column["name"], {})) for column in document["inputs"]]
+        return cls(inputs, Target(**document["target"]))
 
 
 def label_type(kind: str) -> pa.DataType:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -11,6 +12,7 @@ from ..spec.locations import Entry
 from ..storage.store import Store
 from ..storage.streams import MIB, Reader
 from .arrays import flat
+from .extensions import full_type
 from .listing import refuse_table_format
 
 _SMALL_FILE = MIB // 4
@@ -31,14 +33,24 @@ class ParquetFile:
                 coerce_int96_timestamp_unit="us",  # nanoseconds silently wrap distant dates
                 page_checksum_verification=True,
             )
-            self.schema: pa.Schema = self._file.schema_arrow
+            stored = self._file.schema_arrow
+        self.schema: pa.Schema = pa.schema([(field.name, full_type(field)) for field in stored])
         metadata = self._file.metadata
         if b"iceberg.schema" in (metadata.metadata or {}):
             refuse_table_format(self._url, "an Iceberg")
         self._groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
         self._leaves = [self._file.schema.column(index) for index in range(metadata.num_columns)]
         self.rows: int = sum(group.num_rows for group in self._groups)
-        self.has_int96 = any(leaf.physical_type == "INT96" for leaf in self._leaves)
+        self.int96_columns = {leaf.path for leaf in self._leaves if leaf.physical_type == "INT96"}
+        self.ranges = _range_indexes(stored, self.rows)
+
+    def extremes(self, name: str) -> list[Any]:
+        """Each row group's least and greatest value of a plain column; empty unless the statistics have them all."""
+        index = [leaf.path for leaf in self._leaves].index(name)
+        found = [(group.num_rows, group.column(index).statistics) for group in self._groups]
+        filled = [seen for rows, seen in found if rows and not (seen and seen.null_count == rows)]
+        is_known = all(seen and seen.has_min_max for seen in filled)
+        return [value for seen in filled for value in (seen.min, seen.max)] if is_known else []
 
     def empty_columns(self) -> set[str]:
         """Columns whose statistics show only nulls. Writers give these any type they like."""
@@ -111,3 +123,16 @@ class ParquetFile:
             raise DataError(
                 f"{self._url} is corrupt or not Parquet ({cause}). Write it again, or move it out of the dataset."
             ) from None
+
+
+def _range_indexes(schema: pa.Schema, rows: int) -> dict[str, range]:
+    """pandas saves an index of evenly spaced integers as its ends alone. They do not fit a file that was cut."""
+    try:
+        ranges = {
+            str(index["name"]): range(index["start"], index["stop"], index["step"])
+            for index in (schema.pandas_metadata or {}).get("index_columns", [])
+            if isinstance(index, dict) and index["name"] is not None
+        }
+    except (ValueError, KeyError, TypeError):  # the rows are whole without it
+        return {}
+    return {name: values for name, values in ranges.items() if len(values) == rows and name not in schema.names}

@@ -9,13 +9,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .arrays import flat, to_numpy
+from .arrays import Vector, flat, to_numpy
 from .encoding import Label
-from .inference import Evidence
+from .evidence import Evidence
+from .ranks import LARGE, large_values
 from .rows import LABEL, WEIGHT
+from .sketch import Summary, merge, summarise
+from .spelling import from_compact, parse
+from .values import as_numbers, milliseconds
 
 MAX_CLASSES = 1000
 _TALLY_BYTES = 32 << 20
+_LARGE_POINTS = 1024
 
 
 @dataclass
@@ -61,20 +66,38 @@ class ColumnProfile:
     low: float = math.inf
     high: float = -math.inf
     spelling: Evidence = field(default_factory=Evidence)  # of the distinct strings, held out or not
+    may_be_compact: bool = True  # every value, held out or not, is 0 or a date such as 20240131
+    large: list[Summary] = field(default_factory=list)  # of the large numbers, or of the instants
+
+    def observe_spelling(self, column: pa.Array) -> None:
+        if pa.types.is_dictionary(column.type):
+            if not self.spelling.values or any(self.spelling.fits.values()):
+                self.spelling.observe(column.dictionary)
+            self.may_be_compact &= self.spelling.fits["integer"] == self.spelling.values
+            column = parse(column.dictionary, "integer") if self.may_be_compact else column
+        if self.may_be_compact and not pa.types.is_timestamp(column.type):
+            numbers = as_numbers(column, "")
+            self.may_be_compact = not any(
+                from_compact(part[np.abs(part) > 0]).null_count for part in (numbers[:16], numbers)
+            )
 
     def observe(self, column: pa.Array, is_integer: bool) -> None:
-        if pa.types.is_floating(column.type):
-            values = to_numpy(column)
-            is_finite = np.isfinite(values)
+        if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
+            numbers = values = as_numbers(column, "")
+            is_finite = np.abs(values) <= np.finfo(np.float32).max
             if not is_finite.all():
-                self.infinite += int(np.isinf(values).sum())
+                self.infinite += int((~is_finite & ~np.isnan(values)).sum())
                 values = values[is_finite]
             self.missing += len(column) - len(values)
             if len(values):
                 self.low, self.high = min(self.low, float(values.min())), max(self.high, float(values.max()))
             if is_integer and len(values):
                 self.distinct_in_batches += 1 + int(np.count_nonzero(np.diff(np.sort(values))))
+            if max(-self.low, self.high) >= LARGE and numbers.dtype != np.float32:
+                self._add_large(large_values(column, numbers)[1])
             return
+        if pa.types.is_timestamp(column.type):
+            self._add_large(milliseconds(column.drop_null(), ""))
         self.missing += column.null_count
         if pa.types.is_dictionary(column.type):
             counts = np.bincount(to_numpy(column.indices.drop_null()), minlength=len(column.dictionary))
@@ -88,6 +111,17 @@ class ColumnProfile:
         self.distinct_in_batches += other.distinct_in_batches
         self.low, self.high = min(self.low, other.low), max(self.high, other.high)
         self.spelling.merge(other.spelling)
+        self.may_be_compact &= other.may_be_compact
+        self.large += other.large
+
+    def large_points(self) -> Vector:
+        """Rising values that are spread evenly over the rows that have large ones."""
+        return merge(self.large, _LARGE_POINTS)[0] if self.large else np.empty(0)
+
+    def _add_large(self, values: Vector) -> None:
+        self.large += [summarise(values, _LARGE_POINTS)] if len(values) else []
+        if len(self.large) > 16:
+            self.large = [merge(self.large, 4 * _LARGE_POINTS)]
 
 
 @dataclass
@@ -134,9 +168,7 @@ class Profile:
             (profile.validation if is_held_out else profile.train).observe(batch)
             for name, column in profile.columns.items():
                 values = flat(batch[name])
-                may_be_typed = not column.spelling.values or any(column.spelling.fits.values())
-                if pa.types.is_dictionary(values.type) and may_be_typed:
-                    column.spelling.observe(values.dictionary)
+                column.observe_spelling(values)
                 if not is_held_out:
                     column.observe(values, inputs[name] == "integer")
         profile.fewest_rows = profile.train.rows

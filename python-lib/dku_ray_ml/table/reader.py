@@ -5,22 +5,26 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..spec.locations import Entry, Source
-from ..spec.settings import JobSettings
+from ..spec.settings import JobSettings, ScoreSettings
 from ..storage.store import Store
 from .arrays import flat
 from .delimited import DelimitedFile
-from .inference import tidy
-from .listing import hive_values
+from .exact import exact_kinds
+from .extensions import with_type
+from .listing import hive_values, root_values
 from .parquet import ParquetFile
-from .schema import Schema, Sighting, Survey
+from .schema import Column, Schema
 from .shares import Piece
 from .spelling import parse
-from .values import kind_of
+from .survey import Sighting, Survey
+from .values import kind_of, tidy
 
 
 def batch_rows(columns: int) -> int:
@@ -46,46 +50,58 @@ class Table:
 
     def read(self, piece: Piece, schema: Schema, names: Sequence[str]) -> Iterator[pa.Table]:
         """The named columns as the file has them: all strings, for a text file. See `typed`."""
-        from_path = hive_values(piece.file.path) | self.source.dimension_values.get(piece.file.path, {})
+        from_path = root_values(self.source, piece.file) | hive_values(piece.file.path)
+        from_path |= self.source.dimension_values.get(piece.file.path, {})
         for rows, stored in (self._parquet_batches if schema.is_parquet else self._text_batches)(piece, names):
             for name in set(names) - stored.keys():
                 value = pa.array([from_path.get(name)], pa.string())
                 if schema.is_parquet:
-                    value = self._parsed(value, schema, name)
+                    value = self.parsed(value, schema.columns[name])
                 stored[name] = pa.repeat(value[0], rows)
             self.on_progress()
             yield pa.table({name: stored[name] for name in names})
 
     def typed(self, batch: pa.Table, schema: Schema) -> pa.Table:
-        """A batch from `read` with its text parsed."""
-        if schema.is_parquet:
-            return batch
-        return pa.table(
-            {name: self._parsed(self._tidied(flat(batch[name])), schema, name) for name in batch.column_names}
-        )
+        """A batch from `read` with its text parsed, and with a zone on the times that have one."""
+        columns = {name: flat(batch[name]) for name in batch.column_names}
+        for name, values in columns.items():
+            column = schema.columns[name]
+            if not schema.is_parquet:
+                if column.style == "iso" and column.zone and "" in column.zones:
+                    columns[name] = self.tidied(values)  # only the text tells which values have a zone
+                    continue
+                values = self.parsed(self.tidied(values, column.markers), column)
+            if column.zone and "" not in column.zones and pa.types.is_timestamp(values.type) and not values.type.tz:
+                values = values.cast(pa.timestamp(values.type.unit, "UTC"))
+            columns[name] = values
+        return pa.table(columns)
 
-    def _tidied(self, texts: pa.Array) -> pa.Array:
-        """DSS's own files mean exactly what they say."""
-        return texts if self.source.dialect else tidy(texts, self.settings.csv_missing)
-
-    def _parsed(self, texts: pa.Array, schema: Schema, name: str) -> pa.Array:
-        column = schema.columns[name]
+    def parsed(self, texts: pa.Array, column: Column) -> pa.Array:
         values = parse(texts, column.style) if column.style else texts
         if column.style == "integer" and self.source.dialect and values.null_count > texts.null_count:
-            numbers = parse(texts, "point")  # 3.0 in a column that DSS calls int
-            with suppress(pa.ArrowInvalid):
-                return numbers.cast(pa.int64())
-            return numbers
+            whole = pc.replace_substring_regex(texts, r"\.0*$", "")  # 3.0 in a column that DSS calls int
+            values, numbers = parse(whole, "integer"), parse(texts, "point")
+            if numbers.null_count < values.null_count:
+                with suppress(pa.ArrowInvalid):
+                    return numbers.cast(pa.int64())
+                return numbers
         return values
+
+    def tidied(self, texts: pa.Array, markers: Sequence[str] = ()) -> pa.Array:
+        """DSS's own files mean exactly what they say."""
+        return texts if self.source.dialect else tidy(texts, [*self.settings.csv_missing, *markers])
 
     def _parquet_batches(self, piece: Piece, names: Sequence[str]) -> Iterator[tuple[int, dict[str, pa.Array]]]:
         file = ParquetFile(self.store, piece.file)
         wanted = set(names)
         stored = {ours: own for own in file.schema.names if (ours := self._our_name(own, file.schema.names)) in wanted}
+        ranges, at = {name: values for name, values in file.ranges.items() if name in wanted}, piece.start
         for batch in file.batches(
             list(stored.values()) or file.schema.names[:1], piece.start, piece.stop, batch_rows(len(names))
         ):
-            yield len(batch), {ours: batch[own] for ours, own in stored.items()}
+            columns = {ours: with_type(batch[own], file.schema.field(own).type) for ours, own in stored.items()}
+            places = np.arange(at, at := at + len(batch))
+            yield len(batch), columns | {name: pa.array(r.start + r.step * places) for name, r in ranges.items()}
 
     def _text_batches(self, piece: Piece, names: Sequence[str]) -> Iterator[tuple[int, dict[str, pa.Array]]]:
         file = DelimitedFile(self.store, piece.file, self.source, self.settings)
@@ -122,16 +138,17 @@ class Table:
 
     def _survey_parquet(self, entry: Entry) -> Survey:
         file, url = ParquetFile(self.store, entry), self.store.url(entry.path)
-        survey = Survey([file.rows], formats={"parquet": url}, has_int96=file.has_int96)
+        survey = Survey([file.rows], formats={"parquet": url}, has_int96=bool(file.int96_columns))
+        if not file.rows:
+            return survey
         empty, names = file.empty_columns(), file.schema.names
-        for field in file.schema if file.rows else []:
-            name, kind = self._our_name(field.name, names), kind_of(field.type)
-            seen = Sighting(1, repeated_in=url if name in survey.columns else "")
-            if kind != "empty" and (field.name not in empty):
-                seen.kinds, seen.types = {kind: url}, {field.type: None}
-            else:
-                seen.types_when_empty = {field.type: None}
-            survey.columns[name] = seen
+        for field in file.schema:
+            name, is_empty = self._our_name(field.name, names), kind_of(field.type) == "empty" or field.name in empty
+            seen = Sighting(1, types_when_empty={field.type: None}) if is_empty else Sighting.of(file, field, url)
+            survey.columns[name] = replace(seen, repeated_in=url if name in survey.columns else "")
+        for name in file.ranges:
+            survey.columns[name] = Sighting(1, {"integer": url}, {pa.int64(): None}, indexes=1)
+        survey.headers = {tuple(survey.columns): url}
         return survey
 
     def _survey_text(self, entry: Entry, is_glance: bool) -> Survey:
@@ -139,7 +156,10 @@ class Table:
         columns = {
             name: Sighting(1, repeated_in=url if count > 1 else "") for name, count in Counter(file.names).items()
         }
-        survey = Survey([0], columns, {"text": url}, Counter([file.dialect.separator]))
+        survey = Survey([0], columns, {"text": url}, {tuple(file.names): url})
+        survey.separators[file.dialect.separator] += 1
+        if not (self.source.dialect or self.settings.csv_encoding or file.dialect.encoding.startswith("utf")):
+            survey.guessed_encodings = {file.dialect.encoding: url}
         for number, batch in enumerate(file.batches()):
             if is_glance and number:
                 survey.rows, survey.is_complete = [max(survey.rows[0], self._estimated_rows(entry))], False
@@ -147,11 +167,16 @@ class Table:
             self.on_progress()
             survey.rows[0] += len(batch)
             for name, column in zip(file.names, batch.columns, strict=True):
-                if not self.source.dialect:
-                    columns[name].text.observe(self._tidied(column))
+                self._observe(columns[name], column, name in self.settings.name_columns)
         if not survey.rows[0]:
             survey.columns = {}
         return survey
+
+    def _observe(self, seen: Sighting, texts: pa.Array, holds_names: bool) -> None:
+        if holds_names or not self.source.dialect:
+            seen.text.observe(self.tidied(texts), holds_names)
+        if isinstance(self.settings, ScoreSettings) and not self.source.dialect:
+            seen.exact_kinds = exact_kinds(texts, seen.exact_kinds)
 
     def _estimated_rows(self, entry: Entry) -> int:
         head = self.store.read_range(entry, 0, min(entry.size, 1 << 19))

@@ -19,6 +19,7 @@ class Roles:
     inputs: dict[str, str]  # candidate features, each read as "number", "text", "date" or "timestamp"
     left_out: dict[str, str]  # the reason
     kinds: dict[str, str]  # of every column that is read
+    zones: dict[str, str]  # of the inputs whose times have one in training
 
 
 def check_names(names: Iterable[str], settings: TrainSettings, problems: Problems) -> None:
@@ -81,7 +82,8 @@ def assign_roles(schema: Schema, settings: TrainSettings) -> Roles:
     if not inputs and not problems.found:
         problems.add(no_features(left_out))
     problems.raise_any()
-    return Roles(inputs, left_out, {name: schema.columns[name].kind for name in used})
+    zones = {name: zone for name in inputs if inputs[name] == "timestamp" and (zone := schema.columns[name].zone)}
+    return Roles(inputs, left_out, {name: schema.columns[name].kind for name in used}, zones)
 
 
 def no_features(left_out: dict[str, str]) -> DataError:
@@ -134,6 +136,7 @@ def _reason_to_leave_out(name: str, schema: Schema, settings: TrainSettings) -> 
             not column.is_listed and not is_named and (name != settings.time_column or column.kind in NUMERIC),
             "it is a partition dimension that no setting names",
         ),
+        (column.is_implied and not is_named, "it is a row index, or the partition that all rows are in"),
         (column.kind == "empty", "it has no values"),
         (column.kind not in USABLE, f"it holds {column.kind} values"),
         (_ROW_INDEX.fullmatch(name) and not is_named, "it has no name, like a saved row index"),

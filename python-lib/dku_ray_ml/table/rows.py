@@ -1,6 +1,7 @@
 """A worker's labelled rows, in one compact form whatever the files were."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,12 +12,14 @@ from ..errors import DataError
 from ..spec.settings import TrainSettings
 from .arrays import Vector, hash_text, mix, to_numpy
 from .encoding import as_float32, label_type
+from .ranks import LARGE
 from .reader import Table, batch_rows
 from .roles import Roles
 from .schema import Schema
 from .shares import Piece
 from .spool import Spool
-from .values import NUMERIC, as_instants, as_numbers, as_text, decoded, kind_of, milliseconds
+from .values import NUMERIC, as_names, as_numbers, as_text, composed, decoded, kind_of, milliseconds
+from .zones import in_utc
 
 # A control character keeps these apart from users' column names.
 LABEL, WEIGHT, KEY, TIME, QUERY = (f"\x1f{name}" for name in ("label", "weight", "key", "time", "query"))
@@ -73,15 +76,15 @@ class Rows:
 
     def _compact(self, batch: pa.Table, numbers: Vector) -> pa.Table:
         settings = self._settings
-        columns = {name: _input(batch[name], name, form) for name, form in self._roles.inputs.items()}
+        columns = {name: self._input(batch[name], name) for name in self._roles.inputs}
         columns[LABEL] = self._labels(batch[settings.target])
         labelled = to_numpy(columns[LABEL].is_valid())
         columns[KEY] = mix(numbers)
         if settings.split_by:
-            keys = as_text(batch[settings.split_by], settings.split_by)
+            keys = composed(as_text(batch[settings.split_by], settings.split_by))
             columns[KEY] = np.where(to_numpy(keys.is_valid()), hash_text(keys), columns[KEY])
         if settings.group:
-            queries = as_text(batch[settings.group], settings.group)
+            queries = composed(as_text(batch[settings.group], settings.group))
             if queries.filter(labelled).null_count:
                 raise DataError(
                     f"The query column '{settings.group}' has missing values. Fill them, or filter those rows out."
@@ -91,19 +94,30 @@ class Rows:
         if settings.weight:
             columns[WEIGHT] = self._weights(batch[settings.weight], labelled)
         if settings.time_column:
-            convert = as_numbers if self._roles.kinds[settings.time_column] in NUMERIC else milliseconds
-            columns[TIME] = convert(batch[settings.time_column], settings.time_column).astype(np.float64)
+            name = settings.time_column
+            convert = as_numbers if self._roles.kinds[name] in NUMERIC else milliseconds
+            columns[TIME] = convert(columns[name] if name in self._roles.zones else batch[name], name).astype(
+                np.float64
+            )
         index, hands = self._share.hand
         is_ours = numbers % hands == index
         self.unlabelled += int((is_ours & ~labelled).sum())
         kept = is_ours & labelled
         return pa.table(columns) if kept.all() else pa.table(columns).filter(kept)
 
+    def _input(self, column: pa.Array, name: str) -> pa.Array:
+        form, zone = self._roles.inputs[name], self._roles.zones.get(name, "")
+        if form == "number":
+            return _narrowed(decoded(column), name)
+        if form == "text":
+            return as_names(column, name)
+        return in_utc(column, name, zone).cast(pa.timestamp("ms", "UTC" if zone else None))
+
     def _labels(self, column: pa.Array) -> pa.Array:
         name = self._settings.target
         kind, column = label_kind(self._roles, self._settings), decoded(column)
         if kind == "text":
-            return as_text(column, name)
+            return composed(as_text(column, name))
         try:
             if kind_of(column.type) == kind != "float":
                 return column.cast(label_type(kind))
@@ -136,14 +150,32 @@ def query_starts(batch: pa.Table) -> Vector:
     return np.flatnonzero(np.concatenate([[True], queries[1:] != queries[:-1]]))
 
 
-def _input(column: pa.Array, name: str, form: str) -> pa.Array:
-    if form == "number":
-        return pa.array(as_float32(column, name))
-    return as_text(column, name) if form == "text" else as_instants(column, name)
+def _narrowed(column: pa.Array, name: str) -> pa.Array:
+    """In 32 bits, unless that could merge large values."""
+    numbers = as_numbers(column, name)
+    is_wide = numbers.dtype != np.float32 and bool((np.abs(numbers) >= LARGE).any())
+    if is_wide and pa.types.is_integer(column.type):
+        with suppress(pa.ArrowInvalid):
+            return column.cast(pa.int64())
+    return pa.array(numbers if is_wide else numbers.astype(np.float32, copy=False))
+
+
+def _concatenated(batches: list[pa.Table]) -> pa.Table:
+    """Each column in the widest of the types that `_narrowed` gave it."""
+    for place, name in enumerate(batches[0].column_names):
+        if len(types := {batch[name].type for batch in batches}) > 1:
+            columns = [batch[name] for batch in batches]
+            try:
+                widest = pa.int64() if pa.float64() not in types and pa.int64() in types else pa.float64()
+                columns = [pa.array(to_numpy(c), widest, from_pandas=True) if c.type != widest else c for c in columns]
+            except pa.ArrowInvalid:  # fractions beside large integers
+                columns = [pa.array(as_numbers(column, name), pa.float64()) for column in columns]
+            batches = [batch.set_column(place, name, c) for batch, c in zip(batches, columns, strict=True)]
+    return pa.concat_tables(batches).combine_chunks()
 
 
 def _joined(batches: list[pa.Table]) -> pa.Table:
-    batch = pa.concat_tables(batches).combine_chunks()
+    batch = _concatenated(batches)
     for place, field in enumerate(batch.schema):
         if pa.types.is_string(field.type) and field.name != LABEL:
             batch = batch.set_column(place, field.name, pc.dictionary_encode(batch[place]))
@@ -155,5 +187,5 @@ def _by_query(batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
     parts = 1 + sum(batch.nbytes for batch in batches) // _SORT_BYTES
     for part in range(parts):
         chosen = [batch.filter(mix(to_numpy(batch[QUERY])) % parts == part) for batch in batches]
-        if chosen and len(rows := pa.concat_tables(chosen).combine_chunks()):
+        if chosen and len(rows := _concatenated(chosen)):
             yield rows.take(np.argsort(to_numpy(rows[QUERY]), kind="stable"))

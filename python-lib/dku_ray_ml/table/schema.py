@@ -1,72 +1,49 @@
 """One schema for files that differ."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
 
 import pyarrow as pa
 
-from ..errors import DataError
+from ..errors import DataError, listed
 from ..spec.locations import Entry, Source
 from ..spec.settings import JobSettings
-from .inference import Evidence, readings
-from .listing import hive_kinds
+from .evidence import Evidence
+from .exact import exact_kind, exact_kinds
+from .inference import Hints, readings
+from .listing import hive_values, path_columns, path_kind
+from .survey import Sighting, Survey
 from .values import USABLE
+from .zones import one_zone
 
 MAX_COLUMNS = 10_000
-_STYLES = {"integer": "integer", "float": "point", "boolean": "boolean", "date": "iso", "timestamp": "iso"}
-_WIDER = {frozenset({"integer", "float"}): "float", frozenset({"date", "timestamp"}): "timestamp"}
-
-
-@dataclass
-class Sighting:
-    """What the files seen so far hold under one column name."""
-
-    files: int = 0
-    kinds: dict[str, str] = field(default_factory=dict)  # a file of each kind
-    types: dict[pa.DataType, None] = field(default_factory=dict)
-    types_when_empty: dict[pa.DataType, None] = field(default_factory=dict)
-    text: Evidence = field(default_factory=Evidence)
-    repeated_in: str = ""
-
-
-@dataclass
-class Survey:
-    """What some files hold. Surveys merge in file order."""
-
-    rows: list[int] = field(default_factory=list)
-    columns: dict[str, Sighting] = field(default_factory=dict)
-    formats: dict[str, str] = field(default_factory=dict)  # a file of each format
-    separators: Counter[str] = field(default_factory=Counter)
-    has_int96: bool = False
-    is_complete: bool = True
-
-    def merge(self, other: "Survey") -> None:
-        self.rows += other.rows
-        self.formats = other.formats | self.formats
-        self.separators += other.separators
-        self.has_int96 |= other.has_int96
-        self.is_complete &= other.is_complete
-        for name, theirs in other.columns.items():
-            ours = self.columns.setdefault(name, Sighting())
-            ours.files += theirs.files
-            ours.kinds = ours.kinds | theirs.kinds | ours.kinds
-            ours.types |= theirs.types
-            ours.types_when_empty |= theirs.types_when_empty
-            ours.repeated_in = ours.repeated_in or theirs.repeated_in
-            ours.text.merge(theirs.text)
+STYLES = {"integer": "integer", "float": "point", "boolean": "boolean", "date": "iso", "timestamp": "iso"}
+_WIDER = {
+    frozenset({"integer", "float"}): "float",
+    frozenset({"date", "timestamp"}): "timestamp",
+    frozenset({"text", "binary"}): "text",
+}
 
 
 @dataclass(frozen=True)
 class Column:
     kind: str
     style: str = ""  # how it is parsed, where it comes as text
+    markers: tuple[str, ...] = ()  # what means missing there
+    copied_kind: str = "text"  # what that text becomes in a scored table
     types: tuple[pa.DataType, ...] = ()  # as Parquet files have it
+    largest: float = 0.0  # in size, if those are decimals or uint64
+    zones: frozenset[str] = frozenset()  # of its times; an empty one for those that have none
     problem: str = ""  # why it cannot be used
     is_mixed: bool = False  # that problem goes away if it is read as categories
     is_lossy: bool = False
     warning: str = ""
     is_listed: bool = True  # False for a partition dimension, which only a setting brings in
+    is_implied: bool = False  # by a range index or the table's own location: a feature only if a setting names it
+
+    @property
+    def zone(self) -> str:
+        return one_zone(self.zones)
 
 
 @dataclass(frozen=True)
@@ -74,6 +51,7 @@ class Schema:
     columns: dict[str, Column]
     is_parquet: bool
     has_int96: bool = False
+    warnings: tuple[str, ...] = ()
 
     def styles(self, names: Iterable[str]) -> dict[str, str]:
         """How these columns are written, for reading another table's alike. An empty style stands for text."""
@@ -81,9 +59,40 @@ class Schema:
 
 
 def reconcile(
-    survey: Survey, files: list[Entry], source: Source, settings: JobSettings, trained: Mapping[str, str]
+    survey: Survey, files: list[Entry], source: Source, settings: JobSettings, hints: Hints | None = None
 ) -> Schema:
-    """The schema of `files`, given the survey of all or some. `trained` is as for `readings`."""
+    """The schema of `files`, given the survey of all or some."""
+    _check_one_table(survey, source)
+    hints, is_parquet = hints or Hints(), "text" not in survey.formats
+    columns = {name: _stored_column(name, seen) for name, seen in survey.columns.items()}
+    if not is_parquet and not source.dialect:
+        columns = _text_columns(survey, settings, hints)
+    filled = sum(map(bool, survey.rows))
+    for name, seen in survey.columns.items():
+        if seen.repeated_in:
+            columns[name] = Column("text", problem=f"{seen.repeated_in} has two columns named '{name}'. Rename one.")
+        elif seen.files < filled:
+            absent = f"is absent from {filled - seen.files:,} of {filled:,} files, where it counts as missing."
+            columns[name] = replace(columns[name], warning=f"Column '{name}' {absent} {columns[name].warning}".strip())
+    columns |= {name: column for name, column in _path_columns(source, files, hints).items() if name not in columns}
+    if source.schema_kinds is not None:
+        declared = {
+            name: _declared_stored(columns.get(name), kind)
+            if is_parquet
+            else _declared_text(name, survey.columns.get(name, Sighting()).text, kind, source, hints)
+            for name, kind in source.schema_kinds.items()
+        }
+        columns = declared | {name: column for name, column in columns.items() if not column.is_listed}
+    warnings = tuple(
+        f"{url} is no Unicode, and is read as {encoding}, which is a guess. If letters look wrong, name its encoding "
+        "with --csv-encoding."
+        for encoding, url in survey.guessed_encodings.items()
+    )
+    columns = {name: _for_role(name, column, hints) for name, column in columns.items()}
+    return Schema(columns, is_parquet, survey.has_int96, warnings)
+
+
+def _check_one_table(survey: Survey, source: Source) -> None:
     if len(survey.formats) > 1:
         raise DataError(
             f"{survey.formats['parquet']} is Parquet but {survey.formats['text']} is not, or is corrupt. Keep one "
@@ -94,58 +103,80 @@ def reconcile(
             f"{source.location.url} has {len(survey.columns):,} columns, and the limit is {MAX_COLUMNS:,}. Keep the "
             "useful ones in a new dataset."
         )
-    is_parquet = "text" not in survey.formats
-    columns = {name: _stored_column(name, seen) for name, seen in survey.columns.items()}
-    if not is_parquet and not source.dialect:
-        separator = max(survey.separators, key=survey.separators.__getitem__)
-        evidence = {name: seen.text for name, seen in survey.columns.items()}
-        for name, read in readings(evidence, separator, settings, trained).items():
-            columns[name] = Column(**asdict(read), is_mixed=True)
-    filled = sum(map(bool, survey.rows))
-    for name, seen in survey.columns.items():
-        if seen.repeated_in:
-            columns[name] = Column("text", problem=f"{seen.repeated_in} has two columns named '{name}'. Rename one.")
-        elif seen.files < filled and not columns[name].warning:
-            columns[name] = replace(
-                columns[name],
-                warning=(
-                    f"Column '{name}' is absent from {filled - seen.files:,} of {filled:,} files, where it counts as "
-                    "missing."
-                ),
+    first = next(iter(survey.headers), ())
+    for names, url in survey.headers.items():
+        shared = len(set(names) & set(first))
+        if not shared or ("text" in survey.formats and 2 * shared < min(len(names), len(first))):
+            raise DataError(
+                f"{url} starts with the columns {listed(names, 4)}, but {survey.headers[first]} with "
+                f"{listed(first, 4)}. Give every part its header row, and move other files out of the folder."
             )
-    for name, kind in (hive_kinds(files) | source.dimension_kinds).items():
-        if name not in columns:
-            is_listed = source.schema_kinds is None or name in source.schema_kinds
-            kind = "text" if trained.get(name) == "" else kind
-            columns[name] = Column(kind, _STYLES.get(kind, ""), is_listed=is_listed)
-    if source.schema_kinds is not None:
-        declared = {name: _declared(columns.get(name), kind, is_parquet) for name, kind in source.schema_kinds.items()}
-        columns = declared | {name: column for name, column in columns.items() if not column.is_listed}
-    return Schema(columns, is_parquet, survey.has_int96)
 
 
 def _stored_column(name: str, seen: Sighting) -> Column:
-    kinds, types = list(seen.kinds), tuple(seen.types or seen.types_when_empty)
+    kinds = list(seen.kinds)
+    column = Column(
+        kinds[0] if kinds else "empty",
+        types=tuple(seen.types or seen.types_when_empty),
+        largest=seen.largest,
+        zones=frozenset(seen.zones),
+        is_implied=seen.indexes == seen.files,
+    )
     if len(kinds) < 2:
-        return Column(kinds[0] if kinds else "empty", types=types)
+        return column
     if frozenset(kinds) in _WIDER:
-        return Column(_WIDER[frozenset(kinds)], types=types)
+        return replace(column, kind=_WIDER[frozenset(kinds)])
     other = next(kind for kind in kinds[1:] if frozenset({kinds[0], kind}) not in _WIDER)
-    return Column(
-        "text",
-        types=types,
+    return replace(
+        column,
+        kind="text",
         problem=f"Column '{name}' is {kinds[0]} in {seen.kinds[kinds[0]]} but {other} in {seen.kinds[other]}. "
         "Give it one type, leave it out, or treat it as categories.",
-        is_mixed=set(kinds) <= set(USABLE),
+        is_mixed=set(kinds) <= {*USABLE, "binary"},
     )
 
 
-def _declared(stored: Column | None, kind: str, is_parquet: bool) -> Column:
-    """DSS reads a dataset with its own schema, whatever the files say."""
-    if not is_parquet:
-        return Column(kind, _STYLES.get(kind, ""))
+def _text_columns(survey: Survey, settings: JobSettings, hints: Hints) -> dict[str, Column]:
+    separator = max(survey.separators, key=survey.separators.__getitem__)
+    evidence, columns = {name: seen.text for name, seen in survey.columns.items()}, {}
+    for name, read in readings(evidence, separator, settings, hints).items():
+        read = replace(read, warning="") if hints.is_verbatim(name) else read
+        kind = exact_kind(survey.columns[name].exact_kinds)
+        is_plain = not read.problem and read.style in ("", STYLES.get(kind))  # 1.234 may be a thousand and more
+        zones = frozenset(evidence[name].zones if read.kind == "timestamp" else ())
+        columns[name] = Column(**asdict(read), copied_kind=kind if is_plain else "text", zones=zones, is_mixed=True)
+    return columns
+
+
+def _path_columns(source: Source, files: list[Entry], hints: Hints) -> dict[str, Column]:
+    columns, below = {}, {name for file in files for name in hive_values(file.path)}
+    for name, values in path_columns(source, files).items():
+        exact = exact_kind(exact_kinds(pa.array(values, pa.string())))
+        exact = exact if exact == path_kind(values) else "text"
+        kind = exact if name in hints.names else path_kind(values)
+        columns[name] = Column(kind, copied_kind=exact, is_implied=name not in below)
+    columns |= {name: Column(kind, copied_kind=kind) for name, kind in source.dimension_kinds.items()}
+    for name, column in columns.items():
+        kind = "text" if hints.styles.get(name) == "" else column.kind
+        is_listed = source.schema_kinds is None or name in source.schema_kinds
+        columns[name] = replace(column, kind=kind, style=STYLES.get(kind, ""), is_listed=is_listed)
+    return columns
+
+
+def _declared_text(name: str, seen: Evidence, kind: str, source: Source, hints: Hints) -> Column:
+    """DSS reads a dataset with its own schema, whose types are often guessed from the first rows."""
+    style = STYLES.get(kind, "")
+    keeps_names = seen.keeps_names(style) or (kind == "integer" and seen.keeps_names("point"))
+    if name in hints.names and style and not keeps_names:
+        return Column("text")
+    zones = frozenset(["" if name in source.local_times else "UTC"] * (kind == "timestamp"))
+    return Column(kind, style, copied_kind=kind, zones=zones)
+
+
+def _declared_stored(stored: Column | None, kind: str) -> Column:
     if stored is None:
         return Column("empty")
+    stored = replace(stored, is_implied=False)
     if stored.kind in ("time", "list", "map", "struct", "empty") or (stored.kind, kind) in {
         ("float", "integer"),
         ("timestamp", "date"),
@@ -154,3 +185,11 @@ def _declared(stored: Column | None, kind: str, is_parquet: bool) -> Column:
     if stored.is_mixed and kind == "text":
         return replace(stored, problem="")
     return replace(stored, kind=kind)
+
+
+def _for_role(name: str, column: Column, hints: Hints) -> Column:
+    if column.kind == "binary" and (name in hints.names or name == hints.target):
+        return replace(column, kind="text")
+    if hints.is_verbatim(name) and not column.types and column.kind in (*USABLE, "empty"):
+        return replace(column, kind="text", style="", markers=())
+    return column

@@ -24,7 +24,7 @@ class Sketch:
         self._levels: list[list[list[Summary]]] = []
 
     def observe(self, matrix: Matrix) -> None:
-        self.add([_summarise(matrix[:, place], self._points) for place in self._places])
+        self.add([summarise(matrix[:, place], self._points) for place in self._places])
 
     def add(self, summaries: list[Summary]) -> None:
         # Merging like with like, as a counter carries, keeps the error logarithmic in the rows.
@@ -38,10 +38,10 @@ class Sketch:
 
     def summaries(self) -> list[Summary]:
         held = [summaries for level in self._levels for summaries in level]
-        return self._merged(held) if held else [_summarise(np.empty(0, np.float32), 1) for _ in self._places]
+        return self._merged(held) if held else [summarise(np.empty(0, np.float32), 1) for _ in self._places]
 
     def _merged(self, groups: Iterable[list[Summary]]) -> list[Summary]:
-        return [_thin(_union(parts), self._points) for parts in zip(*groups, strict=True)]
+        return [merge(parts, self._points) for parts in zip(*groups, strict=True)]
 
 
 def reference_matrix(encoding: Encoding, summaries: Sequence[Summary], bins: int) -> Matrix:
@@ -60,7 +60,7 @@ def reference_matrix(encoding: Encoding, summaries: Sequence[Summary], bins: int
     return reference
 
 
-def _summarise(values: Vector, points: int) -> Summary:
+def summarise(values: Vector, points: int) -> Summary:
     ordered = np.sort(values)
     ordered = ordered[: np.searchsorted(ordered, np.float32(np.nan))]
     starts = np.arange(0, len(ordered), max(len(ordered) // points, 1))
@@ -70,6 +70,10 @@ def _summarise(values: Vector, points: int) -> Summary:
             np.float64
         )  # no value is common
     return _thin(_runs(ordered, np.ones(len(ordered))), points)
+
+
+def merge(parts: Sequence[Summary], points: int) -> Summary:
+    return _thin(_union(parts), points)
 
 
 def _runs(ordered: Vector, counts: Vector) -> Summary:

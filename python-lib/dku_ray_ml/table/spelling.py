@@ -13,8 +13,9 @@ _CURRENCY = "[$€£¥]"
 def _number(mark: str, group: str) -> str:
     whole = rf"(\d+|[1-9]\d{{0,2}}(({group}|{_GAP})\d{{3}})+)"
     digits = rf"({whole}({mark}\d*)?|{mark}\d+)([eE][+-]?\d+)?"
-    sign = "[+\u2212-]?"
-    return rf"^({sign}({_CURRENCY}{_GAP}?)?{sign}{digits}({_GAP}?(%|{_CURRENCY}))?|[+-]?(?i:inf|infinity))$"
+    sign, before, after = "[+\u2212-]?", f"({_CURRENCY}{_GAP}?)?", f"({_GAP}?(%|{_CURRENCY}))?"
+    owed = rf"{before}\( ?{before}{digits}{after} ?\){after}|{before}{digits}{after} ?-{after}"  # as ledgers have it
+    return rf"^({sign}{before}{sign}{digits}{after}|{owed}|[+-]?(?i:inf|infinity))$"
 
 
 _YEAR, _MONTH, _DAY = r"(?P<year>\d{4})", r"(?P<month>0?[1-9]|1[0-2])", r"(?P<day>0?[1-9]|[12]\d|3[01])"
@@ -32,6 +33,10 @@ PATTERNS = {
     "dmy": rf"^{_DAY}[-/.]{_MONTH}[-/.]{_SHORT_YEAR}{_TIME}",
     "mdy": rf"^{_MONTH}[-/]{_DAY}[-/]{_SHORT_YEAR}{_TIME}",
 }
+_DURATION = (  # as pandas writes one, or a time of day
+    r"^(?:(?P<days>-?\d+) days?,? ?)?\+?(?:(?P<hours>\d+):(?P<minutes>[0-5]\d):(?P<seconds>[0-5]\d(?:\.\d+)?))?$"
+)
+_ZONE = r":\d\d(?:\.\d+)? ?(?:[AaPp][Mm])?(?P<zone>Z|UTC|[+-]\d\d:?(?:\d\d)?)$"
 _MONTH_NAMES = "January February March April May June July August September October November December".split()
 DATE_STYLES = ("iso", "dmy", "mdy")
 MISSING = ["NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "\\N"]
@@ -63,6 +68,8 @@ def parse(texts: pa.Array, style: str) -> pa.Array:
     if style in DATE_STYLES:
         distinct = pc.dictionary_encode(texts)
         return _instants(distinct.dictionary, style).take(distinct.indices)
+    if style == "duration":
+        return _seconds(texts)
     if style == "boolean":
         return pc.equal(pc.utf8_lower(blank_where(pc.invert(matches(texts, style)), texts)), "true")
     try:
@@ -76,8 +83,36 @@ def parse(texts: pa.Array, style: str) -> pa.Array:
     group = r"\." if style == "comma" else ","
     plain = pc.replace_substring_regex(texts, f"{group}|{_GAP}|{_CURRENCY}|%", "")
     plain = pc.replace_substring(pc.replace_substring(plain, ",", "."), "\u2212", "-")
+    plain = pc.replace_substring_regex(plain, r"^\((.*)\)$|^(.*)-$", r"-\1\2")
     numbers = blank_where(pc.match_substring_regex(plain, "^[+-]{2}"), plain).cast(pa.float64())
-    return pc.if_else(pc.ends_with(texts, "%"), pc.divide(numbers, 100.0), numbers)
+    return pc.if_else(pc.match_substring(texts, "%"), pc.divide(numbers, 100.0), numbers)
+
+
+def zones_of(texts: pa.Array) -> pa.Array:
+    """The zone that each date ends with, as written; empty if it has none, and null if it is no date."""
+    zones = pc.struct_field(pc.extract_regex(texts, _ZONE), "zone")
+    return pc.coalesce(zones, pc.if_else(pc.match_substring_regex(texts, r"\d ?([AaPp][Mm])?$"), "", None))
+
+
+def from_compact(numbers: Vector) -> pa.Array:
+    """Numbers such as 20240131 as instants; null where one is no such date."""
+    is_near = ((numbers > 19_000_000) & (numbers < 22_000_000)) | (numbers == 99_991_231)
+    whole = np.where(is_near, numbers, 0).astype(np.int64)
+    months = whole // 100 % 100
+    month = ((whole // 10_000 - 1970) * 12 + months - 1).astype("datetime64[M]")
+    day = month.astype("datetime64[D]") + (whole % 100 - 1).astype("timedelta64[D]")
+    is_date = is_near & (whole == numbers) & (months >= 1) & (months <= 12) & (day.astype("datetime64[M]") == month)
+    return pa.array(day.astype("datetime64[ms]"), mask=~is_date)
+
+
+def _seconds(texts: pa.Array) -> pa.Array:
+    parts = pc.extract_regex(blank_where(pc.is_in(texts, pa.array(["", "+"])), texts), _DURATION)
+    days, hours, minutes, seconds = (
+        to_numpy(pc.utf8_lpad(pc.struct_field(parts, name), 1, "0").cast(pa.float64()))
+        for name in ("days", "hours", "minutes", "seconds")
+    )
+    nanoseconds = ((days * 24 + hours) * 60 + minutes) * 60e9 + np.rint(seconds * 1e9)
+    return pa.array(nanoseconds / 1e9, from_pandas=True)
 
 
 def _year_first(texts: pa.Array) -> pa.Array:

@@ -1,6 +1,7 @@
 """Deciding from a profile how each column is encoded, or why it is left out."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -8,11 +9,14 @@ import pyarrow.compute as pc
 
 from ..errors import DataError, Problems
 from ..spec.settings import TrainSettings
-from .encoding import DATE_PARTS, Input
-from .inference import Evidence
-from .profile import ColumnProfile, Profile
+from .arrays import flat
+from .encoding import DATE_PARTS, Input, as_days
+from .evidence import Evidence
+from .profile import ColumnProfile, Profile, Tally
+from .ranks import are_merged
 from .roles import Roles, no_features
-from .values import DATED
+from .values import DATED, normalised
+from .zones import one_zone, zone_warning
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|code|sku|zip)$)|[a-z](Id|ID)$")
 
@@ -24,16 +28,26 @@ class Treatment:
     warnings: list[str] = field(default_factory=list)
 
 
-def treat(roles: Roles, profile: Profile, settings: TrainSettings) -> Treatment:
+def treat(roles: Roles, profile: Profile, settings: TrainSettings, monotone: Collection[str]) -> Treatment:
+    """The `monotone` columns stay numbers, whatever they look like."""
     treatment, problems = Treatment(left_out=dict(roles.left_out)), Problems()
     rows = profile.train.rows
     for name, form in roles.inputs.items():
         column = profile.columns[name]
         present = rows - column.missing
         is_forced = name in settings.categorical
+        is_compact = not is_forced and name not in monotone and _is_compact(form, column)
+        if is_compact:
+            form = "date"
+            treatment.warnings.append(
+                f"Column '{name}' is read as dates, on the guess that a number such as 20240131 is a year, a month and "
+                f"a day. If it is a code, name it in {settings.title('categorical')}."
+            )
         if form == "text" and not is_forced:
             form, warning = _form_of_text(name, column.spelling, settings)
             treatment.warnings += [warning] * bool(warning)
+        if form == "text" and present and not normalised(flat(column.tally.counts()["value"][:100])).drop_null():
+            present = 0  # only spaces
         reason = "" if present else "it has no values"
         if form == "text" and present and not is_forced:
             reason = _not_categories(column, present, settings.max_categories)
@@ -47,12 +61,19 @@ def treat(roles: Roles, profile: Profile, settings: TrainSettings) -> Treatment:
                     )
                 )
             continue
-        chosen = Input(name, "number", roles.kinds[name], column.missing / rows)
+        chosen = Input(name, "number", roles.kinds[name], column.missing / rows, normalises=True, is_compact=is_compact)
+        points = column.large_points()
         if form in DATED:
-            chosen.encoding = "date"
-            chosen.parts = list(DATE_PARTS[form])
-        elif form == "text":
+            chosen.encoding, chosen.parts = "date", list(DATE_PARTS[form])
+            chosen.edges = points.tolist() if form == "timestamp" and are_merged(as_days(points)) else []
+        elif form == "number":
+            chosen.edges = points.tolist() if are_merged(points) else []
+        else:
             _set_vocabulary(chosen, column.tally.counts(), present, rows, settings.max_categories)
+        if form in DATED:
+            zones = column.spelling.zones
+            chosen.zone = roles.zones.get(name, one_zone(zones))
+            treatment.warnings += filter(None, [zone_warning(name, chosen.zone, False, "" in zones)])
         treatment.inputs.append(chosen)
         treatment.warnings += _warnings(chosen, column, present, settings)
     if not treatment.inputs:
@@ -66,6 +87,11 @@ def treat(roles: Roles, profile: Profile, settings: TrainSettings) -> Treatment:
     return treatment
 
 
+def _is_compact(form: str, column: ColumnProfile) -> bool:
+    has_dates = len(column.spelling.examples - {"0"}) > 1 if form == "text" else len(column.large_points()) > 1
+    return form in ("number", "text") and column.may_be_compact and has_dates
+
+
 def _form_of_text(name: str, seen: Evidence, settings: TrainSettings) -> tuple[str, str]:
     """Text that is all dates or all decimal numbers is taken as such. Returns the form, and any warning."""
     style = next(iter(seen.best_styles()), "")
@@ -73,7 +99,7 @@ def _form_of_text(name: str, seen: Evidence, settings: TrainSettings) -> tuple[s
         return "text", ""
     is_whole = seen.fits[style] == seen.values
     if is_whole and style != "integer" and not seen.marks["comma-marked"]:
-        return "number" if style == "point" else seen.kind(style), ""
+        return "number" if style == "point" else seen.kind(style), seen.date_guess(name, style)
     if len(seen.examples) <= 20:
         return "text", ""
     holds = seen.strays(name, style) or f"Column '{name}' holds numbers"
@@ -98,10 +124,15 @@ def _not_categories(column: ColumnProfile, present: int, limit: int) -> str:
 
 
 def _set_vocabulary(chosen: Input, counts: pa.Table, present: int, rows: int, limit: int) -> None:
-    kept = counts[:limit]
+    spelled = normalised(flat(counts["value"]))
+    chosen.is_respelled = not spelled.equals(flat(counts["value"]))
+    tally = Tally(len(counts), [counts.set_column(0, "value", spelled).drop_null()])
+    blank = pc.sum(counts["count"].filter(spelled.is_null()), min_count=0).as_py()
+    kept = tally.counts()[:limit]
     chosen.encoding = "category"
     chosen.vocabulary = sorted(kept["value"].to_pylist())
-    chosen.pooled_share = (present - pc.sum(kept["count"]).as_py()) / rows
+    chosen.missing_share += blank / rows
+    chosen.pooled_share = (present - blank - pc.sum(kept["count"]).as_py()) / rows
 
 
 def _warnings(chosen: Input, column: ColumnProfile, present: int, settings: TrainSettings) -> list[str]:

@@ -1,5 +1,8 @@
 """Any Arrow column as numbers, text or instants. Training and scoring convert with this same code."""
 
+import unicodedata
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -7,6 +10,7 @@ from pyarrow import types
 
 from ..errors import DataError
 from .arrays import Vector, blank_where, flat, to_numpy
+from .extensions import is_spelled, plain
 from .spelling import PLACEHOLDERS, parse
 
 NUMERIC = ("integer", "float", "boolean", "time")
@@ -19,6 +23,8 @@ def kind_of(kind: pa.DataType) -> str:
     """One of `USABLE`, "empty", or a word for a type that no model can use."""
     if types.is_dictionary(kind):
         return kind_of(kind.value_type)
+    if isinstance(kind, pa.BaseExtensionType):
+        return "text" if is_spelled(kind) else kind_of(kind.storage_type)
     tests = {
         "empty": (types.is_null,),
         "boolean": (types.is_boolean,),
@@ -36,8 +42,32 @@ def kind_of(kind: pa.DataType) -> str:
 
 
 def decoded(column: pa.Array) -> pa.Array:
+    """Without a dictionary or an extension type."""
     column = flat(column)
-    return column.dictionary_decode() if types.is_dictionary(column.type) else column
+    column = column.dictionary_decode() if types.is_dictionary(column.type) else column
+    return plain(column) if isinstance(column, pa.ExtensionArray) else column
+
+
+def tidy(texts: pa.Array, missing: Sequence[str] = ()) -> pa.Array:
+    """Strings as people mean them: trimmed, and null where they are empty or among `missing`."""
+    texts = pc.utf8_trim_whitespace(texts)
+    if pc.any(pc.starts_with(texts, '"')).as_py():  # a space came before the opening quote
+        texts = pc.replace_substring_regex(texts, r'^"([^"]*)"$', r"\1")
+    return blank_where(pc.is_in(texts, pa.array(["", *missing])), texts)
+
+
+def composed(texts: pa.Array) -> pa.Array:
+    """In Unicode's NFC, where a letter with its accent has one spelling."""
+    if not pc.string_is_ascii(texts).false_count:
+        return texts
+    distinct = pc.dictionary_encode(texts)
+    forms = [unicodedata.normalize("NFC", text) for text in distinct.dictionary.to_pylist()]
+    return pa.array(forms, pa.string()).take(distinct.indices)
+
+
+def normalised(texts: pa.Array) -> pa.Array:
+    """One spelling for each category. It undoes all that reading a CSV does, so that a file's format cannot matter."""
+    return composed(tidy(tidy(texts)))
 
 
 def as_numbers(column: pa.Array, name: str) -> Vector:
@@ -46,8 +76,8 @@ def as_numbers(column: pa.Array, name: str) -> Vector:
     kind = kind_of(column.type)
     if column.null_count == len(column):
         return np.full(len(column), np.nan)
-    if kind == "text":
-        return as_numbers(_parsed(as_text(column, name), ("point", "boolean"), name, "a number"), name)
+    if kind in ("text", "binary"):
+        return as_numbers(_parsed(as_text(column, name), ("point", "boolean", "duration"), name, "a number"), name)
     if kind == "time":
         per_second = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}[column.type.unit]
         return as_numbers(column.cast(pa.int32() if column.type.bit_width == 32 else pa.int64()), name) / per_second
@@ -76,8 +106,16 @@ def as_text(column: pa.Array, name: str) -> pa.Array:
     try:
         texts = column.cast(pa.string())
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        raise _mismatch(name, kind, "text") from None
+        if kind != "binary":
+            raise _mismatch(name, kind, "text") from None
+        escaped = [value and value.decode(errors="backslashreplace") for value in column.to_pylist()]
+        texts = pa.array(escaped, pa.string())
     return blank_where(pc.equal(texts, ""), texts)
+
+
+def as_names(column: pa.Array, name: str) -> pa.Array:
+    """As `as_text`, with a duration in seconds whatever its unit."""
+    return as_text(pa.array(as_numbers(column, name)) if kind_of(column.type) == "time" else column, name)
 
 
 def as_instants(column: pa.Array, name: str) -> pa.Array:
@@ -86,7 +124,7 @@ def as_instants(column: pa.Array, name: str) -> pa.Array:
     kind = kind_of(column.type)
     if column.null_count == len(column):
         return pa.nulls(len(column), pa.timestamp("ms"))
-    if kind == "text":
+    if kind in ("text", "binary"):
         column = _parsed(as_text(column, name), ("iso",), name, "a date such as 2024-01-31")
     elif kind not in DATED:
         raise _mismatch(name, kind, "dates")
@@ -100,8 +138,10 @@ def milliseconds(column: pa.Array, name: str) -> Vector:
 def _parsed(texts: pa.Array, styles: tuple[str, ...], name: str, wanted: str) -> pa.Array:
     texts = pc.utf8_trim_whitespace(texts)
     texts = blank_where(pc.is_in(texts, pa.array(["", *PLACEHOLDERS])), texts)
-    readings = [parse(texts, style) for style in styles]
-    best = min(readings, key=lambda reading: reading.null_count)
+    best = parse(texts, styles[0])
+    for style in styles[1:]:
+        if best.null_count > texts.null_count:
+            best = min(best, parse(texts, style), key=lambda reading: reading.null_count)
     unread = texts.filter(pc.and_(texts.is_valid(), best.is_null()))
     if "point" in styles and not len(unread):
         unread = texts.filter(pc.match_substring(texts, ","))  # 1,234 has two readings

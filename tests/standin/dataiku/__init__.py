@@ -2,9 +2,10 @@
 
 import json
 import sys
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
 import dataikuapi
 
@@ -55,6 +56,8 @@ class Dataset:
         self._config = STATE["datasets"][self._name]
         self.read_partitions = self._config.get("read_partitions")
         self.writePartition = self._config.get("write_partition")
+        if "append" in self._config:  # an input has none
+            self.spec_item = {"appendMode": self._config["append"]}
 
     def get_config(self):
         return self._config
@@ -85,24 +88,34 @@ class Dataset:
     def write_with_schema(self, frame):
         record(f"rows of {self._name}", frame.to_dict("records"))
 
+    @contextmanager
+    def get_writer(self):
+        """Columns match the schema by position."""
+        names, frames = [column["name"] for column in self.read_schema()], []
+        yield SimpleNamespace(write_dataframe=frames.append)
+        record(f"rows of {self._name}", [row for f in frames for row in f.set_axis(names, axis=1).to_dict("records")])
+
 
 class Folder:
     def __init__(self, lookup, project_key=None, ignore_flow=False):
         self._id = lookup.partition(".")[2] or lookup
         self._settings = STATE["folders"][self._id]
+        self.read_partitions = self._settings.get("read_partitions")
 
     def get_info(self, sensitive_info=False):
         access = {"bucket": STATE["bucket"], "root": f"/{self._id}"}
         return {
             "id": self._id,
-            "projectKey": STATE["project"],
+            "projectKey": self._settings.get("home", STATE["project"]),
             "name": self._settings.get("name", self._id),
             "type": self._settings["type"],
             "accessInfo": access,
         }
 
-    def list_paths_in_partition(self):
-        return [file["path"] for file in _files(self._id)]
+    def list_paths_in_partition(self, partition=""):
+        """Each folder level is one dimension's value."""
+        folder = f"/{partition.replace('|', '/')}/" if partition else ""
+        return [file["path"] for file in _files(self._id) if file["path"].startswith(folder)]
 
     def get_download_stream(self, path):
         return closing(_s3().get_object(Bucket=STATE["bucket"], Key=f"{self._id}/{path.lstrip('/')}")["Body"])

@@ -194,7 +194,8 @@ def _configuration(settings: KubernetesSettings) -> tuple[Any, str]:
         return configuration, _OWN_NAMESPACE.read_text().strip()
     if not is_there:
         raise SettingsError(
-            f"There is no kubeconfig at {paths}. Set {settings.title('kubeconfig')} to a readable file."
+            f"There is no kubeconfig at {paths}. Set {settings.title('kubeconfig')} to a readable file. A recipe that "
+            "runs in a container does not have the DSS host's files: run it on the host."
         )
     try:
         config.load_kube_config(paths, settings.kube_context or None, configuration, persist_config=False)
@@ -211,6 +212,6 @@ def _configuration(settings: KubernetesSettings) -> tuple[Any, str]:
     if "exec" in user and not (configuration.api_key or configuration.cert_file):  # the client would go on anonymously
         raise SettingsError(
             f"The kubeconfig's command {user['exec'].get('command')} gave no credentials. Check that it is on this "
-            "user's PATH, and that it works."
+            "user's PATH, and that it works. A container has neither the DSS host's tools nor its cloud identity."
         )
     return configuration, context.safe_get("namespace") or "default"

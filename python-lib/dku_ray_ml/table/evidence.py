@@ -1,0 +1,144 @@
+"""How the values of a column of text are written, counted so that it adds up across files and workers."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .spelling import DATE_STYLES, MISSING, PATTERNS, PLACEHOLDERS, matches, parse, zones_of
+
+STRAY_SHARE = 0.01
+FEW = 50
+_MARKS = {
+    "zero-led": r"^0\d+$",
+    "long": r"^\d{19,}$",
+    "timed": ":",
+    "marked": "[.,]",
+    "comma-marked": ",",
+    "version": r"^(\d\.\d+|\d+\.\d)\.\d\d$",
+    "adorned": r"^\+|[$€£¥%]|^\d+[eE]\d|:\d\d(\.\d+)? ?[+-]\d",  # with more than the value: a unit, a zone
+}
+_DATE_MARKS = {
+    "month": r"^\d{4}-\d\d$",
+    "season": rf"^\d\d({'|'.join(f'{year:02}-{year + 1:02}' for year in range(12))})$",
+    "short-year": r"^\d\d?[-/.]\d\d?[-/.]\d\d($|[T ])",
+    "full-date": r"^(\d{4}[-/.]\d\d[-/.]\d\d|\d\d[-/.]\d\d[-/.]\d{4})($|[T ])",
+}
+_WHOLE = r"-?(0|[1-9]\d{0,14})"
+_NAME_MARKS = {
+    "whole": rf"^({_WHOLE}|\+1)$",
+    "point-zero": rf"^{_WHOLE}[.,]0$",
+    "point-zeros": rf"^{_WHOLE}[.,]00$",
+    "fraction": rf"^{_WHOLE}[.,]\d{{0,16}}[1-9]$",
+}
+
+
+@dataclass
+class Evidence:
+    values: int = 0
+    placeholders: int = 0
+    markers: Counter[str] = field(default_factory=Counter)  # the placeholders that can mean missing among words too
+    has_empties: bool = False
+    fits: Counter[str] = field(default_factory=Counter)
+    misfit: dict[str, str] = field(default_factory=dict)  # by style, a value that it cannot read
+    marks: Counter[str] = field(default_factory=Counter)
+    zones: set[str] = field(default_factory=set)  # an empty one for dates that have none
+    examples: set[str] = field(default_factory=set)
+
+    def observe(self, texts: pa.Array, holds_names: bool = False) -> None:
+        self.has_empties |= texts.null_count > 0
+        markers, counts = pc.value_counts(texts.filter(pc.is_in(texts, pa.array(MISSING)))).flatten()
+        self.markers.update(dict(zip(markers.to_pylist(), counts.to_pylist(), strict=True)))
+        if self.values > 1000 and max(self.fits.values(), default=0) < self.values / 2:
+            self.values += len(texts) - texts.null_count  # plainly words, and matching is the costly part
+            return
+        tally = pc.value_counts(texts.drop_null())
+        is_placeholder = pc.is_in(tally.field(0), pa.array(PLACEHOLDERS))
+        self.placeholders += pc.sum(tally.field(1).filter(is_placeholder), min_count=0).as_py()
+        distinct, counts = tally.filter(pc.invert(is_placeholder)).flatten()
+        if not len(distinct):
+            return
+        for style in PATTERNS:
+            if self.values > 1000 and self.fits[style] < self.values / 2:
+                continue
+            fitting = matches(distinct, style)
+            self.fits[style] += pc.sum(counts.filter(fitting), min_count=0).as_py()
+            if fitting.false_count:
+                self.misfit.setdefault(style, distinct.filter(pc.invert(fitting))[0].as_py()[:80])
+        marks = _MARKS | (_NAME_MARKS if holds_names else {})
+        if any(self.fits[style] for style in DATE_STYLES):
+            marks |= _DATE_MARKS
+            self.zones.update(pc.unique(zones_of(distinct)).drop_null().to_pylist())
+        for mark, pattern in marks.items():
+            self.marks[mark] += pc.sum(counts.filter(pc.match_substring_regex(distinct, pattern)), min_count=0).as_py()
+        if len(self.examples) <= FEW:
+            self.examples.update(text[:80] for text in distinct[: FEW + 1].to_pylist())
+        self.values += pc.sum(counts).as_py()
+
+    def merge(self, other: "Evidence") -> None:
+        self.values += other.values
+        self.placeholders += other.placeholders
+        self.markers.update(other.markers)
+        self.has_empties |= other.has_empties
+        self.fits.update(other.fits)
+        self.marks.update(other.marks)
+        self.zones |= other.zones
+        self.misfit = other.misfit | self.misfit
+        if len(self.examples) <= FEW:
+            self.examples |= other.examples
+
+    def best_styles(self) -> list[str]:
+        """The styles that read the most values, if they read at least half and the values are no codes."""
+        most = max(self.fits.values(), default=0)
+        is_code = self.marks["long"] or self.marks["version"] or self.marks["zero-led"] > STRAY_SHARE * self.values
+        is_seasons = self.marks["season"] == most  # 2010-11, 2011-12
+        return (
+            [style for style in PATTERNS if self.fits[style] == most]
+            if 2 * most >= self.values > 0 and not is_code and not is_seasons
+            else []
+        )
+
+    def kind(self, style: str) -> str:
+        dated = "timestamp" if self.marks["timed"] else "date"
+        return dated if style in DATE_STYLES else style if style in ("boolean", "integer") else "float"
+
+    def keeps_names(self, style: str) -> bool:
+        """Whether reading the values in this style loses none, and keeps apart all that are different names."""
+        marks = self.marks
+        if self.fits[style] != self.values:
+            return False
+        if style in DATE_STYLES:
+            return marks["full-date"] == self.values
+        if style == "boolean" or (style == "integer" and not marks["zero-led"] and not marks["adorned"]):
+            return True
+        plain = [marks["whole"], marks["point-zero"], marks["fraction"]]
+        # 7 and 7.0 are one number written by two tools, but 250 and 250.0 beside 250.1 are codes.
+        return (sum(plain) == self.values and not all(plain)) or marks["point-zeros"] == self.values
+
+    def strays(self, name: str, style: str) -> str:
+        """A sentence on the values that the style cannot read; empty if there are none."""
+        what = "dates" if style in DATE_STYLES else "booleans" if style == "boolean" else "numbers"
+        is_all_read = self.fits[style] == self.values
+        return (
+            ""
+            if is_all_read
+            else f"Column '{name}' holds {what} but also other values, such as '{self.misfit.get(style)}'"
+        )
+
+    def date_guess(self, name: str, style: str, is_order_guessed: bool = False) -> str:
+        """A warning about what reading these dates takes for granted; empty if nothing."""
+        guesses = [
+            (is_order_guessed, "the order of day and month follows other data (--csv-date-order sets it)"),
+            (self.marks["short-year"], "a year of two digits comes last, and lies from 1969 to 2068"),
+            (self.marks["month"], "a month stands for its first day"),
+        ]
+        if style not in DATE_STYLES or not (made := [guess for applies, guess in guesses if applies]):
+            return ""
+        examples = pa.array(sorted(self.examples))
+        pairs = zip(examples.to_pylist(), parse(examples, style).to_pylist(), strict=True)
+        shown = next((f" So '{text}' is {date:%Y-%m-%d}." for text, date in pairs if date), "")
+        return (
+            f"Column '{name}' is read as dates, on the guess that {', and that '.join(made)}.{shown} If that is "
+            "wrong, write them like 2024-01-31, or treat them as categories."
+        )
