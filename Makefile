@@ -3,7 +3,7 @@ DIST ?= dist
 BIN := .venv/bin
 READY := .venv/.ready
 # These mostly wait for pip or for processes to start, so two run at a time, longest first. The others time their faults.
-PATIENT := $(patsubst %,tests/cluster/test_%.py,other_clusters model_in_use engines command script_recipe kubernetes train_recipe)
+PATIENT := $(patsubst %,tests/cluster/test_%.py,other_clusters model_in_use numpy_1 engines command script_recipe kubernetes train_recipe flow)
 
 .PHONY: setup demo test test-quick test-slow lint generate benchmark plugin
 

@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from .api import load_model, score, train
     from .errors import RayMlError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["RayMlError", "load_model", "score", "train"]
 
 

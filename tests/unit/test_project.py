@@ -12,6 +12,8 @@ import dku_ray_ml
 from dku_ray_ml.cli import main
 from dku_ray_ml.cli.arguments import flag, parse_arguments
 from dku_ray_ml.errors import Problems
+from dku_ray_ml.jobs.packages import _unmet, installed
+from dku_ray_ml.jobs.script_packages import _pairs_badly
 from dku_ray_ml.launch.processes import free_ports
 from dku_ray_ml.spec.cluster import Cluster
 from dku_ray_ml.spec.settings import ScoreSettings, TrainSettings
@@ -81,3 +83,14 @@ def test_the_exit_status_tells_bad_input_from_other_failures(train, tmp_path, ca
 
 def test_no_port_is_given_twice():
     assert len({port for _ in range(400) for port in free_ports(2)}) == 800
+
+
+@pytest.mark.parametrize(
+    ("numpy", "pyarrow", "is_usable"), [("1.26", "25", True), ("1.26", "27", False), ("2.4", "27", True)]
+)
+def test_a_pyarrow_that_cannot_be_imported_is_never_installed_or_used(numpy, pyarrow, is_usable):
+    there = installed() | {"numpy": ("numpy", numpy), "pyarrow": ("pyarrow", pyarrow)}
+
+    assert (_unmet(there) == []) == is_usable
+    assert _pairs_badly([f"numpy=={numpy}", f"pyarrow=={pyarrow}"]) != is_usable
+    assert "pyarrow<26" in (ROOT / "code-env/python/spec/requirements.txt").read_text()

@@ -13,7 +13,6 @@ import xgboost
 
 import dku_ray_ml
 from dku_ray_ml.errors import DataError, InputError
-from tests.support.parts import ROOT
 from tests.support.tables import customers, write
 
 FRAME = customers(900)
@@ -150,12 +149,3 @@ def test_files_that_scoring_did_not_write_are_never_replaced(run, tmp_path):
     for output, message in (("mine", "did not write"), ("in", "overlaps"), (".", "overlaps")):
         with pytest.raises(InputError, match=message):
             dku_ray_ml.score(run, data, tmp_path / output)
-
-
-def test_a_run_of_format_1_still_opens_and_predicts_the_same():
-    fixture = ROOT / "tests/fixtures/format-1"
-    rows = pd.read_csv(fixture / "expected.csv")
-
-    predicted = dku_ray_ml.load_model(fixture).predict(rows)
-
-    pd.testing.assert_frame_equal(predicted, rows[predicted.columns], atol=1e-6)

@@ -71,6 +71,7 @@ def test_a_huge_and_hostile_cluster_gives_a_small_page_of_text(open_page):
 
     page = open_page(html)
     assert (page.dialogs, page.fetched, page.locator("img").count()) == ([], [], 0)
+    assert page.locator("[ng-non-bindable]").inner_text() == page.locator("body").inner_text()
     assert len(html) < 150_000
     assert found.jobs[0].id.endswith("4999")
     assert "The newest 100 of 5,000" in page.inner_text("#jobs")

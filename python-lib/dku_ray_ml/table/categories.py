@@ -10,7 +10,7 @@ from .extensions import stored
 from .spelling import MISSING, parse
 from .values import as_names, as_text, kind_of, normalised
 
-_PAST_FLOAT64 = r"\d{16}"  # such digits would meet those of another code
+_PAST_FLOAT64 = r"^[+-]?\d{16,}(\.0*)?$"  # such digits would meet those of another code
 _ZERO_LED = r"^[+-]?0\d\d"  # a code, where 01 can be a month
 
 
@@ -45,8 +45,8 @@ class Vocabulary:
 
     def _as_values(self, texts: pa.Array) -> pa.Array:
         """One spelling for each number, boolean, date or duration."""
-        short = blank_where(pc.match_substring_regex(texts, f"^[+-]?{_PAST_FLOAT64}"), texts)
-        readings = [parse(texts, "integer")]
+        short = blank_where(pc.match_substring_regex(texts, _PAST_FLOAT64), texts)
+        readings = [parse(pc.replace_substring_regex(texts, r"\.0$", ""), "integer")]
         readings += [parse(short, style) for style in ("point", "comma", "boolean", "iso", "duration")]
         return pc.coalesce(*(as_text(reading, self._name) for reading in readings))
 

@@ -114,8 +114,13 @@ def as_text(column: pa.Array, name: str) -> pa.Array:
 
 
 def as_names(column: pa.Array, name: str) -> pa.Array:
-    """As `as_text`, with a duration in seconds whatever its unit."""
-    return as_text(pa.array(as_numbers(column, name)) if kind_of(column.type) == "time" else column, name)
+    """As `as_text`, with a duration in seconds whatever its unit, and with infinity as a name."""
+    kind = kind_of(column.type)
+    if kind not in ("time", "float") or types.is_decimal(column.type):
+        return as_text(column, name)
+    numbers = as_numbers(column, name)
+    infinities = pa.array(numbers, mask=~np.isinf(numbers)).cast(pa.string())
+    return pc.coalesce(as_text(pa.array(numbers), name), infinities)
 
 
 def as_instants(column: pa.Array, name: str) -> pa.Array:
