@@ -31,7 +31,7 @@ def score(dss, preset, **config):
 
 def test_append_mode_keeps_history_and_headers_never_touch_data(dss, ray, bucket):
     preset = {**ray.preset, "headers": {"X-Team": "customer", "X-Env": "validation"}}
-    codes = ["2134"] * 198 + ["02134", "85123A"]
+    codes = ["2134"] * 194 + ["02134", "85123A"] * 3
     frame = customers(200).assign(zip=codes, customer_id='say "hi"\\')
     bucket.put("data/out-s0.csv", frame.to_csv(sep="\t", header=False, index=False).encode())
     schema = [column | {"type": "bigint"} if column["name"] == "zip" else column for column in schema_of(frame)]
@@ -41,7 +41,7 @@ def test_append_mode_keeps_history_and_headers_never_touch_data(dss, ray, bucket
     dss.dataset("scored", [], DEFAULT_CSV | {"style": "unix", "compress": ""}, True, append=True)
 
     trained = dss.train(
-        preset, outputs={"metrics": "history"}, target="churn", categorical=["zip"], rounds=2, seed=1
+        preset, outputs={"metrics": "history"}, target="churn", categorical=["zip"], rounds=2
     ).succeeds()
     first = score(dss, preset, columns=["customer_id", "age"]).succeeds().effects["schema of scored"]
     dss.datasets["scored"]["schema"]["columns"] = first

@@ -89,7 +89,7 @@ def test_local_times_are_taken_in_the_zone_of_training_with_a_warning(train, tmp
 def test_local_times_are_refused_where_training_had_several_offsets(train, tmp_path):
     pd.DataFrame({"x": HOURS, "y": OPEN}).to_csv(tmp_path / "a.csv", index=False)
 
-    with pytest.raises(DataError, match="several offsets.*Give every time its zone"):
+    with pytest.raises(DataError, match=r"several offsets.*Give every time its zone"):
         accuracy(train(tmp_path / "a.csv", "y"), HOURS.dt.tz_localize(None), OPEN)
 
 

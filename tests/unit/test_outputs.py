@@ -168,7 +168,7 @@ def test_an_external_output_never_loses_another_file(recipe, tmp_path):
     assert len(pq.read_table(tmp_path / "out")) == 50
     theirs = write(tmp_path / "out/archive/2020.parquet", FRAME)
 
-    with pytest.raises(SettingsError, match="'archive/2020.parquet'.*external"):
+    with pytest.raises(SettingsError, match=r"'archive/2020.parquet'.*external"):
         recipe(FRAME, owns_output=False)
     recipe(FRAME, owns_output=False, appends=True)
 
