@@ -26,6 +26,8 @@ SAVED = {
     "UTF-16": CLEAN.encode("utf-16"),
     "old Mac line ends": CLEAN.replace("\n", "\r").encode(),
     "empty rows": CLEAN.replace("\n", "\n\n,,,,\n  \n", 5).encode(),
+    "a row of no units": CLEAN.replace("\n", "\n-,-,,,\n", 1).encode(),
+    "full-width digits": CLEAN.translate({ord("0") + digit: 0xFF10 + digit for digit in range(10)}).encode(),
     "a title": f"Customers, by city\n\n{CLEAN}".encode(),
     "a padded title": f"Customers,,,,\nExported:,2024-01-01,,,\n,,,,\n{CLEAN}".encode(),
     "a sep line": ("sep=;\n" + FRAME.to_csv(index=False, sep=";")).encode(),

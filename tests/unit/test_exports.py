@@ -39,6 +39,7 @@ def test_notes_beside_the_parts_are_no_data(scored):
     ("other", "message"),
     [
         (BODY, "b.txt starts with the columns '70'.*header row"),
+        (HEADER + "years,EUR,,\n" + BODY, "b.txt has a row with 'years', 'EUR' under its header"),
         (LINES[0], "b.txt starts with the columns"),
         ("Exported by the night job\nDo not edit\n", "b.txt starts with the columns"),
         ('\n  [\n {"age": 1}]', "b.txt is a JSON file"),

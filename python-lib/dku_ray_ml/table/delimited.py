@@ -145,7 +145,7 @@ class DelimitedFile:
         for row in np.flatnonzero(to_numpy(pc.fill_null(is_suspect, False))):
             first, *others = (column[row].as_py() or "" for column in batch.columns)
             line = " ".join([first, *others])
-            is_rule = not line.strip("-=+| \t") and ("---" in line or (row == 0 and "--" in line))
+            is_rule = not line.strip("-=+| \t") and (bool(others) or "---" in line or (row == 0 and "--" in line))
             keep[row] = not (is_rule or (re.match(TOOL_LINE, first) and not "".join(others).strip()))
         return batch if keep.all() else batch.filter(keep)
 

@@ -6,9 +6,10 @@ import io
 import re
 from collections import Counter
 
-from ..errors import DataError
+from ..errors import DataError, listed
 from ..spec.locations import Dialect
 from .foreign_text import BackslashQuotes, is_tool_line
+from .spelling import PLACEHOLDERS
 
 # Among all that it knows, the detector takes a few accents in a large file for some other alphabet's.
 _LIKELY_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", "cp932"]
@@ -55,8 +56,27 @@ def sniff(head: bytes, is_whole: bool, url: str, separator: str, encoding: str) 
         is_filled = all(row[1:used]) or sum(map(bool, row)) > 0.7 * used
         if used <= len(row) <= width and is_filled and not (declared and line == 1):
             names = [cell or f"Unnamed: {index}" for index, cell in enumerate(row + [""] * (width - len(row)))]
+            _check_units([cells for number, cells in rows if number > line and len(cells) == width], url)
             return Dialect(separator=separator, encoding=encoding, header=False, skip_before=line), names
     raise DataError(f"{url} has no header row. Put the column names on its first line.")
+
+
+def _check_units(rows: list[list[str]], url: str) -> None:
+    """A first row that has words wherever the others have numbers is a second header."""
+    above_numbers = [
+        first
+        for first, *others in zip(*rows, strict=True)
+        if first not in ("", *PLACEHOLDERS) and sum(map(_is_numeric, others)) > max(0.9 * len(others), 4)
+    ]
+    if len(above_numbers) > 1 and not any(re.search(r"\d|^-?inf", cell) for cell in above_numbers):
+        raise DataError(
+            f"{url} has a row with {listed(above_numbers, 3)} under its header, where the other rows have numbers. "
+            "Remove it if it holds units or more names."
+        )
+
+
+def _is_numeric(cell: str) -> bool:
+    return bool(re.fullmatch(r"[-+.,\d]*\d", cell))
 
 
 def _encoding(head: bytes) -> str:

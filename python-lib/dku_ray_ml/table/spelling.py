@@ -60,11 +60,13 @@ PLACEHOLDERS = [
 
 
 def matches(texts: pa.Array, style: str) -> pa.Array:
+    texts = _narrow(texts)
     return pc.match_substring_regex(_year_first(texts) if style == "iso" else texts, PATTERNS[style])
 
 
 def parse(texts: pa.Array, style: str) -> pa.Array:
     """Read strings written in `style`. Those that are not become null."""
+    texts = _narrow(texts)
     if style in DATE_STYLES:
         distinct = pc.dictionary_encode(texts)
         return _instants(distinct.dictionary, style).take(distinct.indices)
@@ -103,6 +105,13 @@ def from_compact(numbers: Vector) -> pa.Array:
     day = month.astype("datetime64[D]") + (whole % 100 - 1).astype("timedelta64[D]")
     is_date = is_near & (whole == numbers) & (months >= 1) & (months <= 12) & (day.astype("datetime64[M]") == month)
     return pa.array(day.astype("datetime64[ms]"), mask=~is_date)
+
+
+def _narrow(texts: pa.Array) -> pa.Array:
+    """With the full-width digits of East Asian keyboards as plain ones."""
+    if not pc.string_is_ascii(texts).false_count:
+        return texts
+    return pc.if_else(pc.match_substring_regex(texts, "[\uff10-\uff19]"), pc.utf8_normalize(texts, "NFKC"), texts)
 
 
 def _seconds(texts: pa.Array) -> pa.Array:
