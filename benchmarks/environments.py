@@ -5,7 +5,7 @@ import sys
 from importlib import metadata
 from pathlib import Path
 
-from dku_ray_ml.jobs.library_engine import PINS
+from dku_ray_ml.jobs.train.xgboost_ray_engine.engine import PINS
 
 WORK = Path(__file__).parents[1] / ".benchmark"
 

@@ -10,9 +10,10 @@ from pathlib import Path
 from dku_ray_ml.spec.locations import Entry, Location, Source
 from dku_ray_ml.spec.settings import JobSettings
 from dku_ray_ml.storage.local import LocalStore
-from dku_ray_ml.table.reader import Table
-from dku_ray_ml.table.schema import Survey, reconcile
+from dku_ray_ml.table.schema import reconcile
 from dku_ray_ml.table.shares import divide
+from dku_ray_ml.table.sources.folder import Table
+from dku_ray_ml.table.survey import Survey
 
 from . import tables
 from .chart import draw

@@ -25,7 +25,7 @@ def build_plugin(folder: Path) -> Path:
         for path in [ROOT / "plugin.json", *sorted(path for top in _SHIPPED for path in (ROOT / top).rglob("*"))]:
             if path.is_file() and "__pycache__" not in path.parts:
                 archive.write(path, path.relative_to(ROOT))
-        archive.write(ROOT / "python-lib/dku_ray_ml/jobs/requirements.txt", "resource/cluster-requirements.txt")
+        archive.write(ROOT / "python-lib/dku_ray_ml/cluster/requirements.txt", "resource/cluster-requirements.txt")
     return target
 
 

@@ -13,13 +13,13 @@ from .spec.cluster import Cluster
 from .spec.jobs import Owner, ScoreJob, TrainJob
 from .spec.locations import Location, Source, normal_url
 from .spec.settings import ScoreSettings, TrainSettings
+from .storage.backends import open_store
 from .storage.credentials import FetchingKeyring, Provider
-from .storage.opening import open_store
 from .storage.store import Store
 
 if TYPE_CHECKING:
     from .launch.following import Listener
-    from .model.predictor import Model
+    from .predict.predictor import Model
 
 Place = str | os.PathLike[str]
 
@@ -113,14 +113,14 @@ def _location(place: Place, problems: Problems) -> Location:
     with problems.gather():
         if not (url := normal_url(place)).startswith("s3://"):
             return Location(url=url)
-        from .storage.ambient import ambient_location
+        from .storage.s3.ambient import ambient_location
 
         return ambient_location(url)
     return Location(url="")
 
 
 def _provider(role_arn: str) -> Provider:
-    from .storage.ambient import ambient_credentials
+    from .storage.s3.ambient import ambient_credentials
 
     return partial(ambient_credentials, role_arn)
 

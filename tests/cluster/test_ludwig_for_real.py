@@ -8,7 +8,7 @@ from importlib import metadata
 import pytest
 import yaml
 
-from dku_ray_ml.jobs.ludwig import REQUIREMENTS
+from dku_ray_ml.jobs.ludwig.job import REQUIREMENTS
 from tests.support.parts import need, program
 from tests.support.rays import Ray
 from tests.support.tables import reviews

@@ -10,13 +10,13 @@ from botocore.exceptions import ClientError
 from pyarrow.fs import FileSelector, FileType, PyFileSystem, copy_files
 
 from dku_ray_ml.errors import DataError, JobError
-from dku_ray_ml.jobs import script_output
+from dku_ray_ml.jobs.user_script import output as script_output
 from dku_ray_ml.spec.jobs import FlowItem, ScriptJob
 from dku_ray_ml.spec.locations import Location, Source
 from dku_ray_ml.spec.scripts import ScriptSettings
 from dku_ray_ml.storage.credentials import Credentials, FetchingKeyring
-from dku_ray_ml.storage.filesystem import S3Handler
-from dku_ray_ml.storage.renewing import renewing_client
+from dku_ray_ml.storage.s3.filesystem import S3Handler
+from dku_ray_ml.storage.s3.renewing import renewing_client
 from tests.support.minio import WRITING
 
 

@@ -7,12 +7,12 @@ from contextlib import nullcontext
 from importlib import import_module
 from types import SimpleNamespace
 
-from dku_ray_ml.jobs.context import Context
-from dku_ray_ml.jobs.sizing import Shape
 from dku_ray_ml.launch.submission import checked
-from dku_ray_ml.model.metrics import Evaluation
+from dku_ray_ml.metrics.evaluation import Evaluation
+from dku_ray_ml.storage.backends import open_stores
 from dku_ray_ml.storage.credentials import FetchingKeyring
-from dku_ray_ml.storage.opening import open_stores
+from dku_ray_ml.workers.context import Context
+from dku_ray_ml.workers.sizing import Shape
 
 
 class _LostError(Exception):

@@ -7,8 +7,8 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+from dku_ray_ml.columns.spelling import parse
 from dku_ray_ml.errors import DataError
-from dku_ray_ml.table.spelling import parse
 from tests.support.tables import customers
 
 FRAME = customers(300).assign(

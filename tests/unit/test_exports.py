@@ -5,8 +5,8 @@ import pyarrow as pa
 import pytest
 
 import dku_ray_ml
+from dku_ray_ml.columns.spelling import parse
 from dku_ray_ml.errors import DataError, SettingsError
-from dku_ray_ml.table.spelling import parse
 from tests.support.tables import customers, write
 
 FRAME = customers(60)

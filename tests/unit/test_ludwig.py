@@ -4,10 +4,10 @@ import pandas as pd
 import pytest
 
 from dku_ray_ml import load_model
+from dku_ray_ml.checks.preflight import plan_ludwig
 from dku_ray_ml.errors import ClusterError, InputError, ModelError
-from dku_ray_ml.jobs.ludwig import check_versions
-from dku_ray_ml.model.ludwig_frames import HELD_OUT, Frames
-from dku_ray_ml.model.preflight import plan_ludwig
+from dku_ray_ml.jobs.ludwig.job import check_versions
+from dku_ray_ml.ludwig.frames import HELD_OUT, Frames
 from dku_ray_ml.model.runs import LUDWIG, Run
 from dku_ray_ml.spec.jobs import LudwigJob
 from dku_ray_ml.spec.locations import Dialect, Location, Source

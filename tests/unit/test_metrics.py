@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from sklearn import metrics as sk
 
-from dku_ray_ml.model.curves import Curve
+from dku_ray_ml.metrics.curves import Curve
 from tests.support.tables import customers
 
 pytestmark = [pytest.mark.parametrize("workers", [1, 2, 3]), pytest.mark.filterwarnings("ignore:No positive class")]

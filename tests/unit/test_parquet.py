@@ -10,16 +10,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from dku_ray_ml.columns.values import as_instants
 from dku_ray_ml.errors import DataError
 from dku_ray_ml.spec.locations import Location, Source
 from dku_ray_ml.spec.settings import JobSettings
 from dku_ray_ml.storage.local import LocalStore
 from dku_ray_ml.table import parquet
-from dku_ray_ml.table.listing import data_files
-from dku_ray_ml.table.reader import Table
 from dku_ray_ml.table.schema import reconcile
 from dku_ray_ml.table.shares import divide
-from dku_ray_ml.table.values import as_instants
+from dku_ray_ml.table.sources.folder import Table
+from dku_ray_ml.table.sources.listing import data_files
 from tests.support.tables import customers, write
 
 STEPS = np.arange(300) % 3

@@ -11,9 +11,9 @@ import pytest
 import dku_ray_ml
 from dku_ray_ml.cli import main
 from dku_ray_ml.cli.arguments import flag, parse_arguments
+from dku_ray_ml.cluster.packages import _unmet, installed
+from dku_ray_ml.cluster.script_packages import _pairs_badly
 from dku_ray_ml.errors import Problems
-from dku_ray_ml.jobs.packages import _unmet, installed
-from dku_ray_ml.jobs.script_packages import _pairs_badly
 from dku_ray_ml.launch.processes import free_ports
 from dku_ray_ml.spec.cluster import Cluster
 from dku_ray_ml.spec.settings import ScoreSettings, TrainSettings
@@ -43,7 +43,7 @@ def test_each_flag_sets_its_setting(command, kind):
 
 
 def test_the_clusters_packages_are_among_the_projects():
-    assert set((ROOT / "python-lib/dku_ray_ml/jobs/requirements.txt").read_text().split()) <= set(
+    assert set((ROOT / "python-lib/dku_ray_ml/cluster/requirements.txt").read_text().split()) <= set(
         metadata.requires("dku-ray-ml")
     )
 

@@ -3,7 +3,7 @@
 import pytest
 
 from dku_ray_ml.errors import JobError
-from dku_ray_ml.jobs.boosting import _Announcer
+from dku_ray_ml.training.boosting.native import _Announcer
 from tests.support.tables import customers, write
 from tests.support.threads import ThreadCrew
 
@@ -66,23 +66,23 @@ def test_a_run_cut_short_at_any_round_ends_with_the_undisturbed_model(parameters
         if figures["round"] in (2, 5):
             raise JobError("stopped")
 
-    monkeypatch.setattr("dku_ray_ml.jobs.boosting._SNAPSHOT_BYTES_PER_SECOND", 1e18)
-    monkeypatch.setattr("dku_ray_ml.jobs.boosting._CALL_SECONDS", 0)
+    monkeypatch.setattr("dku_ray_ml.training.boosting.native._SNAPSHOT_BYTES_PER_SECOND", 1e18)
+    monkeypatch.setattr("dku_ray_ml.training.boosting.native._CALL_SECONDS", 0)
     monkeypatch.setattr(_Announcer, "tell", stop_at_rounds_2_and_5)
     for _ in range(2):
         with pytest.raises(JobError, match="stopped"):
             train(data, "churn", **settings)
     resumed = train(data, "churn", **settings)
     monkeypatch.setattr(_Announcer, "tell", tell)
-    monkeypatch.setattr("dku_ray_ml.jobs.boosting._CALL_SECONDS", 60)
+    monkeypatch.setattr("dku_ray_ml.training.boosting.native._CALL_SECONDS", 60)
 
     assert resumed.booster_bytes == train(data, "churn", **settings).booster_bytes
 
 
 def test_a_worker_lost_in_the_middle_of_a_trial_changes_nothing(train, monkeypatch):
     settings = {"trials": 3, "xgboost_params": {"colsample_bytree": 1}, "workers": 2}  # so that rows alone are sampled
-    monkeypatch.setattr("dku_ray_ml.jobs.boosting._SNAPSHOT_BYTES_PER_SECOND", 1e18)
-    monkeypatch.setattr("dku_ray_ml.jobs.boosting._CALL_SECONDS", 0)
+    monkeypatch.setattr("dku_ray_ml.training.boosting.native._SNAPSHOT_BYTES_PER_SECOND", 1e18)
+    monkeypatch.setattr("dku_ray_ml.training.boosting.native._CALL_SECONDS", 0)
     whole, rounds = train(customers(), "churn", **settings), []
 
     def lose_a_worker_in_the_second_trial(*_):

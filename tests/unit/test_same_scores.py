@@ -17,7 +17,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import dku_ray_ml
-from dku_ray_ml.table.extensions import full_type, plain, with_type
+from dku_ray_ml.columns.extensions import full_type, plain, with_type
 from tests.support.parts import ROOT
 from tests.support.tables import write
 

@@ -136,7 +136,7 @@ def test_drift_is_warned_of(score, capsys):
     ],
 )
 def test_what_cannot_be_scored_is_refused_before_the_job(frame, settings, message, score, monkeypatch):
-    monkeypatch.setattr("dku_ray_ml.jobs.score.run", None)
+    monkeypatch.setattr("dku_ray_ml.jobs.score.job.run", None)
 
     with pytest.raises(InputError, match=message):
         score(frame, **settings)

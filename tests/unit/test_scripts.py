@@ -12,10 +12,10 @@ import pytest
 
 from dku_ray_ml.channel.events import parse
 from dku_ray_ml.channel.relay import FOLDER_VARIABLE, OUTCOME
+from dku_ray_ml.cluster import supervision
 from dku_ray_ml.errors import SettingsError
-from dku_ray_ml.jobs import supervision
 from dku_ray_ml.launch import bundle
-from dku_ray_ml.spec.library import entry_of, paths_to_send
+from dku_ray_ml.spec.project_library import entry_of, paths_to_send
 from dku_ray_ml.spec.requirements import for_cluster
 from dku_ray_ml.spec.scripts import ScriptSettings
 

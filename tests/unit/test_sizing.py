@@ -1,8 +1,8 @@
 import numpy as np
 
-from dku_ray_ml.jobs.sizing import GB, Demand, Node, choose_shape, training_bytes
 from dku_ray_ml.spec.cluster import Ceilings
 from dku_ray_ml.spec.settings import JobSettings
+from dku_ray_ml.workers.sizing import GB, Demand, Node, choose_shape, training_bytes
 
 
 def shape(rows, nodes, settings=None, **ceilings):

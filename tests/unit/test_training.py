@@ -11,8 +11,8 @@ from sklearn.metrics import roc_auc_score
 
 import dku_ray_ml
 from dku_ray_ml.errors import DataError, InputError, ModelError
-from dku_ray_ml.table.sketch import _thin, summarise
-from dku_ray_ml.table.split import time_cutoff
+from dku_ray_ml.features.sketch import _thin, summarise
+from dku_ray_ml.rows.splits import time_cutoff
 from tests.support.tables import customers, write
 
 FRAME = customers()
@@ -243,7 +243,7 @@ def test_monotone_constraints_go_by_column_name(train):
 
 def test_a_full_disk_slows_training_but_gives_the_same_model(train, monkeypatch):
     expected = train(FRAME, "churn").booster_bytes
-    monkeypatch.setattr("dku_ray_ml.table.spool._RESERVE_BYTES", 2**62)
+    monkeypatch.setattr("dku_ray_ml.rows.spool._RESERVE_BYTES", 2**62)
 
     run = train(FRAME, "churn")
 

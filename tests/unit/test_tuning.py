@@ -37,7 +37,7 @@ def test_a_search_resumes_after_its_last_stored_trial(train, tmp_path, monkeypat
             raise StorageError("the cluster died")
 
     with monkeypatch.context() as patch:
-        patch.setattr("dku_ray_ml.jobs.tuning.say", fail_after_trial_7)
+        patch.setattr("dku_ray_ml.training.tuning.say", fail_after_trial_7)
         with pytest.raises(StorageError):
             train(data, "churn", output=tmp_path / "out", refit=True, **SEARCH)
     resumed = train(data, "churn", output=tmp_path / "out", refit=True, **SEARCH)

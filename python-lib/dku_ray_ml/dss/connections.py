@@ -8,8 +8,8 @@ import dataiku
 
 from ..errors import DssError, RayMlError, SettingsError
 from ..spec.locations import Location, normal_url
-from ..storage.ambient import ambient_credentials
 from ..storage.credentials import Credentials
+from ..storage.s3.ambient import ambient_credentials
 from .calls import ask
 
 _ENCRYPTION: dict[str, Literal["", "AES256", "aws:kms"]] = {"NONE": "", "SSE_S3": "AES256", "SSE_KMS": "aws:kms"}

@@ -7,9 +7,9 @@ import dataiku
 
 from ..errors import DssError, SettingsError, listed
 from ..model.runs import Run
+from ..predict.encoding import Encoding
 from ..spec.locations import Source
 from ..spec.settings import TrainSettings
-from ..table.encoding import Encoding
 from .calls import ask, logger
 
 _PREDICTION_TYPES = {"binary": "BINARY_CLASSIFICATION", "multiclass": "MULTICLASS", "regression": "REGRESSION"}

@@ -11,8 +11,8 @@ from ..launch.submission import run_job
 from ..model.runs import Run
 from ..spec.jobs import TrainJob
 from ..spec.settings import TrainSettings
+from ..storage.backends import open_store
 from ..storage.credentials import FetchingKeyring
-from ..storage.opening import open_store
 from .calls import ask, logger, owner, start_logging
 from .datasets import read_schema
 from .flow import Flow, input_name, output_name

@@ -15,8 +15,8 @@ from ..storage.credentials import quieten_libraries, without_secrets
 from .calls import ask, logger
 from .code_envs import cluster_packages, package_lines
 from .flow import Flow
-from .library import Library
 from .partitions import partition_to_write
+from .project_library import Library
 
 _handed_out: set[str] = set()  # Ray's log starts with the job's command line, where the tutorial puts these
 

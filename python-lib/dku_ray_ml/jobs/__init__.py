@@ -1,1 +1,1 @@
-"""The cluster side: the scripts that Ray runs, and their workers."""
+"""The driver of each kind of job, which only connects things."""

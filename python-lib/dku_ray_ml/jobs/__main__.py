@@ -13,7 +13,7 @@ from ..errors import ClusterError, RayMlError
 def main() -> int:
     try:
         try:
-            from .packages import Packages, shun_optional_imports
+            from ..cluster.packages import Packages, shun_optional_imports
         except ImportError as error:
             raise ClusterError(
                 f"On the head node, `python` is {sys.executable}, which lacks Ray ({error}). Start Ray with its own "

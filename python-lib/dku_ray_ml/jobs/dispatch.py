@@ -6,12 +6,12 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from ..cluster.packages import Packages, connect
+from ..cluster.session import Session
 from ..errors import Problems, SettingsError
 from ..spec.jobs import AnyJob, Job
-from ..storage.opening import open_stores
-from .context import Context
-from .packages import Packages, connect
-from .session import Session
+from ..storage.backends import open_stores
+from ..workers.context import Context
 
 
 def run_job(spec: bytes, packages: Packages) -> dict[str, Any]:
@@ -27,7 +27,7 @@ def run_job(spec: bytes, packages: Packages) -> dict[str, Any]:
     with session.owned():
         stores = open_stores(job.locations, session.keyring)
         if stores and not job.inventories:
-            from ..model.preflight import check_data
+            from ..checks.preflight import check_data
 
             problems = Problems()
             job = job.model_copy(update={"inventories": check_data(job, stores, problems)})

@@ -8,7 +8,7 @@ from ray.util.placement_group import placement_group, remove_placement_group
 
 from ..channel.events import say
 from ..spec.jobs import ReserveJob
-from .context import Context
+from ..workers.context import Context
 
 
 def run(job: ReserveJob, context: Context) -> dict[str, Any]:

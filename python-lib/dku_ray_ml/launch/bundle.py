@@ -11,7 +11,7 @@ from pathlib import Path
 from ..errors import SettingsError
 from ..spec.cluster import Cluster
 from ..spec.jobs import Job, TableJob
-from ..spec.library import ANCHOR, shipped_path
+from ..spec.project_library import ANCHOR, shipped_path
 from ..spec.scripts import ScriptSettings
 
 ENTRYPOINT = "exec python -m dku_ray_ml.jobs"

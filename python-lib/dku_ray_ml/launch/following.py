@@ -7,7 +7,7 @@ from typing import Any
 from ..errors import JobError, RayMlError, UnreachableError, error_named
 from ..spec.jobs import Job
 from ..storage.credentials import FetchingKeyring, without_secrets
-from .courier import Courier
+from .credential_sender import Courier
 from .dashboard import ENDED, Dashboard
 from .masking import heard
 

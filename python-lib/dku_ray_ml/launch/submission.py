@@ -8,12 +8,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import TypeVar
 
 from ..channel.events import describe
+from ..checks.preflight import check_data, check_settings
 from ..errors import ClusterError, Problems, RayMlError, SettingsError
-from ..model.preflight import check_data, check_settings
 from ..spec.cluster import Cluster
 from ..spec.jobs import Job, TableJob
+from ..storage.backends import open_stores
 from ..storage.credentials import FetchingKeyring, Provider
-from ..storage.opening import open_stores
 from .bundle import ENTRYPOINT, build_bundle
 from .dashboard import Dashboard
 from .deadline import retried

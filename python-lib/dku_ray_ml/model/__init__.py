@@ -1,1 +1,1 @@
-"""A stored run: its layout, predictor, metrics, report and MLflow export."""
+"""The stored run: its documents, its export, and whether it is put in use."""

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from .goal import Goal, merit
+from ..metrics.plan import Goal, merit
 
 _SKILL = {"binary": "auc", "multiclass": "accuracy", "regression": "r2", "ranking": "ndcg"}
 

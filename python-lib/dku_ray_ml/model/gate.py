@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from ..errors import ModelError, SettingsError
+from ..metrics.plan import merit, metric_name
 from ..spec.operations import CheckSettings
 from ..storage.store import Folder
-from .goal import merit, metric_name
 from .runs import Run, id_in_use, open_run, run_ids
 
 

@@ -10,7 +10,7 @@ from ..errors import ModelError, NotFoundError, listed
 from ..storage.store import Folder
 
 if TYPE_CHECKING:
-    from .predictor import Model
+    from ..predict.predictor import Model
 
 _FORMATS = (1, 2)  # a document has the first whose readers understand it
 LATEST = "latest.json"
@@ -73,7 +73,7 @@ class Run:
 
     @cached_property
     def model(self) -> "Model":
-        from .predictor import Model
+        from ..predict.predictor import Model
 
         return Model(self.features, self.booster_bytes)
 

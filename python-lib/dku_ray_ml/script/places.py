@@ -74,7 +74,7 @@ class Place:
         """A `pyarrow.fs.FileSystem`. It pickles without secrets, and renews its credentials."""
         from pyarrow.fs import PyFileSystem
 
-        from ..storage.filesystem import S3Handler
+        from ..storage.s3.filesystem import S3Handler
 
         source = self._item.source
         shown = frozenset(source.paths or []) if self.partitions else None
@@ -82,7 +82,7 @@ class Place:
 
     def s3_client(self) -> Any:
         """A boto3 client that renews its credentials. None can be pickled: pass the place, and call this there."""
-        from ..storage.renewing import renewing_client
+        from ..storage.s3.renewing import renewing_client
 
         return renewing_client(self._item.source.location, self._key, keyring_of(self._job))
 

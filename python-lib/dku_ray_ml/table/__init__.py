@@ -1,1 +1,1 @@
-"""From files to encoded batches: formats, schema, vocabularies, splits and shares."""
+"""From files to typed batches."""

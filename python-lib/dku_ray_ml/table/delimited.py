@@ -13,12 +13,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from ..columns.arrays import to_numpy
 from ..errors import DataError
 from ..spec.locations import Entry, Source
 from ..spec.settings import JobSettings
 from ..storage.store import Store
 from ..storage.streams import MIB, Reader
-from .arrays import to_numpy
 from .dialects import codec, sniff
 from .foreign_text import TOOL_LINE, BackslashQuotes, ends_in_a_field, is_tool_line
 

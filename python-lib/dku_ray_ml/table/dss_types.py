@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import types
 
-from .values import kind_of
+from ..columns.values import kind_of
 
 ARROW_TYPES = {
     "tinyint": pa.int8(),

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .spelling import DATE_STYLES, MISSING, PATTERNS, PLACEHOLDERS, matches, parse, zones_of
+from ..columns.spelling import DATE_STYLES, MISSING, PATTERNS, PLACEHOLDERS, matches, parse, zones_of
 
 STRAY_SHARE = 0.01
 FEW = 50

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .spelling import MISSING, parse
+from ..columns.spelling import MISSING, parse
 
 _WHOLE = r"(0|-?[1-9]\d{0,17})"
 _PATTERNS = {

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
+from ..columns.spelling import DATE_STYLES, MISSING, matches
 from ..spec.settings import JobSettings
 from .evidence import FEW, STRAY_SHARE, Evidence
-from .spelling import DATE_STYLES, MISSING, matches
 
 _RIVALS = {"point": "comma", "comma": "point", "dmy": "mdy", "mdy": "dmy"}
 _CAPITAL_CODE = re.compile(r"(?!YES$|TRUE$|FALSE$)[A-Z]{2,5}")

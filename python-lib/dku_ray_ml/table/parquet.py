@@ -7,13 +7,13 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ..columns.arrays import flat
+from ..columns.extensions import full_type
 from ..errors import DataError
 from ..spec.locations import Entry
 from ..storage.store import Store
 from ..storage.streams import MIB, Reader
-from .arrays import flat
-from .extensions import full_type
-from .listing import refuse_table_format
+from .sources.listing import refuse_table_format
 
 _SMALL_FILE = MIB // 4
 _PREFETCH_LIMIT = 256 * MIB  # a larger row group is streamed, column by column

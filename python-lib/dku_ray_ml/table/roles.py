@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from ..columns.values import DATED, NUMERIC, USABLE
 from ..errors import DataError, Problems, SettingsError, listed, suggest
 from ..spec.settings import TrainSettings
 from .schema import Schema
-from .values import DATED, NUMERIC, USABLE
 
 _ROW_INDEX = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
 _SINGLE = ("target", "weight", "group", "time_column", "split_by")

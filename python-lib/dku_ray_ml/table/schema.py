@@ -5,16 +5,16 @@ from dataclasses import asdict, dataclass, replace
 
 import pyarrow as pa
 
+from ..columns.values import USABLE
+from ..columns.zones import one_zone
 from ..errors import DataError, listed
 from ..spec.locations import Entry, Source
 from ..spec.settings import JobSettings
 from .evidence import Evidence
 from .exact import exact_kind, exact_kinds
 from .inference import Hints, readings
-from .listing import hive_values, path_columns, path_kind
+from .sources.listing import hive_values, path_columns, path_kind
 from .survey import Sighting, Survey
-from .values import USABLE
-from .zones import one_zone
 
 MAX_COLUMNS = 10_000
 STYLES = {"integer": "integer", "float": "point", "boolean": "boolean", "date": "iso", "timestamp": "iso"}

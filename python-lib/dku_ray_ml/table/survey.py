@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
+from ..columns.values import kind_of
 from .evidence import Evidence
 from .exact import EXACT_KINDS
 from .parquet import ParquetFile
-from .values import kind_of
 
 
 @dataclass

@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from ..columns.arrays import blank_where, flat
+from ..columns.values import as_instants, decoded, kind_of
 from ..errors import DataError
 from ..spec.locations import Dialect
-from .arrays import blank_where, flat
-from .values import as_instants, decoded, kind_of
 
 _ROW_GROUP_BYTES = 16 << 20
 

@@ -1,0 +1,148 @@
+"""The columns of a scored table, and the types that they are written with."""
+
+import pyarrow as pa
+
+from ..columns.values import DATED, kind_of
+from ..errors import DataError, Problems, SettingsError, listed, suggest
+from ..predict.encoding import Encoding
+from ..predict.predictor import output_schema
+from ..spec.jobs import ScoreJob
+from ..table.dss_types import ARROW_TYPES, LATER_TYPES, dss_column, same_storage, storable, with_leaves
+from ..table.roles import check_present
+from ..table.schema import Column, Schema
+
+_PARSED = {
+    "integer": pa.int64(),
+    "float": pa.float64(),
+    "boolean": pa.bool_(),
+    "date": pa.date32(),
+    "timestamp": pa.timestamp("us"),
+}
+
+
+def scored_schema(job: ScoreJob, schema: Schema, encoding: Encoding, is_certain: bool = True) -> pa.Schema:
+    """The input columns that are copied, each with the one type that holds all its values, then the predictions.
+
+    Raises for a table that the model cannot score. Unless `is_certain`, only names are judged.
+    """
+    problems = Problems()
+    with problems.gather():
+        _check_inputs(schema, encoding, is_certain)
+    added, types = output_schema(encoding, job.settings.explain), {}
+    title = job.settings.title("columns")
+    for name in copied_columns(job, schema):
+        if name not in schema.columns:
+            problems.add(
+                SettingsError(f"{title} names '{name}', but there is no such column. {suggest(name, schema.columns)}")
+            )
+        elif name in added.names:
+            problems.add(
+                SettingsError(f"The dataset already has a column '{name}'. Rename it, or list the others in {title}.")
+            )
+        else:
+            with problems.gather():
+                types[name] = _written_type(job, name, schema.columns[name]) if is_certain else pa.null()
+    problems.raise_any()
+    types |= {field.name: field.type for field in added}
+    return pa.schema(_fitted(job, types, is_certain) if job.kept_types else types)
+
+
+def copied_columns(job: ScoreJob, schema: Schema) -> list[str]:
+    return job.settings.columns or [name for name, column in schema.columns.items() if column.is_listed]
+
+
+def _check_inputs(schema: Schema, encoding: Encoding, is_certain: bool) -> None:
+    needed, problems = [column.name for column in encoding.inputs], Problems()
+    categories = [column.name for column in encoding.inputs if column.encoding == "category"]
+    with problems.gather():
+        check_present(schema, needed, categories if is_certain else needed, "The dataset to score")
+    for column in encoding.inputs if is_certain else []:
+        kind = schema.columns.get(column.name, Column("empty")).kind
+        takes_any = column.encoding == "category" or column.is_compact or kind in ("empty", "text", "binary")
+        if not takes_any and (kind in DATED) != (column.encoding == "date"):
+            problems.add(
+                DataError(
+                    f"Column '{column.name}' is {kind}, but the model was trained on {column.kind}. Change its type."
+                )
+            )
+    problems.raise_any()
+
+
+def _written_type(job: ScoreJob, name: str, column: Column) -> pa.DataType:
+    title, dialect = job.settings.title("columns"), job.output_dialect
+    kind = with_leaves(_one_type(name, column, title), _with_room)
+    if job.declared_types is None:
+        return kind
+    declared = job.declared_types.get(name, "")
+    if not column.types and (column.copied_kind != "text" or column.kind == "empty"):
+        kind = ARROW_TYPES.get(declared, kind)
+    if dialect and column.kind == "binary":
+        raise DataError(
+            f"Column '{name}' is binary, which CSV cannot hold. Store the output as Parquet, or leave it out of "
+            f"{title}."
+        )
+    theirs = job.data.dialect.nested if job.data.dialect else "json"
+    if dialect and column.kind in ("list", "map", "struct") and dialect.nested != theirs:
+        raise SettingsError(
+            f"Column '{name}' is nested, and cannot be written in the output's {dialect.nested} format for arrays. Set "
+            f"that format to {theirs}, or leave the column out of {title}."
+        )
+    kind = storable(kind, column.largest, any(later in job.declared_types.values() for later in LATER_TYPES))
+    if dialect and pa.types.is_timestamp(kind):  # which decides whether it is spelled with a Z
+        return pa.timestamp(kind.unit, None if declared == "datetimenotz" else "UTC")
+    return kind
+
+
+def _with_room(kind: pa.DataType) -> pa.DataType:
+    """Files of 100 categories each have one-byte codes, which cannot number them all."""
+    return pa.dictionary(pa.int32(), kind.value_type, kind.ordered) if pa.types.is_dictionary(kind) else kind
+
+
+def _one_type(name: str, column: Column, title: str) -> pa.DataType:
+    if column.problem and (column.types or not column.is_mixed):
+        raise DataError(f"{column.problem} Or leave it out of {title}.")
+    if not column.types:
+        kind = column.kind if column.style and not column.is_lossy else column.copied_kind
+        return _PARSED.get(kind, pa.string())
+    if len(column.types) == 1:
+        return column.types[0]
+    plain = [kind.value_type if pa.types.is_dictionary(kind) else kind for kind in column.types]
+    try:
+        return (
+            pa.unify_schemas([pa.schema([(name, kind)]) for kind in plain], promote_options="permissive").field(0).type
+        )
+    except pa.ArrowException:
+        if column.kind in ("timestamp", "text", "float"):
+            return _PARSED.get(column.kind, pa.string())
+        raise DataError(
+            f"Column '{name}' has types that no single one can hold: {listed(plain)}. Give it one type, or leave it "
+            f"out of {title}."
+        ) from None
+
+
+def _fitted(job: ScoreJob, types: dict[str, pa.DataType], is_certain: bool) -> dict[str, pa.DataType]:
+    """The columns in the order and the types of the rows that the output already has."""
+    remedy = "Clear the output, or build it once without append mode."
+    if new := [name for name in types if name not in job.kept_types]:
+        raise SettingsError(f"The rows to append have the column(s) {listed(new)}, which the output has not. {remedy}")
+    fitted = {}
+    for name, kept in job.kept_types.items():
+        ours = types.get(name)
+        if ours is None or not is_certain:
+            fitted[name] = ARROW_TYPES.get(kept, pa.null())
+        elif kept in ((own := dss_column(name, ours)["type"]), *same_storage(own, job.output_dialect is not None)):
+            fitted[name] = ours
+        elif (own, kept) == ("dateonly", "date"):
+            fitted[name] = pa.timestamp("ms", "UTC")
+        elif _can_hold(kept, ours):
+            fitted[name] = ARROW_TYPES[kept]
+        else:
+            raise SettingsError(f"Column '{name}' is {own} in the rows to append, but {kept} in the output. {remedy}")
+    return fitted
+
+
+def _can_hold(kept: str, kind: pa.DataType) -> bool:
+    """A cast between these keeps each value, or fails."""
+    if kept == "string":
+        return not pa.types.is_nested(kind)
+    return kept in ARROW_TYPES and kept not in ("boolean", "float") and kind_of(kind) in ("integer", "float")

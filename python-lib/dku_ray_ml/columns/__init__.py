@@ -1,0 +1,1 @@
+"""Arrow values as numbers, text and instants."""

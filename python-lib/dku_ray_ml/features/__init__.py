@@ -1,0 +1,1 @@
+"""Learning from the training rows how to encode them."""

@@ -1,0 +1,39 @@
+"""What the settings, or a trained run, tell the reader of a table."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from ..columns.spelling import MISSING
+from ..columns.values import DATED
+from ..predict.encoding import Encoding
+from ..spec.jobs import ScoreJob
+from ..spec.settings import TrainSettings
+from ..table.inference import Hints
+from ..table.roles import Roles
+from ..table.schema import Schema
+
+
+def training_hints(settings: TrainSettings) -> Hints:
+    return Hints(names=settings.name_columns, target=settings.target)
+
+
+def validation_hints(settings: TrainSettings, trained: Schema, roles: Roles) -> Hints:
+    """The vocabulary tells whether NA is a category, and the training file whether it is a label."""
+    markers: dict[str, tuple[str, ...]] = {name: () for name, form in roles.inputs.items() if form == "text"}
+    if not trained.is_parquet and trained.columns[settings.target].kind == "text":
+        markers[settings.target] = trained.columns[settings.target].markers
+    return replace(training_hints(settings), styles=trained.styles(roles.kinds), markers=markers)
+
+
+def scoring_hints(features: Mapping[str, Any]) -> Hints:
+    """Categories stay as they are written, for the vocabulary to find, unless the run is older than that rule."""
+    inputs = Encoding.from_json(features).inputs
+    parsed = [c.name for c in inputs if c.encoding != "category" or c.kind in DATED or not c.normalises]
+    return Hints(features["styles"], dict.fromkeys(parsed, tuple(MISSING)), parsed=parsed)
+
+
+def as_trained(job: ScoreJob, features: Mapping[str, Any]) -> ScoreJob:
+    """The job with training's words for a missing value, unless it has its own."""
+    missing = job.settings.csv_missing or features.get("csv_missing", [])
+    return job.model_copy(update={"settings": job.settings.model_copy(update={"csv_missing": missing})})

@@ -1,0 +1,124 @@
+"""Deciding the task and the classes from the labels."""
+
+import unicodedata
+from collections.abc import Mapping
+from dataclasses import replace
+
+import pyarrow as pa
+
+from ..columns.spelling import matches
+from ..errors import DataError, SettingsError, listed
+from ..predict.encoding import Target
+from ..spec.settings import TrainSettings
+from .profile import MAX_CLASSES, Profile
+
+_NEGATIVE_WORDS = {"no", "n", "false", "f", "0", "-1", "neg", "negative", "non", "nein", "none"}
+
+
+def decide_target(kind: str, profile: Profile, settings: TrainSettings, task: str) -> Target:
+    """`task` is the one that the settings ask for or imply, or "auto"."""
+    name, counts, set_task = settings.target, profile.train.counts, settings.title("task")
+    if len(counts) < 2:
+        raise DataError(
+            f"The target '{name}' has only one value in the training rows, {listed(counts)}, so there is nothing to "
+            "learn. Check the column and any filter before this step."
+        )
+    if task == "auto":
+        is_classes = kind == "text" or name in settings.categorical
+        task = "binary" if len(counts) == 2 else "multiclass" if is_classes else "regression"
+        if task == "multiclass" and name not in settings.categorical and _are_numbers([str(label) for label in counts]):
+            raise DataError(
+                f"The target '{name}' is text, but its values are mostly numbers. Make it numeric for a regression, "
+                f"or set {set_task} to multiclass."
+            )
+    if not profile.train.weight or (profile.validation.rows and not profile.validation.weight):
+        raise DataError(
+            f"The weights in '{settings.weight}' are all 0 in the training or the validation rows. Give some rows a "
+            "weight."
+        )
+    if task in ("regression", "ranking"):
+        if kind == "text":
+            raise DataError(
+                f"The target '{name}' holds text, such as {listed(list(counts)[:3])}, but {task} needs numbers. "
+                f"Change {set_task}, or the column's type."
+            )
+        return Target(name, task, kind)
+    many = f"more than {MAX_CLASSES:,}" if len(counts) > MAX_CLASSES else f"{len(counts):,}"
+    if task == "binary" and len(counts) > 2:
+        raise DataError(
+            f"The target '{name}' has {many} distinct values ({listed(list(counts)[:5])}), but two-class prediction "
+            f"needs exactly 2. Set {set_task} to multiclass, or merge the values."
+        )
+    if len(counts) > MAX_CLASSES:
+        raise DataError(
+            f"The target '{name}' has {many} classes, which is the limit. Merge the rare ones or, if it holds "
+            "numbers, give it a numeric type."
+        )
+    if unseen := sorted(profile.validation.counts.keys() - counts.keys(), key=str):
+        raise DataError(
+            f"The validation rows have the class(es) {listed(unseen)} of '{name}', which no training row has. Add "
+            "such rows to the training data, or filter them out."
+        )
+    target = Target(name, task, kind, [int(label) if kind == "integer" else label for label in sorted(counts)])
+    if task == "multiclass":
+        return target
+    # The rarer class over all rows, so that the hold-out cannot tip a tie. A tie goes to the later one.
+    totals = counts + profile.validation.counts
+    positive = (
+        _named_class(target, settings)
+        if settings.positive_class
+        else int(totals[target.classes[1]] <= totals[target.classes[0]])
+    )
+    return replace(target, classes=[target.classes[1 - positive], target.classes[positive]])
+
+
+def check_positive_class(target: Target, settings: TrainSettings, parameters: Mapping[str, object]) -> str:
+    """A warning if a setting acts on a positive class that the user may not expect. A constraint on one is refused."""
+    if target.task != "binary" or settings.positive_class:
+        return ""
+    (negative, positive), ask = target.class_names, f"Set {settings.title('positive_class')}"
+    if target.kind == "text":
+        is_unexpected, is_evident = (name.strip().lower() in _NEGATIVE_WORDS for name in (positive, negative))
+    else:
+        is_unexpected = float(target.classes[1]) < float(target.classes[0])
+        is_evident = not is_unexpected
+    signs = parameters.get("monotone_constraints")
+    is_constrained = isinstance(signs, dict) and any(signs.values())
+    if is_constrained and is_unexpected:
+        raise SettingsError(
+            f"The rarer class of '{target.name}' is '{positive}', so monotone_constraints would act on its probability "
+            f"and not on that of '{negative}'. {ask} to the class that you mean."
+        )
+    one_sided = ("precision", "recall", "f1", "average_precision", "aucpr")
+    dependent = [
+        *["monotone_constraints"] * is_constrained,
+        *(name for name in ("scale_pos_weight", "base_score") if name in parameters),
+        *["the threshold"] * (settings.threshold != 0.5),
+        *(name for name in settings.metrics if name.lower() in one_sided),
+    ]
+    if is_evident or not dependent:
+        return ""
+    return (
+        f"The positive class is '{positive}', because it is the rarer, and {', '.join(dependent)} refer(s) to it. "
+        f"{ask} to '{negative}' if you mean that one, or to '{positive}' to confirm it."
+    )
+
+
+def _are_numbers(labels: list[str]) -> bool:
+    return len(labels) > 20 and bool(matches(pa.array(labels), "point").true_count > 0.9 * len(labels))
+
+
+def _named_class(target: Target, settings: TrainSettings) -> int:
+    wanted = unicodedata.normalize("NFC", settings.positive_class)
+    for index, (name, value) in enumerate(zip(target.class_names, target.classes, strict=True)):
+        spellings = (
+            {name}
+            if isinstance(value, str)
+            else {name, str(value), str(float(value)), name.upper(), f"{float(value):g}"}
+        )
+        if wanted in spellings:
+            return index
+    raise SettingsError(
+        f"{settings.title('positive_class')} is '{wanted}', but the classes of '{target.name}' are "
+        f"{listed(target.class_names)}. Name one of them."
+    )

@@ -1,0 +1,185 @@
+"""Counts of what the rows hold, in bounded memory, which add up across workers."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..columns.arrays import Vector, flat, to_numpy
+from ..columns.ranks import LARGE, large_values
+from ..columns.spelling import from_compact, parse
+from ..columns.values import as_numbers, milliseconds
+from ..predict.encoding import Label
+from ..rows.rows import LABEL, WEIGHT
+from ..table.evidence import Evidence
+from .sketch import Summary, merge, summarise
+
+MAX_CLASSES = 1000
+_TALLY_BYTES = 32 << 20
+_LARGE_POINTS = 1024
+
+
+@dataclass
+class Tally:
+    """How often each string occurs. Past `room` distinct ones, only the commonest are kept."""
+
+    room: int
+    parts: list[pa.Table] = field(default_factory=list)
+    is_truncated: bool = False
+
+    def add(self, parts: Iterable[pa.Table]) -> None:
+        self.parts += parts
+        if (
+            sum(map(len, self.parts)) > 2 * self.room
+            or sum(p.nbytes for p in self.parts) > 2 * self._bytes
+            or len(self.parts) > 64
+        ):
+            self.counts()
+
+    def counts(self) -> pa.Table:
+        """Columns `value` and `count`, commonest first."""
+        if not self.parts:
+            return pa.table({"value": pa.array([], pa.string()), "count": pa.array([], pa.int64())})
+        sums = pa.concat_tables(self.parts).group_by("value", use_threads=False).aggregate([("count", "sum")])
+        counts = pa.table({"value": sums["value"], "count": sums["count_sum"]})
+        order = pc.sort_indices(counts, [("count", "descending"), ("value", "ascending")])
+        room = min(self.room, len(counts) * self._bytes // max(counts.nbytes, 1))
+        self.is_truncated |= len(counts) > room
+        self.parts = [counts.take(order[:room])]
+        return self.parts[0]
+
+    @property
+    def _bytes(self) -> int:
+        return max(_TALLY_BYTES, 64 * self.room)
+
+
+@dataclass
+class ColumnProfile:
+    tally: Tally
+    missing: int = 0
+    infinite: int = 0
+    distinct_in_batches: int = 0
+    low: float = math.inf
+    high: float = -math.inf
+    spelling: Evidence = field(default_factory=Evidence)  # of the distinct strings, held out or not
+    may_be_compact: bool = True  # every value, held out or not, is 0 or a date such as 20240131
+    large: list[Summary] = field(default_factory=list)  # of the large numbers, or of the instants
+
+    def observe_spelling(self, column: pa.Array) -> None:
+        if pa.types.is_dictionary(column.type):
+            if not self.spelling.values or any(self.spelling.fits.values()):
+                self.spelling.observe(column.dictionary)
+            self.may_be_compact &= self.spelling.fits["integer"] == self.spelling.values
+            column = parse(column.dictionary, "integer") if self.may_be_compact else column
+        if self.may_be_compact and not pa.types.is_timestamp(column.type):
+            numbers = as_numbers(column, "")
+            self.may_be_compact = not any(
+                from_compact(part[np.abs(part) > 0]).null_count for part in (numbers[:16], numbers)
+            )
+
+    def observe(self, column: pa.Array, is_integer: bool) -> None:
+        if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
+            numbers = values = as_numbers(column, "")
+            is_finite = np.abs(values) <= np.finfo(np.float32).max
+            if not is_finite.all():
+                self.infinite += int((~is_finite & ~np.isnan(values)).sum())
+                values = values[is_finite]
+            self.missing += len(column) - len(values)
+            if len(values):
+                self.low, self.high = min(self.low, float(values.min())), max(self.high, float(values.max()))
+            if is_integer and len(values):
+                self.distinct_in_batches += 1 + int(np.count_nonzero(np.diff(np.sort(values))))
+            if max(-self.low, self.high) >= LARGE and numbers.dtype != np.float32:
+                self._add_large(large_values(column, numbers)[1])
+            return
+        if pa.types.is_timestamp(column.type):
+            self._add_large(milliseconds(column.drop_null(), ""))
+        self.missing += column.null_count
+        if pa.types.is_dictionary(column.type):
+            counts = np.bincount(to_numpy(column.indices.drop_null()), minlength=len(column.dictionary))
+            self.tally.add([pa.table({"value": column.dictionary, "count": counts}).filter(counts > 0)])
+
+    def merge(self, other: "ColumnProfile") -> None:
+        self.tally.add(other.tally.parts)
+        self.tally.is_truncated |= other.tally.is_truncated
+        self.missing += other.missing
+        self.infinite += other.infinite
+        self.distinct_in_batches += other.distinct_in_batches
+        self.low, self.high = min(self.low, other.low), max(self.high, other.high)
+        self.spelling.merge(other.spelling)
+        self.may_be_compact &= other.may_be_compact
+        self.large += other.large
+
+    def large_points(self) -> Vector:
+        """Rising values that are spread evenly over the rows that have large ones."""
+        return merge(self.large, _LARGE_POINTS)[0] if self.large else np.empty(0)
+
+    def _add_large(self, values: Vector) -> None:
+        self.large += [summarise(values, _LARGE_POINTS)] if len(values) else []
+        if len(self.large) > 16:
+            self.large = [merge(self.large, 4 * _LARGE_POINTS)]
+
+
+@dataclass
+class LabelProfile:
+    rows: int = 0
+    weight: float = 0.0
+    counts: Counter[Label] = field(default_factory=Counter)  # counting stops past MAX_CLASSES
+    low: float = math.inf
+
+    def observe(self, batch: pa.Table) -> None:
+        labels = flat(batch[LABEL])
+        self.rows += len(batch)
+        self.weight += (
+            float(to_numpy(batch[WEIGHT]).sum(dtype=np.float64)) if WEIGHT in batch.column_names else len(batch)
+        )
+        if len(batch) and not pa.types.is_string(labels.type):
+            self.low = min(self.low, float(pc.min(labels).as_py()))
+        if len(self.counts) <= MAX_CLASSES:
+            values, counts = pc.value_counts(labels)[: MAX_CLASSES + 1].flatten()
+            self.counts.update(dict(zip(values.to_pylist(), counts.to_pylist(), strict=True)))
+
+    def merge(self, other: "LabelProfile") -> None:
+        self.rows += other.rows
+        self.weight += other.weight
+        self.low = min(self.low, other.low)
+        if len(self.counts) <= MAX_CLASSES:
+            self.counts.update(other.counts)
+
+
+@dataclass
+class Profile:
+    columns: dict[str, ColumnProfile]  # of the training rows
+    train: LabelProfile = field(default_factory=LabelProfile)
+    validation: LabelProfile = field(default_factory=LabelProfile)
+    unlabelled: int = 0
+    unparsed: Counter[str] = field(default_factory=Counter)
+    fewest_rows: int = 0  # training rows of the worker that has the fewest
+
+    @classmethod
+    def of(cls, parts: Iterable[tuple[bool, pa.Table]], inputs: dict[str, str], max_categories: int) -> "Profile":
+        """Profile batches, each marked as held out or not. `inputs` gives each column's kind."""
+        profile = cls({name: ColumnProfile(Tally(max(4 * max_categories, 200_000))) for name in inputs})
+        for is_held_out, batch in parts:
+            (profile.validation if is_held_out else profile.train).observe(batch)
+            for name, column in profile.columns.items():
+                values = flat(batch[name])
+                column.observe_spelling(values)
+                if not is_held_out:
+                    column.observe(values, inputs[name] == "integer")
+        profile.fewest_rows = profile.train.rows
+        return profile
+
+    def merge(self, other: "Profile") -> "Profile":
+        for name, column in self.columns.items():
+            column.merge(other.columns[name])
+        self.train.merge(other.train)
+        self.validation.merge(other.validation)
+        self.unlabelled += other.unlabelled
+        self.unparsed.update(other.unparsed)
+        self.fewest_rows = min(self.fewest_rows, other.fewest_rows)
+        return self

@@ -1,0 +1,105 @@
+"""Bin edges from every row, not a sample, so that a value on one row in a million can still be split on."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from ..columns.arrays import Matrix, Vector
+from ..predict.encoding import Encoding
+
+Summary = tuple[Vector, Vector]  # rising values, and how many rows lie from each up to the next
+
+# Outer edges that no value passes: XGBoost clips binned values to its edges but not raw ones,
+# so that without these a model would score outliers otherwise than it trained on them.
+_BOUND = 1.7e38
+_FAN_IN = 4
+
+
+class Sketch:
+    """Summaries of a matrix's numeric columns."""
+
+    def __init__(self, encoding: Encoding, bins: int) -> None:
+        self._places = [place for place, kind in enumerate(encoding.feature_types) if kind == "q"]
+        self._points = 4 * bins
+        self._levels: list[list[list[Summary]]] = []
+
+    def observe(self, matrix: Matrix) -> None:
+        self.add([summarise(matrix[:, place], self._points) for place in self._places])
+
+    def add(self, summaries: list[Summary]) -> None:
+        # Merging like with like, as a counter carries, keeps the error logarithmic in the rows.
+        for level in self._levels:
+            level.append(summaries)
+            if len(level) < _FAN_IN:
+                return
+            summaries = self._merged(level)
+            level.clear()
+        self._levels.append([summaries])
+
+    def summaries(self) -> list[Summary]:
+        held = [summaries for level in self._levels for summaries in level]
+        return self._merged(held) if held else [summarise(np.empty(0, np.float32), 1) for _ in self._places]
+
+    def _merged(self, groups: Iterable[list[Summary]]) -> list[Summary]:
+        return [merge(parts, self._points) for parts in zip(*groups, strict=True)]
+
+
+def reference_matrix(encoding: Encoding, summaries: Sequence[Summary], bins: int) -> Matrix:
+    """A small matrix whose distinct values XGBoost takes as its cuts: the same on every worker, at any time."""
+    reference = np.full((bins, len(encoding.owners)), np.nan, np.float32)
+    numeric, place = iter(summaries), 0
+    for column in encoding.inputs:
+        for _ in range(column.width):
+            if column.encoding == "category":
+                edges = np.array([0, column.codes - 1])  # XGBoost makes a bin for each code up to the largest
+            else:
+                inner = _thin(next(numeric), bins - 1)[0][1:]
+                edges = np.concatenate([[-_BOUND], inner[np.abs(inner) < _BOUND], [_BOUND]])
+            reference[: len(edges), place] = edges
+            place += 1
+    return reference
+
+
+def summarise(values: Vector, points: int) -> Summary:
+    ordered = np.sort(values)
+    ordered = ordered[: np.searchsorted(ordered, np.float32(np.nan))]
+    starts = np.arange(0, len(ordered), max(len(ordered) // points, 1))
+    picked = ordered[starts]
+    if len(ordered) > 2 * points and (picked[1:] > picked[:-1]).all():
+        return picked, np.diff(np.searchsorted(ordered, picked), append=len(ordered)).astype(
+            np.float64
+        )  # no value is common
+    return _thin(_runs(ordered, np.ones(len(ordered))), points)
+
+
+def merge(parts: Sequence[Summary], points: int) -> Summary:
+    return _thin(_union(parts), points)
+
+
+def _runs(ordered: Vector, counts: Vector) -> Summary:
+    if not len(ordered):
+        return ordered, counts
+    starts = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1]]))
+    return ordered[starts], np.add.reduceat(counts, starts)
+
+
+def _union(parts: Sequence[Summary]) -> Summary:
+    values, counts = (np.concatenate(side) for side in zip(*parts, strict=True))
+    order = np.argsort(values, kind="stable")
+    return _runs(values[order], counts[order])
+
+
+def _thin(summary: Summary, points: int) -> Summary:
+    """At most `points` values. A common one gets a bin of its own, and the others share the rest evenly."""
+    values, counts = summary
+    if len(values) <= points:
+        return summary
+    commonest = np.argsort(-counts, kind="stable")[: points // 4]
+    common = commonest[counts[commonest] > 2 * counts.sum() / points]
+    light = counts.copy()
+    light[common] = 0
+    slots = np.floor((np.cumsum(light) - light) * (points - 2 * len(common) - 1e-6) / light.sum())
+    keep = np.concatenate([[True], slots[1:] > slots[:-1], [False]])
+    keep[common] = keep[common + 1] = True
+    starts = np.flatnonzero(keep[:-1])
+    return values[starts], np.add.reduceat(counts, starts)

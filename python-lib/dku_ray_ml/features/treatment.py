@@ -1,0 +1,161 @@
+"""Deciding from a profile how each column is encoded, or why it is left out."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..columns.arrays import flat
+from ..columns.ranks import are_merged
+from ..columns.values import DATED, normalised
+from ..columns.zones import one_zone, zone_warning
+from ..errors import DataError, Problems
+from ..predict.encoding import DATE_PARTS, Input, as_days
+from ..spec.settings import TrainSettings
+from ..table.evidence import Evidence
+from ..table.roles import Roles, no_features
+from .profile import ColumnProfile, Profile, Tally
+
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|code|sku|zip)$)|[a-z](Id|ID)$")
+
+
+@dataclass
+class Treatment:
+    inputs: list[Input] = field(default_factory=list)
+    left_out: dict[str, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+
+def treat(roles: Roles, profile: Profile, settings: TrainSettings, monotone: Collection[str]) -> Treatment:
+    """The `monotone` columns stay numbers, whatever they look like."""
+    treatment, problems = Treatment(left_out=dict(roles.left_out)), Problems()
+    rows = profile.train.rows
+    for name, form in roles.inputs.items():
+        column = profile.columns[name]
+        present = rows - column.missing
+        is_forced = name in settings.categorical
+        is_compact = not is_forced and name not in monotone and _is_compact(form, column)
+        if is_compact:
+            form = "date"
+            treatment.warnings.append(
+                f"Column '{name}' is read as dates, on the guess that a number such as 20240131 is a year, a month and "
+                f"a day. If it is a code, name it in {settings.title('categorical')}."
+            )
+        if form == "text" and not is_forced:
+            form, warning = _form_of_text(name, column.spelling, settings)
+            treatment.warnings += [warning] * bool(warning)
+        if form == "text" and present and not normalised(flat(column.tally.counts()["value"][:100])).drop_null():
+            present = 0  # only spaces
+        reason = "" if present else "it has no values"
+        if form == "text" and present and not is_forced:
+            reason = _not_categories(column, present, settings.max_categories)
+        if reason:
+            treatment.left_out[name] = reason
+            if name in settings.features:
+                problems.add(
+                    DataError(
+                        f"Column '{name}' is named in {settings.title('features')}, but {reason}. Remove it, or name "
+                        f"it in {settings.title('categorical')} if its values are categories."
+                    )
+                )
+            continue
+        chosen = Input(name, "number", roles.kinds[name], column.missing / rows, normalises=True, is_compact=is_compact)
+        points = column.large_points()
+        if form in DATED:
+            chosen.encoding, chosen.parts = "date", list(DATE_PARTS[form])
+            chosen.edges = points.tolist() if form == "timestamp" and are_merged(as_days(points)) else []
+        elif form == "number":
+            chosen.edges = points.tolist() if are_merged(points) else []
+        else:
+            _set_vocabulary(chosen, column.tally.counts(), present, rows, settings.max_categories)
+        if form in DATED:
+            zones = column.spelling.zones
+            chosen.zone = roles.zones.get(name, one_zone(zones))
+            treatment.warnings += filter(None, [zone_warning(name, chosen.zone, False, "" in zones)])
+        treatment.inputs.append(chosen)
+        treatment.warnings += _warnings(chosen, column, present, settings)
+    if not treatment.inputs:
+        problems.add(no_features(treatment.left_out))
+    problems.raise_any()
+    treatment.warnings += [
+        f"Column '{name}' has {count:,} value(s) that do not fit its type in the schema. They count as missing."
+        for name, count in profile.unparsed.items()
+        if count
+    ]
+    return treatment
+
+
+def _is_compact(form: str, column: ColumnProfile) -> bool:
+    has_dates = len(column.spelling.examples - {"0"}) > 1 if form == "text" else len(column.large_points()) > 1
+    return form in ("number", "text") and column.may_be_compact and has_dates
+
+
+def _form_of_text(name: str, seen: Evidence, settings: TrainSettings) -> tuple[str, str]:
+    """Text that is all dates or all decimal numbers is taken as such. Returns the form, and any warning."""
+    style = next(iter(seen.best_styles()), "")
+    if style not in ("iso", "point", "integer"):
+        return "text", ""
+    is_whole = seen.fits[style] == seen.values
+    if is_whole and style != "integer" and not seen.marks["comma-marked"]:
+        return "number" if style == "point" else seen.kind(style), seen.date_guess(name, style)
+    if len(seen.examples) <= 20:
+        return "text", ""
+    holds = seen.strays(name, style) or f"Column '{name}' holds numbers"
+    return (
+        "text",
+        f"{holds}, and is stored as text, so their order is not used. Change its type, or name it in "
+        f"{settings.title('categorical')}.",
+    )
+
+
+def _not_categories(column: ColumnProfile, present: int, limit: int) -> str:
+    counts = column.tally.counts()
+    commonest = counts[:limit]
+    if column.tally.is_truncated:
+        rarely_repeats = pc.sum(commonest["count"]).as_py() < 0.2 * present
+    else:
+        rarely_repeats = len(counts) > max(50, 0.5 * present) or len(counts) == present >= 20
+    spaces = pc.mean(pc.count_substring(commonest["value"], " ")).as_py()
+    if (rarely_repeats and spaces >= 3) or (spaces >= 8 and len(counts) > max(200, 0.05 * present)):
+        return "it is free text"
+    return "its values rarely repeat, like identifiers" if rarely_repeats else ""
+
+
+def _set_vocabulary(chosen: Input, counts: pa.Table, present: int, rows: int, limit: int) -> None:
+    spelled = normalised(flat(counts["value"]))
+    chosen.is_respelled = not spelled.equals(flat(counts["value"]))
+    tally = Tally(len(counts), [counts.set_column(0, "value", spelled).drop_null()])
+    blank = pc.sum(counts["count"].filter(spelled.is_null()), min_count=0).as_py()
+    kept = tally.counts()[:limit]
+    chosen.encoding = "category"
+    chosen.vocabulary = sorted(kept["value"].to_pylist())
+    chosen.missing_share += blank / rows
+    chosen.pooled_share = (present - blank - pc.sum(kept["count"]).as_py()) / rows
+
+
+def _warnings(chosen: Input, column: ColumnProfile, present: int, settings: TrainSettings) -> list[str]:
+    name, found = chosen.name, []
+    if column.infinite:
+        found.append(
+            f"Column '{name}' has {column.infinite:,} value(s) that are infinite or too large for float32. They count "
+            "as missing."
+        )
+    if chosen.pooled_share:
+        found.append(
+            f"Column '{name}' has more than {len(chosen.vocabulary):,} categories. The rarest, on "
+            f"{chosen.pooled_share:.2%} "
+            f"of the rows, are pooled. Raise {settings.title('max_categories')} to keep them apart."
+        )
+    is_serial = present >= 100 and column.distinct_in_batches == present and column.high - column.low < 20 * present
+    if (
+        chosen.encoding == "number"
+        and chosen.kind == "integer"
+        and (is_serial or (_ID_NAME.search(name) and column.high - column.low > 1))
+    ):
+        found.append(
+            f"Column '{name}' looks like an id, yet is used as a number. Name it in "
+            f"{settings.title('categorical')} if it is a code, or else in {settings.title('exclude')}."
+        )
+    return found

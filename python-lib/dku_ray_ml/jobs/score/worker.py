@@ -1,0 +1,91 @@
+"""One worker of a scoring job: it streams pieces of the table through the model into an upload."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import pyarrow as pa
+
+from ...checks.score_output import write_part
+from ...checks.scored import copied_columns
+from ...columns.arrays import flat
+from ...columns.spelling import MISSING
+from ...columns.values import kind_of
+from ...predict.predictor import Model
+from ...spec.jobs import ScoreJob
+from ...storage.backends import open_store
+from ...storage.credentials import Keyring
+from ...storage.streams import PartWriter
+from ...table.schema import STYLES, Schema
+from ...table.shares import Piece
+from ...workers.worker import Worker
+
+
+@dataclass
+class Scored:
+    receipts: list[str] = field(default_factory=list)
+    rows: int = 0
+    missing: Counter[str] = field(default_factory=Counter)
+    unparsed: Counter[str] = field(default_factory=Counter)
+    unseen: Counter[str] = field(default_factory=Counter)
+    warnings: set[str] = field(default_factory=set)
+
+
+class ScoreWorker(Worker):
+    def __init__(self, job: ScoreJob, threads: int, keyring: Keyring, tick: Callable[[], None]) -> None:
+        super().__init__(job, {"data": job.data}, threads, keyring, tick)
+        self._job, self._output = job, open_store("output", job.output, keyring)
+        self._done: dict[str, Scored] = {}
+
+    def prepare(self, features: dict[str, Any], booster: bytes, schema: Schema, written: pa.Schema) -> None:
+        self._model, self._schema, self._written = Model(features, booster, self.threads), schema, written
+
+    def score(self, pieces: list[Piece], path: str, upload: str) -> Scored:
+        """Fill an upload, unless this worker already has."""
+        if upload not in self._done:
+            scored, sink = Scored(), PartWriter(self._output, path, upload)
+            write_part(self._job, sink, self._written, self._batches(pieces, scored), self._schema.has_int96)
+            scored.receipts = sink.finish()
+            self._done[upload] = scored
+        return self._done[upload]
+
+    def _batches(self, pieces: list[Piece], scored: Scored) -> Iterator[pa.Table]:
+        table, copied = self.tables["data"], copied_columns(self._job, self._schema)
+        size = 1000 if self._job.settings.explain else 1 << 20  # explaining is slow, and must not look like a stall
+        for piece in pieces:
+            for whole in table.read(piece, self._schema, list(dict.fromkeys([*copied, *self._model.columns]))):
+                for raw in (whole[at : at + size] for at in range(0, len(whole), size)):
+                    predictions = self._predict(raw, scored)
+                    columns = {name: flat(predictions[name]) for name in predictions.column_names}
+                    columns |= {name: self._copy(name, flat(raw[name]), scored) for name in copied}
+                    self.tick()
+                    yield pa.table({name: columns.get(name, pa.nulls(len(raw))) for name in self._written.names})
+
+    def _predict(self, raw: pa.Table, scored: Scored) -> pa.Table:
+        model, settings = self._model, self._job.settings
+        typed = self.tables["data"].typed(raw.select(model.columns), self._schema)
+        for column in model.encoding.inputs:
+            missing, unseen = column.drift(typed[column.name])
+            scored.missing[column.name] += missing
+            scored.unseen[column.name] += unseen
+            if self._job.data.dialect:
+                scored.unparsed[column.name] += typed[column.name].null_count - raw[column.name].null_count
+        scored.warnings.update(model.guesses(typed))
+        scored.rows += len(raw)
+        return model.predict_table(typed, settings.threshold or None, settings.explain)
+
+    def _copy(self, name: str, values: pa.Array, scored: Scored) -> pa.Array:
+        """Text is parsed here only if the output's type calls for it."""
+        column, kind = self._schema.columns[name], self._written.field(name).type
+        ours, theirs = self._job.output_dialect, self._job.data.dialect
+        if ours and theirs and not (pa.types.is_timestamp(kind) and ours.dates != theirs.dates):
+            return values
+        if column.types or kind_of(values.type) != "text" or kind_of(kind) not in STYLES:
+            return values
+        table = self.tables["data"]
+        style = column.style or STYLES.get(column.copied_kind) or STYLES[kind_of(kind)]
+        parsed = table.parsed(table.tidied(values, MISSING), replace(column, style=style))
+        if theirs and not column.style:
+            scored.unparsed[name] += parsed.null_count - values.null_count
+        return parsed

@@ -1,0 +1,1 @@
+"""Boosting through xgboost_ray."""

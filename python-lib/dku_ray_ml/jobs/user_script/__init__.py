@@ -1,0 +1,1 @@
+"""The job that runs a user's script."""

@@ -1,0 +1,168 @@
+"""A script's output dataset, which gets all of this run's files or none, and loses none that it must keep."""
+
+import re
+import threading
+import time
+from contextlib import suppress
+from typing import Any
+
+import pyarrow as pa
+
+from ...channel.events import say, warn
+from ...checks.score_output import EXTERNAL_REMEDY
+from ...errors import DataError, JobError, NotFoundError, Problems, SettingsError, StorageError, listed
+from ...spec.jobs import FlowItem, ScriptJob, item_key
+from ...spec.locations import Entry
+from ...spec.settings import JobSettings
+from ...storage.claims import PREFIX, Claim
+from ...storage.credentials import Keyring
+from ...storage.s3.store import S3Store
+from ...table.dss_types import dss_column
+from ...table.roles import check_usable
+from ...table.schema import Column, reconcile
+from ...table.sources.folder import Table
+from ...table.sources.listing import hive_values, is_hidden
+
+# Ray Data names its files anew at each run, so ours are known only as those that appear while we hold this lease.
+LEASE = ".ray-ml-writer"
+_BEAT_SECONDS, _LAPSE_SECONDS = 10, 45
+_OUR_FOLDERS = re.compile(r"ray-ml-\d{8}-\d{6}-\w+/")
+_OF_SEVERAL = {"integer": pa.int64(), "float": pa.float64(), "timestamp": pa.timestamp("us")}  # where files differ
+_WIDER = {
+    "tinyint": ("smallint", "int", "bigint"),
+    "smallint": ("int", "bigint"),
+    "int": ("bigint",),
+    "float": ("double",),
+    "date": ("datetimenotz",),
+    "dateonly": ("date",),
+}
+
+
+class Output:
+    def __init__(self, job: ScriptJob, item: FlowItem, keyring: Keyring) -> None:
+        self._job, self._item, self._name, self._source = job, item, item.name, item.source
+        root = item.root or item.source.location
+        self._store = S3Store(root, item_key(item.name, True), keyring)
+        self._prefix = f"{root.url}/".removeprefix("s3://").partition("/")[2]
+        self._own_folder = f"{item.source.location.url}/".removeprefix(f"{root.url}/")
+        self._is_over = threading.Event()
+        self._beating = threading.Thread(target=self._beat, daemon=True)
+        self.is_accepted = False
+
+    def __enter__(self) -> "Output":
+        self._check_ownership()
+        while not self._holds_lease():
+            lapsed = self._await_lease()
+            with Claim(self._store, self._job.id).held(self._job.settings.wait_seconds):  # two may have waited
+                if self._lease() in ("", lapsed):
+                    self._renew_lease()
+        self._earlier = self._versions()
+        self._beating.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._is_over.set()
+        self._beating.join()
+        try:
+            if not self._holds_lease():
+                raise StorageError("Another run has taken it over.")
+            now, known = self._versions(), {entry.path for entry, _ in self._earlier}
+            if self.is_accepted:
+                stale = [entry.path for entry, _ in now & self._earlier if self._replaces(entry.path)]
+            else:
+                stale = [entry.path for entry, _ in now if entry.path not in known and self._is_own(entry.path)]
+            self._store.delete(stale)
+            self._store.delete([LEASE])
+        except StorageError as error:
+            text = f"The output '{self._name}' may hold the files of two runs. {error} Build it again before using it."
+            if self.is_accepted:
+                raise StorageError(text) from None
+            warn(text)
+
+    def schema(self) -> list[dict[str, Any]]:
+        """As DSS takes it. Raises if DSS could not read what was written."""
+        new = (entry for entry, _ in self._versions() - self._earlier if self._is_own(entry.path))
+        files = sorted(entry for entry in new if entry.size and not is_hidden(entry.path))
+        if not files:
+            raise DataError(
+                f"The script wrote no data file to the output '{self._name}', which keeps its earlier rows. Write "
+                "below "
+                "its `path`, or remove it from the recipe's outputs."
+            )
+        survey = Table(self._store, self._source.model_copy(update={"schema_kinds": {}}), JobSettings()).survey(files)
+        for name in {name for file in files for name in hive_values(file.path)} - survey.columns.keys():
+            raise DataError(
+                f"In the output '{self._name}', '{name}' is only in folder names, where DSS would not read it. Write "
+                "without partition columns."
+            )
+        schema, problems = reconcile(survey, files, self._source, JobSettings()), Problems()
+        check_usable(schema, schema.columns, [], problems)
+        problems.raise_any()
+        columns = [self._described(name, column) for name, column in schema.columns.items()]
+        for column in columns if self._item.kept_types else []:
+            name, own, kept = column["name"], column["type"], self._item.kept_types.get(column["name"], "absent")
+            if kept not in (own, *_WIDER.get(own, ())) and (kept == "absent" or schema.columns[name].kind != "empty"):
+                raise DataError(
+                    f"Column '{name}' is {own} in the rows to append, but {kept} in the output '{self._name}', which "
+                    "keeps its earlier rows. Write the same columns, or build it once without append mode."
+                )
+        return columns
+
+    def _described(self, name: str, column: Column) -> dict[str, Any]:
+        kinds = column.types if len(column.types) == 1 else [_OF_SEVERAL.get(column.kind, column.types[0])]
+        if pa.types.is_decimal(kinds[0]) or pa.types.is_time(kinds[0]) or pa.types.is_unsigned_integer(kinds[0]):
+            warn(f"DSS has no type for '{name}' of '{self._name}' ({kinds[0]}), and may misread it. Cast it.")
+        return dss_column(name, kinds[0])
+
+    def _is_own(self, path: str) -> bool:
+        return path.startswith(self._own_folder)
+
+    def _replaces(self, path: str) -> bool:
+        return not self._item.appends and (not self._item.root or bool(_OUR_FOLDERS.match(path)))
+
+    def _check_ownership(self) -> None:
+        if self._item.root and not self._item.appends:
+            foreign = [path for path in self._store.paths("") if not (is_hidden(path) or self._replaces(path))]
+            if foreign:
+                raise SettingsError(
+                    f"The output '{self._name}' holds files that this recipe is not known to have written "
+                    f"({listed(foreign, 3)}), and its content would be replaced. {EXTERNAL_REMEDY}"
+                )
+
+    def _await_lease(self) -> str:
+        """A job whose submitter was killed goes on writing for some minutes. Returns a lease that lapsed, if any."""
+        started = changed = time.monotonic()
+        if seen := self._lease():
+            say(f"Waiting for job {seen.split()[0]} to stop writing to '{self._name}'")
+        while seen and time.monotonic() - changed < _LAPSE_SECONDS:
+            time.sleep(_BEAT_SECONDS / 5)
+            if (lease := self._lease()) != seen:
+                seen, changed = lease, time.monotonic()
+                if lease and changed - started > self._job.settings.wait_seconds:
+                    raise JobError(f"Job {lease.split()[0]} still writes to '{self._name}'. Stop it, or run later.")
+        return seen
+
+    def _lease(self) -> str:
+        """Listed first, as AWS refuses a confined role a missing key, which would look like an expiry."""
+        with suppress(NotFoundError):
+            if next(self._store.dated(self._prefix + LEASE), None):
+                return self._store.read(LEASE).decode(errors="replace").strip()
+        return ""
+
+    def _holds_lease(self) -> bool:
+        return self._lease().startswith(f"{self._job.name} ")
+
+    def _renew_lease(self) -> None:
+        self._store.write(LEASE, f"{self._job.name} {time.time()}".encode())
+
+    def _beat(self) -> None:
+        while not self._is_over.wait(_BEAT_SECONDS):
+            with suppress(StorageError):
+                if self._holds_lease():
+                    self._renew_lease()
+
+    def _versions(self) -> set[tuple[Entry, object]]:
+        """With the time, as a file that is written again with the same bytes keeps its ETag."""
+        return {
+            version for version in self._store.dated(self._prefix) if not version[0].path.startswith((LEASE, PREFIX))
+        }

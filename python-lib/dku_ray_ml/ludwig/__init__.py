@@ -1,0 +1,1 @@
+"""A Ludwig config, and a table as Ludwig's frames."""

@@ -1,0 +1,90 @@
+"""The points behind the report's charts, over all rows and of bounded size."""
+
+from typing import Any
+
+import numpy as np
+
+from ..columns.arrays import Vector
+from .curves import Curve, ratio
+from .evaluation import Evaluation
+
+_ALERT_RATES = (0.001, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2)
+_FINE_BINS = 400
+MOST_CLASSES_SHOWN = 15
+
+
+def diagnostics(evaluation: Evaluation) -> dict[str, Any]:
+    """Every worker must call this, as it adds up their rows."""
+    task = evaluation.goal.task
+    if task == "ranking":
+        depths = (1, 3, 5, 10, 20)
+        return {
+            "ndcg_by_depth": list(zip(depths, evaluation.figures(f"ndcg@{k}" for k in depths).values(), strict=True))
+        }
+    if task == "regression":
+        return _of_numbers(evaluation)
+    confusion = evaluation.confusion
+    shown = np.sort(np.argsort(-confusion.sum(1), kind="stable")[:MOST_CLASSES_SHOWN])
+    found = {"confusion": {"classes": shown.tolist(), "counts": confusion[np.ix_(shown, shown)].tolist()}}
+    chances, labels = evaluation.probabilities, evaluation.truth.labels
+    if task == "multiclass":
+        confidence = chances.max(axis=1)
+        return found | {
+            "calibration": _means(evaluation, confidence, confidence, chances.argmax(axis=1) == labels, (0, 1))
+        }
+    calibration = _means(evaluation, evaluation.scores, chances[:, 1], labels, (-12, 12))
+    curve = evaluation.curves[0]
+    return found | {"calibration": calibration} | (_of_curve(curve) if curve.is_defined else {})
+
+
+def _of_curve(curve: Curve) -> dict[str, Any]:
+    recalls, alarms = curve.hits / curve.hits[-1], curve.false_alarms / curve.false_alarms[-1]
+    flagged = curve.hits + curve.false_alarms
+    spaced = np.unique(np.searchsorted(recalls + alarms, np.linspace(0, 2, 300)).clip(max=len(recalls) - 1))
+    spaced = np.unique([*spaced, *(spaced - 1).clip(min=0)])
+    caught = np.interp(_ALERT_RATES, [0, *(flagged / flagged[-1])], [0, *curve.hits])
+    return {
+        "positive_share": curve.hits[-1] / flagged[-1],
+        "roc": [[0, 0], *_points(alarms[spaced], recalls[spaced])],
+        "precision_recall": _points(*(side[spaced[curve.hits[spaced] > 0]] for side in (recalls, curve.precisions))),
+        "alerts": [
+            {"rate": rate, "precision": hits / (rate * flagged[-1]), "recall": hits / curve.hits[-1]}
+            for rate, hits in zip(_ALERT_RATES, caught.tolist(), strict=True)
+        ],
+    }
+
+
+def _of_numbers(evaluation: Evaluation) -> dict[str, Any]:
+    labels, scores = evaluation.truth.labels, evaluation.scores.astype(np.float64)
+    reach = 4 * evaluation.figures(["rmse"])["rmse"] or 1.0
+    centre = evaluation.mean(lambda _, predicted: predicted)
+    spread = 4 * evaluation.mean(lambda _, predicted: (predicted.astype(np.float64) - centre) ** 2) ** 0.5 or 1.0
+    weights = evaluation.binned(_bins(labels - scores, -reach, reach, 41), 41)
+    return {
+        "residuals": _points(np.linspace(-reach, reach, 83)[1::2], weights / weights.sum()),
+        "calibration": _means(evaluation, scores, scores, labels, (centre - spread, centre + spread)),
+    }
+
+
+def _means(
+    evaluation: Evaluation, order: Vector, predicted: Vector, actual: Vector, span: tuple[float, float]
+) -> list[list[float]]:
+    """Mean prediction and mean outcome in about ten groups of equal weight along `order`."""
+    bins = _bins(order, *span, _FINE_BINS)
+    weights = evaluation.binned(bins, _FINE_BINS)
+    groups = ((np.cumsum(weights) - weights / 2) / weights.sum() * 9.999).astype(np.int64)
+    totals = np.bincount(groups, weights)
+    means = [
+        ratio(np.bincount(groups, evaluation.binned(bins, _FINE_BINS, side)), totals)[totals > 0]
+        for side in (predicted, actual)
+    ]
+    return _points(*means)
+
+
+def _bins(values: Vector, low: float, high: float, count: int) -> Vector:
+    bins: Vector = ((values - low) / (high - low) * count).clip(0, count - 1).astype(np.int64)
+    return bins
+
+
+def _points(across: Vector, up: Vector) -> list[list[float]]:
+    return [[float(f"{x:.8g}"), float(f"{y:.8g}")] for x, y in zip(across, up, strict=True)]

@@ -1,0 +1,87 @@
+"""Signs, in a sample of encoded rows, that the validation figures are too good to be true."""
+
+import math
+
+import numpy as np
+
+from ..columns.arrays import Matrix, Vector, mix
+from ..predict.encoding import Encoding
+from .curves import ratio
+
+_BINS, _CLASSES = 64, 20
+_PURE = 0.995
+
+
+def partial_leaks(encoding: Encoding, rows: Matrix, labels: Vector) -> list[str]:
+    """A warning for each column that tells the label on some rows, and is an ordinary column on the others."""
+    target, found = encoding.target, {}
+    for name, kind, values in zip(encoding.owners, encoding.feature_types, rows.T, strict=True):
+        if target.classes:
+            groups = _groups(values, is_ordered=kind == "q")
+            for place in np.argsort(-np.bincount(labels.astype(np.int64)))[:_CLASSES]:
+                if share := _share_told(groups, labels == place):
+                    found[name] = f"{share:.0%} of the rows whose '{target.name}' is '{target.class_names[place]}'"
+        elif kind == "q" and (share := _share_copied(values, labels.astype(np.float32))):
+            found[name] = f"'{target.name}' on {share:.0%} of the rows"
+    return [
+        f"Likely target leak on part of the rows: '{name}' alone gives away {what}. If that column is not known at "
+        "prediction time, leave it out."
+        for name, what in found.items()
+    ]
+
+
+def row_hashes(rows: Matrix, labels: Vector) -> Vector:
+    hashes = mix(labels.astype(np.float32).view(np.uint32))
+    for values in rows.T:
+        hashes = mix(hashes + np.where(np.isnan(values), np.float32("inf"), values).view(np.uint32))
+    return hashes
+
+
+def shared_share(of_validation: Vector, of_training: Vector) -> float:
+    """The share of validation rows that are training rows too; 0 if chance explains it.
+
+    Each argument has, for a sample of rows, how often each occurs in training. Where few columns make rows repeat
+    anyway, a training row has a second copy as often as a new row has a first.
+    """
+    shared, by_chance = float((of_validation > 0).mean()), float((of_training > 1).mean())
+    middle = (shared + by_chance) / 2
+    error = math.sqrt(middle * (1 - middle) * (1 / len(of_validation) + 1 / len(of_training)))
+    return shared if shared - by_chance > max(4 * error, 0.01) else 0.0
+
+
+def _groups(values: Vector, is_ordered: bool) -> Vector:
+    """A group for what is missing, and one for each category, each common number and each range between those."""
+    is_missing = np.isnan(values)
+    present = values[~is_missing]
+    groups = np.zeros(len(values), np.int64)
+    if is_ordered and len(present):
+        edges = np.unique(np.quantile(present, np.linspace(0, 1, min(_BINS, 2 + len(present) // 30)), method="lower"))
+        present = np.searchsorted(edges, present, "left") + np.searchsorted(edges, present, "right")
+    groups[~is_missing] = present + 1
+    return groups
+
+
+def _share_told(groups: Vector, is_class: Vector) -> float:
+    """The share of a class that lies in groups of that class alone. A strong honest column shades into those."""
+    rate = float(is_class.mean())
+    if not 0 < rate <= 0.7:
+        return 0.0
+    sizes = np.bincount(groups)
+    rates = ratio(np.bincount(groups, is_class), sizes)
+    is_pure = rates >= _PURE
+    told = sizes[is_pure & (sizes * math.log10(rate) < -6)].sum()  # too many rows to be chance
+    nearly = sizes[~is_pure & (rates > (1 + rate) / 2)].sum()
+    share = min(float(told / is_class.sum()), 1.0)
+    return share if share >= 0.05 and nearly < told / 2 and told >= 20 else 0.0
+
+
+def _share_copied(values: Vector, labels: Vector) -> float:
+    """The share of rows where the column is the label, or follows it exactly wherever it is filled."""
+    _, places, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    is_rare = counts[places] < 0.01 * len(labels)  # a common label is met by chance
+    equal = (is_rare & (values == labels)).sum()
+    is_filled = np.isfinite(values) & (values != 0) & (values != -1)
+    if min(len(np.unique(side[is_filled])) for side in (values, labels)) > 20:
+        ranks = np.argsort(np.argsort([values[is_filled], labels[is_filled]]))
+        equal = max(equal, is_filled.sum() * (np.abs(np.corrcoef(ranks)).min() > 0.9995))
+    return float(equal / len(labels)) if equal >= max(0.1 * len(labels), 20) else 0.0

@@ -1,0 +1,144 @@
+"""`report.html`: a run on one page, with no script and nothing to fetch."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ..predict.encoding import Encoding, Input
+from . import render
+from .charts import Chart, Series
+
+_RARE = 0.05
+_LABELS = {
+    "auc": "ROC AUC",
+    "average_precision": "Average precision",
+    "logloss": "Log loss",
+    "f1": "F1",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "r2": "R²",
+    "ndcg": "NDCG",
+    "map": "MAP",
+    "pinball": "Pinball loss",
+}
+_TASKS = {"binary": "Two classes", "multiclass": "Multiclass", "regression": "Regression", "ranking": "Ranking"}
+
+
+def render_report(
+    run_id: str, features: Mapping[str, Any], metrics: Mapping[str, Any], record: Mapping[str, Any]
+) -> str:
+    encoding, details = Encoding.from_json(features), metrics["diagnostics"]
+    side = "validation" if metrics["final"]["validation"] else "train"
+    figures = metrics["final"][side]
+    is_rare = details.get("positive_share", 1) < _RARE
+    leading = (
+        ["average_precision", "precision", "recall", "f1"]
+        if is_rare
+        else [metrics["loss"]] * (encoding.target.task == "regression")
+    )
+    importance = sorted(metrics["importance"].items(), key=lambda item: -item[1])
+    return render(
+        "report.html",
+        run_id=run_id,
+        target=encoding.target,
+        task=_TASKS[encoding.target.task],
+        threshold=features["threshold"],
+        metrics=metrics,
+        record=record,
+        side="validation" if side == "validation" else "training",
+        headline=[
+            (_label(name), figures[name], metrics["baseline"].get(name))
+            for name in dict.fromkeys([*leading, *figures])
+            if name in figures
+        ],
+        is_rare=is_rare,
+        details=details,
+        charts=list(_charts(metrics, is_rare)),
+        importance=importance[:20],
+        columns=[(column, _treatment(column)) for column in encoding.inputs],
+        left_out=features["left_out"],
+    )
+
+
+def _label(name: str) -> str:
+    return _LABELS.get(name, name.upper() if "@" in name else name.replace("_", " ").capitalize())
+
+
+def _treatment(column: Input) -> str:
+    if column.encoding == "date":
+        return f"Date: {', '.join(column.parts)}"
+    if column.encoding == "number":
+        return "Boolean" if column.kind == "boolean" else "Number"
+    pooled = f"; rarer ones pooled ({column.pooled_share:.2%} of rows)" if column.pooled_share else ""
+    return f"{len(column.vocabulary):,} categories{pooled}"
+
+
+def _charts(metrics: Mapping[str, Any], is_rare: bool) -> Iterator[Chart]:
+    details, history = metrics["diagnostics"], metrics["history"]
+    if "roc" in details:
+        share = details["positive_share"]
+        curves = [
+            Chart(
+                "ROC",
+                "The nearer the top left corner, the better.",
+                "False positive rate",
+                "Recall",
+                [
+                    Series("Chance", [(0, 0), (1, 1)], "guide"),
+                    Series("Model", details["roc"]),
+                ],
+            ),
+            Chart(
+                "Precision and recall",
+                "The nearer the top right, the better.",
+                "Recall",
+                "Precision",
+                [
+                    Series("Chance", [(0, share), (1, share)], "guide"),
+                    Series("Model", details["precision_recall"]),
+                ],
+            ),
+        ]
+        yield from reversed(curves) if is_rare else curves
+    if points := details.get("calibration"):
+        ends = [(end, end) for end in (min(map(min, points)), max(map(max, points)))]
+        title = "Predicted and actual" if metrics["task"] == "regression" else "Calibration"
+        yield Chart(
+            title,
+            "Rows in groups of equal size, by prediction.",
+            "Mean prediction",
+            "Mean outcome",
+            [
+                Series("Ideal", ends, "guide"),
+                Series("Model", points, "dots"),
+            ],
+        )
+    if "residuals" in details:
+        bars = Series("Rows", details["residuals"], "bars")
+        yield Chart(
+            "Residuals",
+            "The outer bars also hold all larger errors.",
+            "Actual minus predicted",
+            "Share of rows",
+            [
+                bars,
+                Series("No error", [(0, 0), (0, max(share for _, share in bars.points))], "guide"),
+            ],
+        )
+    if "ndcg_by_depth" in details:
+        yield Chart(
+            "NDCG by depth",
+            "How good the top of each list is.",
+            "Rows from the top",
+            "NDCG",
+            [Series("Model", details["ndcg_by_depth"], "dots")],
+        )
+    for name in dict.fromkeys([metrics["loss"], metrics["deciding"]]):
+        lines = [
+            Series(label, [(entry["round"], entry[side][name]) for entry in history if name in entry[side]], style)
+            for label, side, style in (("Training", "train", "other"), ("Validation", "validation", "main"))
+        ]
+        if (values := [value for line in lines for _, value in line.points]) and metrics["rounds"] < len(history):
+            lines.append(Series("Kept", [(metrics["rounds"], end) for end in (min(values), max(values))], "guide"))
+        yield Chart(
+            f"Learning curve: {_label(name)}", "A gap that widens is overfitting.", "Round", _label(name), lines
+        )

@@ -1,0 +1,1 @@
+"""From raw columns to predictions. With `columns`, this is all that the MLflow export carries."""

@@ -1,0 +1,145 @@
+"""Predictions from raw columns. It needs only NumPy, pyarrow and XGBoost, so the MLflow export carries it along."""
+
+import json
+import warnings
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..columns.arrays import Matrix, Vector
+from ..errors import ModelError, SettingsError
+from .encoding import Encoding
+from .frames import check_columns, from_frame
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xgboost
+
+_VALUES_AT_ONCE = 4_000_000
+
+
+def probabilities(margins: Matrix) -> Matrix:
+    """A column for each class, in float64, which saturates far later than XGBoost's float32."""
+    margins = margins.astype(np.float64)
+    if margins.ndim == 1:
+        margins = np.column_stack([np.zeros(len(margins)), margins])
+    powers = np.exp(margins - margins.max(axis=1, keepdims=True))
+    shares: Matrix = powers / powers.sum(axis=1, keepdims=True)
+    return shares
+
+
+def decide(chances: Matrix, threshold: float | None) -> Vector:
+    """Class numbers: the positive class above `threshold`, or else the likeliest."""
+    chosen: Vector = chances.argmax(axis=1) if threshold is None else (chances[:, 1] > threshold).astype(np.int64)
+    return chosen
+
+
+def raw_scores(booster: "xgboost.Booster", encoding: Encoding, matrix: Matrix) -> Matrix:
+    """Margins for classes; predictions otherwise."""
+    if not len(matrix):
+        return np.empty((0, len(encoding.target.classes)) if encoding.target.task == "multiclass" else 0, np.float32)
+    kind = "margin" if encoding.target.classes else "value"
+    return np.asarray(booster.inplace_predict(np.ascontiguousarray(matrix), predict_type=kind))
+
+
+def output_schema(encoding: Encoding, explain: int = 0) -> pa.Schema:
+    target = encoding.target
+    fields = [("prediction", target.class_array.type if target.classes else pa.float64())]
+    fields += [(f"proba_{name}", pa.float64()) for name in target.class_names]
+    return pa.schema(fields + [("explanations", pa.string())] * bool(explain))
+
+
+class Model:
+    """A trained model with its encodings. Loading checks that this XGBoost predicts what the trainer's did."""
+
+    def __init__(self, features: Mapping[str, Any], booster: bytes, threads: int = 0) -> None:
+        import xgboost
+
+        self.encoding = Encoding.from_json(features)
+        self.threshold: float | None = features["threshold"]
+        self._threads = threads
+        probes = features["probes"]
+        try:
+            self.booster = xgboost.Booster({"nthread": threads}, model_file=bytearray(booster or b"?"))
+            margins = self.booster.inplace_predict(np.array(probes["rows"], np.float32), predict_type="margin")
+            scale = np.abs(probes["margins"]).max()
+            is_faithful = np.allclose(margins, probes["margins"], rtol=1e-5, atol=1e-5 * scale)
+        except ValueError:
+            is_faithful = False
+        if not is_faithful:
+            raise ModelError(
+                f"XGBoost {xgboost.__version__} does not reproduce this model's recorded predictions. "
+                f"Install XGBoost {probes['xgboost']}, which trained it. If that is this one, model.ubj is damaged."
+            )
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that `predict` needs."""
+        return [column.name for column in self.encoding.inputs]
+
+    def predict(self, frame: "pd.DataFrame", threshold: float | None = None, explain: int = 0) -> "pd.DataFrame":
+        """`prediction` and `proba_<class>` for each row, under the frame's own index.
+
+        Columns may come in any order, and others are ignored. `threshold` replaces the run's. `explain`
+        adds `explanations`, a JSON object of each row's largest SHAP contributions to its margin.
+        """
+        import pandas as pd
+
+        index: pd.Index[Any]
+        if isinstance(frame, pa.Table) and not frame.schema.pandas_metadata:
+            check_columns(frame.column_names, self.columns)
+            table, index = frame.select(self.columns), pd.RangeIndex(len(frame))
+        else:
+            frame = frame.to_pandas(integer_object_nulls=True) if isinstance(frame, pa.Table) else pd.DataFrame(frame)
+            table, index = from_frame(frame, self.columns), frame.index
+        predictions: pd.DataFrame = self.predict_table(table, threshold, explain).to_pandas()
+        for guess in self.guesses(table):
+            warnings.warn(guess, stacklevel=2)
+        return predictions.set_axis(index)
+
+    def guesses(self, table: pa.Table) -> list[str]:
+        """Warnings about what predicting these rows takes for granted."""
+        return [guess for column in self.encoding.inputs if (guess := column.warning(table[column.name]))]
+
+    def predict_table(self, table: pa.Table, threshold: float | None = None, explain: int = 0) -> pa.Table:
+        """As `predict`, for Arrow, and without the warnings of `guesses`."""
+        if threshold is not None and (self.threshold is None or not 0 < threshold < 1):
+            raise SettingsError("A threshold is for two-class models, and lies between 0 and 1. Clear or correct it.")
+        per_row = len(self.encoding.owners) * (max(len(self.encoding.target.classes), 1) if explain else 1)
+        size = max(_VALUES_AT_ONCE // per_row, 1)
+        batches = [
+            self._batch(table[at : at + size], threshold or self.threshold, explain)
+            for at in range(0, len(table), size)
+        ]
+        return pa.Table.from_batches(batches, output_schema(self.encoding, explain))
+
+    def _batch(self, table: pa.Table, threshold: float | None, explain: int) -> pa.RecordBatch:
+        matrix, target = self.encoding.matrix(table), self.encoding.target
+        scores = raw_scores(self.booster, self.encoding, matrix)
+        columns = [scores.astype(np.float64)]
+        chosen: Vector = np.zeros(len(table), np.int64)
+        if target.classes:
+            chances = probabilities(scores)
+            chosen = decide(chances, threshold)
+            columns = [target.class_array.take(chosen), *chances.T]
+        if explain:
+            columns.append(pa.array(self._explanations(matrix, chosen * (target.task == "multiclass"), explain)))
+        return pa.record_batch(columns, schema=output_schema(self.encoding, explain))
+
+    def _explanations(self, matrix: Matrix, outputs: Vector, most: int) -> list[str]:
+        import xgboost
+
+        rows = xgboost.DMatrix(
+            matrix, feature_types=self.encoding.feature_types, enable_categorical=True, nthread=self._threads or None
+        )
+        shares = self.booster.predict(rows, pred_contribs=True, strict_shape=True)[np.arange(len(matrix)), outputs, :-1]
+        firsts = np.cumsum([0, *(column.width for column in self.encoding.inputs[:-1])])
+        by_column = np.add.reduceat(shares.astype(np.float64), firsts, axis=1)
+        largest = np.argsort(-np.abs(by_column), axis=1, kind="stable")[:, :most]
+        keys = [json.dumps(name, ensure_ascii=False) for name in self.columns]
+        return [
+            "{" + ", ".join(f"{keys[place]}: {value:.7g}" for place, value in zip(places, values, strict=True)) + "}"
+            for places, values in zip(largest.tolist(), np.take_along_axis(by_column, largest, 1).tolist(), strict=True)
+        ]

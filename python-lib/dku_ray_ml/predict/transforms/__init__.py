@@ -1,0 +1,1 @@
+"""Each way in which columns become features."""

@@ -1,0 +1,67 @@
+"""Finding values in a vocabulary, in whatever form a file or a frame gives them."""
+
+from functools import cached_property
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...columns.arrays import blank_where
+from ...columns.extensions import stored
+from ...columns.spelling import MISSING, parse
+from ...columns.values import as_names, as_text, kind_of, normalised
+
+_PAST_FLOAT64 = r"^[+-]?\d{16,}(\.0*)?$"  # such digits would meet those of another code
+_ZERO_LED = r"^[+-]?0\d\d"  # a code, where 01 can be a month
+
+
+class Vocabulary:
+    def __init__(self, values: list[str], name: str, kind: str) -> None:
+        """`kind` is what training found in the column."""
+        self._known, self._name, self._kind = pa.array(values, pa.string()), name, kind
+
+    def look_up(self, column: pa.Array) -> tuple[pa.Array, pa.Array]:
+        """The values as text, null where missing, and their codes, null where unknown."""
+        texts = as_names(column, self._name)
+        codes = pc.index_in(texts, self._known)
+        if codes.null_count == texts.null_count:
+            return texts, codes
+        distinct = pc.dictionary_encode(texts)
+        spelled = normalised(distinct.dictionary)
+        codes = pc.index_in(spelled, self._known)
+        is_text = kind_of(column.type) in ("text", "binary")
+        if not (is_text and self._kind == "text"):  # one side has values, whose spelling means nothing
+            unknown = blank_where(codes.is_valid(), spelled)
+            unknown = blank_where(pc.match_substring_regex(unknown, _ZERO_LED), unknown)
+            codes = pc.coalesce(codes, pc.index_in(self._as_values(unknown), self._known_values, skip_nulls=True))
+        is_marker = pc.and_(codes.is_null(), pc.is_in(spelled, pa.array(MISSING)))
+        return blank_where(is_marker, spelled).take(distinct.indices), codes.take(distinct.indices)
+
+    @cached_property
+    def _known_values(self) -> pa.Array:
+        """Null where two categories are the same value."""
+        forms = self._as_values(self._known)
+        values, counts = pc.value_counts(forms).flatten()
+        return blank_where(pc.is_in(forms, values.filter(pc.greater(counts, 1))), forms)
+
+    def _as_values(self, texts: pa.Array) -> pa.Array:
+        """One spelling for each number, boolean, date or duration."""
+        short = blank_where(pc.match_substring_regex(texts, _PAST_FLOAT64), texts)
+        readings = [parse(pc.replace_substring_regex(texts, r"\.0$", ""), "integer")]
+        readings += [parse(short, style) for style in ("point", "comma", "boolean", "iso", "duration")]
+        return pc.coalesce(*(as_text(reading, self._name) for reading in readings))
+
+
+class VerbatimVocabulary(Vocabulary):
+    """The rules of a run that records none: its categories are as they were written, in any Unicode form."""
+
+    def look_up(self, column: pa.Array) -> tuple[pa.Array, pa.Array]:
+        texts = as_text(stored(column), self._name)
+        codes = pc.index_in(texts, self._known)
+        if codes.null_count == texts.null_count:
+            return texts, codes
+        if kind_of(stored(column).type) == "text":
+            return texts, pc.coalesce(codes, pc.index_in(pc.utf8_trim_whitespace(texts), self._known))
+        return texts, pc.coalesce(codes, pc.index_in(texts, self._known_values, skip_nulls=True))
+
+    def _as_values(self, texts: pa.Array) -> pa.Array:
+        return pc.coalesce(*(as_text(parse(texts, style), self._name) for style in ("integer", "point", "boolean")))

@@ -1,0 +1,1 @@
+"""A worker's labelled rows, and which of them are held out."""

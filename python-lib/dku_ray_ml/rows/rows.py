@@ -1,0 +1,191 @@
+"""A worker's labelled rows, in one compact form whatever the files were."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..columns.arrays import Vector, hash_text, mix, to_numpy
+from ..columns.ranks import LARGE
+from ..columns.values import NUMERIC, as_names, as_numbers, as_text, composed, decoded, kind_of, milliseconds
+from ..columns.zones import in_utc
+from ..errors import DataError
+from ..predict.encoding import as_float32, label_type
+from ..spec.settings import TrainSettings
+from ..table.roles import Roles
+from ..table.schema import Schema
+from ..table.shares import Piece
+from ..table.sources.folder import Table, batch_rows
+from .spool import Spool
+
+# A control character keeps these apart from users' column names.
+LABEL, WEIGHT, KEY, TIME, QUERY = (f"\x1f{name}" for name in ("label", "weight", "key", "time", "query"))
+_SORT_BYTES = 256 << 20
+
+
+@dataclass(frozen=True)
+class Share:
+    """What one worker reads of one table."""
+
+    schema: Schema
+    pieces: list[Piece]
+    hand: tuple[int, int] = (0, 1)  # (i, n): of these rows, or of their queries, only each n-th is kept
+
+
+class Rows:
+    """Iterates over batches of the inputs and of `LABEL`, `KEY` and, where set, `WEIGHT`, `TIME` and `QUERY`."""
+
+    def __init__(self, table: Table, share: Share, roles: Roles, settings: TrainSettings) -> None:
+        self._table, self._share, self._roles, self._settings = table, share, roles, settings
+        self.unlabelled = 0
+        self.unparsed: dict[str, int] = {}
+        self.spool = Spool(self._read)
+        if settings.group:
+            unsorted = self.spool
+            self.spool = Spool(lambda: _by_query(unsorted))
+
+    def __iter__(self) -> Iterator[pa.Table]:
+        for batch in self.spool:
+            self._table.on_progress()
+            yield batch
+
+    def _read(self) -> Iterator[pa.Table]:
+        self.unlabelled, self.unparsed = 0, {}
+        pending: list[pa.Table] = []
+        size, held = batch_rows(len(self._roles.kinds)), 0
+        for piece in self._share.pieces:
+            at = piece.offset + piece.start
+            for raw in self._table.read(piece, self._share.schema, list(self._roles.kinds)):
+                pending.append(self._compact(self._typed(raw), np.arange(at, at + len(raw))))
+                at, held = at + len(raw), held + len(pending[-1])
+                if held >= size // 2:
+                    yield _joined(pending)
+                    pending, held = [], 0
+        if held:
+            yield _joined(pending)
+
+    def _typed(self, raw: pa.Table) -> pa.Table:
+        typed = self._table.typed(raw, self._share.schema)
+        if self._table.source.dialect and self._share.hand[0] == 0:
+            for name in raw.column_names:
+                self.unparsed[name] = self.unparsed.get(name, 0) + typed[name].null_count - raw[name].null_count
+        return typed
+
+    def _compact(self, batch: pa.Table, numbers: Vector) -> pa.Table:
+        settings = self._settings
+        columns = {name: self._input(batch[name], name) for name in self._roles.inputs}
+        columns[LABEL] = self._labels(batch[settings.target])
+        labelled = to_numpy(columns[LABEL].is_valid())
+        columns[KEY] = mix(numbers)
+        if settings.split_by:
+            keys = composed(as_text(batch[settings.split_by], settings.split_by))
+            columns[KEY] = np.where(to_numpy(keys.is_valid()), hash_text(keys), columns[KEY])
+        if settings.group:
+            queries = composed(as_text(batch[settings.group], settings.group))
+            if queries.filter(labelled).null_count:
+                raise DataError(
+                    f"The query column '{settings.group}' has missing values. Fill them, or filter those rows out."
+                )
+            numbers = columns[QUERY] = hash_text(queries)
+            columns[KEY] = columns[KEY] if settings.split_by else numbers
+        if settings.weight:
+            columns[WEIGHT] = self._weights(batch[settings.weight], labelled)
+        if settings.time_column:
+            name = settings.time_column
+            convert = as_numbers if self._roles.kinds[name] in NUMERIC else milliseconds
+            columns[TIME] = convert(columns[name] if name in self._roles.zones else batch[name], name).astype(
+                np.float64
+            )
+        index, hands = self._share.hand
+        is_ours = numbers % hands == index
+        self.unlabelled += int((is_ours & ~labelled).sum())
+        kept = is_ours & labelled
+        return pa.table(columns) if kept.all() else pa.table(columns).filter(kept)
+
+    def _input(self, column: pa.Array, name: str) -> pa.Array:
+        form, zone = self._roles.inputs[name], self._roles.zones.get(name, "")
+        if form == "number":
+            return _narrowed(decoded(column), name)
+        if form == "text":
+            return as_names(column, name)
+        return in_utc(column, name, zone).cast(pa.timestamp("ms", "UTC" if zone else None))
+
+    def _labels(self, column: pa.Array) -> pa.Array:
+        name = self._settings.target
+        kind, column = label_kind(self._roles, self._settings), decoded(column)
+        if kind == "text":
+            return composed(as_text(column, name))
+        try:
+            if kind_of(column.type) == kind != "float":
+                return column.cast(label_type(kind))
+            numbers = as_numbers(column, name).astype(np.float64)
+            is_missing = ~(np.abs(numbers) <= np.finfo(np.float32).max)
+            return pa.array(numbers, mask=is_missing).cast(label_type(kind))
+        except pa.ArrowInvalid:
+            raise DataError(
+                f"The target '{name}' is {kind} in the training data, but some values do not fit that type. Give it "
+                "one type."
+            ) from None
+
+    def _weights(self, column: pa.Array, labelled: Vector) -> Vector:
+        weights = as_float32(column, self._settings.weight)
+        if len(bad := weights[labelled & ~((weights >= 0) & np.isfinite(weights))]):
+            what = f"the negative weight {bad[0]:g}" if bad[0] < 0 else "a missing or infinite weight"
+            raise DataError(
+                f"The weight column '{self._settings.weight}' holds {what}. Give every row a weight of 0 or more."
+            )
+        return weights
+
+
+def label_kind(roles: Roles, settings: TrainSettings) -> str:
+    kind = roles.kinds[settings.target]
+    return "float" if kind == "time" else kind
+
+
+def query_starts(batch: pa.Table) -> Vector:
+    queries = to_numpy(batch[QUERY])
+    return np.flatnonzero(np.concatenate([[True], queries[1:] != queries[:-1]]))
+
+
+def _narrowed(column: pa.Array, name: str) -> pa.Array:
+    """In 32 bits, unless that could merge large values."""
+    numbers = as_numbers(column, name)
+    is_wide = numbers.dtype != np.float32 and bool((np.abs(numbers) >= LARGE).any())
+    if is_wide and pa.types.is_integer(column.type):
+        with suppress(pa.ArrowInvalid):
+            return column.cast(pa.int64())
+    return pa.array(numbers if is_wide else numbers.astype(np.float32, copy=False))
+
+
+def _concatenated(batches: list[pa.Table]) -> pa.Table:
+    """Each column in the widest of the types that `_narrowed` gave it."""
+    for place, name in enumerate(batches[0].column_names):
+        if len(types := {batch[name].type for batch in batches}) > 1:
+            columns = [batch[name] for batch in batches]
+            try:
+                widest = pa.int64() if pa.float64() not in types and pa.int64() in types else pa.float64()
+                columns = [pa.array(to_numpy(c), widest, from_pandas=True) if c.type != widest else c for c in columns]
+            except pa.ArrowInvalid:  # fractions beside large integers
+                columns = [pa.array(as_numbers(column, name), pa.float64()) for column in columns]
+            batches = [batch.set_column(place, name, c) for batch, c in zip(batches, columns, strict=True)]
+    return pa.concat_tables(batches).combine_chunks()
+
+
+def _joined(batches: list[pa.Table]) -> pa.Table:
+    batch = _concatenated(batches)
+    for place, field in enumerate(batch.schema):
+        if pa.types.is_string(field.type) and field.name != LABEL:
+            batch = batch.set_column(place, field.name, pc.dictionary_encode(batch[place]))
+    return batch
+
+
+def _by_query(batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """The same rows with each query's together and in one batch, sorting a bounded part at a time."""
+    parts = 1 + sum(batch.nbytes for batch in batches) // _SORT_BYTES
+    for part in range(parts):
+        chosen = [batch.filter(mix(to_numpy(batch[QUERY])) % parts == part) for batch in batches]
+        if chosen and len(rows := _concatenated(chosen)):
+            yield rows.take(np.argsort(to_numpy(rows[QUERY]), kind="stable"))

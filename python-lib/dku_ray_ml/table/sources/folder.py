@@ -1,0 +1,184 @@
+"""A table in a store: surveying its files and reading its rows, whatever their format."""
+
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...columns.arrays import flat
+from ...columns.extensions import with_type
+from ...columns.spelling import parse
+from ...columns.values import kind_of, tidy
+from ...spec.locations import Entry, Source
+from ...spec.settings import JobSettings, ScoreSettings
+from ...storage.store import Store
+from ..delimited import DelimitedFile
+from ..exact import exact_kinds
+from ..parquet import ParquetFile
+from ..schema import Column, Schema
+from ..shares import Piece
+from ..survey import Sighting, Survey
+from .listing import hive_values, root_values
+
+
+def batch_rows(columns: int) -> int:
+    """Rows in a batch of about two million values."""
+    return max(1024, min(65_536, 2_000_000 // max(columns, 1)))
+
+
+@dataclass(frozen=True)
+class Table:
+    store: Store
+    source: Source
+    settings: JobSettings
+    on_progress: Callable[[], None] = lambda: None
+
+    def survey(self, files: Sequence[Entry], is_glance: bool = False) -> Survey:
+        """What `files` hold. A glance reads only the start of a text file, and estimates its rows."""
+        whole = Survey()
+        with ThreadPoolExecutor(8) as pool:
+            for at in range(0, len(files), 256):  # in chunks, so that a bad file ends it soon
+                for survey in pool.map(lambda entry: self._survey(entry, is_glance), files[at : at + 256]):
+                    whole.merge(survey)
+        return whole
+
+    def read(self, piece: Piece, schema: Schema, names: Sequence[str]) -> Iterator[pa.Table]:
+        """The named columns as the file has them: all strings, for a text file. See `typed`."""
+        from_path = root_values(self.source, piece.file) | hive_values(piece.file.path)
+        from_path |= self.source.dimension_values.get(piece.file.path, {})
+        for rows, stored in (self._parquet_batches if schema.is_parquet else self._text_batches)(piece, names):
+            for name in set(names) - stored.keys():
+                value = pa.array([from_path.get(name)], pa.string())
+                if schema.is_parquet:
+                    value = self.parsed(value, schema.columns[name])
+                stored[name] = pa.repeat(value[0], rows)
+            self.on_progress()
+            yield pa.table({name: stored[name] for name in names})
+
+    def typed(self, batch: pa.Table, schema: Schema) -> pa.Table:
+        """A batch from `read` with its text parsed, and with a zone on the times that have one."""
+        columns = {name: flat(batch[name]) for name in batch.column_names}
+        for name, values in columns.items():
+            column = schema.columns[name]
+            if not schema.is_parquet:
+                if column.style == "iso" and column.zone and "" in column.zones:
+                    columns[name] = self.tidied(values)  # only the text tells which values have a zone
+                    continue
+                values = self.parsed(self.tidied(values, column.markers), column)
+            if column.zone and "" not in column.zones and pa.types.is_timestamp(values.type) and not values.type.tz:
+                values = values.cast(pa.timestamp(values.type.unit, "UTC"))
+            columns[name] = values
+        return pa.table(columns)
+
+    def parsed(self, texts: pa.Array, column: Column) -> pa.Array:
+        values = parse(texts, column.style) if column.style else texts
+        if column.style == "integer" and self.source.dialect and values.null_count > texts.null_count:
+            whole = pc.replace_substring_regex(texts, r"\.0*$", "")  # 3.0 in a column that DSS calls int
+            values, numbers = parse(whole, "integer"), parse(texts, "point")
+            if numbers.null_count < values.null_count:
+                with suppress(pa.ArrowInvalid):
+                    return numbers.cast(pa.int64())
+                return numbers
+        return values
+
+    def tidied(self, texts: pa.Array, markers: Sequence[str] = ()) -> pa.Array:
+        """DSS's own files mean exactly what they say."""
+        return texts if self.source.dialect else tidy(texts, [*self.settings.csv_missing, *markers])
+
+    def _parquet_batches(self, piece: Piece, names: Sequence[str]) -> Iterator[tuple[int, dict[str, pa.Array]]]:
+        file = ParquetFile(self.store, piece.file)
+        wanted = set(names)
+        stored = {ours: own for own in file.schema.names if (ours := self._our_name(own, file.schema.names)) in wanted}
+        ranges, at = {name: values for name, values in file.ranges.items() if name in wanted}, piece.start
+        for batch in file.batches(
+            list(stored.values()) or file.schema.names[:1], piece.start, piece.stop, batch_rows(len(names))
+        ):
+            columns = {ours: with_type(batch[own], file.schema.field(own).type) for ours, own in stored.items()}
+            places = np.arange(at, at := at + len(batch))
+            yield len(batch), columns | {name: pa.array(r.start + r.step * places) for name, r in ranges.items()}
+
+    def _text_batches(self, piece: Piece, names: Sequence[str]) -> Iterator[tuple[int, dict[str, pa.Array]]]:
+        file = DelimitedFile(self.store, piece.file, self.source, self.settings)
+        places = {name: place for place, name in enumerate(file.names)}
+        at = 0
+        for batch in file.batches():
+            self.on_progress()
+            if len(part := batch[max(piece.start - at, 0) : piece.stop - at]):
+                yield len(part), {name: part.column(places[name]) for name in names if name in places}
+            at += len(batch)
+            if at >= piece.stop:
+                return
+
+    def _our_name(self, stored: str, siblings: list[str]) -> str:
+        """DSS matches a Parquet column to its schema whatever the case."""
+        declared = self.source.schema_kinds or {stored: ""}
+        if stored in declared:
+            return stored
+        return next(
+            (name for name in declared if name.casefold() == stored.casefold() and name not in siblings), stored
+        )
+
+    def _survey(self, entry: Entry, is_glance: bool) -> Survey:
+        self.on_progress()
+        return self._survey_parquet(entry) if self._is_parquet(entry) else self._survey_text(entry, is_glance)
+
+    def _is_parquet(self, entry: Entry) -> bool:
+        if self.source.schema_kinds is not None:
+            return self.source.dialect is None
+        return (
+            self.store.url(entry.path).endswith(".parquet")
+            or self.store.read_range(entry, 0, min(4, entry.size)) == b"PAR1"
+        )
+
+    def _survey_parquet(self, entry: Entry) -> Survey:
+        file, url = ParquetFile(self.store, entry), self.store.url(entry.path)
+        survey = Survey([file.rows], formats={"parquet": url}, has_int96=bool(file.int96_columns))
+        if not file.rows:
+            return survey
+        empty, names = file.empty_columns(), file.schema.names
+        for field in file.schema:
+            name, is_empty = self._our_name(field.name, names), kind_of(field.type) == "empty" or field.name in empty
+            seen = Sighting(1, types_when_empty={field.type: None}) if is_empty else Sighting.of(file, field, url)
+            survey.columns[name] = replace(seen, repeated_in=url if name in survey.columns else "")
+        for name in file.ranges:
+            survey.columns[name] = Sighting(1, {"integer": url}, {pa.int64(): None}, indexes=1)
+        survey.headers = {tuple(survey.columns): url}
+        return survey
+
+    def _survey_text(self, entry: Entry, is_glance: bool) -> Survey:
+        file, url = DelimitedFile(self.store, entry, self.source, self.settings), self.store.url(entry.path)
+        columns = {
+            name: Sighting(1, repeated_in=url if count > 1 else "") for name, count in Counter(file.names).items()
+        }
+        survey = Survey([0], columns, {"text": url}, {tuple(file.names): url})
+        survey.separators[file.dialect.separator] += 1
+        if not (self.source.dialect or self.settings.csv_encoding or file.dialect.encoding.startswith("utf")):
+            survey.guessed_encodings = {file.dialect.encoding: url}
+        for number, batch in enumerate(file.batches()):
+            if is_glance and number:
+                survey.rows, survey.is_complete = [max(survey.rows[0], self._estimated_rows(entry))], False
+                break
+            self.on_progress()
+            survey.rows[0] += len(batch)
+            for name, column in zip(file.names, batch.columns, strict=True):
+                self._observe(columns[name], column, name in self.settings.name_columns)
+        if not survey.rows[0]:
+            survey.columns = {}
+        return survey
+
+    def _observe(self, seen: Sighting, texts: pa.Array, holds_names: bool) -> None:
+        if holds_names or not self.source.dialect:
+            seen.text.observe(self.tidied(texts), holds_names)
+        if isinstance(self.settings, ScoreSettings) and not self.source.dialect:
+            seen.exact_kinds = exact_kinds(texts, seen.exact_kinds)
+
+    def _estimated_rows(self, entry: Entry) -> int:
+        head = self.store.read_range(entry, 0, min(entry.size, 1 << 19))
+        text = zlib.decompressobj(31).decompress(head) if head.startswith(b"\x1f\x8b") else head
+        return max(text.count(b"\n"), text.count(b"\r")) * entry.size // len(head)

@@ -1,0 +1,109 @@
+"""Which files of a folder are data, and what their paths say."""
+
+import posixpath
+import re
+from itertools import takewhile
+from typing import NoReturn
+from urllib.parse import unquote
+
+from ...errors import DataError
+from ...spec.locations import Entry, Source
+from ...storage.store import Store
+
+_TABLE_FORMATS = {
+    "a Delta Lake": re.compile(r"(^|/)_delta_log/"),
+    "an Iceberg": re.compile(r"(^|/)metadata/([^/]*\.metadata\.json|snap-[^/]*\.avro|[^/]*-m\d+\.avro)"),
+    "a Hudi": re.compile(r"(^|/)\.hoodie/"),
+}
+_LOGS = ("_delta_log", "metadata", ".hoodie")
+_INSIDE_A_TABLE = re.compile(r".+=.*|data|[\d-]+|\w\w|.*\.parquet")  # the folders and files that those formats make
+_HIDDEN = re.compile(r"(^|/)(\.|_[^=/]*(/|$)|_[^/]*$)|\.crc$")
+_COMPANION = re.compile(
+    r"(?i)(^|/)((read_?me|licen[cs]e|notice|changelog)(\.(txt|rst|html?|pdf))?|[^/]*manifest(\.(json|txt))?"
+    r"|[^/]*\.(md|metadata|md5|sha256)|thumbs\.db|desktop\.ini)$"
+)
+
+
+def refuse_table_format(url: str, name: str) -> NoReturn:
+    raise DataError(
+        f"{url} is {name} table. Its files also hold deleted and replaced rows, so they cannot be read "
+        "as plain Parquet. Copy the table to a Parquet dataset first, with a Sync recipe for example."
+    )
+
+
+def is_hidden(path: str) -> bool:
+    """A marker, or work in progress."""
+    return bool(_HIDDEN.search(path))
+
+
+def data_files(store: Store, source: Source) -> list[Entry]:
+    """The table's files in path order, less markers, notes and work in progress. There is at least one."""
+    folder = posixpath.commonpath([posixpath.dirname(path) for path in source.paths]) if source.paths else ""
+    entries = sorted(store.entries(folder))
+    paths = [entry.path for entry in entries]
+    _refuse_tables(store, paths, is_all_listed=not folder)
+    if source.paths is not None and paths != [""]:
+        wanted = set(source.paths)
+        if gone := sorted(path for path in wanted.difference(paths) if not is_hidden(path)):
+            raise DataError(f"DSS lists {store.url(gone[0])}, but S3 has no such file. Build the dataset again.")
+        entries = [entry for entry in entries if entry.path in wanted]
+    files = [entry for entry in entries if entry.size and not is_hidden(entry.path)]
+    files = [entry for entry in files if not _COMPANION.search(entry.path)] or files
+    if not files:
+        raise DataError(
+            f"{store.url()} is empty or does not exist: it has no data file. Check the path, or build the dataset "
+            "first."
+        )
+    return files
+
+
+def _refuse_tables(store: Store, paths: list[str], is_all_listed: bool) -> None:
+    """A table's log may lie above the folder, if that is one of its partitions."""
+    parts = store.url().rstrip("/").split("/")
+    levels = len(list(takewhile(_INSIDE_A_TABLE.fullmatch, reversed(parts))))
+    places = [("/".join(parts), paths)]
+    for up in range(is_all_listed, levels + 1):
+        above = [f"{log}/{name}" for log in _LOGS for name in store.peek(up, log)]
+        places.append(("/".join(parts[: len(parts) - up]), above))
+    for url, found in places:
+        for name, pattern in _TABLE_FORMATS.items():
+            if any(map(pattern.search, found)):
+                refuse_table_format(url, name)
+
+
+def hive_values(path: str) -> dict[str, str | None]:
+    """The `column=value` folders of a path."""
+    pairs = (folder.partition("=") for folder in path.split("/")[:-1])
+    return {
+        unquote(name): None if value in ("", "__HIVE_DEFAULT_PARTITION__") else unquote(value)
+        for name, sign, value in pairs
+        if name and sign
+    }
+
+
+def root_values(source: Source, file: Entry) -> dict[str, str | None]:
+    """The `column=value` folders that the table's own location ends in, when it is one partition of a larger one."""
+    folders = source.location.url.split("/")[: None if file.path else -1]
+    last = list(takewhile(re.compile("[^=]+=").match, reversed(folders)))
+    return hive_values("/".join([*reversed(last), ""]))
+
+
+def path_columns(source: Source, files: list[Entry]) -> dict[str, list[str]]:
+    """The values that each column has in the files' paths."""
+    seen: dict[str, set[str]] = {}
+    folders = sorted({posixpath.dirname(entry.path) for entry in files})
+    for values in (root_values(source, files[0]), *(hive_values(f"{folder}/") for folder in folders)):
+        for name, value in values.items():
+            seen.setdefault(name, set()).update([value] if value else [])
+    return {name: sorted(values) for name, values in seen.items()}
+
+
+def path_kind(values: list[str]) -> str:
+    patterns = {
+        "integer": r"-?[1-9]\d{0,17}|0\d?",
+        "float": r"-?(0|[1-9]\d*)(\.\d+)?",
+        "boolean": "true|false",
+        "date": r"\d{4}-\d\d-\d\d",
+        "timestamp": r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d",
+    }
+    return next((kind for kind, pattern in patterns.items() if all(re.fullmatch(pattern, v) for v in values)), "text")

@@ -1,0 +1,26 @@
+"""Making sure that a worker given a GPU trains on it."""
+
+import json
+
+import numpy as np
+import xgboost
+
+from ...errors import ClusterError
+
+
+def check_gpu() -> None:
+    """XGBoost only warns, and goes on with the CPU, when it finds no GPU."""
+    if not xgboost.build_info()["USE_CUDA"]:
+        raise ClusterError(
+            "A GPU worker has a build of XGBoost without CUDA. Install xgboost, not xgboost-cpu, on the GPU nodes."
+        )
+    toy = xgboost.DMatrix(np.zeros((2, 1)), [0, 1])
+    try:
+        booster = xgboost.train({"device": "cuda", "verbosity": 0}, toy, 1)
+        device = json.loads(booster.save_config())["learner"]["generic_param"]["device"]
+    except xgboost.core.XGBoostError:
+        device = "cpu"
+    if not device.startswith("cuda"):
+        raise ClusterError(
+            "Ray gave a worker a GPU, but XGBoost cannot use it. Check the node's NVIDIA driver, or train with no GPUs."
+        )

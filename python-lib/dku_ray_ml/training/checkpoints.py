@@ -1,0 +1,130 @@
+"""Progress in the output folder, for a later run with the same settings and files to take up."""
+
+import hashlib
+import io
+import json
+import time
+import zipfile
+import zlib
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .. import __version__
+from ..channel.events import say, warn
+from ..cluster.packages import installed
+from ..columns.arrays import Matrix
+from ..errors import StorageError
+from ..predict.encoding import Encoding
+from ..spec.jobs import TrainJob
+from ..spec.settings import PUBLISHING, RECOVERY, RESOURCES
+from ..storage.store import Store
+from .parameters import open_to_tuning
+
+
+@dataclass(frozen=True)
+class Progress:
+    """A model and the figures of exactly its rounds."""
+
+    model: bytes = b""
+    history: list[dict[str, Any]] = field(default_factory=list)
+    trials: list[dict[str, Any]] = field(default_factory=list)  # of a search, whose best so far this is
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    encoding: Encoding
+    reference: Matrix  # another worker count would sketch other bins, on which the trees would be wrong
+    progress: Progress
+    measured: dict[str, Any] | None = None  # set during a refit: the outcome of the fit before it
+
+    def to_bytes(self) -> bytes:
+        content, reference = io.BytesIO(), io.BytesIO()
+        np.save(reference, self.reference)
+        with zipfile.ZipFile(content, "w") as archive:
+            archive.writestr(
+                "state.json",
+                json.dumps([self.encoding.to_json(), self.progress.history, self.progress.trials, self.measured]),
+            )
+            archive.writestr("reference.npy", reference.getvalue())
+            archive.writestr("model.ubj", self.progress.model)
+        return content.getvalue()
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> "Checkpoint":
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:  # its checksums reveal a torn file
+            encoding, history, trials, measured = json.loads(archive.read("state.json"))
+            reference = np.load(io.BytesIO(archive.read("reference.npy")))
+            return cls(
+                Encoding.from_json(encoding), reference, Progress(archive.read("model.ubj"), history, trials), measured
+            )
+
+
+class Checkpoints:
+    def __init__(self, job: TrainJob, store: Store) -> None:
+        self._store, self._settings = store, job.settings
+        self._folder = f"checkpoints/{_fingerprint(job)}"
+        self._path = f"{self._folder}/{job.id}.zip"
+        self._earlier: list[str] = []
+        self._saved: Checkpoint | None = None
+        self._saved_at = time.monotonic()
+        self._newest: Checkpoint | None = None
+
+    def find(self) -> Checkpoint | None:
+        """The newest whole checkpoint of an earlier run like this one."""
+        if not self._settings.resume:
+            return None
+        self._earlier = self._store.paths(self._folder)
+        for path in reversed(self._earlier):
+            try:
+                found = Checkpoint.from_bytes(self._store.read(path))
+            except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, EOFError, NotImplementedError, StorageError):
+                warn(f"Ignoring the damaged checkpoint {self._store.url(path)}")
+                continue
+            stage = " of the refit" if found.measured else ""
+            step = (
+                f"trial {len(found.progress.trials)}"
+                if found.progress.trials
+                else f"round {len(found.progress.history)}"
+            )
+            say(f"Resuming after {step}{stage}, from {self._store.url(path)}")
+            return found
+        return None
+
+    def offer(self, checkpoint: Checkpoint) -> None:
+        """Take note of progress, and store it if that is due."""
+        self._newest = checkpoint
+        if 0 < self._settings.checkpoint_seconds <= time.monotonic() - self._saved_at:
+            self.save()
+
+    def save(self) -> int:
+        """Store the newest progress. Returns the rounds in the stored checkpoint."""
+        if (newest := self._newest) and newest is not self._saved:
+            try:
+                self._store.write(self._path, newest.to_bytes())
+                self._saved = newest
+            except StorageError as error:
+                warn(f"No checkpoint was stored. {error}")
+            self._saved_at = time.monotonic()
+        return len(self._saved.progress.history) if self._saved else 0
+
+    def remove(self) -> None:
+        try:
+            self._store.delete([*self._earlier, self._path])
+        except StorageError as error:
+            warn(f"A checkpoint was left behind. {error}")
+
+
+def _fingerprint(job: TrainJob) -> str:
+    """All that decides the model. Resources and time limits do not."""
+    free = {name for name, form in job.settings.forms().items() if form.section in (RESOURCES, RECOVERY, PUBLISHING)}
+    decisive = [
+        __version__,
+        installed()["xgboost"][1],
+        job.settings.model_dump(exclude=free),
+        job.settings.gpus,
+        open_to_tuning(job.settings) if job.settings.trials > 1 else [],
+        {name: [source.model_dump(), job.inventories[name].files] for name, source in job.sources.items()},
+    ]
+    return hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()[:24]

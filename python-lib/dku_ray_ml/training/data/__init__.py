@@ -1,0 +1,1 @@
+"""Loading the rows, holding some out, and binning them."""

@@ -1,0 +1,144 @@
+"""Streaming a worker's rows into XGBoost's binned matrices, with no copy of the table in between."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import xgboost
+
+from ...columns.arrays import Matrix, Vector, to_numpy
+from ...metrics.evaluation import Truth
+from ...predict.encoding import Target
+from ...rows.rows import LABEL, QUERY, WEIGHT, query_starts
+from ...workers.scratch import scratch_folder
+from .matrix_plan import Layout
+
+Batches = Callable[[], Iterable[pa.Table]]
+
+_PAGE_BYTES = 24 << 20  # of float32 that go into one page on disk
+_ORDERED_FROM_ROWS = 200_000
+_own_scratch = cache(scratch_folder)
+
+
+@dataclass
+class Binned:
+    matrix: xgboost.DMatrix | None  # None for no rows
+    truth: Truth  # in the matrix's order
+
+
+class _Feed(xgboost.DataIter):
+    def __init__(self, blocks: Callable[[], Iterator[Matrix]], layout: Layout) -> None:
+        on_disk = layout.storage == "disk"
+        super().__init__(cache_prefix=os.path.join(_own_scratch(), f"{id(self)}") if on_disk else None, on_host=False)
+        self._blocks, self._feature_types = blocks, layout.encoding.feature_types
+        self._remaining: Iterator[Matrix] | None = None
+
+    def reset(self) -> None:
+        self._remaining = None
+
+    def next(self, input_data: Callable[..., Any]) -> bool:
+        self._remaining = self._remaining or self._blocks()
+        if (block := next(self._remaining, None)) is None:
+            return False
+        input_data(data=block, feature_types=self._feature_types)
+        return True
+
+
+class _Ordering:
+    """Sorts each batch by a small tree's leaves, so that a node's rows lie close and boosting waits less for memory."""
+
+    def __init__(self, labels: Vector, layout: Layout) -> None:
+        self._labels, self._layout = labels, layout
+        self._orders: list[Vector] = []
+        self._pilot: xgboost.Booster | None = None
+
+    def ordered(self, number: int, block: Matrix) -> Matrix:
+        if number == len(self._orders):
+            self._pilot = self._pilot or self._grow(block)
+            self._orders.append(
+                np.argsort(self._pilot.inplace_predict(block), kind="stable").astype(np.min_scalar_type(len(block)))
+            )
+        return block.take(self._orders[number], axis=0)
+
+    def alike(self, values: Vector) -> Vector:
+        """Values of all the rows, in their new order."""
+        parts = np.split(values, np.cumsum([len(order) for order in self._orders[:-1]]))
+        return np.concatenate([part[order] for part, order in zip(parts, self._orders, strict=True)])
+
+    def _grow(self, block: Matrix) -> xgboost.Booster:
+        rows = xgboost.QuantileDMatrix(
+            block,
+            self._labels[: len(block)],
+            feature_types=self._layout.encoding.feature_types,
+            enable_categorical=True,
+            max_bin=32,
+            nthread=1,
+        )
+        return xgboost.train({"max_depth": 8, "max_bin": 32, "nthread": 1}, rows, 1)
+
+
+def truth_of(batches: Iterable[pa.Table], target: Target, is_weighted: bool, dtype: type = np.float64) -> Truth:
+    labels: list[Vector] = [np.empty(0, dtype)]
+    weights: list[Vector] = [np.empty(0, np.float32)]
+    starts: list[Vector] = [np.empty(0, np.int64)]
+    rows = 0
+    for batch in batches:
+        labels.append(target.encode(batch[LABEL]).astype(dtype))
+        if is_weighted:
+            weights.append(to_numpy(batch[WEIGHT]).copy())  # a view would hold on to the whole batch
+        if QUERY in batch.column_names:
+            starts.append(rows + query_starts(batch))
+        rows += len(batch)
+    return Truth(np.concatenate(labels), np.concatenate(weights) if is_weighted else None, np.concatenate(starts))
+
+
+def bin_rows(batches: Batches, truth: Truth, layout: Layout, threads: int, may_reorder: bool) -> Binned:
+    """Must run outside a collective, where building a matrix would wait for every other worker."""
+    if not len(truth.labels):
+        return Binned(None, truth)
+    encoding, is_ranking = layout.encoding, layout.encoding.target.task == "ranking"
+    if layout.storage == "unbinned":
+        rows = np.concatenate([encoding.matrix(batch) for batch in batches()])
+        return Binned(
+            xgboost.DMatrix(rows, feature_types=encoding.feature_types, enable_categorical=True, nthread=threads), truth
+        )
+    ordering = (
+        _Ordering(truth.labels, layout)
+        if may_reorder and not is_ranking and len(truth.labels) >= _ORDERED_FROM_ROWS
+        else None
+    )
+
+    def blocks() -> Iterator[Matrix]:
+        encoded = (np.ascontiguousarray(encoding.matrix(batch)) for batch in batches())
+        ordered = (ordering.ordered(*numbered) for numbered in enumerate(encoded)) if ordering else encoded
+        return _paged(ordered) if layout.storage == "disk" else ordered
+
+    shared: dict[str, Any] = {"max_bin": len(layout.reference), "enable_categorical": True}
+    cuts = xgboost.QuantileDMatrix(layout.reference, feature_types=encoding.feature_types, nthread=1, **shared)
+    kind: Any = xgboost.ExtMemQuantileDMatrix if layout.storage == "disk" else xgboost.QuantileDMatrix
+    matrix = kind(_Feed(blocks, layout), ref=cuts, nthread=threads, **shared)
+    if ordering:
+        truth = replace(
+            truth,
+            labels=ordering.alike(truth.labels),
+            weights=None if truth.weights is None else ordering.alike(truth.weights),
+        )
+    matrix.set_info(label=truth.labels, weight=truth.weights)
+    if is_ranking:
+        matrix.set_group(np.diff(truth.query_starts, append=len(truth.labels)))
+    return Binned(matrix, truth)
+
+
+def _paged(blocks: Iterator[Matrix]) -> Iterator[Matrix]:
+    pending: list[Matrix] = []
+    for block in blocks:
+        pending.append(block)
+        if sum(part.nbytes for part in pending) >= _PAGE_BYTES:
+            page, pending = np.concatenate(pending), []
+            yield page
+    if pending:
+        yield np.concatenate(pending)

@@ -1,0 +1,38 @@
+"""All that a worker needs to turn its rows into the same matrices as every other, now or after a restart."""
+
+import secrets
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from ...columns.arrays import Matrix
+from ...predict.encoding import Encoding
+from ...rows.splits import Split
+
+_PROBES = 8
+
+Storage = Literal["memory", "disk", "unbinned"]  # unbinned: for measuring a model that has other bins than ours
+
+
+@dataclass(frozen=True)
+class Layout:
+    split: Split
+    encoding: Encoding
+    reference: Matrix
+    train_rows: int
+    validation_rows: int
+    storage: Storage
+    weight_scale: float = 1.0
+    token: str = field(default_factory=lambda: secrets.token_hex(8))
+
+    def probe_rows(self) -> Matrix:
+        """Made-up encoded rows, whose values are bin edges."""
+        random = np.random.default_rng(0)
+        rows = np.empty((_PROBES, self.reference.shape[1]), np.float32)
+        for place, (kind, column) in enumerate(zip(self.encoding.feature_types, self.reference.T, strict=True)):
+            edges = column[~np.isnan(column)]
+            choices = np.arange(edges[-1] + 1) if kind == "c" else edges[1:-1] if len(edges) > 2 else np.zeros(1)
+            rows[:, place] = random.choice(choices, _PROBES)
+        rows[random.random(rows.shape) < 0.15] = np.nan
+        return rows

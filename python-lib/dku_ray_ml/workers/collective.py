@@ -1,0 +1,44 @@
+"""A worker's place in XGBoost's all-reduce."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import ray
+from xgboost import collective
+from xgboost.tracker import RabitTracker
+
+from ..columns.arrays import Vector
+
+
+class Collective:
+    def __init__(self) -> None:
+        self.rank, self.size = 0, 1
+        self._is_joined = False
+        self._trackers: list[RabitTracker] = []  # never freed: that can block on one whose workers died
+
+    def open_tracker(self, size: int) -> dict[str, Any]:
+        """Start the rendezvous here and not on the head node, which then needs neither XGBoost nor open ports."""
+        self._trackers.append(RabitTracker(n_workers=size, host_ip=ray.util.get_node_ip_address(), sortby="task"))
+        self._trackers[-1].start()
+        return dict(self._trackers[-1].worker_args())
+
+    def join(self, tracker: dict[str, Any], rank: int, size: int, timeout: float) -> None:
+        self.leave()
+        self.rank, self.size = rank, size
+        if size > 1:
+            self._is_joined = True
+            # Not collective.init: only the context finds NCCL, which GPUs need.
+            collective.CommunicatorContext(
+                **tracker, dmlc_task_id=f"{rank:06d}", dmlc_timeout=int(timeout), dmlc_retry=1
+            ).__enter__()
+
+    def leave(self) -> None:
+        if self._is_joined:
+            self._is_joined = False
+            with suppress(Exception):  # it fails once a peer is dead, but still closes its sockets
+                collective.finalize()
+
+    def total(self, values: Vector) -> Vector:
+        values = np.array(values, np.float64)
+        return collective.allreduce(values, collective.Op.SUM).reshape(values.shape) if self.size > 1 else values

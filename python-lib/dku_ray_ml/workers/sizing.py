@@ -1,0 +1,107 @@
+"""How many workers, and how large, for the data, the preset's ceilings and the nodes that are up."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..predict.encoding import Input
+from ..spec.cluster import Ceilings
+from ..spec.settings import JobSettings
+
+GB = 1 << 30
+PROCESS_BYTES = 300 << 20
+_VALUES_PER_CPU = 20_000_000
+_BYTES_PER_GPU = 8 * GB
+# For a cluster that has no worker node yet and whose preset says nothing: sizes that any node can hold.
+_UNSEEN_CPUS, _UNSEEN_TOTAL_CPUS, _UNSEEN_BYTES_PER_CPU = 2, 32, 2 * GB
+
+
+@dataclass(frozen=True)
+class Node:
+    cpus: int
+    memory: int
+    gpus: int = 0
+
+
+@dataclass(frozen=True)
+class Demand:
+    rows: int
+    columns: int
+    bytes: int  # for all the rows, over all workers
+
+
+@dataclass(frozen=True)
+class Shape:
+    workers: int
+    cpus: int
+    memory: int  # reserved for each worker
+    memory_limit: int  # the most that each could have
+    gpus: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.workers} worker(s) of {self.cpus} CPU(s){', 1 GPU' * self.gpus} and {self.memory / GB:.1f} GB"
+
+
+def training_bytes(rows: int, columns: int, outputs: int = 1, bytes_per_value: float = 4) -> int:
+    """XGBoost holds each value's bin twice, and for each row its label, place, gradients and predictions."""
+    return int(rows * (columns * bytes_per_value + 40 + 20 * outputs))
+
+
+def bytes_per_value(inputs: Sequence[Input], bins: int) -> float:
+    """One missing value, or one column of many categories, widens how XGBoost stores all the others."""
+    widest = max(bins, *(column.codes for column in inputs))
+    width = 1 if widest <= 256 else 2 if widest <= 65_536 else 4
+    missing = sum(column.missing_share for column in inputs) / len(inputs)
+    return width + (4 * (1 - missing) if missing else width)
+
+
+def choose_shape(
+    demand: Demand, settings: JobSettings, ceilings: Ceilings, nodes: Sequence[Node], may_grow: bool = True
+) -> Shape:
+    """`nodes` holds what is free. Only a preset's `max_cpus`, or an empty cluster, invites asking for more."""
+    if settings.gpus:
+        nodes = [node for node in nodes if node.gpus]
+        most = (ceilings.max_gpus if may_grow else 0) or sum(node.gpus for node in nodes) or 1
+        most = min(most, ceilings.max_gpus or most, (ceilings.max_cpus // max(settings.cpus_per_worker, 1)) or most)
+        settings = settings.model_copy(
+            update={"workers": settings.workers or min(math.ceil(demand.bytes / _BYTES_PER_GPU) or 1, most)}
+        )
+        nodes = [
+            Node(max(node.cpus // node.gpus, 1), node.memory // node.gpus) for node in nodes for _ in range(node.gpus)
+        ]
+    present = sum(node.cpus for node in nodes)
+    allowed = (ceilings.max_cpus if may_grow else min(ceilings.max_cpus, present)) or present or _UNSEEN_TOTAL_CPUS
+    largest = ceilings.max_worker_cpus or max((node.cpus for node in nodes), default=_UNSEEN_CPUS)
+    stated_memory = int(ceilings.max_worker_memory_gb * GB)
+    worker_memory = stated_memory or max((node.memory for node in nodes), default=largest * _UNSEEN_BYTES_PER_CPU)
+    for_memory = math.ceil(demand.bytes / max(worker_memory - PROCESS_BYTES, PROCESS_BYTES))
+    wanted = min(max(math.ceil(demand.rows * demand.columns / _VALUES_PER_CPU), for_memory, 1), allowed)
+
+    def count(cpus: int) -> int:
+        if settings.workers:
+            return settings.workers
+        fitting = sum(node.cpus // cpus for node in nodes) if wanted <= present else allowed
+        return max(min(max(math.ceil(wanted / cpus), for_memory), allowed // cpus, fitting), 1)
+
+    def merit(cpus: int) -> tuple[bool, int, int, int]:
+        total = count(cpus) * cpus
+        fits = total <= allowed and (total > present or sum(node.cpus // cpus for node in nodes) >= count(cpus))
+        return fits or cpus == 1, min(count(cpus), for_memory), min(total, wanted), -count(cpus)
+
+    cpus = settings.cpus_per_worker or max(range(1, min(largest, wanted) + 1), key=merit)
+    workers = max(min(count(cpus), demand.rows), 1)
+    room = _room(nodes, workers, cpus)
+    limit = (
+        min(stated_memory, room or stated_memory)
+        or room
+        or max(worker_memory * cpus // largest, _UNSEEN_BYTES_PER_CPU * cpus * (not nodes))
+    )
+    return Shape(workers, cpus, min(PROCESS_BYTES + demand.bytes // workers, limit), limit, settings.gpus)
+
+
+def _room(nodes: Sequence[Node], workers: int, cpus: int) -> int:
+    """The most memory that each worker can have on these nodes; 0 if their CPUs do not suffice."""
+    offers = sorted(
+        (node.memory // sharing for node in nodes for sharing in range(1, node.cpus // cpus + 1)), reverse=True
+    )
+    return offers[workers - 1] if len(offers) >= workers else 0
