@@ -12,7 +12,7 @@ from dku_ray_ml.spec.settings import JobSettings
 from dku_ray_ml.storage.local import LocalStore
 from dku_ray_ml.table.schema import reconcile
 from dku_ray_ml.table.shares import divide
-from dku_ray_ml.table.sources.folder import Table
+from dku_ray_ml.table.sources.folder import FolderSource
 from dku_ray_ml.table.survey import Survey
 
 from . import tables
@@ -127,16 +127,17 @@ def scoring(_: int) -> Iterator[str]:
 
 
 def planning(_: int) -> Iterator[str]:
-    """The script's own work for 100,000 files and 200 workers, each of which has surveyed 500."""
+    """The driver's own work for 100,000 files and 200 workers, each of which has surveyed 500."""
     folder = tables.table("numeric", tables.numeric, 10_000, 10_000) / "train"
     source, store = Source(location=Location(url=str(folder))), LocalStore(str(folder))
-    reply = pickle.dumps(Table(store, source, JobSettings()).survey([next(store.entries())] * 500))
+    table = FolderSource(store, source, JobSettings())
+    reply = pickle.dumps(table.survey(table.parts([next(store.entries())] * 500)))
     files = [Entry(f"day={number // 100}/part-{number}.parquet", 10**7, "0" * 32) for number in range(100_000)]
     started, survey = time.monotonic(), Survey()
     for _ in range(200):
         survey.merge(pickle.loads(reply))
-    reconcile(survey, files, source, JobSettings(), {})
-    sizes = [len(pickle.dumps(share)) for share in divide(files, survey.rows, 200)]
+    reconcile(survey, files, source, JobSettings())
+    sizes = [len(pickle.dumps(share)) for share in divide(table.parts(files), survey.rows, 200)]
     yield (
         f"Planning 100,000 files for 200 workers: {time.monotonic() - started:.1f} s, {max(sizes) / 1000:.0f} kB to "
         "each worker."

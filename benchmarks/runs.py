@@ -21,7 +21,7 @@ from .clusters import Running
 from .environments import python_for
 
 _SCRIPTS = {"plain": "plain", "dask": "with_dask", "xgboost_ray": "with_xgboost_ray", "ray_train": "with_ray_train"}
-_WORKER = re.compile(r"ray::(Host|_RemoteRayXGBoostActor)")
+_WORKER = re.compile(r"ray::(WorkerActor|_RemoteRayXGBoostActor)")
 _SAMPLE_SECONDS = 0.5
 
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from .channel.events import Event
 from .errors import Problems, SettingsError
 from .model.runs import Run, open_run
 from .spec.cluster import Cluster
@@ -78,7 +79,7 @@ def score(
         output=_location(output, problems),
     )
     result = _run(job, cluster, role_arn, problems, listen)
-    return {name: result[name] for name in ("run", "rows", "files")}
+    return {"run": result["run"], "rows": result["rows"], "files": result["files"]}
 
 
 def load_model(location: Place | Run, *, role_arn: str = "") -> "Model":
@@ -102,10 +103,14 @@ def read_cluster(settings: Mapping[str, Any], problems: Problems) -> tuple[Clust
 
 def _run(
     job: TrainJob | ScoreJob, cluster: Cluster, role_arn: str, problems: Problems, listen: "Listener | None"
-) -> dict[str, Any]:
+) -> Event:
     from .launch.submission import log_event, run_job
 
-    on_s3 = [name for name, location in job.locations.items() if location.is_s3 and cluster.credentials == "connection"]
+    on_s3 = [
+        name
+        for name, location in job.locations.items()
+        if location.scheme == "s3" and cluster.credentials == "connection"
+    ]
     return run_job(job, cluster, {name: _provider(role_arn) for name in on_s3}, problems, listen or log_event)
 
 
@@ -126,7 +131,7 @@ def _provider(role_arn: str) -> Provider:
 
 
 def _store(location: Location, role_arn: str) -> Store:
-    return open_store("own", location, FetchingKeyring({"own": _provider(role_arn)} if location.is_s3 else {}))
+    return open_store("own", location, FetchingKeyring({"own": _provider(role_arn)} if location.scheme == "s3" else {}))
 
 
 def _owner() -> Owner:

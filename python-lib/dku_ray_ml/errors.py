@@ -8,6 +8,11 @@ from difflib import get_close_matches
 class RayMlError(Exception):
     """A failure whose message names the cause and the remedy."""
 
+    def __init__(self, cause: str, remedy: str = "") -> None:
+        """Give the remedy by itself where a page may show it apart."""
+        super().__init__(f"{cause} {remedy}" if remedy else cause)
+        self.cause, self.remedy = cause, remedy
+
 
 class InputError(RayMlError):
     """The settings or the data are wrong: running again will not help."""
@@ -84,12 +89,6 @@ def error_named(name: str) -> type[RayMlError]:
     """The class that a job's failure event names."""
     kind = globals().get(name)
     return kind if isinstance(kind, type) and issubclass(kind, RayMlError) else JobError
-
-
-def cause_and_remedy(error: RayMlError) -> tuple[str, str]:
-    """A message's last sentence is its remedy."""
-    cause, _, remedy = str(error).rpartition(". ")
-    return cause, remedy
 
 
 def listed(names: Iterable[object], most: int = 12) -> str:

@@ -1,11 +1,14 @@
 """`dku-ray` as users install and run it."""
 
+import fcntl
 import os
 import pty
 import re
+import struct
 import subprocess
 import sys
 import sysconfig
+import termios
 from pathlib import Path
 
 import pandas as pd
@@ -23,7 +26,7 @@ def test_the_demo_trains_with_its_own_s3_and_ray_and_stops_them(tmp_path):
     demo = subprocess.Popen([COMMAND, "demo"], cwd=tmp_path, stdout=subprocess.PIPE, text=True)
     until(
         lambda: any(
-            "ray::Host" in child.name()
+            "ray::WorkerActor" in child.name()
             for child in psutil.Process(demo.pid).children(recursive=True)
             if child.is_running()
         ),
@@ -89,6 +92,7 @@ def test_it_runs_when_installed_outside_the_checkout(source, ray, tmp_path):
 def test_avocado_type_on_a_terminal_with_an_assumed_role(ray, bucket, shared):
     bucket.put("avocado.csv", (shared / "data/avocado/avocado.csv").read_bytes())
     screen, terminal = pty.openpty()
+    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, 120, 0, 0))
     arguments = [
         bucket.url("avocado.csv"),
         bucket.url("model"),
@@ -106,7 +110,7 @@ def test_avocado_type_on_a_terminal_with_an_assumed_role(ray, bucket, shared):
         shown += os.read(screen, 4096)
 
     assert command.wait(60) == 0, shown
-    assert b"\r[########################] Round 100 of 100" in shown
+    assert re.search(rb"\r100%\|[^|]+\| \S+ Round 100 of 100", shown)
     avocados = pd.read_csv(shared / "data/avocado/avocado.csv")
     assert (
         dku_ray_ml.load_model(bucket.url("model")).predict(avocados)["prediction"] == avocados["type"]

@@ -86,7 +86,7 @@ def test_the_oldest_ray_on_another_python_with_nothing_else_installed(dss, bucke
     installed = re.search("Installing on the cluster: (.*)", recipe.log)[1]
     assert "xgboost-cpu" in installed
     assert "pydantic" not in installed  # Ray brings it
-    assert "the script's package versions" in recipe.log
+    assert "the driver's package versions" in recipe.log
     versions = json.loads(bucket.latest("run.json"))["versions"]
     assert versions["ray"].startswith(OLDEST_RAY)
     assert versions["python"].split(".")[1] != str(sys.version_info.minor)
@@ -104,7 +104,7 @@ def test_nodes_that_join_a_head_with_no_cpus_after_the_submit(dss, bucket):
         ray.add_node(1)
         recipe.succeeds()
         addresses = {node["node_id"]: node["node_ip"] for node in ray.state("nodes")}
-        used = {addresses[actor["node_id"]] for actor in ray.state("actors") if actor["class_name"] == "Host"}
+        used = {addresses[actor["node_id"]] for actor in ray.state("actors") if actor["class_name"] == "WorkerActor"}
 
     assert [bundle["unit_resources"].keys() for bundle in group["bundles"]] == [{"CPU", "memory"}] * 2
     assert used == {"127.0.0.2", "127.0.0.3"}

@@ -88,7 +88,7 @@ def test_one_job_writes_to_a_dataset_at_a_time_and_a_lapsed_one_deletes_nothing(
         with output_of(bucket) as later:
             bucket.put("own/a.parquet", {"n": [None]})
             bucket.put("own/b.parquet", {"n": [2.5]})
-            assert later.schema() == [("n", "float", "double")]
+            assert later.schema() == [{"name": "n", "type": "double"}]
             later.is_accepted = True
 
     assert list(bucket.sizes()) == ["own/a.parquet", "own/b.parquet"]

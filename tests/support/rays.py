@@ -86,7 +86,9 @@ class Ray(ExitStack):
     def workers(self):
         """Our living workers' processes, by the order of their bundles."""
         actors = [
-            actor for actor in self.state("actors") if actor["class_name"] == "Host" and actor["state"] == "ALIVE"
+            actor
+            for actor in self.state("actors")
+            if actor["class_name"] == "WorkerActor" and actor["state"] == "ALIVE"
         ]
 
         def bundle(actor):
@@ -109,10 +111,13 @@ class Ray(ExitStack):
 
     def assert_nothing_left(self):
         until(
-            lambda: all(actor["state"] == "DEAD" for actor in self.state("actors") if actor["class_name"] == "Host"), 30
+            lambda: all(
+                actor["state"] == "DEAD" for actor in self.state("actors") if actor["class_name"] == "WorkerActor"
+            ),
+            30,
         )
         until(lambda: all(group["state"] == "REMOVED" for group in self.state("placement_groups")), 30)
-        until(lambda: not self.processes("ray::Host"), 30)
+        until(lambda: not self.processes("ray::WorkerActor"), 30)
 
     def _start(self, address, cpus, options, **environment):
         log = self.folder / f"start-{len(self.nodes)}.log"

@@ -9,9 +9,13 @@ from tests.support.threads import use_threads
 
 
 @pytest.fixture
-def train(monkeypatch, tmp_path):
+def faults(monkeypatch):
+    return use_threads(monkeypatch)
+
+
+@pytest.fixture
+def train(faults, tmp_path):
     """Trains on a path or a table, into a new folder unless `output` names one. Few rounds, unless asked."""
-    use_threads(monkeypatch)
     numbers = count()
 
     def place(data):

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from dku_ray_ml import load_model
-from dku_ray_ml.checks.preflight import plan_ludwig
+from dku_ray_ml.checks.ludwig import plan_ludwig
 from dku_ray_ml.errors import ClusterError, InputError, ModelError
 from dku_ray_ml.jobs.ludwig.job import check_versions
 from dku_ray_ml.ludwig.frames import HELD_OUT, Frames

@@ -18,7 +18,7 @@ from dku_ray_ml.storage.local import LocalStore
 from dku_ray_ml.table import parquet
 from dku_ray_ml.table.schema import reconcile
 from dku_ray_ml.table.shares import divide
-from dku_ray_ml.table.sources.folder import Table
+from dku_ray_ml.table.sources.folder import FolderSource
 from dku_ray_ml.table.sources.listing import data_files
 from tests.support.tables import customers, write
 
@@ -50,11 +50,11 @@ def inputs(run):
 
 def read(path, parts=1):
     source, settings = Source(location=Location(url=str(path))), JobSettings()
-    table = Table(LocalStore(str(path)), source, settings)
+    table = FolderSource(LocalStore(str(path)), source, settings)
     files = data_files(table.store, source)
-    survey = table.survey(files)
+    survey = table.survey(table.parts(files))
     schema = reconcile(survey, files, source, settings)
-    pieces = [piece for share in divide(files, survey.rows, parts) for piece in share]
+    pieces = [piece for share in divide(table.parts(files), survey.rows, parts) for piece in share]
     return pa.concat_tables(batch for piece in pieces for batch in table.read(piece, schema, list(schema.columns)))
 
 

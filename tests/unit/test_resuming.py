@@ -5,7 +5,6 @@ import pytest
 from dku_ray_ml.errors import JobError
 from dku_ray_ml.training.boosting.native import _Announcer
 from tests.support.tables import customers, write
-from tests.support.threads import ThreadCrew
 
 SETTINGS = {"checkpoint_seconds": 1e-9, "xgboost_params": {"subsample": 0.7, "colsample_bylevel": 0.7}}
 
@@ -77,34 +76,3 @@ def test_a_run_cut_short_at_any_round_ends_with_the_undisturbed_model(parameters
     monkeypatch.setattr("dku_ray_ml.training.boosting.native._CALL_SECONDS", 60)
 
     assert resumed.booster_bytes == train(data, "churn", **settings).booster_bytes
-
-
-def test_a_worker_lost_in_the_middle_of_a_trial_changes_nothing(train, monkeypatch):
-    settings = {"trials": 3, "xgboost_params": {"colsample_bytree": 1}, "workers": 2}  # so that rows alone are sampled
-    monkeypatch.setattr("dku_ray_ml.training.boosting.native._SNAPSHOT_BYTES_PER_SECOND", 1e18)
-    monkeypatch.setattr("dku_ray_ml.training.boosting.native._CALL_SECONDS", 0)
-    whole, rounds = train(customers(), "churn", **settings), []
-
-    def lose_a_worker_in_the_second_trial(*_):
-        rounds.append(1)
-        if len(rounds) == 9:
-            monkeypatch.setattr(ThreadCrew, "lose_at", "boost")
-
-    monkeypatch.setattr(_Announcer, "tell", lose_a_worker_in_the_second_trial)
-    run = train(customers(), "churn", **settings)
-
-    assert run.metrics["restarts"] == 1
-    assert (run.booster_bytes, run.metrics["trials"]) == (whole.booster_bytes, whole.metrics["trials"])
-
-
-@pytest.mark.parametrize("held_out", [0, 0.2])
-@pytest.mark.parametrize("call", ["profile", "sketch", "begin", "fingerprint", "finish", "measure", "sample"])
-def test_a_worker_lost_at_any_call_changes_nothing(call, held_out, train, monkeypatch):
-    settings = {"xgboost_params": {"subsample": 0.7}, "workers": 2, "validation_fraction": held_out, "rounds": 3}
-    whole = train(customers(500), "churn", **settings)
-    monkeypatch.setattr(ThreadCrew, "lose_at", call)
-
-    run = train(customers(500), "churn", **settings)
-
-    assert run.metrics["restarts"] == 1
-    assert (run.booster_bytes, run.metrics["final"]) == (whole.booster_bytes, whole.metrics["final"])

@@ -3,35 +3,56 @@
 import json
 import sys
 import threading
-from typing import Any
+from typing import TYPE_CHECKING, TypedDict, cast
+
+if TYPE_CHECKING:
+    from ..metrics.figures import Figures, FinalFigures
+    from ..table.dss_types import DssColumn
 
 MARK = "ray-ml: "
 _lock = threading.Lock()
 
 
-def emit(event: str, **fields: Any) -> None:
+class Event(TypedDict, total=False):
+    event: str  # key, refused, info, warning, round, progress, done or failed; output, for any other line
+    text: str
+    key: str  # the job's public key
+    error: str  # the name of a failure's class
+    round: int
+    rounds: int
+    metrics: "Figures"
+    # A result has those of its kind of job.
+    run: str
+    final: "FinalFigures"
+    rows: int
+    files: list[str]
+    columns: "list[DssColumn]"
+    schemas: "dict[str, list[DssColumn]]"
+
+
+def emit(event: Event) -> None:
     # JSON escapes line breaks, so a user's text can never start a line and pass for an event.
     with _lock:
-        sys.stdout.write(f"{MARK}{json.dumps({'event': event, **fields})}\n")
+        sys.stdout.write(f"{MARK}{json.dumps(event)}\n")
         sys.stdout.flush()
 
 
 def pass_on(line: str) -> None:
     """One line of a script's output, which must not pass for an event."""
     with _lock:
-        sys.stdout.buffer.write(f"{' ' * line.startswith(MARK)}{line}\n".encode(errors="replace"))
+        sys.stdout.buffer.write(f"{' ' if line.startswith(MARK) else ''}{line}\n".encode(errors="replace"))
         sys.stdout.flush()
 
 
 def say(text: str) -> None:
-    emit("info", text=text)
+    emit({"event": "info", "text": text})
 
 
 def warn(text: str) -> None:
-    emit("warning", text=text)
+    emit({"event": "warning", "text": text})
 
 
-def parse(line: str) -> dict[str, Any] | None:
+def parse(line: str) -> Event | None:
     """The event on a log line, or None for other output."""
     if not line.startswith(MARK):
         return None
@@ -39,12 +60,12 @@ def parse(line: str) -> dict[str, Any] | None:
         event = json.loads(line[len(MARK) :])
     except ValueError:
         return None
-    return event if isinstance(event, dict) and "event" in event else None
+    return cast(Event, event) if isinstance(event, dict) and "event" in event else None
 
 
-def describe(event: dict[str, Any]) -> str:
+def describe(event: Event) -> str:
     """An event as a person reads it; empty if it is only for the submitter."""
     if event["event"] == "round":
         figures = "".join(f", {name} {value:.5g}" for name, value in event["metrics"].items())
         return f"Round {event['round']} of {event['rounds']}{figures}"
-    return str(event.get("text", ""))
+    return event.get("text", "")

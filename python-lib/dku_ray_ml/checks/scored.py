@@ -6,6 +6,8 @@ from ..columns.values import DATED, kind_of
 from ..errors import DataError, Problems, SettingsError, listed, suggest
 from ..predict.encoding import Encoding
 from ..predict.predictor import output_schema
+from ..predict.transforms.category import Category
+from ..predict.transforms.date import Date
 from ..spec.jobs import ScoreJob
 from ..table.dss_types import ARROW_TYPES, LATER_TYPES, dss_column, same_storage, storable, with_leaves
 from ..table.roles import check_present
@@ -53,13 +55,13 @@ def copied_columns(job: ScoreJob, schema: Schema) -> list[str]:
 
 def _check_inputs(schema: Schema, encoding: Encoding, is_certain: bool) -> None:
     needed, problems = [column.name for column in encoding.inputs], Problems()
-    categories = [column.name for column in encoding.inputs if column.encoding == "category"]
+    categories = [column.name for column in encoding.inputs if isinstance(column, Category)]
     with problems.gather():
         check_present(schema, needed, categories if is_certain else needed, "The dataset to score")
     for column in encoding.inputs if is_certain else []:
         kind = schema.columns.get(column.name, Column("empty")).kind
-        takes_any = column.encoding == "category" or column.is_compact or kind in ("empty", "text", "binary")
-        if not takes_any and (kind in DATED) != (column.encoding == "date"):
+        takes_any = isinstance(column, Category) or (isinstance(column, Date) and column.is_compact)
+        if not takes_any and kind not in ("empty", "text", "binary") and (kind in DATED) != isinstance(column, Date):
             problems.add(
                 DataError(
                     f"Column '{column.name}' is {kind}, but the model was trained on {column.kind}. Change its type."
@@ -111,13 +113,13 @@ def _one_type(name: str, column: Column, title: str) -> pa.DataType:
         return (
             pa.unify_schemas([pa.schema([(name, kind)]) for kind in plain], promote_options="permissive").field(0).type
         )
-    except pa.ArrowException:
+    except pa.ArrowException as error:
         if column.kind in ("timestamp", "text", "float"):
             return _PARSED.get(column.kind, pa.string())
         raise DataError(
             f"Column '{name}' has types that no single one can hold: {listed(plain)}. Give it one type, or leave it "
             f"out of {title}."
-        ) from None
+        ) from error
 
 
 def _fitted(job: ScoreJob, types: dict[str, pa.DataType], is_certain: bool) -> dict[str, pa.DataType]:

@@ -74,7 +74,7 @@ def parse_arguments(arguments: Sequence[str] | None) -> tuple[str, dict[str, Any
         except OSError as error:
             raise SettingsError(
                 f"--ca-certificate cannot be read: {error.strerror}. Give a PEM file or its text."
-            ) from None
+            ) from error
     for name in {"kube_head_template", "kube_worker_template"} & values.keys():
         if os.path.isfile(values[name]):
             values[name] = Path(values[name]).read_text("utf-8-sig", errors="replace")

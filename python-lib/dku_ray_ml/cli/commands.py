@@ -6,31 +6,26 @@ from dataclasses import asdict
 from typing import Any
 
 from .. import api
+from ..channel.events import Event
 from ..errors import Problems, SettingsError
 from ..spec.cluster import Cluster
 from ..spec.operations import StatusSettings
+from .figures import print_figures
 from .progress import Progress
 
 
 def train(data: str, output: str, **settings: Any) -> int:
-    result: dict[str, Any] = {}
+    result: Event = {}
     with Progress() as progress:
 
-        def listen(event: dict[str, Any]) -> None:
-            result.update(event.get("final", {}))  # with the nodes' own role, we may be unable to read the run
+        def listen(event: Event) -> None:
+            result.update(event)  # with the nodes' own role, we may be unable to read the run
             progress(event)
 
         run = api.train(data, output, listen=listen, **settings)
-    print_figures(result)
+    print_figures(result["final"])
     print(f"Run:    {run.location}\nReport: {run.report}")
     return 0
-
-
-def print_figures(final: Mapping[str, Mapping[str, float]]) -> None:
-    side = "validation" if final["validation"] else "train"
-    print(f"On the {side} rows:")
-    for name, value in final[side].items():
-        print(f"  {name:<18} {value:.5g}")
 
 
 def score(model: str, data: str, output: str, **settings: Any) -> int:

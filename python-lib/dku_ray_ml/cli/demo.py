@@ -18,7 +18,7 @@ from .. import api
 from ..errors import RayMlError
 from ..launch.embedded import embedded_ray, quiet_environment
 from ..launch.processes import free_ports, is_listening, service
-from .commands import print_figures
+from .figures import print_figures
 from .progress import Progress
 
 _ROLE = "arn:aws:iam::123456789012:role/ray-ml-demo"

@@ -1,12 +1,11 @@
 """A job's events on stderr: a bar on a terminal, and plain lines elsewhere."""
 
-import shutil
 import sys
 from typing import Any
 
-from ..channel.events import describe
+from tqdm import tqdm
 
-_BAR = 24
+from ..channel.events import Event, describe
 
 
 def printable(text: str) -> str:
@@ -16,27 +15,27 @@ def printable(text: str) -> str:
 
 class Progress:
     def __init__(self) -> None:
-        self._is_drawn = False
+        self._bar: tqdm[Any] | None = None
 
-    def __call__(self, event: dict[str, Any]) -> None:
+    def __call__(self, event: Event) -> None:
         if not (text := printable(describe(event))):
             return
         if event["event"] == "round" and sys.stderr.isatty():
-            filled = _BAR * event["round"] // event["rounds"]
-            line = f"[{'#' * filled:-<{_BAR}}] {text}"[: shutil.get_terminal_size().columns - 1]
-            print(f"\r{line}\x1b[K", end="", file=sys.stderr, flush=True)
-            self._is_drawn = True
+            if self._bar is None:
+                self._bar = tqdm(total=event["rounds"], bar_format="{percentage:3.0f}%|{bar:20}| {remaining} {desc}")
+            self._bar.n = event["round"]
+            self._bar.set_description_str(text)
         else:
-            self.end_line()
+            self._end_bar()
             print(f"Warning: {text}" if event["event"] == "warning" else text, file=sys.stderr, flush=True)
 
-    def end_line(self) -> None:
-        if self._is_drawn:
-            print(file=sys.stderr)
-        self._is_drawn = False
+    def _end_bar(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+        self._bar = None
 
     def __enter__(self) -> "Progress":
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.end_line()
+        self._end_bar()

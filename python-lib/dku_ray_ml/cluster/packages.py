@@ -27,6 +27,8 @@ REQUIRED = {
 _HEAD_ONLY = {"jinja2", "optuna"}
 _MUST_MATCH = ("xgboost", "pyarrow")
 
+ActorOptions = dict[str, Any]  # as Ray takes them
+RuntimeEnv = dict[str, Any]
 Installed = dict[str, tuple[str, str]]  # by requirement: the distribution that serves it, and its version
 
 
@@ -77,19 +79,19 @@ def install_failure(error: object, remedy: str = "Install cluster-requirements.t
     )
 
 
-def on_this_node() -> dict[str, Any]:
+def on_this_node() -> ActorOptions:
     """Ray's options for an actor that needs no CPU."""
     node = ray.get_runtime_context().get_node_id()
     return {"num_cpus": 0, "scheduling_strategy": NodeAffinitySchedulingStrategy(node, soft=False)}
 
 
-def hold(environment: dict[str, Any]) -> tuple[Any, str]:
+def hold(environment: RuntimeEnv) -> tuple[Any, str]:
     """Install it here. Gives an actor, during whose life Ray cannot evict it from the cache, and its Python."""
     holder: Any = ray.remote(_Holder).options(**on_this_node(), runtime_env=environment).remote()
     try:
         return holder, ray.get(holder.python.remote(), timeout=environment["config"]["setup_timeout_seconds"])
     except ray.exceptions.RayError as error:
-        raise install_failure(error) from None
+        raise install_failure(error) from error
 
 
 class _Holder:
@@ -120,8 +122,8 @@ class Packages:
         marks = {_HEAD_ENVIRONMENT: " ".join(wanted), _HEAD_PYTHON: sys.executable}
         return subprocess.call([python, "-m", "dku_ray_ml.jobs"], env=os.environ | marks)
 
-    def for_worker(self, there: Installed, node: str, is_head: bool) -> dict[str, Any] | None:
-        """The runtime environment that gives a node this script's versions; None if it has them."""
+    def for_worker(self, there: Installed, node: str, is_head: bool) -> RuntimeEnv | None:
+        """The runtime environment that gives a node the driver's versions; None if it has them."""
         ours = {name: version for name, (_, version) in installed().items() if name not in _HEAD_ONLY}
         differing = [name for name, version in ours.items() if there.get(name, ("", ""))[1] != version]
         if not self.may_install:
@@ -146,7 +148,7 @@ class Packages:
         ceiling = f",<={self.newest_xgboost}" if name == "xgboost" and self.newest_xgboost else ""
         return f"{_distribution(name, here)}{REQUIRED[name].specifier}{ceiling}"
 
-    def environment(self, wanted: list[str], seconds: int = INSTALL_SECONDS) -> dict[str, Any]:
+    def environment(self, wanted: list[str], seconds: int = INSTALL_SECONDS) -> RuntimeEnv:
         return {
             "pip": {"packages": [*self.pip_lines, *wanted], "pip_check": False},
             "config": {"setup_timeout_seconds": seconds},

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from typing import Any
 
 import ray
 from ray.util.placement_group import PlacementGroup, placement_group, placement_group_table, remove_placement_group
@@ -13,12 +12,11 @@ from ..errors import ClusterError
 from ..spec.jobs import TableJob
 from ..spec.settings import JobSettings, RunSettings
 from ..workers.sizing import GB, Demand, Node, Shape, choose_shape
+from .packages import ActorOptions
 from .ray_internals import free_by_node
 
 
-def reserve(
-    job: TableJob, demand: Demand, adapt: Callable[[Shape], Shape] = lambda shape: shape
-) -> tuple[PlacementGroup, Shape]:
+def reserve(job: TableJob, demand: Demand, adapt: Callable[[Shape], Shape]) -> tuple[PlacementGroup, Shape]:
     """Raises `ClusterError` after `wait_seconds`. A size of our own choosing then falls back to what is free."""
     settings = job.settings
     shape = adapt(choose_shape(demand, settings, job.ceilings, _nodes(is_free=True) or _nodes(is_free=False)))
@@ -37,7 +35,7 @@ def reserve(
     return group, shape
 
 
-def seats(group: PlacementGroup, shape: Shape, settings: JobSettings) -> list[dict[str, Any]]:
+def seats(group: PlacementGroup, shape: Shape, settings: JobSettings) -> list[ActorOptions]:
     """Ray's options for each worker's actor."""
     if not settings.uses_xgboost_ray:
         return [
@@ -48,7 +46,7 @@ def seats(group: PlacementGroup, shape: Shape, settings: JobSettings) -> list[di
             }
             for bundle in range(shape.workers)
         ]
-    # The library's actors cannot join our group. They get its CPUs, and our workers wait beside them.
+    # xgboost_ray's actors cannot join our group. They get its CPUs, and our workers wait beside them.
     nodes = placement_group_table(group)["bundles_to_node_id"].values()
     remove_placement_group(group)
     return [{"num_cpus": 0, "scheduling_strategy": NodeAffinitySchedulingStrategy(node, soft=True)} for node in nodes]

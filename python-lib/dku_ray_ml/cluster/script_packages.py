@@ -16,7 +16,7 @@ from packaging.version import Version
 from ..channel.events import say, warn
 from ..errors import ClusterError, listed
 from ..spec.requirements import parsed
-from .packages import REQUIRED, Packages, hold, install_failure, node_python, version_of
+from .packages import REQUIRED, Packages, RuntimeEnv, hold, install_failure, node_python, version_of
 
 _API_NEEDS = ["pyarrow", *(str(REQUIRED[name]) for name in ("boto3", "pydantic", "pynacl"))]
 _INSTALL_SECONDS = 3600  # deep learning libraries run to gigabytes
@@ -25,7 +25,7 @@ _INSTALL_SECONDS = 3600  # deep learning libraries run to gigabytes
 @dataclass(frozen=True)
 class Environment:
     python: str
-    runtime_env: dict[str, Any] = field(default_factory=dict)
+    runtime_env: RuntimeEnv = field(default_factory=dict)
     holder: Any = None
 
 

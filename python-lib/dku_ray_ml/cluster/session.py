@@ -22,7 +22,7 @@ class Session:
         self._reason = ""
         self._is_stoppable = True
         self._asked = (0, 0.0)
-        emit("key", key=self._recipient.public_key)
+        emit({"event": "key", "key": self._recipient.public_key})
 
     @contextmanager
     def owned(self) -> Iterator[None]:
@@ -33,8 +33,8 @@ class Session:
             while not self.keyring.edition:
                 time.sleep(0.01)
             yield
-        except KeyboardInterrupt:
-            raise JobError(self._reason or "The job was stopped.") from None
+        except KeyboardInterrupt as error:
+            raise JobError(self._reason or "The job was stopped.") from error
         finally:
             self.commit()
 
@@ -46,7 +46,7 @@ class Session:
         edition, at = self._asked
         if edition != self.keyring.edition or time.monotonic() - at > 10:
             self._asked = self.keyring.edition, time.monotonic()
-            emit("refused", text="S3 refused the credentials; asking for new ones")
+            emit({"event": "refused", "text": "S3 refused the credentials; asking for new ones"})
 
     def _interrupt(self, *_: object) -> None:
         if self._is_stoppable:

@@ -23,7 +23,6 @@ from ..channel.sealing import seal
 from ..errors import JobError, error_named
 from ..spec.jobs import Job
 from ..storage.credentials import DeliveredKeyring, without_secrets
-from ..workers.context import Context
 from .packages import on_this_node
 from .script_packages import Environment
 
@@ -36,10 +35,14 @@ _COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 
 @contextmanager
 def supervised(
-    job: Job, context: Context, environment: Environment, library: Path, script: Path, arguments: Sequence[str] = ()
+    job: Job,
+    keyring: DeliveredKeyring,
+    environment: Environment,
+    library: Path,
+    script: Path,
+    arguments: Sequence[str] = (),
 ) -> Iterator[Path]:
     """Run `script`, and yield its private folder if it succeeds. Its failure is blamed on a line below `library`."""
-    keyring = context.session.keyring
     parent = "/tmp" if len(tempfile.gettempdir()) > 60 else None  # a socket's path must stay under 108 bytes
     with (
         tempfile.TemporaryDirectory(prefix="ray-ml-", dir=parent, ignore_cleanup_errors=True) as folder,

@@ -43,6 +43,6 @@ def hash_text(texts: pa.Array) -> Vector:
     offsets = np.frombuffer(offset_buffer, np.int64)[joined.offset : joined.offset + len(joined) + 1]
     content = np.frombuffer(byte_buffer or b"", np.uint8)[offsets[0] : offsets[-1]]
     offsets = offsets - offsets[0]
-    place = np.arange(len(content)) - np.repeat(offsets[:-1], np.diff(offsets))
-    sums = np.concatenate([np.zeros(1, np.uint64), np.cumsum(mix(place * 256 + content))])
+    index = np.arange(len(content)) - np.repeat(offsets[:-1], np.diff(offsets))
+    sums = np.concatenate([np.zeros(1, np.uint64), np.cumsum(mix(index * 256 + content))])
     return mix(sums[offsets[1:]] - sums[offsets[:-1]])

@@ -17,6 +17,9 @@ NUMERIC = ("integer", "float", "boolean", "time")
 DATED = ("date", "timestamp")
 USABLE = (*NUMERIC, *DATED, "text")
 DAY_MS = 86_400_000
+LABEL_TYPES = {"boolean": pa.bool_(), "integer": pa.int64(), "float": pa.float64(), "text": pa.string()}
+
+Label = bool | int | float | str
 
 
 def kind_of(kind: pa.DataType) -> str:
@@ -88,6 +91,12 @@ def as_numbers(column: pa.Array, name: str) -> Vector:
     return to_numpy(column if types.is_float32(column.type) else column.cast(pa.float64(), safe=False))
 
 
+def as_float32(column: pa.Array, name: str) -> Vector:
+    """Values past float32 become infinite."""
+    with np.errstate(over="ignore"):
+        return as_numbers(column, name).astype(np.float32, copy=False)
+
+
 def as_text(column: pa.Array, name: str) -> pa.Array:
     """Strings, null where missing or empty. 7, 7.0 and "7" are all "7"."""
     column = decoded(column)
@@ -105,9 +114,9 @@ def as_text(column: pa.Array, name: str) -> pa.Array:
         return pc.if_else(whole, integers, pa.array(numbers, mask=~np.isfinite(numbers)).cast(pa.string()))
     try:
         texts = column.cast(pa.string())
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
         if kind != "binary":
-            raise _mismatch(name, kind, "text") from None
+            raise _mismatch(name, kind, "text") from error
         escaped = [value and value.decode(errors="backslashreplace") for value in column.to_pylist()]
         texts = pa.array(escaped, pa.string())
     return blank_where(pc.equal(texts, ""), texts)

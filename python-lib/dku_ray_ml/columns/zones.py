@@ -37,11 +37,11 @@ def in_utc(column: pa.Array, name: str, zone: str) -> pa.Array:
     else:
         try:
             moved = pc.assume_timezone(instants, zone, ambiguous="earliest", nonexistent="latest").cast(instants.type)
-        except pa.ArrowInvalid:
+        except pa.ArrowInvalid as error:
             raise DataError(
                 f"Column '{name}' has times without a zone, and this machine does not know the zone of training, "
                 f"{zone}. Give every time its zone."
-            ) from None
+            ) from error
     return pc.if_else(is_local, moved, instants)
 
 

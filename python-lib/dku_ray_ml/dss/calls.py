@@ -32,7 +32,7 @@ def ask(what: str, call: Callable[[], Result], seconds: float = 120) -> Result:
     except RayMlError:
         raise
     except Exception as error:
-        raise DssError(f"DSS could not {what}: {str(error).rstrip('.')}.") from None
+        raise DssError(f"DSS could not {what}: {str(error).rstrip('.')}.") from error
 
 
 def optional(call: Callable[[], object], seconds: float = 5) -> str:

@@ -22,7 +22,7 @@ def with_project_kubeconfig(cluster: Cluster) -> Cluster:
             return cluster
         raw = ask(f"describe cluster '{chosen}'", lambda: client.get_cluster(chosen).get_settings().get_raw(), _SECONDS)
     except DssError as error:  # the usual sources could lead to another cluster than the project's
-        raise DssError(f"{error} Have an administrator set the preset's {cluster.title('kubeconfig')}.") from None
+        raise DssError(f"{error} Have an administrator set the preset's {cluster.title('kubeconfig')}.") from error
     given = (raw.get("containerSettings") or {}).get("executionConfigsGenericOverrides") or {}
     context = cluster.kube_context or given.get("kubeCtlContext") or ""
     return cluster.model_copy(update={"kubeconfig": given.get("kubeConfigPath") or "", "kube_context": context})

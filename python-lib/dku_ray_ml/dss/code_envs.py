@@ -28,7 +28,7 @@ def package_lines(name: str) -> str:
         raise DssError(
             f"{error} Check its name. Reading one can need the right to create or manage code envs: without it, type "
             "the packages instead."
-        ) from None
+        ) from error
     return "\n".join(found.get(key) or "" for key in ("specPackageList", "mandatoryPackageList"))
 
 

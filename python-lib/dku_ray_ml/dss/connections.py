@@ -52,7 +52,7 @@ class Connection:
             except RayMlError as error:
                 raise self._unreadable(
                     f"It uses the DSS host's identity, which a recipe in a container lacks. {error}"
-                ) from None
+                ) from error
         raise self._unreadable("DSS gave no credentials.")
 
     def _info(self) -> Any:
@@ -63,7 +63,7 @@ class Connection:
                 60,
             )
         except DssError as error:
-            raise self._unreadable(str(error)) from None
+            raise self._unreadable(str(error)) from error
 
     def _unreadable(self, cause: str) -> DssError:
         return DssError(

@@ -2,11 +2,14 @@
 
 import codecs
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..errors import DataError
 from ..spec.locations import Dialect, Location, Source
 from .calls import ask, logger
+
+if TYPE_CHECKING:  # the tutorial helpers have no pyarrow
+    from ..table.dss_types import DssColumn
 
 _KINDS = {
     **dict.fromkeys(("tinyint", "smallint", "int", "bigint"), "integer"),
@@ -54,7 +57,7 @@ def read_source(dataset: Any, name: str, config: Mapping[str, Any], location: Lo
     )
 
 
-def read_schema(dataset: Any, name: str) -> list[dict[str, Any]]:
+def read_schema(dataset: Any, name: str) -> "list[DssColumn]":
     return [
         dict(column)
         for column in ask(f"give the schema of '{name}'", lambda: dataset.read_schema(raise_if_empty=False))
@@ -79,8 +82,8 @@ def read_dialect(name: str, config: Mapping[str, Any]) -> Dialect | None:
     charset = params.get("charset") or "utf8"
     try:
         codecs.lookup(charset)
-    except LookupError:
-        raise DataError(f"Dataset '{name}' has the charset {charset}, which is not supported. {remedy}") from None
+    except LookupError as error:
+        raise DataError(f"Dataset '{name}' has the charset {charset}, which is not supported. {remedy}") from error
     if (
         style not in ("excel", "unix", "escape_only_no_quote", "no_escape_no_quote")
         or compression not in ("", "gz")

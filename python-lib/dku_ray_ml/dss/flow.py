@@ -51,7 +51,7 @@ class Flow:
         return dataset, config, self._located(place, config["params"]["connection"], url)
 
     def training_sources(self) -> dict[str, Source]:
-        roles = ["train"] + ["validation"] * bool(input_name("validation"))
+        roles = ["train", "validation"] if input_name("validation") else ["train"]
         return {role: self.source(role, input_name(role)) for role in roles}
 
     def folder(self, place: str, name: str) -> Location:
@@ -91,7 +91,7 @@ class Flow:
                 f"Folder '{label}' is shared from the project {info['projectKey']}, whose settings you may not read, "
                 f"so its S3 connection cannot be learned. Ask for read access to {info['projectKey']}, or copy the "
                 f"folder into this project. ({error})"
-            ) from None
+            ) from error
         url = f"s3://{info['accessInfo']['bucket']}/{info['accessInfo'].get('root', '').lstrip('/')}"
         return label, settings, self._located(place, settings["params"]["connection"], url)
 

@@ -1,11 +1,11 @@
 """A managed folder through DSS itself, which needs no right on its connection."""
 
 import io
-from collections.abc import Mapping
 
 import dataiku
 
 from ..errors import DssError, NotFoundError
+from ..metrics.figures import FinalFigures
 from .calls import ask, logger
 
 
@@ -28,16 +28,16 @@ class ManagedFolder:
 
         try:
             return ask(f"read {self.url(path)}", download)
-        except DssError:
+        except DssError as error:
             if path in self.paths(""):
                 raise
-            raise NotFoundError(f"{self.url(path)} does not exist.") from None
+            raise NotFoundError(f"{self.url(path)} does not exist.") from error
 
     def write(self, path: str, content: bytes) -> None:
         ask(f"write {self.url(path)}", lambda: self._folder.upload_stream(path, io.BytesIO(content)))
 
 
-def record_figures(folder: str, final: Mapping[str, Mapping[str, float]]) -> None:
+def record_figures(folder: str, final: FinalFigures) -> None:
     """Log a run's final figures, and make them the folder's metrics."""
     train = final.get("train", {})
     logger.info("%s", ", ".join(f"{name} {value:.5g}" for name, value in (final["validation"] or train).items()))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..errors import SettingsError
+from ..table.dss_types import DssColumn
 from .calls import ask
 from .datasets import read_schema
 
@@ -13,7 +14,7 @@ from .datasets import read_schema
 class WriteMode:
     is_managed: bool = True  # DSS owns the files; an external dataset's are somebody's
     appends: bool = False
-    kept_schema: tuple[dict[str, Any], ...] = ()  # of the rows that are appended to
+    kept_schema: tuple[DssColumn, ...] = ()  # of the rows that are appended to
 
     @property
     def kept_types(self) -> dict[str, str]:

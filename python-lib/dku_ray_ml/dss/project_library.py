@@ -9,7 +9,7 @@ import dataiku
 from .calls import ask
 
 
-class Library:
+class ProjectLibrary:
     def __init__(self) -> None:
         project = dataiku.api_client().get_project(dataiku.default_project_key())
         self._files = {

@@ -71,7 +71,7 @@ def import_run(run: Run, folder: str, dataset: str, declared_types: Mapping[str,
         raise DssError(
             f"The run is stored in {run.location}, but {error} Check the saved model, and that its code env has "
             "MLflow 2 and the packages in the run's mlflow/requirements.txt."
-        ) from None
+        ) from error
     logger.info("Imported version %s of the saved model '%s', evaluated on %s", version_id(run), name, dataset)
 
 

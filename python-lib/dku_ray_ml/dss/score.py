@@ -1,7 +1,5 @@
 """The score recipe."""
 
-from typing import Any
-
 import dataiku
 from dataiku import customrecipe
 
@@ -9,7 +7,7 @@ from ..errors import Problems
 from ..launch.submission import run_job
 from ..spec.jobs import ScoreJob
 from ..spec.settings import ScoreSettings
-from ..table.dss_types import same_storage
+from ..table.dss_types import DssColumn, same_storage
 from .calls import ask, owner, start_logging
 from .datasets import read_dialect, read_schema
 from .flow import NOWHERE, Flow, input_name, output_name
@@ -51,7 +49,7 @@ def run_recipe() -> None:
         ask(f"set the schema of '{scored}'", lambda: dataset.write_schema(schema))
 
 
-def _described(written: dict[str, Any], declared: dict[str, Any] | None, is_same_text: bool) -> dict[str, Any]:
+def _described(written: DssColumn, declared: DssColumn | None, is_same_text: bool) -> DssColumn:
     """The input's entry, with its meaning and comment, as far as it is true of what was written."""
     if not declared:
         return written

@@ -23,7 +23,7 @@ from .flow import Flow
 from .forms import read_form, read_preset
 from .outputs import write_mode
 from .partitions import partition_to_write
-from .project_library import Library
+from .project_library import ProjectLibrary
 
 
 def run_recipe() -> None:
@@ -63,7 +63,7 @@ def _has_dateonly(inputs: dict[str, FlowItem]) -> bool:
 
 
 def _library(settings: ScriptSettings) -> tuple[str, bytes]:
-    library = Library()
+    library = ProjectLibrary()
     entry = entry_of(settings, library.paths)
     files = library.read(paths_to_send(settings, entry, library.paths))
     logger.info("Sending %d file(s) of the library", len(files))

@@ -1,13 +1,11 @@
 """The train recipe."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import dataiku
 from dataiku import customrecipe
 
 from ..errors import Problems, listed
 from ..launch.submission import run_job
+from ..metrics.figures import RoundFigures
 from ..model.runs import Run
 from ..spec.jobs import TrainJob
 from ..spec.settings import TrainSettings
@@ -63,10 +61,9 @@ def run_recipe() -> None:
 def _write_history(name: str, run: Run) -> None:
     import pandas as pd
 
-    def row(entry: Mapping[str, Any]) -> dict[str, Any]:
-        figures = {
-            f"{side}_{metric}": value for side in ("train", "validation") for metric, value in entry[side].items()
-        }
+    def row(entry: RoundFigures) -> dict[str, object]:
+        sides = {"train": entry["train"], "validation": entry["validation"]}
+        figures = {f"{side}_{metric}": value for side in sides for metric, value in sides[side].items()}
         return {"run": run.id, "round": entry["round"], **figures}
 
     rows = pd.DataFrame(map(row, run.metrics["history"]))

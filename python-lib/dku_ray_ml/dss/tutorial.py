@@ -16,7 +16,7 @@ from .calls import ask, logger
 from .code_envs import cluster_packages, package_lines
 from .flow import Flow
 from .partitions import partition_to_write
-from .project_library import Library
+from .project_library import ProjectLibrary
 
 _handed_out: set[str] = set()  # Ray's log starts with the job's command line, where the tutorial puts these
 
@@ -62,7 +62,7 @@ def s3_credentials_from_managed_folder(folder_id: str) -> tuple[str, str, str]:
 
 def copy_project_lib_to_tmp(file_dir: str, file_name: str, timestamp: object) -> str:
     """Copy a file of the library into `ray-<timestamp>/`, which is returned, and removed when Python ends."""
-    library, path = Library(), posixpath.normpath(f"/{file_dir}/{file_name}").lstrip("/")
+    library, path = ProjectLibrary(), posixpath.normpath(f"/{file_dir}/{file_name}").lstrip("/")
     if path not in library.paths:
         raise SettingsError(f"The project library has no file '{path}'. {suggest(path, library.paths)}")
     folder = Path(_scratch().name, f"ray-{re.sub(r'[^A-Za-z0-9_.: -]', '-', str(timestamp))}")

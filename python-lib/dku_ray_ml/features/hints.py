@@ -1,12 +1,11 @@
 """What the settings, or a trained run, tell the reader of a table."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from ..columns.spelling import MISSING
 from ..columns.values import DATED
-from ..predict.encoding import Encoding
+from ..predict.encoding import Encoding, Features
+from ..predict.transforms.category import Category
 from ..spec.jobs import ScoreJob
 from ..spec.settings import TrainSettings
 from ..table.inference import Hints
@@ -26,14 +25,14 @@ def validation_hints(settings: TrainSettings, trained: Schema, roles: Roles) -> 
     return replace(training_hints(settings), styles=trained.styles(roles.kinds), markers=markers)
 
 
-def scoring_hints(features: Mapping[str, Any]) -> Hints:
+def scoring_hints(features: Features) -> Hints:
     """Categories stay as they are written, for the vocabulary to find, unless the run is older than that rule."""
     inputs = Encoding.from_json(features).inputs
-    parsed = [c.name for c in inputs if c.encoding != "category" or c.kind in DATED or not c.normalises]
+    parsed = [c.name for c in inputs if not isinstance(c, Category) or c.kind in DATED or not c.normalises]
     return Hints(features["styles"], dict.fromkeys(parsed, tuple(MISSING)), parsed=parsed)
 
 
-def as_trained(job: ScoreJob, features: Mapping[str, Any]) -> ScoreJob:
+def as_trained(job: ScoreJob, features: Features) -> ScoreJob:
     """The job with training's words for a missing value, unless it has its own."""
     missing = job.settings.csv_missing or features.get("csv_missing", [])
     return job.model_copy(update={"settings": job.settings.model_copy(update={"csv_missing": missing})})

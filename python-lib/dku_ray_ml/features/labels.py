@@ -91,9 +91,9 @@ def check_positive_class(target: Target, settings: TrainSettings, parameters: Ma
         )
     one_sided = ("precision", "recall", "f1", "average_precision", "aucpr")
     dependent = [
-        *["monotone_constraints"] * is_constrained,
+        *(["monotone_constraints"] if is_constrained else []),
         *(name for name in ("scale_pos_weight", "base_score") if name in parameters),
-        *["the threshold"] * (settings.threshold != 0.5),
+        *(["the threshold"] if settings.threshold != 0.5 else []),
         *(name for name in settings.metrics if name.lower() in one_sided),
     ]
     if is_evident or not dependent:

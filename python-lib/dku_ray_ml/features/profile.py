@@ -12,8 +12,7 @@ import pyarrow.compute as pc
 from ..columns.arrays import Vector, flat, to_numpy
 from ..columns.ranks import LARGE, large_values
 from ..columns.spelling import from_compact, parse
-from ..columns.values import as_numbers, milliseconds
-from ..predict.encoding import Label
+from ..columns.values import Label, as_numbers, milliseconds
 from ..rows.rows import LABEL, WEIGHT
 from ..table.evidence import Evidence
 from .sketch import Summary, merge, summarise

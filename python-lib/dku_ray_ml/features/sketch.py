@@ -6,6 +6,7 @@ import numpy as np
 
 from ..columns.arrays import Matrix, Vector
 from ..predict.encoding import Encoding
+from ..predict.transforms.category import Category
 
 Summary = tuple[Vector, Vector]  # rising values, and how many rows lie from each up to the next
 
@@ -19,12 +20,12 @@ class Sketch:
     """Summaries of a matrix's numeric columns."""
 
     def __init__(self, encoding: Encoding, bins: int) -> None:
-        self._places = [place for place, kind in enumerate(encoding.feature_types) if kind == "q"]
+        self._numeric = [index for index, kind in enumerate(encoding.feature_types) if kind == "q"]
         self._points = 4 * bins
         self._levels: list[list[list[Summary]]] = []
 
     def observe(self, matrix: Matrix) -> None:
-        self.add([summarise(matrix[:, place], self._points) for place in self._places])
+        self.add([summarise(matrix[:, index], self._points) for index in self._numeric])
 
     def add(self, summaries: list[Summary]) -> None:
         # Merging like with like, as a counter carries, keeps the error logarithmic in the rows.
@@ -38,7 +39,7 @@ class Sketch:
 
     def summaries(self) -> list[Summary]:
         held = [summaries for level in self._levels for summaries in level]
-        return self._merged(held) if held else [summarise(np.empty(0, np.float32), 1) for _ in self._places]
+        return self._merged(held) if held else [summarise(np.empty(0, np.float32), 1) for _ in self._numeric]
 
     def _merged(self, groups: Iterable[list[Summary]]) -> list[Summary]:
         return [merge(parts, self._points) for parts in zip(*groups, strict=True)]
@@ -47,16 +48,14 @@ class Sketch:
 def reference_matrix(encoding: Encoding, summaries: Sequence[Summary], bins: int) -> Matrix:
     """A small matrix whose distinct values XGBoost takes as its cuts: the same on every worker, at any time."""
     reference = np.full((bins, len(encoding.owners)), np.nan, np.float32)
-    numeric, place = iter(summaries), 0
-    for column in encoding.inputs:
-        for _ in range(column.width):
-            if column.encoding == "category":
-                edges = np.array([0, column.codes - 1])  # XGBoost makes a bin for each code up to the largest
-            else:
-                inner = _thin(next(numeric), bins - 1)[0][1:]
-                edges = np.concatenate([[-_BOUND], inner[np.abs(inner) < _BOUND], [_BOUND]])
-            reference[: len(edges), place] = edges
-            place += 1
+    numeric = iter(summaries)
+    for index, column in enumerate(one for one in encoding.inputs for _ in one.feature_types):
+        if isinstance(column, Category):
+            edges = np.array([0, column.codes - 1])  # XGBoost makes a bin for each code up to the largest
+        else:
+            inner = _thin(next(numeric), bins - 1)[0][1:]
+            edges = np.concatenate([[-_BOUND], inner[np.abs(inner) < _BOUND], [_BOUND]])
+        reference[: len(edges), index] = edges
     return reference
 
 
@@ -66,9 +65,8 @@ def summarise(values: Vector, points: int) -> Summary:
     starts = np.arange(0, len(ordered), max(len(ordered) // points, 1))
     picked = ordered[starts]
     if len(ordered) > 2 * points and (picked[1:] > picked[:-1]).all():
-        return picked, np.diff(np.searchsorted(ordered, picked), append=len(ordered)).astype(
-            np.float64
-        )  # no value is common
+        # No value is common.
+        return picked, np.diff(np.searchsorted(ordered, picked), append=len(ordered)).astype(np.float64)
     return _thin(_runs(ordered, np.ones(len(ordered))), points)
 
 

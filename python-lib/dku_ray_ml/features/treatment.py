@@ -12,7 +12,10 @@ from ..columns.ranks import are_merged
 from ..columns.values import DATED, normalised
 from ..columns.zones import one_zone, zone_warning
 from ..errors import DataError, Problems
-from ..predict.encoding import DATE_PARTS, Input, as_days
+from ..predict.transforms.base import Transform
+from ..predict.transforms.category import Category
+from ..predict.transforms.date import DATE_PARTS, Date, as_days
+from ..predict.transforms.number import Number
 from ..spec.settings import TrainSettings
 from ..table.evidence import Evidence
 from ..table.roles import Roles, no_features
@@ -23,7 +26,7 @@ _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|code|sku|zip)$)|[a-z](Id|ID)$")
 
 @dataclass
 class Treatment:
-    inputs: list[Input] = field(default_factory=list)
+    inputs: list[Transform] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
@@ -45,7 +48,7 @@ def treat(roles: Roles, profile: Profile, settings: TrainSettings, monotone: Col
             )
         if form == "text" and not is_forced:
             form, warning = _form_of_text(name, column.spelling, settings)
-            treatment.warnings += [warning] * bool(warning)
+            treatment.warnings += filter(None, [warning])
         if form == "text" and present and not normalised(flat(column.tally.counts()["value"][:100])).drop_null():
             present = 0  # only spaces
         reason = "" if present else "it has no values"
@@ -61,19 +64,18 @@ def treat(roles: Roles, profile: Profile, settings: TrainSettings, monotone: Col
                     )
                 )
             continue
-        chosen = Input(name, "number", roles.kinds[name], column.missing / rows, normalises=True, is_compact=is_compact)
-        points = column.large_points()
+        chosen: Transform
+        found, points = (name, roles.kinds[name], column.missing / rows, True), column.large_points()
         if form in DATED:
-            chosen.encoding, chosen.parts = "date", list(DATE_PARTS[form])
-            chosen.edges = points.tolist() if form == "timestamp" and are_merged(as_days(points)) else []
+            zone = roles.zones.get(name, one_zone(column.spelling.zones))
+            edges = points.tolist() if form == "timestamp" and are_merged(as_days(points)) else []
+            chosen = Date(*found, list(DATE_PARTS[form]), zone, is_compact, edges)
+            treatment.warnings += filter(None, [zone_warning(name, zone, False, "" in column.spelling.zones)])
         elif form == "number":
-            chosen.edges = points.tolist() if are_merged(points) else []
+            chosen = Number(*found, points.tolist() if are_merged(points) else [])
         else:
+            chosen = Category(*found)
             _set_vocabulary(chosen, column.tally.counts(), present, rows, settings.max_categories)
-        if form in DATED:
-            zones = column.spelling.zones
-            chosen.zone = roles.zones.get(name, one_zone(zones))
-            treatment.warnings += filter(None, [zone_warning(name, chosen.zone, False, "" in zones)])
         treatment.inputs.append(chosen)
         treatment.warnings += _warnings(chosen, column, present, settings)
     if not treatment.inputs:
@@ -123,34 +125,33 @@ def _not_categories(column: ColumnProfile, present: int, limit: int) -> str:
     return "its values rarely repeat, like identifiers" if rarely_repeats else ""
 
 
-def _set_vocabulary(chosen: Input, counts: pa.Table, present: int, rows: int, limit: int) -> None:
+def _set_vocabulary(chosen: Category, counts: pa.Table, present: int, rows: int, limit: int) -> None:
     spelled = normalised(flat(counts["value"]))
     chosen.is_respelled = not spelled.equals(flat(counts["value"]))
     tally = Tally(len(counts), [counts.set_column(0, "value", spelled).drop_null()])
     blank = pc.sum(counts["count"].filter(spelled.is_null()), min_count=0).as_py()
     kept = tally.counts()[:limit]
-    chosen.encoding = "category"
     chosen.vocabulary = sorted(kept["value"].to_pylist())
     chosen.missing_share += blank / rows
     chosen.pooled_share = (present - blank - pc.sum(kept["count"]).as_py()) / rows
 
 
-def _warnings(chosen: Input, column: ColumnProfile, present: int, settings: TrainSettings) -> list[str]:
+def _warnings(chosen: Transform, column: ColumnProfile, present: int, settings: TrainSettings) -> list[str]:
     name, found = chosen.name, []
     if column.infinite:
         found.append(
             f"Column '{name}' has {column.infinite:,} value(s) that are infinite or too large for float32. They count "
             "as missing."
         )
-    if chosen.pooled_share:
+    if isinstance(chosen, Category) and chosen.pooled_share:
         found.append(
             f"Column '{name}' has more than {len(chosen.vocabulary):,} categories. The rarest, on "
-            f"{chosen.pooled_share:.2%} "
-            f"of the rows, are pooled. Raise {settings.title('max_categories')} to keep them apart."
+            f"{chosen.pooled_share:.2%} of the rows, are pooled. Raise {settings.title('max_categories')} to keep them "
+            "apart."
         )
     is_serial = present >= 100 and column.distinct_in_batches == present and column.high - column.low < 20 * present
     if (
-        chosen.encoding == "number"
+        isinstance(chosen, Number)
         and chosen.kind == "integer"
         and (is_serial or (_ID_NAME.search(name) and column.high - column.low > 1))
     ):

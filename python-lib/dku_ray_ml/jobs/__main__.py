@@ -18,7 +18,7 @@ def main() -> int:
             raise ClusterError(
                 f"On the head node, `python` is {sys.executable}, which lacks Ray ({error}). Start Ray with its own "
                 "Python first on the PATH."
-            ) from None
+            ) from error
         shun_optional_imports()
         spec = files("ray_ml_job")
         packages = Packages(**json.loads((spec / "packages.json").read_text()))
@@ -26,20 +26,14 @@ def main() -> int:
             return status
         from .dispatch import run_job
 
-        emit("done", **run_job((spec / "job.json").read_bytes(), packages))
+        emit({"event": "done", **run_job((spec / "job.json").read_bytes(), packages)})
         return 0
     except RayMlError as error:
-        emit("failed", error=type(error).__name__, text=str(error))
+        emit({"event": "failed", "error": type(error).__name__, "text": str(error)})
     except Exception as error:
         traceback.print_exc(limit=-4)
-        emit(
-            "failed",
-            error="JobError",
-            text=(
-                f"The job failed unexpectedly with {type(error).__name__}: {error}. Please report this with the log "
-                "above."
-            ),
-        )
+        cause = f"The job failed unexpectedly with {type(error).__name__}: {error}"
+        emit({"event": "failed", "error": "JobError", "text": f"{cause}. Please report this with the log above."})
     return 1
 
 

@@ -2,24 +2,34 @@
 
 import socket
 from importlib import import_module
-from typing import Any
 
 from pydantic import TypeAdapter
 
+from ..channel.events import Event
+from ..cluster.driver import Driver
 from ..cluster.packages import Packages, connect
 from ..cluster.session import Session
 from ..errors import Problems, SettingsError
 from ..spec.jobs import AnyJob, Job
-from ..storage.backends import open_stores
+from ..storage.backends import is_shared, open_stores
 from ..workers.context import Context
 
+# Imported only when it is run, as each kind needs other packages.
+_MODULES = {
+    "train": ".train.job",
+    "score": ".score.job",
+    "script": ".user_script.job",
+    "ludwig": ".ludwig.job",
+    "reserve": ".reserve",
+}
 
-def run_job(spec: bytes, packages: Packages) -> dict[str, Any]:
-    """The job's result, as JSON."""
+
+def run_job(spec: bytes, packages: Packages) -> Event:
+    """The job's result."""
     job: Job = TypeAdapter(AnyJob).validate_json(spec)
     session = Session(job)
     for location in job.locations.values():
-        if not location.is_s3 and job.host != socket.gethostname():
+        if not is_shared(location) and job.host != socket.gethostname():
             raise SettingsError(
                 f"{location.url} is a path on {job.host}, but the cluster runs elsewhere. Give an s3:// URL."
             )
@@ -32,5 +42,9 @@ def run_job(spec: bytes, packages: Packages) -> dict[str, Any]:
             problems = Problems()
             job = job.model_copy(update={"inventories": check_data(job, stores, problems)})
             problems.raise_any()
-        result: dict[str, Any] = import_module(f".{job.kind}", __package__).run(job, Context(session, stores, packages))
-        return result
+        return run_with(job, Driver(Context(stores, session.started), session, packages))
+
+
+def run_with(job: Job, driver: Driver) -> Event:
+    result: Event = import_module(_MODULES[job.kind], __package__).run(job, driver)
+    return result

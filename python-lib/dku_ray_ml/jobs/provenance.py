@@ -3,18 +3,19 @@
 import platform
 from collections.abc import Mapping
 from datetime import datetime, timezone
-from typing import Any
+from typing import cast
 
 import ray
 
 from .. import __version__
+from ..model.documents import RunRecord
 from ..model.runs import id_in_use
 from ..spec.jobs import TrainingJob
 from ..storage.store import Folder
 
 
-def provenance(job: TrainingJob, folder: Folder, versions: Mapping[str, str]) -> dict[str, Any]:
-    return {
+def provenance(job: TrainingJob, folder: Folder, versions: Mapping[str, str]) -> RunRecord:
+    record = {
         "created": datetime.now(timezone.utc).isoformat(timespec="seconds"),
         "job": job.name,
         **job.owner.model_dump(),
@@ -26,3 +27,4 @@ def provenance(job: TrainingJob, folder: Folder, versions: Mapping[str, str]) ->
             for name, source in job.sources.items()
         },
     }
+    return cast(RunRecord, record)

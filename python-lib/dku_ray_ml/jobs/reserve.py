@@ -1,17 +1,16 @@
-"""The script that asks for resources until the cluster has them."""
+"""The job that asks for resources until the cluster has them."""
 
 import time
-from typing import Any
 
 import ray
 from ray.util.placement_group import placement_group, remove_placement_group
 
-from ..channel.events import say
+from ..channel.events import Event, say
+from ..cluster.driver import Driver
 from ..spec.jobs import ReserveJob
-from ..workers.context import Context
 
 
-def run(job: ReserveJob, context: Context) -> dict[str, Any]:
+def run(job: ReserveJob, driver: Driver) -> Event:
     # Not the autoscaler's request_resources: that replaces other users' requests, and outlives a killed job.
     request = placement_group([{"CPU": 1.0}] * job.cpus + [{"GPU": 1.0}] * job.gpus)
     say(f"Requested {job.cpus} CPU(s) and {job.gpus} GPU(s)")

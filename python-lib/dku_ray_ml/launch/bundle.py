@@ -17,7 +17,7 @@ from ..spec.scripts import ScriptSettings
 ENTRYPOINT = "exec python -m dku_ray_ml.jobs"
 MAX_BYTES = 100 << 20  # of one upload to the dashboard
 _PACKAGE = Path(__file__).parents[1]
-_SUBMITTER_ONLY = {"launch", "dss", "cli", "api.py", "__pycache__"}
+_SUBMITTER_ONLY = {"launch", "dss", "cli", "api.py"}
 
 
 def build_bundle(job: Job, cluster: Cluster, library: bytes) -> dict[str, bytes]:
@@ -29,7 +29,7 @@ def build_bundle(job: Job, cluster: Cluster, library: bytes) -> dict[str, bytes]
         {
             path.relative_to(_PACKAGE.parent).as_posix(): path.read_bytes()
             for path in sorted(_PACKAGE.rglob("*"))
-            if path.is_file() and not _SUBMITTER_ONLY & set(path.relative_to(_PACKAGE).parts)
+            if path.is_file() and path.suffix != ".pyc" and path.relative_to(_PACKAGE).parts[0] not in _SUBMITTER_ONLY
         }
     )
     is_ours = isinstance(job, TableJob)

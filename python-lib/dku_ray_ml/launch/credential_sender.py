@@ -13,7 +13,7 @@ from .deadline import in_background
 _RETRY_SECONDS = 5
 
 
-class Courier:
+class CredentialSender:
     """Its messages also tell the job that its owner lives, so a slow DSS must not hold them up."""
 
     def __init__(self, job: Job, dashboard: Dashboard, keyring: FetchingKeyring, warn: Callable[[str], None]) -> None:

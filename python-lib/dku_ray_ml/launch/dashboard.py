@@ -3,7 +3,7 @@
 import re
 import tempfile
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -14,6 +14,7 @@ from ..spec.cluster import Cluster
 from ..storage.credentials import quieten_libraries, without_secrets
 
 ENDED = ("SUCCEEDED", "FAILED", "STOPPED")
+JobState = Mapping[str, Any]  # as the Jobs API gives it
 
 
 class Dashboard:
@@ -55,9 +56,9 @@ class Dashboard:
         if self._request("POST", "/api/jobs/", json=request) is None:
             raise self._not_ray()
 
-    def job(self, name: str) -> dict[str, Any] | None:
+    def job(self, name: str) -> JobState | None:
         """None if the cluster knows no such job."""
-        reply: dict[str, Any] | None = self.get(f"/api/jobs/{quote(name, safe='')}")
+        reply: JobState | None = self.get(f"/api/jobs/{quote(name, safe='')}")
         return reply
 
     def log(self, name: str) -> str:
@@ -71,8 +72,8 @@ class Dashboard:
         response = self._request("GET", path, params=query)
         try:
             return None if response is None else response.json()
-        except ValueError:
-            raise self._not_ray() from None
+        except ValueError as error:
+            raise self._not_ray() from error
 
     def _request(self, method: str, path: str, **options: Any) -> requests.Response | None:
         where = f"The Ray dashboard at {self.address}"
@@ -88,47 +89,45 @@ class Dashboard:
         except requests.exceptions.SSLError as error:
             if "CERTIFICATE_VERIFY_FAILED" not in str(error):
                 raise UnreachableError(
-                    f"{where} does not speak TLS, or broke off. Check whether its address should start with http://."
-                ) from None
+                    f"{where} does not speak TLS, or broke off.", "Check whether its address should start with http://."
+                ) from None  # here and below: the library's error holds the request, with its token
             raise ClusterError(
-                f"{where} has a certificate that is not trusted, or is for another name. Put its authority's PEM text "
-                "in the preset's CA certificate."
+                f"{where} has a certificate that is not trusted, or is for another name.",
+                "Put its authority's PEM text in the preset's CA certificate.",
             ) from None
         except requests.RequestException as error:
             cause = "does not answer in time" if isinstance(error, requests.Timeout) else "cannot be reached"
+            hint = " In a container, a loopback address is the container's own." if self._is_loopback else ""
             raise UnreachableError(
-                f"{where} {cause}. Check that the cluster is up, the address, and the network path to it."
-                + " In a container, a loopback address is the container's own." * self._is_loopback
+                f"{where} {cause}.", f"Check that the cluster is up, the address, and the network path to it.{hint}"
             ) from None
         status = response.status_code
-        if status in (401, 403) and self._is_proxied:
-            raise ClusterError(
-                f"{where} refused us ({status}). Check that the kubeconfig's credentials are still valid, and their "
-                "right to services/proxy."
-            )
-        if status == 401 and self._has_token:
-            raise ClusterError(
-                f"{where} refused the token (401). If the cluster has authentication off, clear the token; behind a "
-                "gateway, check the extra headers."
-            )
         if status in (401, 403):
-            fault = "refused the token" if self._has_token else "needs a token"
-            raise ClusterError(
-                f"{where} {fault} ({status}). Put the cluster's token in the preset, or in RAY_AUTH_TOKEN for the "
-                "command."
-            )
+            raise self._refusal(where, status)
         if 300 <= status < 400:
             raise ClusterError(
-                f"{where} redirects ({status}), perhaps to a login page. Give the final address, and the headers that "
-                "its gateway needs."
+                f"{where} redirects ({status}), perhaps to a login page.",
+                "Give the final address, and the headers that its gateway needs.",
             )
         if status >= 400 and status != 404:
             last_line = without_secrets(response.text, self.secrets).strip().rpartition("\n")[2][:300]
             kind = UnreachableError if status >= 500 or status in (408, 429) else ClusterError
-            raise kind(f"{where} answered {status}: {last_line}. Check the head node, and any gateway in front of it.")
+            raise kind(f"{where} answered {status}: {last_line}.", "Check the head node, and any gateway before it.")
         return None if status == 404 else response
+
+    def _refusal(self, where: str, status: int) -> ClusterError:
+        fault = "refused the token" if self._has_token else "needs a token"
+        remedy = "Put the cluster's token in the preset, or in RAY_AUTH_TOKEN for the command."
+        if self._is_proxied:
+            fault = "refused us"
+            remedy = "Check that the kubeconfig's credentials are still valid, and their right to services/proxy."
+        elif status == 401 and self._has_token:
+            remedy = (
+                "If the cluster has authentication off, clear the token; behind a gateway, check the extra headers."
+            )
+        return ClusterError(f"{where} {fault} ({status}).", remedy)
 
     def _not_ray(self) -> ClusterError:
         return ClusterError(
-            f"{self.address} answers, but not as a Ray dashboard. Give the dashboard's URL, usually on port 8265."
+            f"{self.address} answers, but not as a Ray dashboard.", "Give the dashboard's URL, usually on port 8265."
         )

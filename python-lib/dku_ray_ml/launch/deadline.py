@@ -1,12 +1,9 @@
 """Deadlines for calls that have none of their own."""
 
 import threading
-import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from typing import TypeVar
-
-from ..errors import UnreachableError
 
 Result = TypeVar("Result")
 
@@ -31,17 +28,3 @@ def within(seconds: float, action: Callable[[], Result], late: Exception) -> Res
     if not wait([future], seconds).done:
         raise late
     return future.result()
-
-
-def retried(seconds: float, action: Callable[[], object]) -> None:
-    """Try again, for `seconds`, while a server cannot be reached."""
-    deadline, pause = time.monotonic() + seconds, 0.25
-    while True:
-        try:
-            action()
-            return
-        except UnreachableError:
-            if time.monotonic() + pause > deadline:
-                raise
-        time.sleep(pause)
-        pause = min(2 * pause, 10)

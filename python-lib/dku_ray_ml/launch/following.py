@@ -2,16 +2,15 @@
 
 import time
 from collections.abc import Callable
-from typing import Any
 
+from ..channel.events import Event
 from ..errors import JobError, RayMlError, UnreachableError, error_named
 from ..spec.jobs import Job
 from ..storage.credentials import FetchingKeyring, without_secrets
-from .credential_sender import Courier
-from .dashboard import ENDED, Dashboard
+from .credential_sender import CredentialSender
+from .dashboard import ENDED, Dashboard, JobState
 from .masking import heard
 
-Event = dict[str, Any]
 Listener = Callable[[Event], None]
 
 _START_SECONDS = 60
@@ -21,9 +20,9 @@ _RAY_CHATTER = ("INFO job_manager.py", "Running entrypoint for job", "INFO worke
 class Follower:
     def __init__(self, job: Job, dashboard: Dashboard, keyring: FetchingKeyring, listen: Listener) -> None:
         self._job, self._dashboard, self._keyring, self._listen = job, dashboard, keyring, listen
-        self._courier = Courier(job, dashboard, keyring, lambda text: self._tell("warning", text))
+        self._sender = CredentialSender(job, dashboard, keyring, lambda text: self._tell("warning", text))
         self._started = self._stirred = time.monotonic()
-        self._rerun = f"Run again{'; training resumes from its last checkpoint' * (job.kind == 'train')}."
+        self._rerun = "Run again; training resumes from its last checkpoint." if job.kind == "train" else "Run again."
         self._read = 0
         self._last_line = ""
         self._failure: RayMlError | None = None
@@ -39,7 +38,7 @@ class Follower:
                 if state:
                     self.catch_up(is_final=state["status"] in ENDED)
                 if state and state["status"] not in ENDED:
-                    self._courier.tend()
+                    self._sender.tend()
                 answered, is_away = time.monotonic(), False
             except UnreachableError as error:
                 if self.result:
@@ -48,7 +47,7 @@ class Follower:
                     raise UnreachableError(
                         f"Lost touch with job {job.name} for {job.settings.orphan_seconds:g} s; if it still runs, it "
                         f"stops itself. {error}"
-                    ) from None
+                    ) from error
                 if not is_away:
                     self._tell("warning", f"{error} Trying again for up to {job.settings.orphan_seconds:g} s.")
                 state, is_away = None, True
@@ -79,17 +78,17 @@ class Follower:
                 self._last_line = line
                 self._tell("output", line)
         elif event["event"] == "key":
-            self._courier.address_to(event["key"])
+            self._sender.address_to(event["key"])
         elif event["event"] == "failed":
             self._failure = error_named(event["error"])(event["text"])
         else:
             if event["event"] == "refused":
-                self._courier.renew_now()
+                self._sender.renew_now()
             elif event["event"] == "done":
                 self.result = event
             self._listen(event)
 
-    def _check_time(self, state: dict[str, Any] | None, misses: int) -> None:
+    def _check_time(self, state: JobState | None, misses: int) -> None:
         job, elapsed = self._job, time.monotonic() - self._started
         if misses >= 3:
             raise JobError(
@@ -104,7 +103,7 @@ class Follower:
                 "head node."
             )
 
-    def _outcome(self, state: dict[str, Any]) -> Event:
+    def _outcome(self, state: JobState) -> Event:
         if self.result:
             return self.result
         if self._failure:

@@ -1,15 +1,13 @@
 """A cluster's jobs, as one viewer may see them."""
 
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
-from typing import Any
 from urllib.parse import quote
 
 from ..channel.events import describe
 from ..spec.jobs import Owner
-from .dashboard import Dashboard
+from .dashboard import Dashboard, JobState
 from .masking import heard, mask_command, mask_name
 
 _TAIL_LINES = 60
@@ -32,7 +30,7 @@ class JobView:
     log: list[str] = field(default_factory=list)
 
 
-def is_owned(job: Mapping[str, Any], viewer: Owner | None) -> bool:
+def is_owned(job: JobState, viewer: Owner | None) -> bool:
     """With no viewer, every job of ours is."""
     labels = job.get("metadata") or {}
     return "ray-ml" in labels and (
@@ -40,11 +38,11 @@ def is_owned(job: Mapping[str, Any], viewer: Owner | None) -> bool:
     )
 
 
-def job_id(job: Mapping[str, Any]) -> str:
+def job_id(job: JobState) -> str:
     return str(job.get("submission_id") or job.get("job_id"))
 
 
-def view(job: Mapping[str, Any], viewer: Owner | None, address: str) -> JobView:
+def view(job: JobState, viewer: Owner | None, address: str) -> JobView:
     labels = job.get("metadata") or {}
     project, recipe, user = (
         mask_name(str(labels.get(key, ""))) if "ray-ml" in labels else "" for key in ("project", "recipe", "user")
@@ -73,22 +71,18 @@ def view(job: Mapping[str, Any], viewer: Owner | None, address: str) -> JobView:
     )
 
 
-def read_log(job: JobView, dashboard: Dashboard) -> dict[str, Any]:
-    """The fields of a job's view that come from the end of its log."""
+def with_log(job: JobView, dashboard: Dashboard) -> JobView:
+    """The view with what the end of its log tells."""
     # The whole log, which our jobs keep short: Ray's call for a log's end first lists every job.
     tail = dashboard.log(job.id)[-_TAIL_LINES * 1000 :]
-    found: dict[str, Any] = {"log": []}
+    found, is_boosting = replace(job, log=[]), False
     for raw in tail.split("\n")[-_TAIL_LINES - 1 :]:
         event, line = heard(raw, dashboard.secrets)
+        kind = event["event"] if event else ""
         if text := (describe(event) if event else line)[:1000]:
-            found["log"].append(text)
-        if (event and event["event"] in ("round", "progress")) or (
-            event
-            and event["event"] == "info"
-            and job.state == "running"
-            and not found.get("progress", "").startswith("Round")
-        ):
-            found["progress"] = text[:200]
-        elif event and event["event"] == "failed" and job.state == "failed":
-            found["cause"] = text
+            found.log.append(text)
+        if kind in ("round", "progress") or (kind == "info" and job.state == "running" and not is_boosting):
+            found.progress, is_boosting = text[:200], kind == "round"
+        elif kind == "failed" and job.state == "failed":
+            found.cause = text
     return found

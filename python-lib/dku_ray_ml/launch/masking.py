@@ -1,9 +1,8 @@
 """Hiding secrets in what people read: a job's log, and other people's command lines."""
 
 import re
-from typing import Any
 
-from ..channel.events import parse
+from ..channel.events import Event, parse
 from ..storage.credentials import without_secrets
 
 MASK = "***"
@@ -17,7 +16,7 @@ _HARMLESS = re.compile(rf"(s3://|[./~]{{0,3}})(?:{_PLAIN})(?:[./_-](?:{_PLAIN}))
 _ACCESS_KEY = re.compile(r"A[KS]IA[A-Z\d]{12,}")
 
 
-def heard(line: str, secrets: list[str]) -> tuple[dict[str, Any] | None, str]:
+def heard(line: str, secrets: list[str]) -> tuple[Event | None, str]:
     """A log line's event, and the line. Only prose is masked: a column may well be named like a header's value."""
     if (event := parse(line)) and "text" in event:
         event["text"] = without_secrets(str(event["text"]), secrets)

@@ -10,17 +10,18 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from ..errors import ClusterError, RayMlError, UnreachableError, cause_and_remedy
+from ..errors import ClusterError, RayMlError, UnreachableError
 from ..spec.jobs import Owner
 from ..spec.operations import StatusSettings
-from .dashboard import Dashboard
+from .dashboard import Dashboard, JobState
 from .deadline import in_background
-from .job_list import JobView, is_owned, job_id, read_log, view
+from .job_list import JobView, is_owned, job_id, view, with_log
 
 _SECONDS = 6.0
 _JOBS_SHOWN, _LOGS_READ, _DEMANDS_SHOWN = 100, 25, 8
 _RECENT_MINUTES = 30
 _MALFORMED = (LookupError, TypeError, ValueError, AttributeError, OverflowError, OSError)
+NodeState = dict[str, Any]  # as the state API gives it
 
 
 @dataclass
@@ -59,25 +60,24 @@ class Status:
             self.verdict, self.reason, self.remedy = "degraded", reason, remedy
 
 
-def read_nodes(dashboard: Dashboard) -> list[dict[str, Any]]:
+def read_nodes(dashboard: Dashboard) -> list[NodeState]:
     try:
         return [
             dict(node)
             for node in dashboard.get("/api/v0/nodes", limit=10_000, detail="true")["data"]["result"]["result"]
         ]
-    except _MALFORMED:
+    except _MALFORMED as error:
         raise UnreachableError(
             f"The Ray dashboard at {dashboard.address} does not list its nodes. Check the head node."
-        ) from None
+        ) from error
 
 
-def total_of(resource: str, nodes: list[dict[str, Any]]) -> float:
+def total_of(resource: str, nodes: list[NodeState]) -> float:
     return float(sum(node["resources_total"].get(resource, 0) for node in nodes if node["state"] == "ALIVE"))
 
 
 def unreachable(address: str, error: RayMlError) -> Status:
-    reason, remedy = cause_and_remedy(error)
-    return Status(address, "unreachable", f"{reason}.", remedy)
+    return Status(address, "unreachable", error.cause, error.remedy)
 
 
 def look(dashboard: Dashboard, settings: StatusSettings, viewer: Owner | None, seconds: float = _SECONDS) -> Status:
@@ -119,13 +119,13 @@ def look(dashboard: Dashboard, settings: StatusSettings, viewer: Owner | None, s
 def _awaited(reply: "Future[Any]", deadline: float, dashboard: Dashboard) -> Any:
     if not wait([reply], max(deadline - time.monotonic(), 0)).done:
         raise UnreachableError(
-            f"The Ray dashboard at {dashboard.address} does not answer in time. Check the head node, and the network "
-            "path to it."
+            f"The Ray dashboard at {dashboard.address} does not answer in time.",
+            "Check the head node, and the network path to it.",
         )
     return reply.result()
 
 
-def _judge_nodes(status: Status, nodes: list[dict[str, Any]]) -> None:
+def _judge_nodes(status: Status, nodes: list[NodeState]) -> None:
     dead = [node for node in nodes if node["state"] != "ALIVE"]
     status.resources = {name: {"used": None, "total": total_of(name, nodes)} for name in ("CPU", "GPU", "memory")}
     status.nodes_alive, status.nodes_dead = len(nodes) - len(dead), len(dead)
@@ -169,7 +169,7 @@ def _bundle(amounts: Mapping[str, float]) -> str:
     return ", ".join(parts)[:200]
 
 
-def _list_jobs(status: Status, settings: StatusSettings, viewer: Owner | None, jobs: list[Mapping[str, Any]]) -> None:
+def _list_jobs(status: Status, settings: StatusSettings, viewer: Owner | None, jobs: list[JobState]) -> None:
     matching = [
         job
         for job in jobs
@@ -193,8 +193,8 @@ def _add_logs(status: Status, dashboard: Dashboard, deadline: float) -> None:
     wanted = [job for job in (status.chosen, *status.jobs) if job and job.is_own and job.state != "pending"][
         :_LOGS_READ
     ]
-    replies = [in_background(partial(read_log, job, dashboard)) for job in wanted]
+    replies = [in_background(partial(with_log, job, dashboard)) for job in wanted]
     wait(replies, max(deadline - time.monotonic(), 0.5))
     for job, reply in zip(wanted, replies, strict=True):
         with suppress(RayMlError, *_MALFORMED):
-            vars(job).update(reply.result() if reply.done() else {})
+            vars(job).update(vars(reply.result() if reply.done() else job))

@@ -7,18 +7,18 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TypeVar
 
-from ..channel.events import describe
+from ..channel.events import Event, describe
 from ..checks.preflight import check_data, check_settings
 from ..errors import ClusterError, Problems, RayMlError, SettingsError
 from ..spec.cluster import Cluster
 from ..spec.jobs import Job, TableJob
-from ..storage.backends import open_stores
+from ..storage.backends import is_shared, open_stores
 from ..storage.credentials import FetchingKeyring, Provider
 from .bundle import ENTRYPOINT, build_bundle
 from .dashboard import Dashboard
-from .deadline import retried
 from .embedded import embedded_ray
-from .following import Event, Follower, Listener
+from .following import Follower, Listener
+from .retrying import retried
 from .stopping import stop_and_confirm
 
 SomeJob = TypeVar("SomeJob", bound=Job)
@@ -75,7 +75,7 @@ def run_job(
         except BaseException:
             dashboard.timeout = 3
             with suppress(RayMlError):
-                stop_and_confirm(dashboard, job.name, _STOP_SECONDS - _DELETE_SECONDS * bool(ephemeral))
+                stop_and_confirm(dashboard, job.name, _STOP_SECONDS - (_DELETE_SECONDS if ephemeral else 0))
                 follower.catch_up(is_final=True)
             if follower.result:  # too late to stop: it had published
                 return follower.result
@@ -96,7 +96,7 @@ def checked(job: SomeJob, cluster: Cluster, keyring: FetchingKeyring, problems: 
     usable = {}
     for name, location in job.locations.items():
         with problems.gather():
-            if location.url and (not location.is_s3 or keyring.get(name)):
+            if location.url and (not is_shared(location) or keyring.get(name)):
                 usable[name] = location
     inventories = check_data(job, open_stores(usable, keyring), problems)
     if cluster.address:

@@ -15,7 +15,7 @@ from ..spec.scripts import LudwigSettings
 from ..table.roles import check_usable, no_features
 from ..table.schema import Schema
 from ..table.shares import Piece
-from ..table.sources.folder import Table
+from ..table.sources.base import TableSource
 from .values import cells, ludwig_values, strictly_typed
 
 _OUTPUT_TYPES = ("number", "binary", "category", "sequence", "text", "set", "vector", "timeseries")
@@ -44,7 +44,7 @@ def user_config(settings: LudwigSettings) -> dict[str, Any]:
     try:
         config = yaml.safe_load(settings.config) or {}
     except yaml.YAMLError as error:
-        raise SettingsError(f"{_CONFIG} is not YAML: {' '.join(str(error).split())}. Correct it.") from None
+        raise SettingsError(f"{_CONFIG} is not YAML: {' '.join(str(error).split())}. Correct it.") from error
     if not isinstance(config, dict):
         raise SettingsError(f"{_CONFIG} must be a mapping, with keys such as input_features and trainer.")
     problems = Problems()
@@ -102,7 +102,7 @@ def _check_section(section: str, content: Any) -> None:
         raise SettingsError(f"In {_CONFIG}, {section} must be a mapping. Correct it.")
 
 
-def make_plan(settings: LudwigSettings, table: Table, files: Sequence[Entry], schema: Schema) -> Plan:
+def make_plan(settings: LudwigSettings, table: TableSource, files: Sequence[Entry], schema: Schema) -> Plan:
     """A config that lists inputs gets only those, and those that the form names."""
     config, problems = user_config(settings), Problems()
     outputs, inputs = _joined(config["output_features"], settings.targets), config["input_features"]
@@ -125,8 +125,8 @@ def make_plan(settings: LudwigSettings, table: Table, files: Sequence[Entry], sc
     problems.raise_any()
     batches = [
         strictly_typed(table, batch, schema)
-        for file in files
-        for batch in table.read(Piece(file, 0, _SAMPLED_ROWS, 0), schema, names)
+        for part in table.parts(files)
+        for batch in table.read(Piece(part, 0, _SAMPLED_ROWS, 0), schema, names)
     ]
     for side, features in (("input_features", inputs), ("output_features", outputs)):
         config[side] = []

@@ -10,7 +10,7 @@ from ..storage.credentials import Keyring
 from ..table.roles import check_present
 from ..table.schema import reconcile
 from ..table.shares import Piece
-from ..table.sources.folder import Table
+from ..table.sources.folder import FolderSource
 from ..table.sources.listing import data_files
 from .config import Plan
 from .values import DTYPES, filled, ludwig_values, strictly_typed
@@ -29,15 +29,15 @@ class Frames:
         self._features = {feature["column"]: feature for feature in plan.features}
         self._targets = [feature["column"] for feature in plan.config["output_features"]]
         table = self._table()
-        self._files = data_files(table.store, self._source)
-        survey = table.survey(self._files, is_glance=True)
-        self._rows, self._schema = survey.rows, reconcile(survey, self._files, self._source, table.settings)
+        files = data_files(table.store, self._source)
+        survey = table.survey(parts := table.parts(files), is_glance=True)
+        self._schema = reconcile(survey, files, self._source, table.settings)
         check_present(self._schema, self._features, [], f"The {name} dataset")
         # A text file can only be read from its start, and its rows are not counted.
         self.pieces = [
-            Piece(file, start, start + step, (2 * number + (self._name == "validation")) * _FILE_ROWS)
+            Piece(part, start, start + step, (2 * number + (self._name == "validation")) * _FILE_ROWS)
             for step in [_PIECE_ROWS if self._schema.is_parquet else _FILE_ROWS]
-            for number, (file, rows) in enumerate(zip(self._files, self._rows, strict=True))
+            for number, (part, rows) in enumerate(zip(parts, survey.rows, strict=True))
             for start in range(0, rows, step)
         ]
 
@@ -54,7 +54,7 @@ class Frames:
                 values[name] += ludwig_values(typed[name], self._schema.columns[name].kind, feature)
         is_labelled = np.all([[value is not None for value in values[name]] for name in self._targets], axis=0)
         if unlabelled := int((~is_labelled).sum()):
-            print(f"Left out {unlabelled:,} row(s) of {piece.file.path} that lack a target")
+            print(f"Left out {unlabelled:,} row(s) of {piece.part.file.path} that lack a target")
         return self._frame(values, piece.offset + piece.start).loc[is_labelled]
 
     def _frame(self, values: dict[str, list[object]], first: int) -> pd.DataFrame:
@@ -67,5 +67,5 @@ class Frames:
         is_held_out = np.random.default_rng([self._seed, first]).random(rows) < self._share
         return pd.DataFrame(columns | {HELD_OUT: pd.Series(is_held_out, index, "int8")})
 
-    def _table(self) -> Table:
-        return Table(open_store(self._name, self._source.location, self._keyring), self._source, JobSettings())
+    def _table(self) -> FolderSource:
+        return FolderSource(open_store(self._name, self._source.location, self._keyring), self._source, JobSettings())

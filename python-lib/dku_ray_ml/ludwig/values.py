@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from ..columns.values import as_instants, as_numbers, as_text, decoded, kind_of
 from ..errors import DataError
 from ..table.schema import Schema
-from ..table.sources.folder import Table
+from ..table.sources.base import TableSource
 
 DTYPES = {"number": "float64", "binary": "bool", "h3": "int64"}  # all others hold strings
 _NO_CELL = 576495936675512319  # Ludwig's own for a missing H3 cell
@@ -23,7 +23,7 @@ _TRUTHS = {
 }
 
 
-def strictly_typed(table: Table, raw: pa.Table, schema: Schema) -> pa.Table:
+def strictly_typed(table: TableSource, raw: pa.Table, schema: Schema) -> pa.Table:
     """Ludwig would fill in a value that could not be parsed, as if it were missing."""
     typed = table.typed(raw, schema)
     for name in raw.column_names:
@@ -58,11 +58,11 @@ def ludwig_values(column: pa.Array, kind: str, feature: Mapping[str, Any]) -> li
     for cell in cells(column, name, kind):
         try:
             converted.append(None if cell is None else _converted(cell, wanted, options))
-        except (ValueError, KeyError, TypeError, AttributeError):
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise DataError(
                 f"Column '{name}' holds '{str(cell)[:80]}', which does not fit its Ludwig type, {wanted}. Correct the "
                 "value, or give the column another type in the config."
-            ) from None
+            ) from error
     return converted
 
 

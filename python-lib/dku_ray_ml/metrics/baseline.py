@@ -6,37 +6,38 @@ import numpy as np
 
 from ..columns.arrays import Matrix
 from .curves import Peers, ordered_weights
-from .evaluation import Evaluation, Truth
-from .plan import Goal
+from .evaluation import Evaluation, Labels
+from .figures import Figures
+from .plan import MetricPlan
 
 
-def baseline(goal: Goal, train: Truth, measured: Truth, classes: int, peers: Peers) -> dict[str, float]:
+def baseline(plan: MetricPlan, train: Labels, measured: Labels, classes: int, peers: Peers) -> Figures:
     """The constants are learned from the `train` labels, and judged on the `measured` ones."""
 
-    def figures(constant: float | Matrix, names: list[str], threshold: float = 0.5) -> dict[str, float]:
-        scores = np.full((len(measured.labels), *np.shape(constant)), constant)
-        evaluation = Evaluation(replace(goal, threshold=threshold), measured, scores, peers)
-        return evaluation.figures(name for name in goal.final if name in names)
+    def figures(constant: float | Matrix, names: list[str], threshold: float = 0.5) -> Figures:
+        scores = np.full((len(measured.values), *np.shape(constant)), constant)
+        evaluation = Evaluation(replace(plan, threshold=threshold), measured, scores, peers)
+        return evaluation.figures(name for name in plan.final if name in names)
 
-    labels = train.labels
+    labels = train.values
     weights = np.ones(len(labels)) if train.weights is None else train.weights.astype(np.float64)
     if classes:
         margins = np.log(np.maximum(peers.total(np.bincount(labels.astype(np.int64), weights, classes)), 1e-30))
-        if goal.task == "multiclass":
-            return figures(margins, goal.final)
+        if plan.task == "multiclass":
+            return figures(margins, plan.final)
         odds = margins[1] - margins[0]
-        return figures(odds, goal.final) | figures(odds, ["precision", "recall", "f1"], threshold=0)  # flags all
+        return figures(odds, plan.final) | figures(odds, ["precision", "recall", "f1"], threshold=0)  # flags all
     total, weight = peers.total(np.array([(weights * labels).sum(), weights.sum()]))
-    found = figures(total / weight, goal.final)
-    if goal.task == "regression":
+    found = figures(total / weight, plan.final)
+    if plan.task == "regression":
         found |= figures(_quantile(train, 0.5, peers), ["mae"])
-    if goal.loss == "pinball":
-        found |= figures(_quantile(train, goal.quantile, peers), ["pinball", "coverage"])
+    if plan.loss == "pinball":
+        found |= figures(_quantile(train, plan.quantile, peers), ["pinball", "coverage"])
     return found
 
 
-def _quantile(truth: Truth, level: float, peers: Peers) -> float:
-    ordered, below = ordered_weights(truth.labels, truth.weights)
+def _quantile(actual: Labels, level: float, peers: Peers) -> float:
+    ordered, below = ordered_weights(actual.values, actual.weights)
     ordered = ordered.astype(np.float64)
     weight, reach = peers.total(np.array([below[-1], np.abs(ordered).max()]))
     low, high = -reach, reach

@@ -78,7 +78,7 @@ def ratio(parts: Vector, wholes: Vector) -> Vector:
 
 
 def ordered_weights(scores: Vector, weights: Vector | None) -> tuple[Vector, Vector]:
-    """Rising scores, and the weight before each place."""
+    """Rising scores, and the weight before each."""
     if weights is None:
         return np.sort(scores), np.arange(len(scores) + 1.0)
     order = np.argsort(scores)

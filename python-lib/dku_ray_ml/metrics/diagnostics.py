@@ -1,43 +1,39 @@
 """The points behind the report's charts, over all rows and of bounded size."""
 
-from typing import Any
-
 import numpy as np
 
 from ..columns.arrays import Vector
 from .curves import Curve, ratio
 from .evaluation import Evaluation
+from .figures import Diagnostics, Points
 
 _ALERT_RATES = (0.001, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2)
 _FINE_BINS = 400
 MOST_CLASSES_SHOWN = 15
 
 
-def diagnostics(evaluation: Evaluation) -> dict[str, Any]:
+def diagnostics(evaluation: Evaluation) -> Diagnostics:
     """Every worker must call this, as it adds up their rows."""
-    task = evaluation.goal.task
+    task = evaluation.plan.task
     if task == "ranking":
         depths = (1, 3, 5, 10, 20)
-        return {
-            "ndcg_by_depth": list(zip(depths, evaluation.figures(f"ndcg@{k}" for k in depths).values(), strict=True))
-        }
+        figures = evaluation.figures(f"ndcg@{depth}" for depth in depths)
+        return {"ndcg_by_depth": [[depth, figures[f"ndcg@{depth}"]] for depth in depths]}
     if task == "regression":
         return _of_numbers(evaluation)
     confusion = evaluation.confusion
     shown = np.sort(np.argsort(-confusion.sum(1), kind="stable")[:MOST_CLASSES_SHOWN])
-    found = {"confusion": {"classes": shown.tolist(), "counts": confusion[np.ix_(shown, shown)].tolist()}}
-    chances, labels = evaluation.probabilities, evaluation.truth.labels
+    found: Diagnostics = {"confusion": {"classes": shown.tolist(), "counts": confusion[np.ix_(shown, shown)].tolist()}}
+    chances, labels = evaluation.probabilities, evaluation.actual.values
     if task == "multiclass":
         confidence = chances.max(axis=1)
-        return found | {
-            "calibration": _means(evaluation, confidence, confidence, chances.argmax(axis=1) == labels, (0, 1))
-        }
-    calibration = _means(evaluation, evaluation.scores, chances[:, 1], labels, (-12, 12))
-    curve = evaluation.curves[0]
-    return found | {"calibration": calibration} | (_of_curve(curve) if curve.is_defined else {})
+        found["calibration"] = _means(evaluation, confidence, confidence, chances.argmax(axis=1) == labels, (0, 1))
+        return found
+    found["calibration"] = _means(evaluation, evaluation.scores, chances[:, 1], labels, (-12, 12))
+    return found | _of_curve(evaluation.curves[0]) if evaluation.curves[0].is_defined else found
 
 
-def _of_curve(curve: Curve) -> dict[str, Any]:
+def _of_curve(curve: Curve) -> Diagnostics:
     recalls, alarms = curve.hits / curve.hits[-1], curve.false_alarms / curve.false_alarms[-1]
     flagged = curve.hits + curve.false_alarms
     spaced = np.unique(np.searchsorted(recalls + alarms, np.linspace(0, 2, 300)).clip(max=len(recalls) - 1))
@@ -54,8 +50,8 @@ def _of_curve(curve: Curve) -> dict[str, Any]:
     }
 
 
-def _of_numbers(evaluation: Evaluation) -> dict[str, Any]:
-    labels, scores = evaluation.truth.labels, evaluation.scores.astype(np.float64)
+def _of_numbers(evaluation: Evaluation) -> Diagnostics:
+    labels, scores = evaluation.actual.values, evaluation.scores.astype(np.float64)
     reach = 4 * evaluation.figures(["rmse"])["rmse"] or 1.0
     centre = evaluation.mean(lambda _, predicted: predicted)
     spread = 4 * evaluation.mean(lambda _, predicted: (predicted.astype(np.float64) - centre) ** 2) ** 0.5 or 1.0
@@ -68,7 +64,7 @@ def _of_numbers(evaluation: Evaluation) -> dict[str, Any]:
 
 def _means(
     evaluation: Evaluation, order: Vector, predicted: Vector, actual: Vector, span: tuple[float, float]
-) -> list[list[float]]:
+) -> Points:
     """Mean prediction and mean outcome in about ten groups of equal weight along `order`."""
     bins = _bins(order, *span, _FINE_BINS)
     weights = evaluation.binned(bins, _FINE_BINS)
@@ -86,5 +82,5 @@ def _bins(values: Vector, low: float, high: float, count: int) -> Vector:
     return bins
 
 
-def _points(across: Vector, up: Vector) -> list[list[float]]:
+def _points(across: Vector, up: Vector) -> Points:
     return [[float(f"{x:.8g}"), float(f"{y:.8g}")] for x, y in zip(across, up, strict=True)]

@@ -10,7 +10,8 @@ import numpy as np
 from ..columns.arrays import Matrix, Vector
 from ..predict.predictor import decide, probabilities
 from .curves import Curve, Peers, ratio
-from .plan import Goal
+from .figures import Figures
+from .plan import MetricPlan
 from .ranking import Queries
 
 _CHUNK = 1 << 17
@@ -18,8 +19,8 @@ _WORST_LOG_LOSS = -math.log(np.finfo(np.float64).eps)  # where scikit-learn clip
 
 
 @dataclass(frozen=True)
-class Truth:
-    labels: Vector
+class Labels:
+    values: Vector
     weights: Vector | None = None
     query_starts: Vector = field(default_factory=lambda: np.empty(0, np.int64))
 
@@ -27,10 +28,13 @@ class Truth:
 class Evaluation:
     """One worker's part in measuring `scores`: margins for classes, predictions otherwise."""
 
-    def __init__(self, goal: Goal, truth: Truth, scores: Matrix, peers: Peers) -> None:
-        self.goal, self.truth, self.scores, self.peers = goal, truth, scores, peers
+    def __init__(self, plan: MetricPlan, actual: Labels, scores: Matrix, peers: Peers) -> None:
+        self.plan, self.actual, self.scores, self.peers = plan, actual, scores, peers
+        # Not cached_property: before Python 3.12 its lock is shared, and workers that are threads would wait forever.
+        self._curves: list[Curve] = []
+        self._confusion: Matrix | None = None
 
-    def figures(self, names: Iterable[str]) -> dict[str, float]:
+    def figures(self, names: Iterable[str]) -> Figures:
         """The metrics that are defined on these rows; AUC, say, is not with one class."""
         values = {name: self._figure(name) for name in names}
         return {name: value for name, value in values.items() if math.isfinite(value)}
@@ -40,54 +44,56 @@ class Evaluation:
         sums = np.zeros(2)
         for start in range(0, len(self.scores), _CHUNK):
             chunk = slice(start, start + _CHUNK)
-            values = of_rows(self.truth.labels[chunk], self.scores[chunk])
-            if self.truth.weights is None:
+            values = of_rows(self.actual.values[chunk], self.scores[chunk])
+            if self.actual.weights is None:
                 sums += values.sum(dtype=np.float64), len(values)
             else:
-                weights = self.truth.weights[chunk].astype(np.float64)
+                weights = self.actual.weights[chunk].astype(np.float64)
                 sums += (weights * values).sum(), weights.sum()
         total, weight = self.peers.total(sums)
         return float(total / weight) if weight else math.nan
 
     def binned(self, bins: Vector, count: int, values: Vector | float = 1.0) -> Vector:
         """The weighted sum of `values` in each bin."""
-        weights = np.ones(len(bins)) if self.truth.weights is None else self.truth.weights
+        weights = np.ones(len(bins)) if self.actual.weights is None else self.actual.weights
         return self.peers.total(np.bincount(bins.astype(np.int64), weights * values, count))
 
     @cached_property
     def probabilities(self) -> Matrix:
         return probabilities(self.scores)
 
-    @cached_property
+    @property
     def curves(self) -> list[Curve]:
         """The positive class's, or each class's against the rest."""
-        labels, weights = self.truth.labels, self.truth.weights
-        if self.goal.task == "binary":
-            return [Curve.of(self.scores, labels == 1, weights, self.peers)]
-        return [Curve.of(column, labels == k, weights, self.peers) for k, column in enumerate(self.probabilities.T)]
+        if not self._curves:
+            labels, weights = self.actual.values, self.actual.weights
+            by_class = [(1, self.scores)] if self.plan.task == "binary" else enumerate(self.probabilities.T)
+            self._curves = [Curve.of(scores, labels == k, weights, self.peers) for k, scores in by_class]
+        return self._curves
 
-    @cached_property
+    @property
     def threshold(self) -> float:
-        if self.goal.threshold is not None:
-            return self.goal.threshold
+        if self.plan.threshold is not None:
+            return self.plan.threshold
         if not self.curves[0].is_defined:
             return 0.5
         lowest_flagged = probabilities(np.array([self.curves[0].best_f1_edge()]))[0, 1]
         return float(lowest_flagged * (1 - 1e-12))
 
-    @cached_property
+    @property
     def confusion(self) -> Matrix:
         """Actual classes down, predicted ones across."""
-        classes = self.probabilities.shape[1]
-        predicted = decide(self.probabilities, self.threshold if self.goal.task == "binary" else None)
-        return self.binned(self.truth.labels.astype(np.int64) * classes + predicted, classes**2).reshape(
-            classes, classes
-        )
+        if self._confusion is None:
+            classes = self.probabilities.shape[1]
+            predicted = decide(self.probabilities, self.threshold if self.plan.task == "binary" else None)
+            cells = self.actual.values.astype(np.int64) * classes + predicted
+            self._confusion = self.binned(cells, classes**2).reshape(classes, classes)
+        return self._confusion
 
     def _figure(self, name: str) -> float:
-        if self.goal.task == "ranking":
+        if self.plan.task == "ranking":
             return self._of_queries(name)
-        if self.goal.task == "regression":
+        if self.plan.task == "regression":
             return self._of_numbers(name)
         if name == "logloss":
             return self.mean(_log_loss)
@@ -98,14 +104,14 @@ class Evaluation:
         if name == "accuracy":
             return float(right.sum() / actual.sum())
         by_class = ratio(right, {"precision": predicted, "recall": actual, "f1": (predicted + actual) / 2}[name])
-        return float(by_class[1] if self.goal.task == "binary" else by_class[actual + predicted > 0].mean())
+        return float(by_class[1] if self.plan.task == "binary" else by_class[actual + predicted > 0].mean())
 
     def _of_numbers(self, name: str) -> float:
         if name == "r2":
             centre = self.mean(lambda labels, _: labels)
             spread = self.mean(lambda labels, _: (labels.astype(np.float64) - centre) ** 2)
             return 1 - self._of_numbers("rmse") ** 2 / spread if spread else math.nan
-        level, power = self.goal.quantile, self.goal.tweedie_power
+        level, power = self.plan.quantile, self.plan.tweedie_power
         losses: dict[str, Callable[[Vector, Vector], Vector]] = {
             "rmse": lambda y, p: (y - p) ** 2,
             "mae": lambda y, p: np.abs(y - p),
@@ -119,7 +125,7 @@ class Evaluation:
 
     @cached_property
     def _queries(self) -> Queries:
-        return Queries(self.truth.labels, self.scores, self.truth.query_starts)
+        return Queries(self.actual.values, self.scores, self.actual.query_starts)
 
     def _of_queries(self, name: str) -> float:
         values: Vector = np.empty(0)

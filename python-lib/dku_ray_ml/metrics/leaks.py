@@ -18,9 +18,9 @@ def partial_leaks(encoding: Encoding, rows: Matrix, labels: Vector) -> list[str]
     for name, kind, values in zip(encoding.owners, encoding.feature_types, rows.T, strict=True):
         if target.classes:
             groups = _groups(values, is_ordered=kind == "q")
-            for place in np.argsort(-np.bincount(labels.astype(np.int64)))[:_CLASSES]:
-                if share := _share_told(groups, labels == place):
-                    found[name] = f"{share:.0%} of the rows whose '{target.name}' is '{target.class_names[place]}'"
+            for index in np.argsort(-np.bincount(labels.astype(np.int64)))[:_CLASSES]:
+                if share := _share_told(groups, labels == index):
+                    found[name] = f"{share:.0%} of the rows whose '{target.name}' is '{target.class_names[index]}'"
         elif kind == "q" and (share := _share_copied(values, labels.astype(np.float32))):
             found[name] = f"'{target.name}' on {share:.0%} of the rows"
     return [
@@ -77,8 +77,8 @@ def _share_told(groups: Vector, is_class: Vector) -> float:
 
 def _share_copied(values: Vector, labels: Vector) -> float:
     """The share of rows where the column is the label, or follows it exactly wherever it is filled."""
-    _, places, counts = np.unique(labels, return_inverse=True, return_counts=True)
-    is_rare = counts[places] < 0.01 * len(labels)  # a common label is met by chance
+    _, indexes, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    is_rare = counts[indexes] < 0.01 * len(labels)  # a common label is met by chance
     equal = (is_rare & (values == labels)).sum()
     is_filled = np.isfinite(values) & (values != 0) & (values != -1)
     if min(len(np.unique(side[is_filled])) for side in (values, labels)) > 20:

@@ -1,12 +1,12 @@
 """Which metrics a run has, and which one decides."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from ..errors import SettingsError, suggest
 from ..spec.settings import TrainSettings
+from .figures import Parameters, RoundFigures
 
 _OF_CLASSES = ("auc", "average_precision", "logloss", "accuracy", "precision", "recall", "f1")
 _BY_TASK = {
@@ -48,7 +48,7 @@ def merit(name: str, value: float) -> float:
 
 
 @dataclass(frozen=True)
-class Goal:
+class MetricPlan:
     task: str
     loss: str  # the metric that matches the objective
     followed: tuple[str, ...]  # computed at each round; the last decides
@@ -57,8 +57,8 @@ class Goal:
     tweedie_power: float = 1.5
 
     @classmethod
-    def of(cls, settings: TrainSettings, task: str, parameters: Mapping[str, Any]) -> "Goal":
-        loss = _LOSS_OF_OBJECTIVE.get(parameters.get("objective", ""), _LOSS_OF_TASK[task])
+    def of(cls, settings: TrainSettings, task: str, parameters: Parameters) -> "MetricPlan":
+        loss = _LOSS_OF_OBJECTIVE.get(str(parameters.get("objective")), _LOSS_OF_TASK[task])
         followed = [metric_name(name) for name in settings.metrics] or [*_FOLLOWED[task], loss]
         for name in followed:
             if name.partition("@")[0] not in (*_BY_TASK[task], loss):
@@ -75,8 +75,8 @@ class Goal:
             loss,
             tuple(followed),
             threshold,
-            parameters.get("quantile_alpha", 0.5),
-            parameters.get("tweedie_variance_power", 1.5),
+            float(parameters.get("quantile_alpha", 0.5)),
+            float(parameters.get("tweedie_variance_power", 1.5)),
         )
 
     @property
@@ -89,9 +89,9 @@ class Goal:
 
     @property
     def final(self) -> list[str]:
-        coverage = ["coverage"] * (self.loss == "pinball")
+        coverage = ["coverage"] if self.loss == "pinball" else []
         return list(dict.fromkeys([*_BY_TASK[self.task], self.loss, *coverage, *self.followed]))
 
-    def best_round(self, history: Sequence[Mapping[str, Any]]) -> int:
+    def best_round(self, history: Sequence[RoundFigures]) -> int:
         """The first round with the best validation figure."""
-        return int(max(history, key=lambda entry: merit(self.deciding, entry["validation"][self.deciding]))["round"])
+        return max(history, key=lambda entry: merit(self.deciding, entry["validation"][self.deciding]))["round"]

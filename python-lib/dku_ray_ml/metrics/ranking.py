@@ -12,13 +12,13 @@ class Queries:
     def __init__(self, labels: Vector, scores: Vector, starts: Vector) -> None:
         self._starts = starts
         self._query = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(labels)))
-        self._place = np.arange(len(labels)) - starts[self._query]
+        self._position = np.arange(len(labels)) - starts[self._query]
         order = np.lexsort((-scores, self._query))
         self._labels, scores = labels[order].astype(np.float64), scores[order]
-        self._tie = np.cumsum((self._place == 0) | (np.diff(scores, prepend=scores[:1]) != 0)) - 1
+        self._tie = np.cumsum((self._position == 0) | (np.diff(scores, prepend=scores[:1]) != 0)) - 1
 
     def ndcg(self, depth: float) -> Vector:
-        discounts = (self._place < depth) / np.log2(self._place + 2)
+        discounts = (self._position < depth) / np.log2(self._position + 2)
         shared_gains = (np.bincount(self._tie, self._labels) / np.bincount(self._tie))[self._tie]
         ideal = self._labels[np.lexsort((-self._labels, self._query))]
         return ratio(self._sums(shared_gains * discounts), self._sums(ideal * discounts))
@@ -28,7 +28,7 @@ class Queries:
         found = np.cumsum(relevant)
         found -= (found - relevant)[self._starts][self._query]
         end_of_tie = (np.cumsum(np.bincount(self._tie)) - 1)[self._tie]
-        return ratio(self._sums(relevant * (found / (self._place + 1))[end_of_tie]), self._sums(relevant))
+        return ratio(self._sums(relevant * (found / (self._position + 1))[end_of_tie]), self._sums(relevant))
 
     def _sums(self, values: Vector) -> Vector:
         return np.bincount(self._query, values, len(self._starts))

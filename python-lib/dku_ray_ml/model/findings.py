@@ -1,18 +1,18 @@
 """Warnings that only the trained model can raise."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
 
-from ..metrics.plan import Goal, merit
+from ..metrics.figures import Parameters
+from ..metrics.plan import MetricPlan, merit
+from .documents import RunMetrics
 
 _SKILL = {"binary": "auc", "multiclass": "accuracy", "regression": "r2", "ranking": "ndcg"}
 
 
-def findings(goal: Goal, metrics: Mapping[str, Any], parameters: Mapping[str, Any], leaks: list[str]) -> list[str]:
+def findings(plan: MetricPlan, metrics: RunMetrics, parameters: Parameters, leaks: list[str]) -> list[str]:
     """`leaks` are the warnings about columns that give the target away on part of the rows."""
     if not any(metrics["importance"].values()):
-        constrained = " Check the signs of monotone_constraints." * ("monotone_constraints" in parameters)
+        constrained = " Check the signs of monotone_constraints." if "monotone_constraints" in parameters else ""
         return [
             "The model made no split, and predicts the same for every row. It needs more rows, less regularisation "
             f"or, if the target's values are tiny, a larger unit.{constrained}"
@@ -21,19 +21,19 @@ def findings(goal: Goal, metrics: Mapping[str, Any], parameters: Mapping[str, An
         return [
             "There were no validation rows, so the figures are on training rows and flatter the model.",
             *leaks,
-            *_one_sided(goal, metrics, "training"),
+            *_one_sided(plan, metrics, "training"),
         ]
-    weight = parameters.get("scale_pos_weight", 1)
+    weight = float(parameters.get("scale_pos_weight", 1))
     return [
-        *(_leak(goal, metrics) or leaks),
-        *(_fit(goal, metrics) if weight == 1 else _weighted_fit(goal, metrics, weight)),
-        *_one_sided(goal, metrics, "validation"),
-        *_coverage(goal, metrics),
+        *(_leak(plan, metrics) or leaks),
+        *(_fit(plan, metrics) if weight == 1 else _weighted_fit(plan, metrics, weight)),
+        *_one_sided(plan, metrics, "validation"),
+        *_coverage(plan, metrics),
     ]
 
 
-def _leak(goal: Goal, metrics: Mapping[str, Any]) -> list[str]:
-    name = _SKILL[goal.task]
+def _leak(plan: MetricPlan, metrics: RunMetrics) -> list[str]:
+    name = _SKILL[plan.task]
     skill = metrics["final"]["validation"].get(name, 0)
     top, share = max(metrics["importance"].items(), key=lambda item: item[1])
     if metrics["baseline"].get(name, 0) < 0.97 and (skill > 0.999 or (skill > 0.98 and share > 0.8)):
@@ -44,37 +44,38 @@ def _leak(goal: Goal, metrics: Mapping[str, Any]) -> list[str]:
     return []
 
 
-def _fit(goal: Goal, metrics: Mapping[str, Any]) -> list[str]:
+def _fit(plan: MetricPlan, metrics: RunMetrics) -> list[str]:
     history, found = metrics["history"][: metrics["rounds"]], []
-    final, trained = history[-1]["validation"].get(goal.loss), history[-1]["train"].get(goal.loss)
+    final, trained = history[-1]["validation"].get(plan.loss), history[-1]["train"].get(plan.loss)
     if final is None:
         return []
-    best = max(history, key=lambda entry: merit(goal.loss, entry["validation"].get(goal.loss, final)))
-    best_value, trivial = best["validation"].get(goal.loss, final), metrics["baseline"].get(goal.loss, final)
+    best = max(history, key=lambda entry: merit(plan.loss, entry["validation"].get(plan.loss, final)))
+    best_value, trivial = best["validation"].get(plan.loss, final), metrics["baseline"].get(plan.loss, final)
     if abs(final - best_value) > 0.02 * abs(best_value):
         found.append(
-            f"Overfitting: validation {goal.loss} was best at round {best['round']} ({best_value:.4g}) and ended at "
+            f"Overfitting: validation {plan.loss} was best at round {best['round']} ({best_value:.4g}) and ended at "
             f"{final:.4g}. Use early stopping."
         )
     elif trained is not None and trained < 0.6 * final and final - trained > 0.1 * trivial:
         found.append(
-            f"Overfitting: {goal.loss} is {trained:.4g} on training rows but {final:.4g} on validation rows. Try "
+            f"Overfitting: {plan.loss} is {trained:.4g} on training rows but {final:.4g} on validation rows. Try "
             "shallower trees or more rows."
         )
-    if merit(goal.loss, final) <= merit(goal.loss, trivial):
+    if merit(plan.loss, final) <= merit(plan.loss, trivial):
         found.append(
-            f"The model is no better than a constant: validation {goal.loss} is {final:.4g}, against {trivial:.4g}. "
+            f"The model is no better than a constant: validation {plan.loss} is {final:.4g}, against {trivial:.4g}. "
             "Check the features."
         )
     return found
 
 
-def _weighted_fit(goal: Goal, metrics: Mapping[str, Any], weight: float) -> list[str]:
+def _weighted_fit(plan: MetricPlan, metrics: RunMetrics, weight: float) -> list[str]:
     """`scale_pos_weight` spoils the log loss by design, so only the order of the rows tells how the model fits."""
     held_out = metrics["final"]["validation"]
-    decides = " It also decides the best round or trial: follow auc instead." * (
-        goal.deciding == "logloss" and (metrics["rounds"] < len(metrics["history"]) or bool(metrics["trials"]))
-    )
+    has_chosen = metrics["rounds"] < len(metrics["history"]) or metrics["trials"]
+    decides = ""
+    if plan.deciding == "logloss" and has_chosen:
+        decides = " It also decides the best round or trial: follow auc instead."
     found = [
         f"scale_pos_weight={weight:g} makes the positive class's probabilities too {'high' if weight > 1 else 'low'}, "
         f"so logloss is {held_out['logloss']:.4g}, where a constant has {metrics['baseline']['logloss']:.4g}. For true "
@@ -87,8 +88,8 @@ def _weighted_fit(goal: Goal, metrics: Mapping[str, Any], weight: float) -> list
     return found
 
 
-def _one_sided(goal: Goal, metrics: Mapping[str, Any], side: str) -> list[str]:
-    if goal.task != "binary":
+def _one_sided(plan: MetricPlan, metrics: RunMetrics, side: str) -> list[str]:
+    if plan.task != "binary":
         return []
     unflagged, flagged = map(sum, zip(*metrics["diagnostics"]["confusion"]["counts"], strict=True))
     if flagged and unflagged:
@@ -99,8 +100,8 @@ def _one_sided(goal: Goal, metrics: Mapping[str, Any], side: str) -> list[str]:
     ]
 
 
-def _coverage(goal: Goal, metrics: Mapping[str, Any]) -> list[str]:
-    level, covered = goal.quantile, metrics["final"]["validation"].get("coverage", goal.quantile)
+def _coverage(plan: MetricPlan, metrics: RunMetrics) -> list[str]:
+    level, covered = plan.quantile, metrics["final"]["validation"].get("coverage", plan.quantile)
     chance = 3 * math.sqrt(level * (1 - level) / metrics["rows"]["validation"])
     if abs(covered - level) <= max(chance, min(0.1, level / 2, (1 - level) / 2)):
         return []

@@ -39,22 +39,25 @@ def judge(folder: Folder, settings: CheckSettings) -> Verdict:
 
 
 def _comparison(run: Run, in_use: str | None, settings: CheckSettings) -> str:
-    rival, waive = run.metrics["in_use"], f"or untick {settings.title('compare')} once"
-    if in_use is None or (in_use == run.id and not rival):
+    compared, waive = run.metrics["in_use"], f"or untick {settings.title('compare')} once"
+    if in_use is None or (in_use == run.id and not compared):
         return ""
-    if not rival or in_use not in (run.id, rival["run"]):
+    if not compared or in_use not in (run.id, compared["run"]):
         return f"It was not measured against the model now in use, {in_use}. Train again with validation rows, {waive}."
     name, value = _figure(run, settings.metric or run.metrics["deciding"])
-    if name not in rival.get("validation", {}):
-        return f"It cannot be compared with {rival['run']}. {rival.get('problem', '')} Use a new folder, {waive}."
-    theirs = rival["validation"][name]
-    caveat = (
-        " That run may have trained on some of them, which flatters it: validate on rows that no run trains on, or "
-        "raise the tolerance." * rival["may_have_seen"]
-    )
+    if name not in compared.get("validation", {}):
+        problem = compared.get("problem", "")
+        return f"It cannot be compared with {compared['run']}. {problem} Use a new folder, {waive}."
+    theirs = compared["validation"][name]
+    caveat = ""
+    if compared["may_have_seen"]:
+        caveat = (
+            " That run may have trained on some of them, which flatters it: validate on rows that no run trains on, or "
+            "raise the tolerance."
+        )
     if merit(name, value) < merit(name, theirs) - settings.tolerance - 1e-9:
         return (
-            f"Its {name} is {value:.5g}, where {rival['run']} has {theirs:.5g} on the same rows (tolerance "
+            f"Its {name} is {value:.5g}, where {compared['run']} has {theirs:.5g} on the same rows (tolerance "
             f"{settings.tolerance:g}).{caveat}"
         )
     return ""

@@ -5,37 +5,23 @@ import platform
 from collections.abc import Mapping
 from pathlib import Path
 
-from .runs import to_json
+from .documents import to_json
 
 _PACKAGE = Path(__file__).parents[1]
-_CARRIED = (
-    "errors",
-    "model/mlflow_loader",
-    "model/predictor",
-    "table/arrays",
-    "table/categories",
-    "table/encoding",
-    "table/extensions",
-    "table/frames",
-    "table/ranks",
-    "table/spelling",
-    "table/values",
-    "table/zones",
-)
+_CARRIED = ("errors.py", "columns/**/*.py", "predict/**/*.py")
 
 
 def mlflow_files(run_files: Mapping[str, bytes], xgboost_version: str) -> dict[str, bytes]:
     """The export's files, by their paths in the run."""
-    code = {f"{module}.py": (_PACKAGE / f"{module}.py").read_bytes() for module in _CARRIED}
+    paths = sorted(path for pattern in _CARRIED for path in _PACKAGE.glob(pattern))
+    code = {path.relative_to(_PACKAGE).as_posix(): path.read_bytes() for path in paths}
     # Named after its content, so that exports of different releases can share a process.
     package = f"ray_ml_model_{hashlib.sha256(b''.join(code.values())).hexdigest()[:10]}"
-    code |= dict.fromkeys(
-        ("__init__.py", "model/__init__.py", "table/__init__.py"), b'"""Part of an exported model."""\n'
-    )
+    code["__init__.py"] = b'"""Part of an exported model."""\n'
     python = platform.python_version()
     requirements = ["mlflow>=2.18,<3", "numpy", "pandas", "pyarrow>=18,<26", f"xgboost=={xgboost_version}"]
     flavor = {
-        "loader_module": f"{package}.model.mlflow_loader",
+        "loader_module": f"{package}.predict.mlflow_loader",
         "code": "code",
         "data": "data",
         "python_version": python,

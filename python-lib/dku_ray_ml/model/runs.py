@@ -4,33 +4,19 @@ import json
 import re
 from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ..errors import ModelError, NotFoundError, listed
 from ..storage.store import Folder
+from .documents import Latest, RunMetrics, RunRecord, read_document, to_json
 
 if TYPE_CHECKING:
+    from ..predict.encoding import Features
     from ..predict.predictor import Model
 
-_FORMATS = (1, 2)  # a document has the first whose readers understand it
 LATEST = "latest.json"
 LUDWIG = "ludwig"  # as the "library" of a record; XGBoost's have none
 _RECORD = "run.json"  # written last: a run that has it is whole
-
-
-def to_json(document: object) -> bytes:
-    return json.dumps(document, indent=1, allow_nan=False).encode()
-
-
-def _document(folder: Folder, path: str) -> dict[str, Any]:
-    try:
-        document = json.loads(folder.read(path))
-        version = document.get("format", 1)
-    except (ValueError, AttributeError):
-        raise ModelError(f"{folder.url(path)} is damaged. Restore it, or remove it and train again.") from None
-    if version not in _FORMATS:
-        raise ModelError(f"{folder.url(path)} has format {version}, which a later ray-ml wrote. Upgrade ray-ml.")
-    return dict(document)
 
 
 class Run:
@@ -55,17 +41,18 @@ class Run:
         return self.folder.url(f"{self.prefix}report.html")
 
     @cached_property
-    def record(self) -> dict[str, Any]:
-        """`run.json`."""
-        return _document(self.folder, self.prefix + _RECORD)
+    def record(self) -> RunRecord:
+        return read_document(self.folder, self.prefix + _RECORD, RunRecord)
 
     @cached_property
-    def metrics(self) -> dict[str, Any]:
-        return _document(self.folder, f"{self.prefix}metrics.json")
+    def metrics(self) -> RunMetrics:
+        return read_document(self.folder, f"{self.prefix}metrics.json", RunMetrics)
 
     @cached_property
-    def features(self) -> dict[str, Any]:
-        return _document(self.folder, f"{self.prefix}features.json")
+    def features(self) -> "Features":
+        from ..predict.encoding import Features  # a macro needs no pyarrow
+
+        return read_document(self.folder, f"{self.prefix}features.json", Features)
 
     @cached_property
     def booster_bytes(self) -> bytes:
@@ -77,13 +64,13 @@ class Run:
 
         return Model(self.features, self.booster_bytes)
 
-    def store(self, files: Mapping[str, bytes], record: Mapping[str, Any]) -> None:
+    def store(self, files: Mapping[str, bytes], record: RunRecord) -> None:
         for name, content in {**files, _RECORD: to_json({"format": 1, "id": self.id, **record})}.items():
             self.folder.write(self.prefix + name, content)
 
     def promote(self) -> None:
         """Make this the model in use."""
-        self.folder.write(LATEST, json.dumps({"format": 1, "run": self.id}).encode())
+        self.folder.write(LATEST, json.dumps(Latest(format=1, run=self.id)).encode())
 
 
 def run_ids(folder: Folder) -> list[str]:
@@ -95,7 +82,7 @@ def run_ids(folder: Folder) -> list[str]:
 
 def id_in_use(folder: Folder) -> str | None:
     try:
-        return str(_document(folder, LATEST).get("run", ""))
+        return str(read_document(folder, LATEST, Latest).get("run", ""))
     except NotFoundError:
         return None
 
@@ -104,7 +91,7 @@ def open_run(folder: Folder, id: str = "") -> Run:
     """The named XGBoost run, else the one in use, else the folder itself if it is a single run."""
     try:
         chosen = id or id_in_use(folder)
-        run = Run(folder, chosen) if chosen else Run(folder, str(_document(folder, _RECORD)["id"]), prefix="")
+        run = Run(folder, chosen) if chosen else Run(folder, read_document(folder, _RECORD, RunRecord)["id"], prefix="")
         if run.record.get("library") == LUDWIG:
             raise ModelError(
                 f"Run {run.id} is a Ludwig model, and only XGBoost ones can be scored, checked or loaded here. Open "

@@ -1,9 +1,12 @@
 """`report.html`: a run on one page, with no script and nothing to fetch."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
-from ..predict.encoding import Encoding, Input
+from ..model.documents import RunMetrics, RunRecord
+from ..predict.encoding import Encoding, Features
+from ..predict.transforms.base import Transform
+from ..predict.transforms.category import Category
+from ..predict.transforms.date import Date
 from . import render
 from .charts import Chart, Series
 
@@ -23,18 +26,13 @@ _LABELS = {
 _TASKS = {"binary": "Two classes", "multiclass": "Multiclass", "regression": "Regression", "ranking": "Ranking"}
 
 
-def render_report(
-    run_id: str, features: Mapping[str, Any], metrics: Mapping[str, Any], record: Mapping[str, Any]
-) -> str:
+def render_report(run_id: str, features: Features, metrics: RunMetrics, record: RunRecord) -> str:
     encoding, details = Encoding.from_json(features), metrics["diagnostics"]
-    side = "validation" if metrics["final"]["validation"] else "train"
-    figures = metrics["final"][side]
+    figures = metrics["final"]["validation"] or metrics["final"]["train"]
     is_rare = details.get("positive_share", 1) < _RARE
-    leading = (
-        ["average_precision", "precision", "recall", "f1"]
-        if is_rare
-        else [metrics["loss"]] * (encoding.target.task == "regression")
-    )
+    leading = [metrics["loss"]] if encoding.target.task == "regression" else []
+    if is_rare:
+        leading = ["average_precision", "precision", "recall", "f1"]
     importance = sorted(metrics["importance"].items(), key=lambda item: -item[1])
     return render(
         "report.html",
@@ -44,7 +42,7 @@ def render_report(
         threshold=features["threshold"],
         metrics=metrics,
         record=record,
-        side="validation" if side == "validation" else "training",
+        side="validation" if metrics["final"]["validation"] else "training",
         headline=[
             (_label(name), figures[name], metrics["baseline"].get(name))
             for name in dict.fromkeys([*leading, *figures])
@@ -63,16 +61,16 @@ def _label(name: str) -> str:
     return _LABELS.get(name, name.upper() if "@" in name else name.replace("_", " ").capitalize())
 
 
-def _treatment(column: Input) -> str:
-    if column.encoding == "date":
+def _treatment(column: Transform) -> str:
+    if isinstance(column, Date):
         return f"Date: {', '.join(column.parts)}"
-    if column.encoding == "number":
+    if not isinstance(column, Category):
         return "Boolean" if column.kind == "boolean" else "Number"
     pooled = f"; rarer ones pooled ({column.pooled_share:.2%} of rows)" if column.pooled_share else ""
     return f"{len(column.vocabulary):,} categories{pooled}"
 
 
-def _charts(metrics: Mapping[str, Any], is_rare: bool) -> Iterator[Chart]:
+def _charts(metrics: RunMetrics, is_rare: bool) -> Iterator[Chart]:
     details, history = metrics["diagnostics"], metrics["history"]
     if "roc" in details:
         share = details["positive_share"]
@@ -134,8 +132,8 @@ def _charts(metrics: Mapping[str, Any], is_rare: bool) -> Iterator[Chart]:
         )
     for name in dict.fromkeys([metrics["loss"], metrics["deciding"]]):
         lines = [
-            Series(label, [(entry["round"], entry[side][name]) for entry in history if name in entry[side]], style)
-            for label, side, style in (("Training", "train", "other"), ("Validation", "validation", "main"))
+            Series("Training", [(at["round"], at["train"][name]) for at in history if name in at["train"]], "other"),
+            Series("Validation", [(at["round"], at["validation"][name]) for at in history if name in at["validation"]]),
         ]
         if (values := [value for line in lines for _, value in line.points]) and metrics["rounds"] < len(history):
             lines.append(Series("Kept", [(metrics["rounds"], end) for end in (min(values), max(values))], "guide"))

@@ -2,7 +2,6 @@
 
 import json
 import warnings
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import pyarrow as pa
 
 from ..columns.arrays import Matrix, Vector
 from ..errors import ModelError, SettingsError
-from .encoding import Encoding
+from .encoding import Encoding, Features
 from .frames import check_columns, from_frame
 
 if TYPE_CHECKING:
@@ -48,13 +47,13 @@ def output_schema(encoding: Encoding, explain: int = 0) -> pa.Schema:
     target = encoding.target
     fields = [("prediction", target.class_array.type if target.classes else pa.float64())]
     fields += [(f"proba_{name}", pa.float64()) for name in target.class_names]
-    return pa.schema(fields + [("explanations", pa.string())] * bool(explain))
+    return pa.schema([*fields, ("explanations", pa.string())] if explain else fields)
 
 
 class Model:
     """A trained model with its encodings. Loading checks that this XGBoost predicts what the trainer's did."""
 
-    def __init__(self, features: Mapping[str, Any], booster: bytes, threads: int = 0) -> None:
+    def __init__(self, features: Features, booster: bytes, threads: int = 0) -> None:
         import xgboost
 
         self.encoding = Encoding.from_json(features)
@@ -101,7 +100,7 @@ class Model:
 
     def guesses(self, table: pa.Table) -> list[str]:
         """Warnings about what predicting these rows takes for granted."""
-        return [guess for column in self.encoding.inputs if (guess := column.warning(table[column.name]))]
+        return [guess for column in self.encoding.inputs if (guess := column.warning(table))]
 
     def predict_table(self, table: pa.Table, threshold: float | None = None, explain: int = 0) -> pa.Table:
         """As `predict`, for Arrow, and without the warnings of `guesses`."""
@@ -125,7 +124,8 @@ class Model:
             chosen = decide(chances, threshold)
             columns = [target.class_array.take(chosen), *chances.T]
         if explain:
-            columns.append(pa.array(self._explanations(matrix, chosen * (target.task == "multiclass"), explain)))
+            outputs = chosen if target.task == "multiclass" else np.zeros_like(chosen)
+            columns.append(pa.array(self._explanations(matrix, outputs, explain)))
         return pa.record_batch(columns, schema=output_schema(self.encoding, explain))
 
     def _explanations(self, matrix: Matrix, outputs: Vector, most: int) -> list[str]:
@@ -135,11 +135,13 @@ class Model:
             matrix, feature_types=self.encoding.feature_types, enable_categorical=True, nthread=self._threads or None
         )
         shares = self.booster.predict(rows, pred_contribs=True, strict_shape=True)[np.arange(len(matrix)), outputs, :-1]
-        firsts = np.cumsum([0, *(column.width for column in self.encoding.inputs[:-1])])
+        firsts = np.cumsum([0, *(len(column.feature_types) for column in self.encoding.inputs[:-1])])
         by_column = np.add.reduceat(shares.astype(np.float64), firsts, axis=1)
         largest = np.argsort(-np.abs(by_column), axis=1, kind="stable")[:, :most]
         keys = [json.dumps(name, ensure_ascii=False) for name in self.columns]
         return [
-            "{" + ", ".join(f"{keys[place]}: {value:.7g}" for place, value in zip(places, values, strict=True)) + "}"
-            for places, values in zip(largest.tolist(), np.take_along_axis(by_column, largest, 1).tolist(), strict=True)
+            "{" + ", ".join(f"{keys[index]}: {value:.7g}" for index, value in zip(indexes, values, strict=True)) + "}"
+            for indexes, values in zip(
+                largest.tolist(), np.take_along_axis(by_column, largest, 1).tolist(), strict=True
+            )
         ]

@@ -1,6 +1,6 @@
 """A worker's labelled rows, in one compact form whatever the files were."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -10,15 +10,26 @@ import pyarrow.compute as pc
 
 from ..columns.arrays import Vector, hash_text, mix, to_numpy
 from ..columns.ranks import LARGE
-from ..columns.values import NUMERIC, as_names, as_numbers, as_text, composed, decoded, kind_of, milliseconds
+from ..columns.values import (
+    LABEL_TYPES,
+    NUMERIC,
+    as_float32,
+    as_names,
+    as_numbers,
+    as_text,
+    composed,
+    decoded,
+    kind_of,
+    milliseconds,
+)
 from ..columns.zones import in_utc
 from ..errors import DataError
-from ..predict.encoding import as_float32, label_type
 from ..spec.settings import TrainSettings
 from ..table.roles import Roles
 from ..table.schema import Schema
 from ..table.shares import Piece
-from ..table.sources.folder import Table, batch_rows
+from ..table.sources.base import TableSource
+from ..table.sources.folder import batch_rows
 from .spool import Spool
 
 # A control character keeps these apart from users' column names.
@@ -38,8 +49,10 @@ class Share:
 class Rows:
     """Iterates over batches of the inputs and of `LABEL`, `KEY` and, where set, `WEIGHT`, `TIME` and `QUERY`."""
 
-    def __init__(self, table: Table, share: Share, roles: Roles, settings: TrainSettings) -> None:
-        self._table, self._share, self._roles, self._settings = table, share, roles, settings
+    def __init__(
+        self, table: TableSource, share: Share, roles: Roles, settings: TrainSettings, tick: Callable[[], None]
+    ) -> None:
+        self._table, self._share, self._roles, self._settings, self._tick = table, share, roles, settings, tick
         self.unlabelled = 0
         self.unparsed: dict[str, int] = {}
         self.spool = Spool(self._read)
@@ -49,7 +62,7 @@ class Rows:
 
     def __iter__(self) -> Iterator[pa.Table]:
         for batch in self.spool:
-            self._table.on_progress()
+            self._tick()
             yield batch
 
     def _read(self) -> Iterator[pa.Table]:
@@ -120,15 +133,15 @@ class Rows:
             return composed(as_text(column, name))
         try:
             if kind_of(column.type) == kind != "float":
-                return column.cast(label_type(kind))
+                return column.cast(LABEL_TYPES[kind])
             numbers = as_numbers(column, name).astype(np.float64)
             is_missing = ~(np.abs(numbers) <= np.finfo(np.float32).max)
-            return pa.array(numbers, mask=is_missing).cast(label_type(kind))
-        except pa.ArrowInvalid:
+            return pa.array(numbers, mask=is_missing).cast(LABEL_TYPES[kind])
+        except pa.ArrowInvalid as error:
             raise DataError(
                 f"The target '{name}' is {kind} in the training data, but some values do not fit that type. Give it "
                 "one type."
-            ) from None
+            ) from error
 
     def _weights(self, column: pa.Array, labelled: Vector) -> Vector:
         weights = as_float32(column, self._settings.weight)
@@ -162,7 +175,7 @@ def _narrowed(column: pa.Array, name: str) -> pa.Array:
 
 def _concatenated(batches: list[pa.Table]) -> pa.Table:
     """Each column in the widest of the types that `_narrowed` gave it."""
-    for place, name in enumerate(batches[0].column_names):
+    for index, name in enumerate(batches[0].column_names):
         if len(types := {batch[name].type for batch in batches}) > 1:
             columns = [batch[name] for batch in batches]
             try:
@@ -170,15 +183,15 @@ def _concatenated(batches: list[pa.Table]) -> pa.Table:
                 columns = [pa.array(to_numpy(c), widest, from_pandas=True) if c.type != widest else c for c in columns]
             except pa.ArrowInvalid:  # fractions beside large integers
                 columns = [pa.array(as_numbers(column, name), pa.float64()) for column in columns]
-            batches = [batch.set_column(place, name, c) for batch, c in zip(batches, columns, strict=True)]
+            batches = [batch.set_column(index, name, c) for batch, c in zip(batches, columns, strict=True)]
     return pa.concat_tables(batches).combine_chunks()
 
 
 def _joined(batches: list[pa.Table]) -> pa.Table:
     batch = _concatenated(batches)
-    for place, field in enumerate(batch.schema):
+    for index, field in enumerate(batch.schema):
         if pa.types.is_string(field.type) and field.name != LABEL:
-            batch = batch.set_column(place, field.name, pc.dictionary_encode(batch[place]))
+            batch = batch.set_column(index, field.name, pc.dictionary_encode(batch[index]))
     return batch
 
 

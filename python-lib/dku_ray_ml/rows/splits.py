@@ -3,46 +3,103 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Protocol, TypedDict
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..columns.arrays import Vector, mix, to_numpy
-from ..predict.encoding import Label
+from ..columns.values import Label
 from .rows import KEY, LABEL, QUERY, TIME, query_starts
+
+SplitRecord = TypedDict(
+    "SplitRecord",
+    {"kind": str, "description": str, "column": str, "from": str, "fraction": float, "seed": int},
+    total=False,
+)
+
+
+class Split(Protocol):
+    def held_out(self, batch: pa.Table, table: str) -> Vector:
+        """For each row of a batch of the table "train" or "validation"."""
+
+    def record(self) -> SplitRecord: ...
 
 
 @dataclass(frozen=True)
-class Split:
-    fraction: float = 0.0
-    seed: int = 0
-    from_time: float | None = None  # set: rows from then on are held out, and no others
-    spared: tuple[Label, ...] = ()  # classes too rare to hold out
-    uses_all: bool = False  # the validation set is trained on too
+class NoSplit:
+    def held_out(self, batch: pa.Table, table: str) -> Vector:
+        return np.zeros(len(batch), bool)
 
-    def held_out(self, batch: pa.Table) -> Vector:
-        if self.from_time is not None:
-            held = row_times(batch) >= self.from_time
-        elif self.fraction:
-            held = mix(to_numpy(batch[KEY]) ^ mix(np.array([self.seed]))) < np.uint64(self.fraction * 2**64)
-        else:
-            return np.zeros(len(batch), bool)
+    def record(self) -> SplitRecord:
+        return {"kind": "none", "description": "none held out"}
+
+
+@dataclass(frozen=True)
+class GivenSplit:
+    def held_out(self, batch: pa.Table, table: str) -> Vector:
+        return np.full(len(batch), table == "validation")
+
+    def record(self) -> SplitRecord:
+        return {"kind": "dataset", "description": "the validation dataset"}
+
+
+@dataclass(frozen=True)
+class RandomSplit:
+    """By a hash of each row's key: its position, or its value of `column`."""
+
+    fraction: float
+    seed: int
+    column: str = ""
+    spared: tuple[Label, ...] = ()  # classes too rare to hold out
+
+    def held_out(self, batch: pa.Table, table: str) -> Vector:
+        held: Vector = mix(to_numpy(batch[KEY]) ^ mix(np.array([self.seed]))) < np.uint64(self.fraction * 2**64)
         if self.spared:
             held &= ~to_numpy(pc.is_in(batch[LABEL], pa.array(self.spared, batch[LABEL].type)))
-        if QUERY in batch.column_names:
-            starts = query_starts(batch)
-            held = np.repeat(np.logical_or.reduceat(held, starts), np.diff([*starts, len(batch)]))
-        return held
+        return _by_query(np.logical_or, held, batch)
+
+    def record(self) -> SplitRecord:
+        drawn: SplitRecord = {"fraction": self.fraction, "seed": self.seed}
+        share = f"a random {self.fraction:.0%}"
+        if not self.column:
+            return {"kind": "random", **drawn, "description": share}
+        return {
+            "kind": "group",
+            "column": self.column,
+            **drawn,
+            "description": f"{share} of the values of {self.column}",
+        }
+
+
+@dataclass(frozen=True)
+class TimeSplit:
+    column: str
+    start: float  # rows from then on are held out
+    is_dated: bool  # `start` is in milliseconds
+
+    def held_out(self, batch: pa.Table, table: str) -> Vector:
+        return row_times(batch) >= self.start
+
+    def record(self) -> SplitRecord:
+        start = f"{self.start:.15g}"
+        if self.is_dated and -6e13 < self.start < 2.5e14:
+            start = (datetime(1970, 1, 1) + timedelta(milliseconds=self.start)).isoformat(" ").removesuffix(" 00:00:00")
+        return {"kind": "time", "column": self.column, "from": start, "description": f"{self.column} from {start} on"}
 
 
 def row_times(batch: pa.Table) -> Vector:
-    """A query stays whole, so all its rows count as late as its latest."""
-    times = to_numpy(batch[TIME])
+    return _by_query(np.fmax, to_numpy(batch[TIME]), batch)
+
+
+def _by_query(combine: np.ufunc, values: Vector, batch: pa.Table) -> Vector:
+    """A query stays whole, so all its rows get one value."""
     if QUERY not in batch.column_names:
-        return times
+        return values
     starts = query_starts(batch)
-    return np.repeat(np.fmax.reduceat(times, starts), np.diff([*starts, len(batch)]))
+    return np.repeat(combine.reduceat(values, starts), np.diff([*starts, len(batch)]))
 
 
 def time_cutoff(count_from: Callable[[float], int], fraction: float) -> float | None:

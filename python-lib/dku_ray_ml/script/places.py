@@ -99,10 +99,10 @@ class _Places(dict[str, Place]):
 def job_document() -> bytes:
     try:
         return (files("ray_ml_job") / "job.json").read_bytes()
-    except ModuleNotFoundError:
+    except ModuleNotFoundError as error:
         raise JobError(
             "Inputs and outputs exist only in a job. Run this with the recipe 'Run a script on Ray'."
-        ) from None
+        ) from error
 
 
 @cache

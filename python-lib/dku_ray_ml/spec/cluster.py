@@ -153,8 +153,8 @@ class Cluster(Ceilings, KubernetesSettings):
         try:
             if text.strip():
                 ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=text)
-        except (ssl.SSLError, TypeError):
-            raise ValueError("paste PEM text that starts with -----BEGIN CERTIFICATE-----") from None
+        except (ssl.SSLError, TypeError) as error:
+            raise ValueError("paste PEM text that starts with -----BEGIN CERTIFICATE-----") from error
         return text.strip()
 
     @field_validator("pip_options", mode="before")
@@ -172,7 +172,7 @@ class Cluster(Ceilings, KubernetesSettings):
 
     def conflicts(self) -> list[str]:
         if self.kubernetes:
-            return [f"Give {self.title('address')} or {self.title('kubernetes')}, not both."] * bool(self.address)
+            return [f"Give {self.title('address')} or {self.title('kubernetes')}, not both."] if self.address else []
         given = sorted(self.model_fields_set & KubernetesSettings.model_fields.keys() - {"kubernetes"})
         return [
             f"{self.title(name)} has no effect without {self.title('kubernetes')}. Set that too." for name in given[:1]

@@ -23,6 +23,7 @@ class Form:
     when: tuple[str, tuple[object, ...]] | None = None  # shown only while that setting has such a value
     in_dss: bool = True
     is_flag: bool = True
+    affects_model: bool = True  # a checkpoint is resumed only if these are unchanged
 
 
 class Record(BaseModel):

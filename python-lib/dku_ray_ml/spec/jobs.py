@@ -82,6 +82,10 @@ class TableJob(Job):
     settings: JobSettings
 
     @property
+    def tables(self) -> dict[str, Source]:
+        raise NotImplementedError
+
+    @property
     def least_asked(self) -> tuple[int, int, int]:
         return max(self.settings.workers, 1), max(self.settings.cpus_per_worker, 1), 0
 
@@ -101,6 +105,10 @@ class TrainJob(TableJob, TrainingJob):
     kind: Literal["train"] = "train"
     settings: TrainSettings
 
+    @property
+    def tables(self) -> dict[str, Source]:
+        return self.sources
+
 
 class ScoreJob(TableJob):
     kind: Literal["score"] = "score"
@@ -117,6 +125,10 @@ class ScoreJob(TableJob):
     @property
     def locations(self) -> dict[str, Location]:
         return {"model": self.model, "data": self.data.location, "output": self.output}
+
+    @property
+    def tables(self) -> dict[str, Source]:
+        return {"data": self.data}
 
 
 class ReserveJob(Job):

@@ -114,8 +114,9 @@ def pod_template(text: str) -> dict[str, Any]:
     try:
         given = yaml.safe_load(text) or {}
     except yaml.YAMLError as error:
-        place = getattr(error, "problem_mark", None)  # not its text, which quotes the line
-        raise ValueError(f"it is not YAML{f' at line {place.line + 1}' if place else ''}") from None
+        # Neither shown nor chained: it quotes the line, which may hold a secret.
+        mark = getattr(error, "problem_mark", None)
+        raise ValueError(f"it is not YAML{f' at line {mark.line + 1}' if mark else ''}") from None
     if not isinstance(given, dict):
         raise ValueError("give a pod template: a mapping with spec, and perhaps metadata")
     loose = {key: value for key, value in given.items() if key not in ("apiVersion", "kind", "metadata", "spec")}

@@ -24,8 +24,9 @@ class Location(Record):
     kms_key_id: str = ""
 
     @property
-    def is_s3(self) -> bool:
-        return self.url.startswith("s3://")
+    def scheme(self) -> str:
+        """Empty for a path."""
+        return "" if self.url.startswith("/") else self.url.partition("://")[0]
 
     def holds(self, other: "Location") -> bool:
         return self.endpoint == other.endpoint and f"{other.url}/".startswith(f"{self.url}/")
@@ -68,3 +69,7 @@ class Source(Record):
     local_times: list[str] = []  # the timestamps that have no zone; DSS's others are in UTC
     dimension_kinds: dict[str, str] = {}
     dimension_values: dict[str, dict[str, str]] = {}  # by path
+
+    def without_files(self) -> "Source":
+        """As a worker is told of it: each is sent its own parts alone."""
+        return self.model_copy(update={"paths": None, "dimension_values": {}})

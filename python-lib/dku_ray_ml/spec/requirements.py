@@ -55,7 +55,8 @@ def for_cluster(text: str) -> Requirements:
             found.unusable.append(f"{shown} (the dashboard would show its password)")
         elif need and name == "ray":
             found.kept += [f"ray[{','.join(sorted(need.extras))}]"] if need.extras else []
-            found.needless.append(f"{line} (the cluster's own Ray is used{', with these extras' * bool(need.extras)})")
+            extras = ", with these extras" if need.extras else ""
+            found.needless.append(f"{line} (the cluster's own Ray is used{extras})")
         elif _ONLY_IN_DSS.fullmatch(name):
             found.needless.append(f"{line} (it works only inside DSS)")
         elif (need and not need.url) or _INDEX_OPTION.fullmatch(line) or _REMOTE.fullmatch((need and need.url) or line):

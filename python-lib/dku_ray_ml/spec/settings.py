@@ -1,6 +1,7 @@
 """The settings of every job, and those of training and scoring."""
 
 import codecs
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
@@ -9,6 +10,7 @@ from .fields import Form, Settings
 
 MAIN, COLUMNS, MODEL, VALIDATION, PUBLISHING = "", "Columns", "Model", "Validation", "Publishing"
 RESOURCES, RECOVERY, TEXT_FILES = "Advanced: resources", "Advanced: recovery", "CSV files"
+_Operating = partial(Form, affects_model=False)
 
 Task = Literal["binary", "multiclass", "regression", "ranking"]
 TWO_CLASSES = ("task", ("auto", "binary"))
@@ -26,19 +28,19 @@ class RunSettings(Settings):
     wait_seconds: Annotated[
         float,
         Field(gt=0),
-        Form(
+        _Operating(
             RESOURCES,
             "Wait for resources (s)",
             "How long a busy or growing cluster may take to make room. A script waits for its own tasks without limit.",
         ),
     ] = 600
     timeout_minutes: Annotated[
-        float, Field(ge=0), Form(RECOVERY, "Time limit (min)", "The job is stopped after this long. 0: no limit.")
+        float, Field(ge=0), _Operating(RECOVERY, "Time limit (min)", "The job is stopped after this long. 0: no limit.")
     ] = 0
     orphan_seconds: Annotated[
         float,
         Field(ge=2),
-        Form(
+        _Operating(
             RECOVERY,
             "Silence limit (s)",
             "The job stops itself after hearing nothing from its submitter for this long.",
@@ -47,7 +49,7 @@ class RunSettings(Settings):
     renew_seconds: Annotated[
         float,
         Field(ge=1),
-        Form(RECOVERY, "Renew credentials every (s)", "They are also renewed at once when S3 refuses them."),
+        _Operating(RECOVERY, "Renew credentials every (s)", "They are also renewed at once when S3 refuses them."),
     ] = 300
 
     @property
@@ -70,18 +72,22 @@ class JobSettings(RunSettings):
     workers: Annotated[
         int,
         Field(ge=0, le=2000),
-        Form(RESOURCES, "Workers", "Processes that share the rows. 0: as many as the data needs."),
+        _Operating(RESOURCES, "Workers", "Processes that share the rows. 0: as many as the data needs."),
     ] = 0
     cpus_per_worker: Annotated[
-        int, Field(ge=0), Form(RESOURCES, "CPUs per worker", "Threads of each worker. 0: as many as the data needs.")
+        int,
+        Field(ge=0),
+        _Operating(RESOURCES, "CPUs per worker", "Threads of each worker. 0: as many as the data needs."),
     ] = 0
     max_restarts: Annotated[
-        int, Field(ge=0), Form(RECOVERY, "Restarts", "How many times lost workers are replaced before the job fails.")
+        int,
+        Field(ge=0),
+        _Operating(RECOVERY, "Restarts", "How many times lost workers are replaced before the job fails."),
     ] = 3
     stall_seconds: Annotated[
         float,
         Field(ge=3),
-        Form(
+        _Operating(
             RECOVERY,
             "Stall limit (s)",
             "A worker that makes no progress for this long is replaced. In training, keep it above a round's time.",
@@ -125,8 +131,8 @@ class JobSettings(RunSettings):
         try:
             "a".encode(name or "utf-8")  # base64 and its kin are codecs, but not for text
             return name and codecs.lookup(name).name
-        except (LookupError, ValueError):
-            raise ValueError("name an encoding such as utf-8, cp1252 or shift_jis") from None
+        except (LookupError, ValueError) as error:
+            raise ValueError("name an encoding such as utf-8, cp1252 or shift_jis") from error
 
     @property
     def name_columns(self) -> set[str]:
@@ -278,7 +284,7 @@ class TrainSettings(JobSettings):
         ),
     ] = 1
     gpus_per_worker: Annotated[
-        int, Field(ge=0, le=1), Form(RESOURCES, "GPUs per worker", "1 trains on GPUs, with a worker for each.")
+        int, Field(ge=0, le=1), _Operating(RESOURCES, "GPUs per worker", "1 trains on GPUs, with a worker for each.")
     ] = 0
     engine: Annotated[
         Literal["native", "xgboost_ray"],
@@ -291,7 +297,7 @@ class TrainSettings(JobSettings):
     ] = "native"
     promote: Annotated[
         Literal["always", "after_check"],
-        Form(
+        _Operating(
             PUBLISHING,
             "Put the model in use",
             "Whether a new model must first pass the scenario step 'Check model'.",
@@ -299,11 +305,12 @@ class TrainSettings(JobSettings):
         ),
     ] = "always"
     export_mlflow: Annotated[
-        bool, Form(PUBLISHING, "Export for MLflow", "Also store the run as an MLflow model that takes raw columns.")
+        bool,
+        _Operating(PUBLISHING, "Export for MLflow", "Also store the run as an MLflow model that takes raw columns."),
     ] = False
     saved_model: Annotated[
         str,
-        Form(
+        _Operating(
             PUBLISHING,
             "Saved model",
             "The name of a DSS saved model that gets each run as a version. Empty: none.",
@@ -312,10 +319,10 @@ class TrainSettings(JobSettings):
     ] = ""
     saved_model_code_env: Annotated[
         str,
-        Form(
+        _Operating(
             PUBLISHING,
             "Saved model's code env",
-            "Needs MLflow 2, XGBoost, pyarrow, scikit-learn and statsmodels.",
+            "Needs MLflow 2.18 or a later 2, XGBoost, pyarrow, scikit-learn and statsmodels.",
             "CODE_ENV",
             is_flag=False,
         ),
@@ -323,7 +330,7 @@ class TrainSettings(JobSettings):
     checkpoint_seconds: Annotated[
         float,
         Field(ge=0),
-        Form(
+        _Operating(
             RECOVERY,
             "Checkpoint every (s)",
             "How often progress is saved to the folder. 0: only when the job is stopped.",
@@ -331,7 +338,9 @@ class TrainSettings(JobSettings):
     ] = 60
     resume: Annotated[
         bool,
-        Form(RECOVERY, "Resume", "Go on from the checkpoint of an unfinished run with the same settings and files."),
+        _Operating(
+            RECOVERY, "Resume", "Go on from the checkpoint of an unfinished run with the same settings and files."
+        ),
     ] = True
 
     @field_validator("positive_class", mode="before")
@@ -360,7 +369,7 @@ class TrainSettings(JobSettings):
     def name_columns(self) -> set[str]:
         objective = str(self.xgboost_params.get("objective", "")).strip()
         has_classes = self.task in ("binary", "multiclass") or objective.startswith(("binary", "multi"))
-        return {*self.categorical, self.group, self.split_by, self.target * has_classes} - {""}
+        return {*self.categorical, self.group, self.split_by, self.target if has_classes else ""} - {""}
 
     @property
     def gpus(self) -> int:
@@ -394,7 +403,7 @@ class TrainSettings(JobSettings):
             ),
             (
                 self.saved_model and not self.saved_model_code_env,
-                f"A saved model needs {name('saved_model_code_env')}. Choose one that has MLflow 2.",
+                f"A saved model needs {name('saved_model_code_env')}. Choose one that has MLflow 2.18 or a later 2.",
             ),
             (
                 self.saved_model and self.task == "ranking",

@@ -63,8 +63,8 @@ class LocalStore:
                 if _version(os.fstat(file.fileno())) != entry.etag:
                     raise changed(self.url(entry.path), "replaced")
                 return content
-        except NotFoundError:
-            raise changed(self.url(entry.path), "deleted") from None
+        except NotFoundError as error:
+            raise changed(self.url(entry.path), "deleted") from error
 
     def write(self, path: str, content: bytes) -> None:
         target = self._root / path
@@ -113,7 +113,7 @@ class LocalStore:
             yield
         except OSError as error:
             if verb == "read" and isinstance(error, (FileNotFoundError, NotADirectoryError)):
-                raise NotFoundError(f"{self.url(path)} does not exist.") from None
+                raise NotFoundError(f"{self.url(path)} does not exist.") from error
             raise StorageError(
                 f"Cannot {verb} {self.url(path)}: {error.strerror}. Check the path, its permissions and the free space."
-            ) from None
+            ) from error

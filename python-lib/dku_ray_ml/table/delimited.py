@@ -193,10 +193,10 @@ class DelimitedFile:
             raise DataError(
                 f"{self._url} is not in the expected encoding ({error}). Name its encoding with --csv-encoding, or in "
                 "the dataset's format settings."
-            ) from None
+            ) from error
         except (pa.ArrowException, OSError, EOFError, zlib.error) as error:
             if "Empty CSV file" not in str(error):
                 raise DataError(
                     f"{self._url} cannot be read as CSV: {ragged[0] if ragged else error}. Correct the file, or its "
                     "separator and quoting."
-                ) from None
+                ) from error

@@ -18,6 +18,7 @@ ARROW_TYPES = {
     "boolean": pa.bool_(),
     "string": pa.string(),
 }
+DssColumn = dict[str, Any]  # an entry of a dataset's schema
 LATER_TYPES = ("dateonly", "datetimenotz")  # from DSS 13.4
 _NAMES = {kind: name for name, kind in ARROW_TYPES.items()}
 _SIGNED = {pa.uint8(): pa.int16(), pa.uint16(): pa.int32(), pa.uint32(): pa.int64(), pa.float16(): pa.float32()}
@@ -58,9 +59,9 @@ def storable(kind: pa.DataType, largest: float, has_dateonly: bool) -> pa.DataTy
     return _SIGNED.get(kind, pa.string())
 
 
-def dss_column(name: str, kind: pa.DataType) -> dict[str, Any]:
+def dss_column(name: str, kind: pa.DataType) -> DssColumn:
     """The entry of a dataset's schema for a column of this type."""
-    column: dict[str, Any] = {"name": name}
+    column: DssColumn = {"name": name}
     if types.is_dictionary(kind):
         return dss_column(name, kind.value_type)
     if types.is_map(kind):
@@ -75,8 +76,8 @@ def dss_column(name: str, kind: pa.DataType) -> dict[str, Any]:
 
 def same_storage(name: str, is_csv: bool) -> tuple[str, ...]:
     """DSS's other types whose values a file holds in the same way."""
-    as_text = ("geopoint", "geometry", *("array", "map", "object") * is_csv)
-    return as_text if name == "string" else ("datetimenotz",) * (name == "date")
+    as_text = ("geopoint", "geometry", *(("array", "map", "object") if is_csv else ()))
+    return {"string": as_text, "date": ("datetimenotz",)}.get(name, ())
 
 
 def _bound(kind: pa.DataType) -> float:

@@ -122,7 +122,7 @@ class ParquetFile:
             cause = str(error).strip().splitlines()[0].rstrip(".")
             raise DataError(
                 f"{self._url} is corrupt or not Parquet ({cause}). Write it again, or move it out of the dataset."
-            ) from None
+            ) from error
 
 
 def _range_indexes(schema: pa.Schema, rows: int) -> dict[str, range]:

@@ -169,7 +169,7 @@ def _declared_text(name: str, seen: Evidence, kind: str, source: Source, hints: 
     keeps_names = seen.keeps_names(style) or (kind == "integer" and seen.keeps_names("point"))
     if name in hints.names and style and not keeps_names:
         return Column("text")
-    zones = frozenset(["" if name in source.local_times else "UTC"] * (kind == "timestamp"))
+    zones = frozenset(["" if name in source.local_times else "UTC"] if kind == "timestamp" else [])
     return Column(kind, style, copied_kind=kind, zones=zones)
 
 

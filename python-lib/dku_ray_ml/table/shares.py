@@ -8,25 +8,30 @@ from typing import NamedTuple
 from ..spec.locations import Entry
 
 
-class Piece(NamedTuple):
-    """Rows `start` to `stop` of a file, whose row 0 is row `offset` of the table."""
-
+class Part(NamedTuple):
     file: Entry
+    values: dict[str, str | None]  # of the partition columns, which the file does not hold
+
+
+class Piece(NamedTuple):
+    """Rows `start` to `stop` of a part, whose row 0 is row `offset` of the table."""
+
+    part: Part
     start: int
     stop: int
     offset: int
 
 
-def divide(files: Sequence[Entry], rows: Sequence[int], parts: int, stripes: int = 1) -> list[list[Piece]]:
+def divide(parts: Sequence[Part], rows: Sequence[int], count: int, stripes: int = 1) -> list[list[Piece]]:
     """Shares that hold each row once. Each is made of `stripes` runs of rows, spread over the table."""
     offsets = [0, *accumulate(rows)]
-    runs = parts * stripes
-    shares: list[list[Piece]] = [[] for _ in range(parts)]
+    runs = count * stripes
+    shares: list[list[Piece]] = [[] for _ in range(count)]
     for run in range(runs):
         at, end = offsets[-1] * run // runs, offsets[-1] * (run + 1) // runs
         while at < end:
             index = bisect_right(offsets, at) - 1
             stop = min(end, offsets[index + 1])
-            shares[run % parts].append(Piece(files[index], at - offsets[index], stop - offsets[index], offsets[index]))
+            shares[run % count].append(Piece(parts[index], at - offsets[index], stop - offsets[index], offsets[index]))
             at = stop
     return shares

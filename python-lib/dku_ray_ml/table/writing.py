@@ -45,7 +45,7 @@ def write_csv(sink: io.RawIOBase, schema: pa.Schema, batches: Iterable[pa.Table]
         except UnicodeEncodeError as error:
             raise DataError(
                 f"The output's charset, {dialect.encoding}, has no '{error.object[error.start]}'. Set it to UTF-8."
-            ) from None
+            ) from error
 
 
 def _cast(column: pa.Array, field: pa.Field) -> pa.Array:
@@ -64,7 +64,7 @@ def _cast(column: pa.Array, field: pa.Field) -> pa.Array:
         raise DataError(
             f"Column '{field.name}' has a value that its type in the output, {kind}, cannot hold ({error}). Give it "
             "one type that can, or leave it out."
-        ) from None
+        ) from error
 
 
 def _spelled(column: pa.Array, field: pa.Field, dialect: Dialect) -> pa.Array:

@@ -7,25 +7,26 @@ import numpy as np
 from ..columns.arrays import Matrix, Vector
 from ..metrics.leaks import partial_leaks, row_hashes, shared_share
 from ..predict.encoding import Encoding
-from ..spec.jobs import TrainJob
-from .data.loading import Preparation
-from .data.matrix_plan import Layout
+from ..rows.rows import LABEL
+from ..workers.worker import Worker
+from .data.loading import HeldRows, TrainingData
+from .data.matrix_plan import MatrixPlan
 
 _LEAK_ROWS, _LEAK_COLUMNS = 200_000, 8
 _SHARED_ROWS = 2000
 
 
-def find_leaks(data: Preparation, layout: Layout, importance: dict[str, float]) -> list[str]:
+def find_leaks(data: TrainingData, plan: MatrixPlan, importance: dict[str, float]) -> list[str]:
     """Only the most important columns are looked at, since a model makes much of a leak."""
-    if layout.encoding.target.task == "ranking":
+    if plan.encoding.target.task == "ranking":
         return []
     top = sorted(importance, key=importance.__getitem__, reverse=True)[:_LEAK_COLUMNS]
-    encoding = Encoding([column for column in layout.encoding.inputs if column.name in top], layout.encoding.target)
-    return partial_leaks(encoding, *_sample(data, "train", encoding, layout.train_rows / _LEAK_ROWS))
+    encoding = Encoding([column for column in plan.encoding.inputs if column.name in top], plan.encoding.target)
+    return partial_leaks(encoding, *_sample_of(data, "train", encoding, plan.train_rows / _LEAK_ROWS))
 
 
-def find_shared_rows(job: TrainJob, data: Preparation, layout: Layout) -> list[str]:
-    if "validation" not in job.sources:
+def find_shared_rows(data: TrainingData, plan: MatrixPlan) -> list[str]:
+    if "validation" not in (job := data.job).sources:
         return []
     remedy = "so the figures flatter the model. Validate on rows that it does not train on."
     train, validation = (
@@ -35,17 +36,32 @@ def find_shared_rows(job: TrainJob, data: Preparation, layout: Layout) -> list[s
     if validation <= train:
         return [f"The validation dataset is the training dataset, or a part of it, {remedy}"]
     hashes = [
-        row_hashes(*_sample(data, name, layout.encoding, rows / _SHARED_ROWS))
-        for name, rows in (("validation", layout.validation_rows), ("train", layout.train_rows))
+        row_hashes(*_sample_of(data, name, plan.encoding, rows / _SHARED_ROWS))
+        for name, rows in (("validation", plan.validation_rows), ("train", plan.train_rows))
     ]
     wanted = np.unique(np.concatenate(hashes))
-    counts = np.sum(data.ask(list, "count_copies", layout.encoding, wanted), axis=0)
+    counts = np.sum(data.ask(list, _count_copies, plan.encoding, wanted), axis=0)
     if share := shared_share(*(counts[np.searchsorted(wanted, side)] for side in hashes)):
         return [f"About {share:.0%} of the validation rows are also training rows, {remedy}"]
     return []
 
 
-def _sample(data: Preparation, table: str, encoding: Encoding, step: float) -> tuple[Matrix, Vector]:
-    parts = [part for reply in data.ask(list, "sample", table, encoding, math.ceil(step)) for part in reply]
-    rows, labels = zip(*parts, strict=True)
+def _sample_of(data: TrainingData, table: str, encoding: Encoding, step: float) -> tuple[Matrix, Vector]:
+    replies = data.ask(list, _sample, table, encoding, math.ceil(step))
+    rows, labels = zip(*(part for reply in replies for part in reply), strict=True)
     return np.concatenate(rows), np.concatenate(labels)
+
+
+def _sample(worker: Worker, table: str, encoding: Encoding, step: int) -> list[tuple[Matrix, Vector]]:
+    """One in `step` of a table's rows, encoded, with their labels."""
+    chosen = (batch.take(np.arange(0, len(batch), step)) for batch in worker.get(HeldRows).rows[table])
+    return [(encoding.matrix(batch), encoding.target.encode(batch[LABEL])) for batch in chosen]
+
+
+def _count_copies(worker: Worker, encoding: Encoding, wanted: Vector) -> Vector:
+    """How often each of these sorted row hashes occurs in the training dataset."""
+    counts = np.zeros(len(wanted), np.int64)
+    for batch in worker.get(HeldRows).rows["train"]:
+        hashes = row_hashes(encoding.matrix(batch), encoding.target.encode(batch[LABEL]))
+        counts += np.bincount(np.searchsorted(wanted, hashes[np.isin(hashes, wanted)]), minlength=len(wanted))
+    return counts

@@ -6,19 +6,19 @@ import json
 import time
 import zipfile
 import zlib
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import asdict, dataclass, field
 
 import numpy as np
+import xgboost
 
 from .. import __version__
 from ..channel.events import say, warn
-from ..cluster.packages import installed
 from ..columns.arrays import Matrix
 from ..errors import StorageError
+from ..metrics.figures import Parameters, RoundFigures
+from ..model.documents import Outcome, Trial
 from ..predict.encoding import Encoding
 from ..spec.jobs import TrainJob
-from ..spec.settings import PUBLISHING, RECOVERY, RESOURCES
 from ..storage.store import Store
 from .parameters import open_to_tuning
 
@@ -28,8 +28,19 @@ class Progress:
     """A model and the figures of exactly its rounds."""
 
     model: bytes = b""
-    history: list[dict[str, Any]] = field(default_factory=list)
-    trials: list[dict[str, Any]] = field(default_factory=list)  # of a search, whose best so far this is
+    history: list[RoundFigures] = field(default_factory=list)
+    trials: list[Trial] = field(default_factory=list)  # of a search, whose best so far this is
+
+
+@dataclass(frozen=True)
+class Measured:
+    """All that the run keeps of the fit on the training rows, also when a refit replaces its model."""
+
+    outcome: Outcome
+    threshold: float | None
+    parameters: Parameters
+    leaks: list[str]
+    shared_rows: list[str]
 
 
 @dataclass(frozen=True)
@@ -37,16 +48,15 @@ class Checkpoint:
     encoding: Encoding
     reference: Matrix  # another worker count would sketch other bins, on which the trees would be wrong
     progress: Progress
-    measured: dict[str, Any] | None = None  # set during a refit: the outcome of the fit before it
+    measured: Measured | None = None  # set during a refit
 
     def to_bytes(self) -> bytes:
         content, reference = io.BytesIO(), io.BytesIO()
         np.save(reference, self.reference)
+        measured = asdict(self.measured) if self.measured else None
         with zipfile.ZipFile(content, "w") as archive:
-            archive.writestr(
-                "state.json",
-                json.dumps([self.encoding.to_json(), self.progress.history, self.progress.trials, self.measured]),
-            )
+            state = [self.encoding.to_json(), self.progress.history, self.progress.trials, measured]
+            archive.writestr("state.json", json.dumps(state))
             archive.writestr("reference.npy", reference.getvalue())
             archive.writestr("model.ubj", self.progress.model)
         return content.getvalue()
@@ -56,9 +66,8 @@ class Checkpoint:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:  # its checksums reveal a torn file
             encoding, history, trials, measured = json.loads(archive.read("state.json"))
             reference = np.load(io.BytesIO(archive.read("reference.npy")))
-            return cls(
-                Encoding.from_json(encoding), reference, Progress(archive.read("model.ubj"), history, trials), measured
-            )
+            progress = Progress(archive.read("model.ubj"), history, trials)
+        return cls(Encoding.from_json(encoding), reference, progress, Measured(**measured) if measured else None)
 
 
 class Checkpoints:
@@ -118,10 +127,10 @@ class Checkpoints:
 
 def _fingerprint(job: TrainJob) -> str:
     """All that decides the model. Resources and time limits do not."""
-    free = {name for name, form in job.settings.forms().items() if form.section in (RESOURCES, RECOVERY, PUBLISHING)}
+    free = {name for name, form in job.settings.forms().items() if not form.affects_model}
     decisive = [
         __version__,
-        installed()["xgboost"][1],
+        xgboost.__version__,
         job.settings.model_dump(exclude=free),
         job.settings.gpus,
         open_to_tuning(job.settings) if job.settings.trials > 1 else [],

@@ -1,41 +1,116 @@
-"""A worker's look at a finished model: its cut, probes and importance, and what to compare it with."""
+"""Looking at a finished model: its cut, probes and importance, and its final figures."""
 
-from typing import Any
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 import xgboost
 
 from ..columns.arrays import Matrix
-from ..predict.encoding import Target
-from ..predict.predictor import Model
-from .data.matrix_plan import Layout
+from ..errors import DataError, JobError
+from ..metrics.baseline import baseline
+from ..metrics.diagnostics import diagnostics
+from ..metrics.evaluation import Evaluation
+from ..metrics.figures import Diagnostics, Figures, RoundFigures
+from ..metrics.plan import MetricPlan
+from ..predict.encoding import Encoding, Probes
+from ..predict.predictor import raw_scores
+from ..workers.worker import Worker
+from .boosting.booster import cached_evaluation
+from .data.binning import Matrices, build
+from .data.loading import HeldRows, TrainingData
+from .data.matrix_plan import MatrixPlan
 
 
-def describe(model: bytes, rounds: int, layout: Layout, threads: int) -> dict[str, Any]:
-    """The model cut at `rounds`, with its probe rows and each column's share of the gain."""
-    booster = xgboost.Booster({"nthread": threads}, model_file=bytearray(model))[:rounds]
-    encoding, rows = layout.encoding, layout.probe_rows()
-    gains = dict.fromkeys(encoding.owners, 0.0)
-    owners = encoding.owners
+@dataclass(frozen=True)
+class Finished:
+    model: bytes  # as it is stored
+    importance: dict[str, float]  # each column's share of the gain
+    probes: Probes
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    figures: Figures
+    threshold: float | None
+    baseline: Figures
+    diagnostics: Diagnostics
+
+
+def finish(data: TrainingData, plan: MatrixPlan, model: bytes, rounds: int) -> Finished:
+    """The model cut at `rounds`."""
+
+    def attempt() -> Finished:
+        build(data, plan)  # which also leaves the collective
+        return data.pool.first(_finish, model, rounds)
+
+    return data.pool.with_recovery(attempt)
+
+
+def evaluate(data: TrainingData, plan: MatrixPlan, model: bytes, metrics: MetricPlan, seen: RoundFigures) -> Evaluated:
+    """The final figures, from the model as it is stored and the rows as a scorer would see them.
+
+    Raises unless they agree with those `seen` in training.
+    """
+
+    def attempt() -> Evaluated:
+        build(data, plan)
+        data.pool.connect()
+        return next(data.pool.collective(_evaluate, model, metrics))
+
+    found = data.pool.with_recovery(attempt)
+    stored = found.figures.get(metrics.loss, math.nan)
+    trained = seen["validation" if plan.validation_rows else "train"].get(metrics.loss, math.nan)
+    if not math.isclose(stored, trained, rel_tol=1e-3, abs_tol=1e-6 * found.baseline.get(metrics.loss, 1)):
+        raise JobError(
+            f"The finished model has {metrics.loss} {stored:g}, where training saw {trained:g}, so it was not stored. "
+            "If training diverged, lower the learning rate."
+        )
+    if metrics.threshold is None and "auc" not in found.figures:
+        raise DataError(
+            "The threshold cannot be chosen, as the validation rows have one class only. Hold out more rows, or give "
+            "a number."
+        )
+    return found
+
+
+def scores_of(booster: xgboost.Booster, encoding: Encoding, batches: Iterator[pa.Table]) -> Matrix:
+    none = raw_scores(booster, encoding, np.empty((0, 0)))
+    return np.concatenate([none, *(raw_scores(booster, encoding, encoding.matrix(batch)) for batch in batches)])
+
+
+def _finish(worker: Worker, model: bytes, rounds: int) -> Finished:
+    booster = xgboost.Booster({"nthread": worker.threads}, model_file=bytearray(model))[:rounds]
+    plan = worker.get(Matrices).plan
+    owners, rows = plan.encoding.owners, plan.probe_rows()
+    gains = dict.fromkeys(owners, 0.0)
     for feature, gain in booster.get_score(importance_type="total_gain").items():
         gains[owners[int(feature[1:])]] += float(np.sum(gain))
     total = sum(gains.values()) or 1.0
-    return {
-        "model": bytes(booster.save_raw("ubj")),
-        "importance": {name: gain / total for name, gain in gains.items()},
-        "probes": {
-            "xgboost": xgboost.__version__,
-            "rows": [[None if np.isnan(value) else value for value in row] for row in rows.tolist()],
-            "margins": booster.inplace_predict(rows, predict_type="margin").tolist(),
-        },
+    probes: Probes = {
+        "xgboost": xgboost.__version__,
+        "rows": [[None if np.isnan(value) else value for value in row] for row in rows.tolist()],
+        "margins": booster.inplace_predict(rows, predict_type="margin").tolist(),
     }
+    return Finished(bytes(booster.save_raw("ubj")), {name: gain / total for name, gain in gains.items()}, probes)
 
 
-def aligned(scores: Matrix, rival: Model, target: Target) -> tuple[Matrix, float]:
-    """Another model's scores and threshold, for this run's order of the same classes."""
-    theirs, threshold = rival.encoding.target.class_names, rival.threshold or 0.5
-    if theirs == target.class_names:
-        return scores, threshold
-    if target.task == "binary":
-        return -scores, 1 - threshold
-    return scores[:, [theirs.index(name) for name in target.class_names]], threshold
+def _evaluate(worker: Worker, model: bytes, metrics: MetricPlan) -> Evaluated:
+    built, booster = worker.get(Matrices), xgboost.Booster({"nthread": worker.threads}, model_file=bytearray(model))
+    plan, train, actual = built.plan, built.train.actual, built.side(built.plan.validation_rows > 0).actual
+    if plan.validation_rows:
+        scores = scores_of(booster, plan.encoding, worker.get(HeldRows).side(plan.split, True))
+    else:  # scoring all the training rows again would take as long as many rounds
+        built.booster = built.booster or booster  # the one that trained has them cached
+        scores = cached_evaluation(worker, metrics, False, booster.num_boosted_rounds()).scores
+        del built
+        worker.forget(Matrices)  # to make room for the charts' arrays
+    evaluation = Evaluation(metrics, actual, scores, worker.peers)
+    return Evaluated(
+        evaluation.figures(metrics.final),
+        evaluation.threshold if metrics.task == "binary" else None,
+        baseline(metrics, train, actual, len(plan.encoding.target.classes), worker.peers),
+        diagnostics(evaluation),
+    )

@@ -1,61 +1,110 @@
 """Measuring the model in use on a new run's validation rows, so that the two can be compared."""
 
-from typing import Any
+from dataclasses import dataclass, replace
 
 from ..channel.events import say
+from ..columns.arrays import Matrix
 from ..errors import DataError, ModelError, NotFoundError
-from ..metrics.plan import Goal
-from ..model.runs import Run, open_run
-from ..predict.encoding import Encoding
+from ..metrics.evaluation import Evaluation
+from ..metrics.figures import Figures
+from ..metrics.plan import MetricPlan
+from ..model.documents import Comparison
+from ..model.runs import Run, id_in_use, open_run
+from ..predict.encoding import Encoding, Features
+from ..predict.predictor import Model
+from ..predict.transforms.category import Category
+from ..predict.transforms.date import Date
+from ..rows.splits import SplitRecord
 from ..spec.jobs import TrainJob
-from ..workers.context import Context
-from ..workers.pool import Crew
-from .data.loading import Preparation
-from .data.matrix_plan import Layout
+from ..table.roles import Roles, check_present
+from ..workers.worker import Worker
+from .data.binning import Matrices, build
+from .data.loading import HeldRows, TrainingData
+from .data.matrix_plan import MatrixPlan
+from .measuring import scores_of
 
 
-def measure_rival(
-    job: TrainJob, context: Context, run_id: str, crew: Crew, preparation: Preparation, layout: Layout, goal: Goal
-) -> dict[str, Any]:
-    """Its figures, or why there are none. A rival that does not fit never fails the new run."""
+def compare(data: TrainingData, plan: MatrixPlan, metrics: MetricPlan) -> Comparison | None:
+    """Its figures, or why there are none. One that does not fit never fails the new run."""
+    folder = data.context.stores["output"]
+    if not plan.validation_rows or not (run_id := id_in_use(folder)):
+        return None
     try:
-        run = open_run(context.stores["output"], run_id)
+        run = open_run(folder, run_id)
         encoding = Encoding.from_json(run.features)
-        ours, theirs = layout.encoding.target, encoding.target
+        ours, theirs = plan.encoding.target, encoding.target
         if (ours.name, ours.task, set(ours.class_names)) != (theirs.name, theirs.task, set(theirs.class_names)):
             raise ModelError("It has another target, task or set of classes.")
-        roles = preparation.roles_for(encoding)
+        roles = _roles_for(data, encoding)
 
-        def attempt() -> dict[str, float]:
-            preparation.build(layout)
-            crew.all("score_rival", run.features, run.booster_bytes, roles)
-            preparation.join()
-            return dict(next(crew.all("measure_rival", goal, is_collective=True)))
+        def attempt() -> Figures:
+            build(data, plan)
+            data.pool.all(_score, run.features, run.booster_bytes, roles)
+            data.pool.connect()
+            return next(data.pool.collective(_figures, metrics))
 
-        figures = crew.persist(attempt)
+        figures = data.pool.with_recovery(attempt)
     except (DataError, ModelError, NotFoundError) as error:
         say(f"The model in use, {run_id}, cannot be measured on these rows. {error}")
         return {"run": run_id, "problem": str(error)}
-    if goal.deciding in figures:
-        say(f"The model in use, {run_id}, has {goal.deciding} {figures[goal.deciding]:.5g} on the same rows")
+    if metrics.deciding in figures:
+        say(f"The model in use, {run_id}, has {metrics.deciding} {figures[metrics.deciding]:.5g} on the same rows")
     if ours.task == "binary" and ours.class_names != theirs.class_names:
-        context.warn(
+        data.context.warn(
             f"The positive class is now '{ours.class_names[1]}', but '{theirs.class_names[1]}' in the model in use. "
-            f"Set {job.settings.title('positive_class')} to keep it from changing."
+            f"Set {data.settings.title('positive_class')} to keep it from changing."
         )
-    return {
-        "run": run_id,
-        "validation": figures,
-        "may_have_seen": _may_have_seen(run, job, preparation.describe(layout.split)),
-    }
+    return {"run": run_id, "validation": figures, "may_have_seen": _may_have_seen(run, data.job, plan.split.record())}
 
 
-def _may_have_seen(rival: Run, job: TrainJob, split: dict[str, Any]) -> bool:
+def _roles_for(data: TrainingData, encoding: Encoding) -> Roles:
+    """How to read the validation rows for another run's encoding."""
+    schema, ours = data.schemas.get("validation", data.schemas["train"]), data.roles
+    names = [column.name for column in encoding.inputs]
+    check_present(schema, names, names, "The data")
+    inputs = {column.name: "text" if isinstance(column, Category) else "number" for column in encoding.inputs}
+    dates = [column for column in encoding.inputs if isinstance(column, Date) and not column.is_compact]
+    for column in dates:
+        inputs[column.name] = form if (form := ours.inputs.get(column.name, "")) in ("date", "text") else "timestamp"
+    kinds = {name: schema.columns[name].kind for name in names} | ours.kinds
+    return Roles(inputs, {}, kinds, {column.name: column.zone for column in dates if column.zone} | ours.zones)
+
+
+def _may_have_seen(run: Run, job: TrainJob, split: SplitRecord) -> bool:
     """Whether it can have trained on rows that are now held out, which flatters it."""
-    theirs, is_refitted = rival.record["split"], rival.record["settings"]["refit"]
+    theirs, is_refitted = run.record["split"], run.record["settings"]["refit"]
     if is_refitted or (split["kind"] != "dataset" and split["kind"] != theirs["kind"]):
         return True
-    if split["kind"] == "random":  # a row's side follows from its place, which only added files keep
-        files = [tuple(file.values()) for file in rival.record["inputs"]["train"]["files"]]
+    if split["kind"] == "random":  # a row's side follows from its position, which only added files keep
+        files = [tuple(file.values()) for file in run.record["inputs"]["train"]["files"]]
         return theirs != split or files != job.inventories["train"].files[: len(files)]
-    return bool(split["kind"] == "group" and theirs != split)
+    return split["kind"] == "group" and theirs != split
+
+
+@dataclass
+class _TheirScores:
+    """For this run's order of the classes."""
+
+    scores: Matrix
+    threshold: float
+
+
+def _score(worker: Worker, features: Features, booster: bytes, roles: Roles) -> None:
+    """Reads the validation rows again if that model needs other columns."""
+    model, held, plan = Model(features, booster, worker.threads), worker.get(HeldRows), worker.get(Matrices).plan
+    if not roles.inputs.items() <= held.roles.inputs.items():
+        name = "validation" if "validation" in held.shares else "train"
+        held = HeldRows(worker, {name: held.shares[name]}, roles, held.settings)
+    scores, threshold = scores_of(model.booster, model.encoding, held.side(plan.split, True)), model.threshold or 0.5
+    ours, theirs = plan.encoding.target.class_names, model.encoding.target.class_names
+    if ours != theirs and plan.encoding.target.task == "binary":
+        scores, threshold = -scores, 1 - threshold
+    elif ours != theirs:
+        scores = scores[:, [theirs.index(name) for name in ours]]
+    worker.keep(_TheirScores(scores, threshold))
+
+
+def _figures(worker: Worker, metrics: MetricPlan) -> Figures:
+    theirs, actual = worker.get(_TheirScores), worker.get(Matrices).validation.actual
+    evaluation = Evaluation(replace(metrics, threshold=theirs.threshold), actual, theirs.scores, worker.peers)
+    return evaluation.figures(metrics.final)

@@ -2,15 +2,17 @@
 
 import ast
 import json
-import re
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from ..errors import Problems, SettingsError, suggest
+from ..metrics.figures import Parameters
 from ..predict.encoding import Encoding
+from ..predict.transforms.number import Number
 from ..spec.settings import TrainSettings
+from ..workers.calls import plain_message
 
 _OBJECTIVES = {
     "binary": ["binary:logistic"],
@@ -175,7 +177,7 @@ def monotone_columns(settings: TrainSettings) -> list[str]:
     return [name for name, sign in user_parameters(settings).get("monotone_constraints", {}).items() if sign]
 
 
-def booster_parameters(settings: TrainSettings, encoding: Encoding) -> dict[str, Any]:
+def booster_parameters(settings: TrainSettings, encoding: Encoding) -> Parameters:
     """What every worker's booster is given."""
     task, owners = encoding.target.task, encoding.owners
     for name in constrained_columns(settings):
@@ -186,11 +188,11 @@ def booster_parameters(settings: TrainSettings, encoding: Encoding) -> dict[str,
     if settings.gpus:
         chosen["device"] = "cuda"
     # A split sends at most 64 categories one way by default, which barely starts on tens of thousands.
-    if (per_split := max(column.codes for column in encoding.inputs) // 50) > 64:
+    if (per_split := encoding.most_codes // 50) > 64:
         chosen.setdefault("max_cat_threshold", per_split)
     if signs := chosen.pop("monotone_constraints", None):
         for column in encoding.inputs:
-            if signs.get(column.name) and (column.encoding != "number" or task == "multiclass"):
+            if signs.get(column.name) and (not isinstance(column, Number) or task == "multiclass"):
                 raise SettingsError(
                     f"'{column.name}' cannot be monotone: that needs a numeric column, and a target with an order. "
                     "Remove the constraint."
@@ -225,7 +227,7 @@ def check_values(settings: TrainSettings) -> None:
     except xgboost.core.XGBoostError as error:
         raise SettingsError(
             f"XGBoost refuses a parameter: {plain_message(error)}. Correct it in {settings.title('xgboost_params')}."
-        ) from None
+        ) from error
 
 
 def _check_effect(parameters: Mapping[str, Any]) -> None:
@@ -235,12 +237,6 @@ def _check_effect(parameters: Mapping[str, Any]) -> None:
                 f"{name} would have no effect with {parameters['objective']}. Remove it from "
                 f"{TrainSettings.title('xgboost_params')}."
             )
-
-
-def plain_message(error: BaseException) -> str:
-    """An XGBoost error without its time, source line and stack."""
-    text = re.sub(r"\[\d\d:\d\d:\d\d\] \S+:\d+: ", "", str(error).split("Stack trace:")[0])
-    return " ".join(text.split()).rstrip(".")
 
 
 def _for_task(chosen: dict[str, Any], task: str, classes: int) -> dict[str, Any]:

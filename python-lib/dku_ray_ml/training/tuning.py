@@ -1,30 +1,24 @@
 """Searching hyperparameters with Optuna, on the matrices that the workers already hold."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import optuna
 from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
 
 from ..channel.events import say
 from ..metrics.plan import merit
+from ..model.documents import Trial
 from ..spec.settings import TrainSettings
-from .boosting.engine import Engine, Fit, History
+from .boosting.engine import Engine, Fit, History, OnProgress
 from .checkpoints import Progress
-from .data.matrix_plan import Layout
+from .data.matrix_plan import MatrixPlan
 from .parameters import TUNED, open_to_tuning
 
 
 def tune(
-    engine: Engine,
-    layout: Layout,
-    fit: Fit,
-    settings: TrainSettings,
-    start: Progress,
-    on_progress: Callable[[Progress], None],
-) -> Progress:
-    """The best trial's model and history, with the record of all trials. The first has the settings as given."""
+    engine: Engine, plan: MatrixPlan, fit: Fit, settings: TrainSettings, start: Progress, on_progress: OnProgress
+) -> tuple[Fit, Progress]:
+    """The best trial's fit and model, with the record of all trials. The first has the settings as given."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     space = {name: _distribution(name) for name in open_to_tuning(settings)}
     study = optuna.create_study(
@@ -44,7 +38,7 @@ def tune(
         else:
             chosen = judge.trial.params
             end = engine.fit(
-                layout,
+                plan,
                 replace(fit, parameters=fit.parameters | chosen, is_hopeless=judge.is_hopeless),
                 Progress(),
                 lambda _: None,
@@ -59,9 +53,11 @@ def tune(
                 "judged": judge.judged,
             }
             trials = [*best.trials, record]
-            best = replace(end if best_trial(trials, fit) is record else best, trials=trials)
+            best = replace(end if _best_trial(trials, fit) is record else best, trials=trials)
             on_progress(best)
-            outcome = f"pruned at round {len(end.history)}" if judge.is_pruned else f"{fit.goal.deciding} {value:.5g}"
+            outcome = (
+                f"pruned at round {len(end.history)}" if judge.is_pruned else f"{fit.metrics.deciding} {value:.5g}"
+            )
             say(
                 f"Trial {number + 1} of {settings.trials}: {outcome} "
                 f"({', '.join(f'{k} {v:.3g}' for k, v in chosen.items())})"
@@ -69,14 +65,18 @@ def tune(
         if record["is_pruned"]:
             study.tell(judge.trial, state=optuna.trial.TrialState.PRUNED)
         else:
-            study.tell(judge.trial, merit(fit.goal.deciding, record["value"]))
-    return best
+            study.tell(judge.trial, merit(fit.metrics.deciding, record["value"]))
+    winner, trials = _best_trial(best.trials, fit), [trial.copy() for trial in best.trials]
+    say(f"Keeping trial {winner['number']}")
+    for trial in trials:
+        trial["is_best"] = trial["number"] == winner["number"]
+    return replace(fit, parameters=fit.parameters | winner["parameters"]), replace(best, trials=trials)
 
 
-def best_trial(trials: list[dict[str, Any]], fit: Fit) -> dict[str, Any]:
+def _best_trial(trials: list[Trial], fit: Fit) -> Trial:
     return max(
         (trial for trial in trials if not trial["is_pruned"]),
-        key=lambda trial: merit(fit.goal.deciding, trial["value"]),
+        key=lambda trial: merit(fit.metrics.deciding, trial["value"]),
     )
 
 
@@ -104,5 +104,5 @@ class _Judge:
 
     def is_hopeless(self, history: History) -> bool:
         if len(history) == self._fit.stage * (len(self.judged) + 1):
-            self.hear(len(history), merit(self._fit.goal.deciding, self._fit.value(history[-1])))
+            self.hear(len(history), merit(self._fit.metrics.deciding, self._fit.value(history[-1])))
         return self.is_pruned and len(history) >= self.judged[-1][0]

@@ -1,29 +1,29 @@
-"""A worker's place in XGBoost's all-reduce."""
+"""A worker's part in XGBoost's all-reduce."""
 
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
-import ray
 from xgboost import collective
 from xgboost.tracker import RabitTracker
 
 from ..columns.arrays import Vector
 
+Tracker = dict[str, str | int]  # how to reach the rendezvous
+
 
 class Collective:
-    def __init__(self) -> None:
-        self.rank, self.size = 0, 1
+    def __init__(self, address: str) -> None:
+        self._address, self.rank, self.size = address, 0, 1
         self._is_joined = False
         self._trackers: list[RabitTracker] = []  # never freed: that can block on one whose workers died
 
-    def open_tracker(self, size: int) -> dict[str, Any]:
+    def open_tracker(self, size: int) -> Tracker:
         """Start the rendezvous here and not on the head node, which then needs neither XGBoost nor open ports."""
-        self._trackers.append(RabitTracker(n_workers=size, host_ip=ray.util.get_node_ip_address(), sortby="task"))
+        self._trackers.append(RabitTracker(n_workers=size, host_ip=self._address, sortby="task"))
         self._trackers[-1].start()
         return dict(self._trackers[-1].worker_args())
 
-    def join(self, tracker: dict[str, Any], rank: int, size: int, timeout: float) -> None:
+    def join(self, tracker: Tracker, rank: int, size: int, timeout: float) -> None:
         self.leave()
         self.rank, self.size = rank, size
         if size > 1:

@@ -1,4 +1,4 @@
-"""What a job's script works with."""
+"""What a job gathers for its run as it goes."""
 
 import time
 from collections.abc import Iterator
@@ -6,26 +6,28 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from ..channel.events import warn
-from ..cluster.packages import Packages
-from ..cluster.session import Session
 from ..storage.store import Store
 
 
 @dataclass
 class Context:
-    session: Session
     stores: dict[str, Store]
-    packages: Packages
+    started: float
     warnings: list[str] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=dict)
 
-    def warn(self, text: str) -> None:
-        if text not in self.warnings:
-            self.warnings.append(text)
-            warn(text)
+    def warn(self, *texts: str) -> None:
+        """Each once. An empty one is no warning."""
+        for text in texts:
+            if text and text not in self.warnings:
+                self.warnings.append(text)
+                warn(text)
 
     @contextmanager
     def phase(self, name: str) -> Iterator[None]:
         started = time.monotonic()
         yield
         self.seconds[name] = round(self.seconds.get(name, 0) + time.monotonic() - started, 3)
+
+    def timings(self) -> dict[str, float]:
+        return self.seconds | {"total": round(time.monotonic() - self.started, 3)}

@@ -1,201 +1,216 @@
 """A job's workers as one: calls to all of them, with a deadline, and replacing those that are lost."""
 
 import pickle
-import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
-
-import ray
-from ray.util.placement_group import PlacementGroup, remove_placement_group
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from ..channel.events import say, warn
-from ..cluster.actor import Failure
-from ..cluster.actor_handle import Member
-from ..cluster.placement import seats
-from ..errors import ClusterError, JobError, error_named
+from ..errors import ClusterError, JobError
 from ..spec.jobs import TableJob
-from .context import Context
-from .sizing import GB, PROCESS_BYTES, Shape
+from .calls import Failure, Fault
+from .handles import Loss, Runtime, WorkerHandle
+from .sizing import GB, PROCESS_BYTES
+from .worker import Worker
 
 Result = TypeVar("Result")
+Own = TypeVar("Own")
+Rest = ParamSpec("Rest")
 
-_SHARED_BYTES = 100_000  # larger arguments go to the object store once, not once a worker
-_UNWIND_SECONDS, _ROLL_SECONDS = 20, 3
+_UNWIND_SECONDS, _CHECK_SECONDS = 20, 3
 
 
 class _DisruptedError(Exception):
     """Workers were lost, or lost one another."""
 
 
-class Crew:
-    """Workers keep their state across a recovery, so every method that they offer can be called again."""
+class WorkerPool:
+    """A step is a function of a `Worker`. Survivors of a loss keep their state, so every step can be repeated."""
 
-    def __init__(self, job: TableJob, context: Context, placed: tuple[PlacementGroup, Shape], worker: str) -> None:
-        self._job, self._context = job, context
-        self._group, self.shape = placed
-        self._creation = (
-            *f"{__package__}.{worker}".rsplit(".", 1),
-            job.model_copy(update={"inventories": {}}),
-            self.shape.cpus,
-        )
-        self.members = [Member(job, context, options) for options in seats(self._group, self.shape, job.settings)]
+    def __init__(self, job: TableJob, runtime: Runtime) -> None:
+        self._settings, self._runtime, self._clock, self.shape = job.settings, runtime, runtime.clock, runtime.shape
+        sources = {name: source.without_files() for name, source in job.tables.items()}
+        self._creation = self._packed(Worker, sources, job.settings, self.shape.cpus)
+        self._handles = [runtime.start(seat) for seat in range(self.shape.workers)]
+        self._created: set[WorkerHandle] = set()
         self.restarts = 0
-        self.generation = 0  # rises whenever the members change
+        self.generation = 0  # rises whenever the workers change
         self.needed_bytes = 0  # for the data, as far as is known
         self._is_collective = False
         self._longest_seconds = 0.0
 
     def __len__(self) -> int:
-        return len(self.members)
+        return len(self._handles)
 
-    def __enter__(self) -> "Crew":
+    def __enter__(self) -> "WorkerPool":
         return self
 
     def __exit__(self, *_: object) -> None:
-        for member in self.members:
-            member.dismiss("done")
-        remove_placement_group(self._group)
+        self.keep(0)
+        self._runtime.release()
 
-    def persist(self, action: Callable[[], Result]) -> Result:
-        """Run `action`, and again after each recovery, up to `max_restarts` in the job."""
+    def with_recovery(self, action: Callable[[], Result]) -> Result:
+        """Run `action`, and again after each recovery, up to `max_restarts` in the job. All calls go within one."""
         while True:
             try:
-                self._muster()
+                self._start_workers()
                 return action()
             except _DisruptedError as disruption:
                 self._recover(str(disruption))
 
     def keep(self, count: int) -> None:
-        for member in self.members[count:]:
-            member.dismiss("done")
-        self.members, self.generation = self.members[:count], self.generation + 1
+        for handle in self._handles[count:]:
+            handle.dismiss(Loss.DONE)
+        self._handles, self.generation = self._handles[:count], self.generation + 1
 
-    def all(self, method: str, *arguments: Any, is_collective: bool = False) -> Iterator[Any]:
+    def all(
+        self, step: Callable[Concatenate[Worker, Rest], Result], /, *args: Rest.args, **kwargs: Rest.kwargs
+    ) -> Iterator[Result]:
         """Call every worker alike. Results are fetched one at a time, in rank order."""
-        packed: Any = pickle.dumps(arguments)
-        packed = ray.put(packed) if len(packed) > _SHARED_BYTES else packed
-        return self._call(dict.fromkeys(self.members, packed), method, is_collective)
+        return self._call(dict.fromkeys(self._handles, self._packed(step, *args, **kwargs)))
 
-    def each(self, method: str, arguments: Sequence[tuple[Any, ...]], is_collective: bool = False) -> Iterator[Any]:
-        """Call the first workers, each with its own arguments."""
-        return self._call(dict(zip(self.members, map(pickle.dumps, arguments), strict=False)), method, is_collective)
+    def collective(
+        self, step: Callable[Concatenate[Worker, Rest], Result], /, *args: Rest.args, **kwargs: Rest.kwargs
+    ) -> Iterator[Result]:
+        """As `all`, for a step in which the workers may wait for one another."""
+        return self._call(dict.fromkeys(self._handles, self._packed(step, *args, **kwargs)), is_collective=True)
 
-    def _call(self, arguments: dict[Member, Any], method: str, is_collective: bool) -> Iterator[Any]:
-        self._is_collective, started = is_collective, time.monotonic()
-        calls = {member.actor.call.remote(method, packed): member for member, packed in arguments.items()}
-        for member in arguments:
-            member.advanced = member.answered = started
-        pending, broken = list(calls), ""
+    def first(
+        self, step: Callable[Concatenate[Worker, Rest], Result], /, *args: Rest.args, **kwargs: Rest.kwargs
+    ) -> Result:
+        return cast(Result, next(self._call({self._handles[0]: self._packed(step, *args, **kwargs)})))
+
+    def each(
+        self,
+        step: Callable[Concatenate[Worker, Own, Rest], Result],
+        own: Sequence[Own],
+        /,
+        *args: Rest.args,
+        **kwargs: Rest.kwargs,
+    ) -> Iterator[Result]:
+        """Call the first workers, each with its `own` first argument."""
+        calls = [self._packed(step, one, *args, **kwargs) for one in own]
+        return self._call(dict(zip(self._handles, calls, strict=False)))
+
+    def connect(self) -> None:
+        """Bring the workers into one collective."""
+        size, seconds = len(self), 2 * self._settings.stall_seconds + 10
+        tracker = self.first(Worker.open_tracker, size) if size > 1 else {}
+        calls = [self._packed(Worker.join_collective, rank, size, tracker, seconds) for rank in range(size)]
+        self._call(dict(zip(self._handles, calls, strict=True)), is_collective=True)
+
+    def watch(self, busy: Sequence[WorkerHandle] = ()) -> None:
+        """Feel every pulse. The `busy` must also be getting on."""
+        limit, now = self._settings.stall_seconds, self._clock.monotonic()
+        for handle in self._handles:
+            handle.poll()
+        # One that does not answer holds up the others, so it alone is blamed if there is one.
+        stalled = [handle for handle in busy if now - handle.answered > limit]
+        for handle in stalled or [handle for handle in busy if now - handle.advanced > limit + 2]:
+            handle.dismiss(Loss.STALLED)
+        losses = [(rank, handle.loss) for rank, handle in enumerate(self._handles) if handle.loss]
+        if losses:
+            raise _DisruptedError(", ".join(f"worker {n} {loss.value.format(seconds=limit)}" for n, loss in losses))
+
+    def _packed(self, step: object, /, *args: object, **kwargs: object) -> object:
+        return self._runtime.share(pickle.dumps((step, args, kwargs)))
+
+    def _call(self, calls: dict[WorkerHandle, object], is_collective: bool = False) -> Iterator[Any]:
+        self._is_collective, started = is_collective, self._clock.monotonic()
+        tickets = {handle.send(call): handle for handle, call in calls.items()}
+        for handle in calls:
+            handle.advanced = handle.answered = started
+        pending, broken = list(tickets), ""
         while pending:
-            done, pending = ray.wait(pending, num_returns=len(pending), timeout=0.2, fetch_local=False)
-            for call in done:
-                broken = self._judge(calls[call], calls[call].fetch(call)) or broken
-            self.watch([calls[call] for call in pending])
+            waited, pending = pending, self._runtime.unfinished(pending, 0.2)
+            for ticket in set(waited).difference(pending):
+                broken = self._judge(tickets[ticket], tickets[ticket].fetch(ticket)) or broken
+            self.watch([tickets[ticket] for ticket in pending])
         if broken:
-            self._call_the_roll(60)  # peers notice a death before Ray does
+            self._check_alive(60)  # peers notice a death before Ray does
             self.watch()
             raise _DisruptedError(f"the workers lost touch ({broken})")
         if is_collective:
-            self._longest_seconds = max(self._longest_seconds, time.monotonic() - started)
-        return (self._result(member, call) for call, member in calls.items())
+            self._longest_seconds = max(self._longest_seconds, self._clock.monotonic() - started)
+        return (self._result(handle, ticket) for ticket, handle in tickets.items())
 
-    def _result(self, member: Member, call: Any) -> Any:
-        reply = member.fetch(call)
+    def _result(self, handle: WorkerHandle, ticket: object) -> Any:
+        reply = handle.fetch(ticket)
         self.watch()
+        assert isinstance(reply, bytes)
         return pickle.loads(reply)
 
-    def _judge(self, member: Member, reply: Any) -> str:
+    def _judge(self, handle: WorkerHandle, reply: bytes | Failure | None) -> str:
         """Raise a failure that no retry can mend; return one that may be a dead peer's doing."""
         if not isinstance(reply, Failure):
             return ""
-        if reply.kind == "collective":
-            return reply.message
-        if reply.kind == "memory":
-            raise JobError(f"The worker on {member.address} ran out of memory. {self._memory_advice()}")
-        raise error_named(reply.kind)(reply.message)
+        if reply.fault is Fault.MEMORY:
+            raise JobError(f"The worker on {handle.address} ran out of memory. {self._memory_advice()}")
+        if reply.fault is Fault.FINAL:
+            raise reply.error(reply.message)
+        return reply.message
 
-    def watch(self, busy: Sequence[Member] = ()) -> None:
-        """Feel every pulse. The `busy` must also be getting on."""
-        limit, now = self._job.settings.stall_seconds, time.monotonic()
-        for member in self.members:
-            member.poll()
-        # One that does not answer holds up the others, so it alone is blamed if there is one.
-        stalled = [member for member in busy if now - member.answered > limit]
-        for member in stalled or [member for member in busy if now - member.advanced > limit + 2]:
-            member.dismiss(f"made no progress for {limit:g} s")
-        if lost := [f"worker {rank} {member.loss}" for rank, member in enumerate(self.members) if member.loss]:
-            raise _DisruptedError(", ".join(lost))
-
-    def _call_the_roll(self, seconds: float) -> None:
+    def _check_alive(self, seconds: float) -> None:
         """Wait until each worker has answered or is known to be lost."""
-        since = time.monotonic()
-        while time.monotonic() < since + seconds and (
-            silent := [m for m in self.members if m.is_started and not m.loss and m.answered < since + 0.05]
+        since = self._clock.monotonic()
+        while self._clock.monotonic() < since + seconds and (
+            silent := [h for h in self._handles if h.is_started and not h.loss and h.answered < since + 0.05]
         ):
-            for member in silent:
-                member.poll(is_urgent=True)
-            time.sleep(0.01)
+            for handle in silent:
+                handle.poll(is_urgent=True)
+            self._clock.sleep(0.01)
 
     def _recover(self, cause: str) -> None:
-        for member in self.members:
-            if member.is_out_of_memory:
-                raise JobError(
-                    f"The worker on {member.address} ran out of memory, and Ray ended it. {self._memory_advice()}"
-                )
-        settings = self._job.settings
-        if self.restarts >= settings.max_restarts:
-            hint = (
-                f"If it ran out of memory: {self._memory_advice()}"
-                if "died" in cause
-                else f"Or raise {settings.title('stall_seconds')}."
+        settings, losses = self._settings, {handle.loss: handle for handle in self._handles}
+        if starved := losses.get(Loss.OUT_OF_MEMORY):
+            raise JobError(
+                f"The worker on {starved.address} ran out of memory, and Ray ended it. {self._memory_advice()}"
             )
+        if self.restarts >= settings.max_restarts:
+            hint = f"If it ran out of memory: {self._memory_advice()}"
             raise JobError(
                 f"Gave up after {self.restarts} restart(s): {cause}. Raise {settings.title('max_restarts')} if nodes "
-                f"come and go. {hint}"
+                "come and go. " + (hint if Loss.DIED in losses else f"Or raise {settings.title('stall_seconds')}.")
             )
         self.restarts += 1
         self.generation += 1
         warn(f"Restart {self.restarts} of at most {settings.max_restarts}: {cause}")
         if self._is_collective:
             # A peer that vanished without closing its sockets leaves the survivors waiting for it.
-            calls = {
-                m.actor.call.remote("rest", pickle.dumps(())): m for m in self.members if m.is_created and not m.loss
-            }
+            leave = self._packed(Worker.leave_collective)
+            tickets = {h.send(leave): h for h in self._handles if h in self._created and not h.loss}
             grace = min(_UNWIND_SECONDS + 2 * self._longest_seconds, settings.stall_seconds)
-            for call in ray.wait(list(calls), num_returns=len(calls), timeout=grace)[1] if calls else []:
-                calls[call].dismiss("stayed stuck")
+            for ticket in self._runtime.unfinished(list(tickets), grace) if tickets else []:
+                tickets[ticket].dismiss(Loss.STUCK)
         self._is_collective = False
-        self._call_the_roll(_ROLL_SECONDS)  # those lost together cost one restart
-        self.members = [
-            Member(self._job, self._context, member.options) if member.loss else member for member in self.members
-        ]
+        self._check_alive(_CHECK_SECONDS)  # those lost together cost one restart
+        self._handles = [self._runtime.start(handle.seat) if handle.loss else handle for handle in self._handles]
 
-    def _muster(self) -> None:
-        """Wait for new members, and do without those that find no place."""
-        while starting := [member for member in self.members if not member.is_started]:
+    def _start_workers(self) -> None:
+        """Wait for new workers, and do without those that find no place."""
+        while starting := [handle for handle in self._handles if not handle.is_started]:
             self.watch()
-            if late := [member for member in starting if time.monotonic() > member.deadline]:
-                for member in late:
-                    member.dismiss("found no place")
-                self.members = [member for member in self.members if member not in late]
+            if late := [handle for handle in starting if self._clock.monotonic() > handle.deadline]:
+                for handle in late:
+                    handle.dismiss(Loss.UNPLACED)
+                self._handles = [handle for handle in self._handles if handle not in late]
                 self.generation += 1
-                waited = f"within {self._job.settings.wait_seconds:g} s"
-                if not self.members:
+                waited = f"within {self._settings.wait_seconds:g} s"
+                if not self._handles:
                     raise ClusterError(
                         f"No worker could be started {waited}. Add nodes, or raise "
-                        f"{self._job.settings.title('wait_seconds')}."
+                        f"{self._settings.title('wait_seconds')}."
                     )
                 say(f"{len(late)} worker(s) could not be placed {waited}; the other {len(self)} take over all the rows")
-            time.sleep(0.01)
-        if fresh := [member for member in self.members if not member.is_created]:
-            self._call(dict.fromkeys(fresh, pickle.dumps(self._creation)), "create", False)
-            for member in fresh:
-                member.is_created = True
+            self._clock.sleep(0.01)
+        if fresh := [handle for handle in self._handles if handle not in self._created]:
+            try:
+                self._call(dict.fromkeys(fresh, self._creation))
+            finally:  # a survivor was sent its first call all the same
+                self._created.update(fresh)
 
     def _memory_advice(self) -> str:
         each = PROCESS_BYTES + self.needed_bytes / len(self)
         return (
             f"The data needs about {each * len(self) / GB:.1f} GB, or {each / GB:.1f} GB on each of {len(self)} "
-            "worker(s). "
-            "Use more workers on more nodes, larger nodes, or fewer columns."
+            "worker(s). Use more workers on more nodes, larger nodes, or fewer columns."
         )

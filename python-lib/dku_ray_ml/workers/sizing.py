@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..predict.encoding import Input
+from ..predict.encoding import Encoding
 from ..spec.cluster import Ceilings
 from ..spec.settings import JobSettings
 
@@ -39,7 +39,8 @@ class Shape:
     gpus: int = 0
 
     def __str__(self) -> str:
-        return f"{self.workers} worker(s) of {self.cpus} CPU(s){', 1 GPU' * self.gpus} and {self.memory / GB:.1f} GB"
+        gpu = ", 1 GPU" if self.gpus else ""
+        return f"{self.workers} worker(s) of {self.cpus} CPU(s){gpu} and {self.memory / GB:.1f} GB"
 
 
 def training_bytes(rows: int, columns: int, outputs: int = 1, bytes_per_value: float = 4) -> int:
@@ -47,11 +48,11 @@ def training_bytes(rows: int, columns: int, outputs: int = 1, bytes_per_value: f
     return int(rows * (columns * bytes_per_value + 40 + 20 * outputs))
 
 
-def bytes_per_value(inputs: Sequence[Input], bins: int) -> float:
+def bytes_per_value(encoding: Encoding, bins: int) -> float:
     """One missing value, or one column of many categories, widens how XGBoost stores all the others."""
-    widest = max(bins, *(column.codes for column in inputs))
+    widest = max(bins, encoding.most_codes)
     width = 1 if widest <= 256 else 2 if widest <= 65_536 else 4
-    missing = sum(column.missing_share for column in inputs) / len(inputs)
+    missing = sum(column.missing_share for column in encoding.inputs) / len(encoding.inputs)
     return width + (4 * (1 - missing) if missing else width)
 
 
@@ -94,7 +95,7 @@ def choose_shape(
     limit = (
         min(stated_memory, room or stated_memory)
         or room
-        or max(worker_memory * cpus // largest, _UNSEEN_BYTES_PER_CPU * cpus * (not nodes))
+        or max(worker_memory * cpus // largest, 0 if nodes else _UNSEEN_BYTES_PER_CPU * cpus)
     )
     return Shape(workers, cpus, min(PROCESS_BYTES + demand.bytes // workers, limit), limit, settings.gpus)
 

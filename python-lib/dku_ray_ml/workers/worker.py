@@ -1,30 +1,62 @@
-"""What every kind of worker has."""
+"""What every step is given on a worker: its tables, its peers, and what earlier steps left there."""
 
 from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 import pyarrow as pa
 
-from ..spec.jobs import TableJob
-from ..spec.locations import Entry, Source
+from ..spec.locations import Source
+from ..spec.settings import JobSettings
 from ..storage.backends import open_store
 from ..storage.credentials import Keyring
-from ..table.sources.folder import Table
-from ..table.survey import Survey
+from ..table.sources.base import TableSource
+from ..table.sources.folder import FolderSource
+from .collective import Collective, Tracker
+from .memory import release_memory
+
+State = TypeVar("State")
 
 
 class Worker:
     def __init__(
-        self, job: TableJob, sources: dict[str, Source], threads: int, keyring: Keyring, tick: Callable[[], None]
+        self,
+        sources: dict[str, Source],
+        settings: JobSettings,
+        threads: int,
+        *,
+        keyring: Keyring,
+        address: str,
+        tick: Callable[[], None],
     ) -> None:
+        """`tick` tells the driver that the worker is getting on."""
         pa.set_cpu_count(threads)
-        self.threads, self.tick = threads, tick
-        self.tables = {
-            name: Table(open_store(name, source.location, keyring), source, job.settings, tick)
+        self.threads, self.keyring, self.tick, self.peers = threads, keyring, tick, Collective(address)
+        self.tables: dict[str, TableSource] = {
+            name: FolderSource(open_store(name, source.location, keyring), source, settings, tick)
             for name, source in sources.items()
         }
+        self._states: dict[type, Any] = {}
 
-    def survey(self, name: str, files: list[Entry]) -> Survey:
-        return self.tables[name].survey(files)
+    def keep(self, state: object) -> None:
+        """For later steps, which ask for it by its class."""
+        self._states[type(state)] = state
 
-    def rest(self) -> None:
-        """Let go of the other workers."""
+    def find(self, kind: type[State]) -> State | None:
+        return self._states.get(kind)
+
+    def get(self, kind: type[State]) -> State:
+        return cast(State, self._states[kind])
+
+    def forget(self, kind: type | None = None) -> None:
+        """One state, or all."""
+        self._states = {own: state for own, state in self._states.items() if kind and own is not kind}
+        release_memory()
+
+    def open_tracker(self, size: int) -> Tracker:
+        return self.peers.open_tracker(size)
+
+    def join_collective(self, rank: int, size: int, tracker: Tracker, seconds: float) -> None:
+        self.peers.join(tracker, rank, size, seconds)
+
+    def leave_collective(self) -> None:
+        self.peers.leave()

@@ -2,22 +2,22 @@
 
 import json
 import sys
-import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import ray
 from packaging.version import Version
 
+from ...channel.events import Event
+from ...cluster.driver import Driver
 from ...cluster.packages import REQUIRED
 from ...cluster.placement import wait_for_room
 from ...cluster.script_packages import environment_for
 from ...cluster.supervision import supervised
 from ...errors import ClusterError, StorageError
-from ...model.runs import LUDWIG, Run, to_json
+from ...model.documents import RunRecord, to_json
+from ...model.runs import LUDWIG, Run
 from ...spec.jobs import LudwigJob
-from ...workers.context import Context
 from ..provenance import provenance
 
 # One release, as the script relies on how it behaves.
@@ -26,22 +26,22 @@ SCRIPT = Path(__file__).with_name("script.py")
 _OLDEST_PYTHON, _OLDEST_RAY = (3, 12), Version("2.48")  # the first Ray that runs the Dask which Ludwig needs
 
 
-def run(job: LudwigJob, context: Context) -> dict[str, Any]:
+def run(job: LudwigJob, driver: Driver) -> Event:
     check_versions(sys.version_info[:2], ray.__version__)
-    settings, store = job.settings, context.stores["output"]
+    settings, store = job.settings, driver.context.stores["output"]
     wait_for_room([{"CPU": settings.cpus_per_worker, "GPU": settings.gpus}, {"CPU": 1}], settings)
-    environment = environment_for(REQUIREMENTS, context.packages)
+    environment = environment_for(REQUIREMENTS, driver.packages)
     try:
-        with supervised(job, context, environment, SCRIPT.parents[3], SCRIPT) as folder:
+        with supervised(job, driver.session.keyring, environment, SCRIPT.parents[3], SCRIPT) as folder:
             left = folder / "run"
             files = {str(path.relative_to(left)): path.read_bytes() for path in left.rglob("*") if path.is_file()}
-            context.session.commit()
+            driver.session.commit()
     finally:
         with suppress(StorageError):
             store.delete(store.paths(f"checkpoints/{job.id}"))
     metrics = json.loads(files["metrics.json"])
-    record = provenance(job, store, metrics.pop("versions")) | {"library": LUDWIG}
-    metrics["seconds"] = {"total": round(time.monotonic() - context.session.started, 3)}
+    record: RunRecord = {**provenance(job, store, metrics.pop("versions")), "library": LUDWIG}
+    metrics["seconds"] = driver.context.timings()
     stored = Run(store, job.id)
     stored.store(files | {"metrics.json": to_json(metrics)}, record)
     stored.promote()

@@ -19,11 +19,12 @@ from pyarrow.fs import PyFileSystem
 from ray.train import RunConfig
 
 from ...channel.relay import FOLDER_VARIABLE
-from ...checks.preflight import plan_ludwig
+from ...checks.ludwig import plan_ludwig
 from ...errors import DataError, SettingsError
 from ...ludwig.config import Plan
 from ...ludwig.frames import HELD_OUT, Frames
-from ...model.runs import to_json
+from ...metrics.figures import RoundFigures
+from ...model.documents import to_json
 from ...script.keyring import keyring_of
 from ...script.places import job_document
 from ...spec.jobs import LudwigJob
@@ -97,7 +98,7 @@ def _model(job: LudwigJob, plan: Plan) -> Any:
     except (ConfigValidationError, ValueError, TypeError) as error:
         raise SettingsError(
             f"Ludwig refuses the config: {' '.join(str(error).split())[:800]} Correct {job.settings.title('config')}."
-        ) from None
+        ) from error
 
 
 def _table(job: LudwigJob, plan: Plan) -> Any:
@@ -117,7 +118,7 @@ def _figures(by_target: Mapping[str, Mapping[str, Any]]) -> dict[str, float]:
     }
 
 
-def _history(statistics: Any) -> list[dict[str, Any]]:
+def _history(statistics: Any) -> list[RoundFigures]:
     def at(series: Mapping[str, Mapping[str, list[float]]], step: int) -> dict[str, float]:
         return _figures(
             {

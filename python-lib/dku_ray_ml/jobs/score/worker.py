@@ -1,21 +1,20 @@
 """One worker of a scoring job: it streams pieces of the table through the model into an upload."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from ...checks.score_output import write_part
 from ...checks.scored import copied_columns
 from ...columns.arrays import flat
-from ...columns.spelling import MISSING
 from ...columns.values import kind_of
+from ...predict.encoding import Features
 from ...predict.predictor import Model
 from ...spec.jobs import ScoreJob
 from ...storage.backends import open_store
-from ...storage.credentials import Keyring
 from ...storage.streams import PartWriter
 from ...table.schema import STYLES, Schema
 from ...table.shares import Piece
@@ -32,17 +31,32 @@ class Scored:
     warnings: set[str] = field(default_factory=set)
 
 
-class ScoreWorker(Worker):
-    def __init__(self, job: ScoreJob, threads: int, keyring: Keyring, tick: Callable[[], None]) -> None:
-        super().__init__(job, {"data": job.data}, threads, keyring, tick)
-        self._job, self._output = job, open_store("output", job.output, keyring)
+class Assignment(NamedTuple):
+    pieces: list[Piece]
+    path: str
+    upload: str
+
+
+def prepare(
+    worker: Worker, job: ScoreJob, features: Features, booster: bytes, schema: Schema, written: pa.Schema
+) -> None:
+    if not worker.find(_Scorer):
+        worker.keep(_Scorer(worker, job, Model(features, booster, worker.threads), schema, written))
+
+
+def score(worker: Worker, assignment: Assignment) -> Scored:
+    """Fill an upload, unless this worker already has."""
+    return worker.get(_Scorer).score(*assignment)
+
+
+class _Scorer:
+    def __init__(self, worker: Worker, job: ScoreJob, model: Model, schema: Schema, written: pa.Schema) -> None:
+        self._job, self._model, self._schema, self._written = job, model, schema, written
+        self._table, self._tick = worker.tables["data"], worker.tick
+        self._output = open_store("output", job.output, worker.keyring)
         self._done: dict[str, Scored] = {}
 
-    def prepare(self, features: dict[str, Any], booster: bytes, schema: Schema, written: pa.Schema) -> None:
-        self._model, self._schema, self._written = Model(features, booster, self.threads), schema, written
-
     def score(self, pieces: list[Piece], path: str, upload: str) -> Scored:
-        """Fill an upload, unless this worker already has."""
         if upload not in self._done:
             scored, sink = Scored(), PartWriter(self._output, path, upload)
             write_part(self._job, sink, self._written, self._batches(pieces, scored), self._schema.has_int96)
@@ -51,7 +65,7 @@ class ScoreWorker(Worker):
         return self._done[upload]
 
     def _batches(self, pieces: list[Piece], scored: Scored) -> Iterator[pa.Table]:
-        table, copied = self.tables["data"], copied_columns(self._job, self._schema)
+        table, copied = self._table, copied_columns(self._job, self._schema)
         size = 1000 if self._job.settings.explain else 1 << 20  # explaining is slow, and must not look like a stall
         for piece in pieces:
             for whole in table.read(piece, self._schema, list(dict.fromkeys([*copied, *self._model.columns]))):
@@ -59,14 +73,14 @@ class ScoreWorker(Worker):
                     predictions = self._predict(raw, scored)
                     columns = {name: flat(predictions[name]) for name in predictions.column_names}
                     columns |= {name: self._copy(name, flat(raw[name]), scored) for name in copied}
-                    self.tick()
+                    self._tick()
                     yield pa.table({name: columns.get(name, pa.nulls(len(raw))) for name in self._written.names})
 
     def _predict(self, raw: pa.Table, scored: Scored) -> pa.Table:
         model, settings = self._model, self._job.settings
-        typed = self.tables["data"].typed(raw.select(model.columns), self._schema)
+        typed = self._table.typed(raw.select(model.columns), self._schema)
         for column in model.encoding.inputs:
-            missing, unseen = column.drift(typed[column.name])
+            missing, unseen = column.drift(typed)
             scored.missing[column.name] += missing
             scored.unseen[column.name] += unseen
             if self._job.data.dialect:
@@ -83,9 +97,8 @@ class ScoreWorker(Worker):
             return values
         if column.types or kind_of(values.type) != "text" or kind_of(kind) not in STYLES:
             return values
-        table = self.tables["data"]
         style = column.style or STYLES.get(column.copied_kind) or STYLES[kind_of(kind)]
-        parsed = table.parsed(table.tidied(values, MISSING), replace(column, style=style))
+        parsed = self._table.copied(values, replace(column, style=style))
         if theirs and not column.style:
             scored.unparsed[name] += parsed.null_count - values.null_count
         return parsed

@@ -3,30 +3,29 @@
 from contextlib import ExitStack
 from importlib import import_module
 from pathlib import Path
-from typing import Any
 
-from ...channel.events import say
+from ...channel.events import Event, say
+from ...cluster.driver import Driver
 from ...cluster.script_packages import environment_for
 from ...cluster.supervision import supervised
 from ...spec.jobs import ScriptJob
 from ...spec.project_library import ANCHOR, shipped_path
-from ...workers.context import Context
 from .output import Output
 
 
-def run(job: ScriptJob, context: Context) -> dict[str, Any]:
-    environment = environment_for(job.requirements, context.packages)
-    library = Path(import_module(ANCHOR).__path__[0]).parent
+def run(job: ScriptJob, driver: Driver) -> Event:
+    environment = environment_for(job.requirements, driver.packages)
+    library, keyring = Path(import_module(ANCHOR).__path__[0]).parent, driver.session.keyring
     with ExitStack() as stack:
         outputs = {
-            item.name: stack.enter_context(Output(job, item, context.session.keyring))
+            item.name: stack.enter_context(Output(job, item, keyring))
             for item in job.items
             if item.is_output and item.format
         }
         say(f"Running {job.entry}")
-        with supervised(job, context, environment, library, library / shipped_path(job.entry), job.settings.arguments):
+        with supervised(job, keyring, environment, library, library / shipped_path(job.entry), job.settings.arguments):
             schemas = {name: output.schema() for name, output in outputs.items()}
-            context.session.commit()
+            driver.session.commit()
         for output in outputs.values():
             output.is_accepted = True
     return {"schemas": schemas, "text": f"{job.entry} succeeded"}

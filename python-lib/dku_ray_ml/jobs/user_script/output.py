@@ -4,7 +4,6 @@ import re
 import threading
 import time
 from contextlib import suppress
-from typing import Any
 
 import pyarrow as pa
 
@@ -17,10 +16,10 @@ from ...spec.settings import JobSettings
 from ...storage.claims import PREFIX, Claim
 from ...storage.credentials import Keyring
 from ...storage.s3.store import S3Store
-from ...table.dss_types import dss_column
+from ...table.dss_types import DssColumn, dss_column
 from ...table.roles import check_usable
 from ...table.schema import Column, reconcile
-from ...table.sources.folder import Table
+from ...table.sources.folder import FolderSource
 from ...table.sources.listing import hive_values, is_hidden
 
 # Ray Data names its files anew at each run, so ours are known only as those that appear while we hold this lease.
@@ -76,10 +75,10 @@ class Output:
         except StorageError as error:
             text = f"The output '{self._name}' may hold the files of two runs. {error} Build it again before using it."
             if self.is_accepted:
-                raise StorageError(text) from None
+                raise StorageError(text) from error
             warn(text)
 
-    def schema(self) -> list[dict[str, Any]]:
+    def schema(self) -> list[DssColumn]:
         """As DSS takes it. Raises if DSS could not read what was written."""
         new = (entry for entry, _ in self._versions() - self._earlier if self._is_own(entry.path))
         files = sorted(entry for entry in new if entry.size and not is_hidden(entry.path))
@@ -89,7 +88,8 @@ class Output:
                 "below "
                 "its `path`, or remove it from the recipe's outputs."
             )
-        survey = Table(self._store, self._source.model_copy(update={"schema_kinds": {}}), JobSettings()).survey(files)
+        table = FolderSource(self._store, self._source.model_copy(update={"schema_kinds": {}}), JobSettings())
+        survey = table.survey(table.parts(files))
         for name in {name for file in files for name in hive_values(file.path)} - survey.columns.keys():
             raise DataError(
                 f"In the output '{self._name}', '{name}' is only in folder names, where DSS would not read it. Write "
@@ -108,7 +108,7 @@ class Output:
                 )
         return columns
 
-    def _described(self, name: str, column: Column) -> dict[str, Any]:
+    def _described(self, name: str, column: Column) -> DssColumn:
         kinds = column.types if len(column.types) == 1 else [_OF_SEVERAL.get(column.kind, column.types[0])]
         if pa.types.is_decimal(kinds[0]) or pa.types.is_time(kinds[0]) or pa.types.is_unsigned_integer(kinds[0]):
             warn(f"DSS has no type for '{name}' of '{self._name}' ({kinds[0]}), and may misread it. Cast it.")

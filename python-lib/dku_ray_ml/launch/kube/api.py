@@ -18,10 +18,10 @@ from ..deadline import in_background
 
 try:
     import kubernetes
-except ImportError:
+except ImportError as error:
     raise SettingsError(
         "Starting Ray on Kubernetes needs the package kubernetes. Install it, as with pip install '.[kubernetes]'."
-    ) from None
+    ) from error
 
 Json = dict[str, Any]
 
@@ -73,7 +73,7 @@ class Namespace:
         }
         if denied := [right for right, answer in answers.items() if not answer.result()]:
             raise ClusterError(
-                f"Kubernetes does not let us {', '.join(denied)} in namespace {self.name}. {_ASK_FOR_ROLE}"
+                f"Kubernetes does not let us {', '.join(denied)} in namespace {self.name}.", _ASK_FOR_ROLE
             )
 
     def create_job(self, manifest: Json, is_trial: bool = False) -> None:
@@ -149,10 +149,10 @@ class Namespace:
         except (urllib3.exceptions.HTTPError, OSError) as error:
             status, body = 0, str(error)
         if not status and "CERTIFICATE_VERIFY_FAILED" in str(body):
-            raise ClusterError(f"{where} has a certificate that is not trusted. Check the kubeconfig's authority.")
+            raise ClusterError(f"{where} has a certificate that is not trusted.", "Check the kubeconfig's authority.")
         if not status or status >= 500 or status == 429:
             fault = f"answered {status}" if status else "cannot be reached"
-            raise UnreachableError(f"{where} {fault}. Check the kubeconfig, and the network path to it.")
+            raise UnreachableError(f"{where} {fault}.", "Check the kubeconfig, and the network path to it.")
         document: Json = {}
         with suppress(ValueError):
             document = dict(json.loads(body))
@@ -166,21 +166,21 @@ class Namespace:
         """None for an object that is not there, or is there already: our names are unique, so it is ours."""
         message, details = str(reply.get("message"))[:600].rstrip("."), reply.get("details") or {}
         if status == 404 and details.get("kind") == "namespaces":
-            return ClusterError(f"Kubernetes has no namespace {self.name}. Create it, or correct the preset.")
+            return ClusterError(f"Kubernetes has no namespace {self.name}.", "Create it, or correct the preset.")
         if (status == 404 and details.get("name")) or reply.get("reason") == "AlreadyExists":
             return None
         if status == 404:
-            return ClusterError(f"{where} does not know RayJobs: the CRD is missing. Install KubeRay 1.6 or later.")
+            return ClusterError(f"{where} does not know RayJobs: the CRD is missing.", "Install KubeRay 1.6 or later.")
         if status == 401:
-            return ClusterError(f"{where} refused our credentials. Renew those of the kubeconfig.")
+            return ClusterError(f"{where} refused our credentials.", "Renew those of the kubeconfig.")
         if status == 403:
             remedy = "Raise the quota, or wait for other runs to end." if "quota" in message else _ASK_FOR_ROLE
-            return ClusterError(f"Kubernetes refused: {message}. {remedy}")
+            return ClusterError(f"Kubernetes refused: {message}.", remedy)
         if "preRunningDeadlineSeconds" in message or "authOptions" in message:
             return ClusterError(
-                f"KubeRay's CRDs are too old ({message}). Upgrade KubeRay, CRDs included, to 1.6 or later."
+                f"KubeRay's CRDs are too old ({message}).", "Upgrade KubeRay, CRDs included, to 1.6 or later."
             )
-        return SettingsError(f"Kubernetes refused the cluster: {message}. Correct the preset's pod templates.")
+        return SettingsError(f"Kubernetes refused the cluster: {message}.", "Correct the preset's pod templates.")
 
 
 def _configuration(settings: KubernetesSettings) -> tuple[Any, str]:
@@ -194,8 +194,9 @@ def _configuration(settings: KubernetesSettings) -> tuple[Any, str]:
         return configuration, _OWN_NAMESPACE.read_text().strip()
     if not is_there:
         raise SettingsError(
-            f"There is no kubeconfig at {paths}. Set {settings.title('kubeconfig')} to a readable file. A recipe that "
-            "runs in a container does not have the DSS host's files: run it on the host."
+            f"There is no kubeconfig at {paths}.",
+            f"Set {settings.title('kubeconfig')} to a readable file. A recipe that runs in a container does not have "
+            "the DSS host's files: run it on the host.",
         )
     try:
         config.load_kube_config(paths, settings.kube_context or None, configuration, persist_config=False)
@@ -203,15 +204,14 @@ def _configuration(settings: KubernetesSettings) -> tuple[Any, str]:
         context = merged["contexts"].get_with_name(settings.kube_context or merged["current-context"])["context"]
         user = merged["users"].get_with_name(context["user"])["user"].value if "user" in context else {}
     except Exception as error:
-        cause = (
-            error if isinstance(error, (config.ConfigException, OSError)) else "it is malformed"
-        )  # or a key may show
+        cause = error if isinstance(error, (config.ConfigException, OSError)) else "it is malformed"
         raise SettingsError(
-            f"The kubeconfig {paths} cannot be used: {cause}. Correct it, or {settings.title('kube_context')}."
-        ) from None
+            f"The kubeconfig {paths} cannot be used: {cause}.", f"Correct it, or {settings.title('kube_context')}."
+        ) from None  # a parser's error may quote a key
     if "exec" in user and not (configuration.api_key or configuration.cert_file):  # the client would go on anonymously
         raise SettingsError(
-            f"The kubeconfig's command {user['exec'].get('command')} gave no credentials. Check that it is on this "
-            "user's PATH, and that it works. A container has neither the DSS host's tools nor its cloud identity."
+            f"The kubeconfig's command {user['exec'].get('command')} gave no credentials.",
+            "Check that it is on this user's PATH, and that it works. A container has neither the DSS host's tools nor "
+            "its cloud identity.",
         )
     return configuration, context.safe_get("namespace") or "default"

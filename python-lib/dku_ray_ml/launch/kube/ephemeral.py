@@ -6,12 +6,13 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from ...errors import ClusterError, JobError, Problems, RayMlError, SettingsError, UnreachableError, cause_and_remedy
+from ...errors import ClusterError, JobError, Problems, RayMlError, SettingsError, UnreachableError
 from ...spec.cluster import Ceilings, Cluster
 from ...spec.jobs import Job
+from ...storage.backends import is_shared
 from ..dashboard import Dashboard
-from ..deadline import retried
 from ..following import Listener
+from ..retrying import retried
 from .api import Json, Namespace
 from .manifest import TOKEN_KEY, labels_of, name_of, pod_size, ray_job, token_secret
 from .readiness import ENDED, Obstacle, obstacle
@@ -40,12 +41,12 @@ class EphemeralCluster:
             problems.add(
                 SettingsError(
                     f"The job needs {workers} worker(s) of {cpus} CPU(s) and {self._job.settings.gpus} GPU(s)"
-                    f"{', and a CPU beside them' * spare}, but the preset starts {pods} pod(s) of {has_cpus} CPU(s) "
-                    f"and {has_gpus} GPU(s). Ask for less, or choose a larger preset."
+                    f"{', and a CPU beside them' if spare else ''}, but the preset starts {pods} pod(s) of "
+                    f"{has_cpus} CPU(s) and {has_gpus} GPU(s). Ask for less, or choose a larger preset."
                 )
             )
         for location in self._job.locations.values():
-            if location.url and not location.is_s3:
+            if location.url and not is_shared(location):
                 problems.add(
                     SettingsError(f"Pods cannot reach {location.url}, a path on this machine. Give an s3:// URL.")
                 )
@@ -76,13 +77,13 @@ class EphemeralCluster:
             raise JobError(
                 f"Kubernetes ended the cluster after {self._preset.kube_lifetime_hours:g} h. Raise the preset's "
                 f"{self._preset.title('kube_lifetime_hours')}, or give the job more resources."
-            ) from None
+            ) from error
         if status.get("reason") not in (None, "AppFailed"):  # that is the job's own failure
             raise JobError(
                 f"KubeRay ended the cluster ({status['reason']}: {str(status.get('message'))[:300]}). Check the "
                 "operator's "
                 f"log, and that it can reach port 8265 of the head pod. {error}"
-            ) from None
+            ) from error
 
     def adopt_job(self) -> None:
         """Once it knows the job, KubeRay removes the cluster soon after that ends, even if we are gone."""
@@ -96,7 +97,7 @@ class EphemeralCluster:
             try:
                 found = self._step()
             except UnreachableError as error:
-                found = Obstacle(*cause_and_remedy(error))
+                found = Obstacle(error.cause.rstrip("."), error.remedy)
             if isinstance(found, Dashboard):
                 self._tell("info", f"The cluster is ready after {time.monotonic() - started:.0f} s")
                 return found

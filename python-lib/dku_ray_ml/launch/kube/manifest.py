@@ -93,10 +93,10 @@ def pod_size(settings: KubernetesSettings) -> tuple[int, int, int]:
         resources = _worker_pod(settings, {})["spec"]["containers"][0]["resources"]
         amounts = resources["requests"] | resources["limits"]
         return math.ceil(quantity(amounts["cpu"])), int(amounts.get(GPU, 0)), int(quantity(amounts["memory"]))
-    except (ValueError, TypeError, KeyError):
+    except (ValueError, TypeError, KeyError) as error:
         raise SettingsError(
             f"The resources in {settings.title('kube_worker_template')} are malformed. Correct them."
-        ) from None
+        ) from error
 
 
 def _worker_pod(settings: KubernetesSettings, labels: Mapping[str, str]) -> Json:

@@ -31,7 +31,7 @@ def look_at_namespace(preset: Cluster, settings: StatusSettings, viewer: Owner |
         namespace = Namespace(preset, timeout=_SECONDS)
         return namespace, namespace.jobs(labels_of(viewer))
 
-    late = UnreachableError("The Kubernetes API server does not answer in time. Check the network path to it.")
+    late = UnreachableError("The Kubernetes API server does not answer in time.", "Check the network path to it.")
     try:
         namespace, jobs = within(_SECONDS, listed, late)
     except RayMlError as error:
@@ -43,8 +43,7 @@ def look_at_namespace(preset: Cluster, settings: StatusSettings, viewer: Owner |
     replies: list[Future[Any]] = [rights, *looks]
     wait(replies, max(deadline - time.monotonic(), 0) + 1)
     if rights.done() and isinstance(denial := rights.exception(), RayMlError):
-        told = unreachable("", denial)
-        status.degrade(told.reason, told.remedy)
+        status.degrade(denial.cause, denial.remedy)
     for view, reply in zip(status.clusters, looks, strict=True):
         view.detail = "It did not answer in time."
         with suppress(RayMlError):

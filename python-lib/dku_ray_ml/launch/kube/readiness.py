@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from .api import Json, Namespace
 
@@ -87,7 +86,7 @@ def _of_pod(pod: Json, secret: str) -> Obstacle | None:
             ending = container.get("lastState", {}).get("terminated", {}).get("reason")
             remedy = "Check that the image has Ray, the pods' memory, and the pod templates."
             cause = f"{ending or reason}: {message}"
-            return Obstacle(f"pod {name} does not start ({cause})", remedy, 45 * is_misconfigured, "container")
+            return Obstacle(f"pod {name} does not start ({cause})", remedy, 45 if is_misconfigured else 0, "container")
     return None
 
 
@@ -95,5 +94,5 @@ def _conditions(status: Json, kind: str, value: str) -> list[Json]:
     return [item for item in status.get("conditions") or [] if (item["type"], item["status"]) == (kind, value)]
 
 
-def _short(holder: dict[str, Any]) -> str:
+def _short(holder: Json) -> str:
     return str(holder.get("message", ""))[:500].rstrip(".")

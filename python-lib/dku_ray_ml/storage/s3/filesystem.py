@@ -174,4 +174,4 @@ def _as_os_error() -> Iterator[None]:
     try:
         yield
     except (StorageError, DataError) as error:
-        raise OSError(str(error)) from None
+        raise OSError(str(error)) from error

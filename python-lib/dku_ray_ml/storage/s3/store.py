@@ -115,19 +115,19 @@ class S3Store:
     def read(self, path: str) -> bytes:
         try:
             return self._get(path)
-        except _RefusedError:
+        except _RefusedError as error:
             # AWS answers 403 for a missing key to a role that may list only a prefix.
             if any(entry.path == path for entry in self._list(self._key(path))):
                 raise
-            raise NotFoundError(f"{self.url(path)} does not exist.") from None
+            raise NotFoundError(f"{self.url(path)} does not exist.") from error
 
     def read_range(self, entry: Entry, start: int, stop: int) -> bytes:
         try:
             return self._get(entry.path, Range=f"bytes={start}-{stop - 1}", IfMatch=f'"{entry.etag}"')
-        except NotFoundError:
-            raise changed(self.url(entry.path), "deleted") from None
-        except _ReplacedError:
-            raise changed(self.url(entry.path), "replaced") from None
+        except NotFoundError as error:
+            raise changed(self.url(entry.path), "deleted") from error
+        except _ReplacedError as error:
+            raise changed(self.url(entry.path), "replaced") from error
 
     def write(self, path: str, content: bytes) -> None:
         kind = _CONTENT_TYPES.get(path.rpartition(".")[2], "application/octet-stream")

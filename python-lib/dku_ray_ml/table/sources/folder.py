@@ -1,4 +1,4 @@
-"""A table in a store: surveying its files and reading its rows, whatever their format."""
+"""A table that is a file, or a folder of files: surveying its files and reading its rows, whatever their format."""
 
 import zlib
 from collections import Counter
@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from ...columns.arrays import flat
 from ...columns.extensions import with_type
-from ...columns.spelling import parse
+from ...columns.spelling import MISSING, parse
 from ...columns.values import kind_of, tidy
 from ...spec.locations import Entry, Source
 from ...spec.settings import JobSettings, ScoreSettings
@@ -22,7 +22,7 @@ from ..delimited import DelimitedFile
 from ..exact import exact_kinds
 from ..parquet import ParquetFile
 from ..schema import Column, Schema
-from ..shares import Piece
+from ..shares import Part, Piece
 from ..survey import Sighting, Survey
 from .listing import hive_values, root_values
 
@@ -33,50 +33,55 @@ def batch_rows(columns: int) -> int:
 
 
 @dataclass(frozen=True)
-class Table:
+class FolderSource:
     store: Store
     source: Source
     settings: JobSettings
     on_progress: Callable[[], None] = lambda: None
 
-    def survey(self, files: Sequence[Entry], is_glance: bool = False) -> Survey:
-        """What `files` hold. A glance reads only the start of a text file, and estimates its rows."""
+    def parts(self, files: Sequence[Entry]) -> list[Part]:
+        known = self.source.dimension_values
+        return [
+            Part(file, root_values(self.source, file) | hive_values(file.path) | known.get(file.path, {}))
+            for file in files
+        ]
+
+    def survey(self, parts: Sequence[Part], is_glance: bool = False) -> Survey:
         whole = Survey()
         with ThreadPoolExecutor(8) as pool:
-            for at in range(0, len(files), 256):  # in chunks, so that a bad file ends it soon
-                for survey in pool.map(lambda entry: self._survey(entry, is_glance), files[at : at + 256]):
+            for at in range(0, len(parts), 256):  # in chunks, so that a bad file ends it soon
+                for survey in pool.map(lambda part: self._survey(part.file, is_glance), parts[at : at + 256]):
                     whole.merge(survey)
         return whole
 
     def read(self, piece: Piece, schema: Schema, names: Sequence[str]) -> Iterator[pa.Table]:
-        """The named columns as the file has them: all strings, for a text file. See `typed`."""
-        from_path = root_values(self.source, piece.file) | hive_values(piece.file.path)
-        from_path |= self.source.dimension_values.get(piece.file.path, {})
         for rows, stored in (self._parquet_batches if schema.is_parquet else self._text_batches)(piece, names):
             for name in set(names) - stored.keys():
-                value = pa.array([from_path.get(name)], pa.string())
+                value = pa.array([piece.part.values.get(name)], pa.string())
                 if schema.is_parquet:
-                    value = self.parsed(value, schema.columns[name])
+                    value = self._parsed(value, schema.columns[name])
                 stored[name] = pa.repeat(value[0], rows)
             self.on_progress()
             yield pa.table({name: stored[name] for name in names})
 
     def typed(self, batch: pa.Table, schema: Schema) -> pa.Table:
-        """A batch from `read` with its text parsed, and with a zone on the times that have one."""
         columns = {name: flat(batch[name]) for name in batch.column_names}
         for name, values in columns.items():
             column = schema.columns[name]
             if not schema.is_parquet:
                 if column.style == "iso" and column.zone and "" in column.zones:
-                    columns[name] = self.tidied(values)  # only the text tells which values have a zone
+                    columns[name] = self._tidied(values)  # only the text tells which values have a zone
                     continue
-                values = self.parsed(self.tidied(values, column.markers), column)
+                values = self._parsed(self._tidied(values, column.markers), column)
             if column.zone and "" not in column.zones and pa.types.is_timestamp(values.type) and not values.type.tz:
                 values = values.cast(pa.timestamp(values.type.unit, "UTC"))
             columns[name] = values
         return pa.table(columns)
 
-    def parsed(self, texts: pa.Array, column: Column) -> pa.Array:
+    def copied(self, texts: pa.Array, column: Column) -> pa.Array:
+        return self._parsed(self._tidied(texts, MISSING), column)
+
+    def _parsed(self, texts: pa.Array, column: Column) -> pa.Array:
         values = parse(texts, column.style) if column.style else texts
         if column.style == "integer" and self.source.dialect and values.null_count > texts.null_count:
             whole = pc.replace_substring_regex(texts, r"\.0*$", "")  # 3.0 in a column that DSS calls int
@@ -87,12 +92,12 @@ class Table:
                 return numbers
         return values
 
-    def tidied(self, texts: pa.Array, markers: Sequence[str] = ()) -> pa.Array:
+    def _tidied(self, texts: pa.Array, markers: Sequence[str] = ()) -> pa.Array:
         """DSS's own files mean exactly what they say."""
         return texts if self.source.dialect else tidy(texts, [*self.settings.csv_missing, *markers])
 
     def _parquet_batches(self, piece: Piece, names: Sequence[str]) -> Iterator[tuple[int, dict[str, pa.Array]]]:
-        file = ParquetFile(self.store, piece.file)
+        file = ParquetFile(self.store, piece.part.file)
         wanted = set(names)
         stored = {ours: own for own in file.schema.names if (ours := self._our_name(own, file.schema.names)) in wanted}
         ranges, at = {name: values for name, values in file.ranges.items() if name in wanted}, piece.start
@@ -100,17 +105,17 @@ class Table:
             list(stored.values()) or file.schema.names[:1], piece.start, piece.stop, batch_rows(len(names))
         ):
             columns = {ours: with_type(batch[own], file.schema.field(own).type) for ours, own in stored.items()}
-            places = np.arange(at, at := at + len(batch))
-            yield len(batch), columns | {name: pa.array(r.start + r.step * places) for name, r in ranges.items()}
+            numbers = np.arange(at, at := at + len(batch))
+            yield len(batch), columns | {name: pa.array(r.start + r.step * numbers) for name, r in ranges.items()}
 
     def _text_batches(self, piece: Piece, names: Sequence[str]) -> Iterator[tuple[int, dict[str, pa.Array]]]:
-        file = DelimitedFile(self.store, piece.file, self.source, self.settings)
-        places = {name: place for place, name in enumerate(file.names)}
+        file = DelimitedFile(self.store, piece.part.file, self.source, self.settings)
+        indexes = {name: index for index, name in enumerate(file.names)}
         at = 0
         for batch in file.batches():
             self.on_progress()
             if len(part := batch[max(piece.start - at, 0) : piece.stop - at]):
-                yield len(part), {name: part.column(places[name]) for name in names if name in places}
+                yield len(part), {name: part.column(indexes[name]) for name in names if name in indexes}
             at += len(batch)
             if at >= piece.stop:
                 return
@@ -174,7 +179,7 @@ class Table:
 
     def _observe(self, seen: Sighting, texts: pa.Array, holds_names: bool) -> None:
         if holds_names or not self.source.dialect:
-            seen.text.observe(self.tidied(texts), holds_names)
+            seen.text.observe(self._tidied(texts), holds_names)
         if isinstance(self.settings, ScoreSettings) and not self.source.dialect:
             seen.exact_kinds = exact_kinds(texts, seen.exact_kinds)
 

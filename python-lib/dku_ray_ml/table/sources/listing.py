@@ -31,6 +31,12 @@ def refuse_table_format(url: str, name: str) -> NoReturn:
     )
 
 
+def no_rows(store: Store) -> DataError:
+    return DataError(
+        f"{store.url()} is empty: its files have no rows. Build the dataset first, or check the filter that feeds it."
+    )
+
+
 def is_hidden(path: str) -> bool:
     """A marker, or work in progress."""
     return bool(_HIDDEN.search(path))

@@ -1,23 +1,26 @@
-"""What the train script asks of an engine."""
+"""What training asks of an engine."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 from ...errors import DataError
-from ...metrics.plan import Goal
+from ...metrics.figures import Parameters, RoundFigures
+from ...metrics.plan import MetricPlan
 from ..checkpoints import Progress
-from ..data.matrix_plan import Layout
+from ..data.matrix_plan import MatrixPlan
 
-History = list[dict[str, Any]]
+History = list[RoundFigures]
+OnProgress = Callable[[Progress], None]
 
 
 @dataclass(frozen=True)
 class Fit:
-    parameters: dict[str, Any]
-    goal: Goal
+    parameters: Parameters
+    metrics: MetricPlan
     rounds: int
-    patience: int  # 0: no early stopping
+    patience: int = 0  # 0: no early stopping
+    trials: int = 1
     is_hopeless: Callable[[History], bool] | None = None  # set for a trial
 
     @property
@@ -47,18 +50,18 @@ class Fit:
         if not self.patience:
             return len(history)
         self.value(history[0])
-        return self.goal.best_round(history)
+        return self.metrics.best_round(history)
 
-    def value(self, entry: dict[str, Any]) -> float:
+    def value(self, entry: RoundFigures) -> float:
         """The deciding metric at one round."""
-        if self.goal.deciding not in entry["validation"]:
+        if self.metrics.deciding not in entry["validation"]:
             raise DataError(
-                f"{self.goal.deciding} decides, but is undefined on the validation rows: they have one class or "
+                f"{self.metrics.deciding} decides, but is undefined on the validation rows: they have one class or "
                 "value. Hold out more rows, or follow another metric."
             )
-        return float(entry["validation"][self.goal.deciding])
+        return entry["validation"][self.metrics.deciding]
 
 
 class Engine(Protocol):
-    def fit(self, layout: Layout, fit: Fit, start: Progress, on_progress: Callable[[Progress], None]) -> Progress:
+    def fit(self, plan: MatrixPlan, fit: Fit, start: Progress, on_progress: OnProgress) -> Progress:
         """Boost from `start` until `fit` is over, through the loss of workers."""

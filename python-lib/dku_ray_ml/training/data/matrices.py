@@ -11,11 +11,11 @@ import pyarrow as pa
 import xgboost
 
 from ...columns.arrays import Matrix, Vector, to_numpy
-from ...metrics.evaluation import Truth
+from ...metrics.evaluation import Labels
 from ...predict.encoding import Target
 from ...rows.rows import LABEL, QUERY, WEIGHT, query_starts
 from ...workers.scratch import scratch_folder
-from .matrix_plan import Layout
+from .matrix_plan import MatrixPlan
 
 Batches = Callable[[], Iterable[pa.Table]]
 
@@ -27,14 +27,14 @@ _own_scratch = cache(scratch_folder)
 @dataclass
 class Binned:
     matrix: xgboost.DMatrix | None  # None for no rows
-    truth: Truth  # in the matrix's order
+    actual: Labels  # in the matrix's order
 
 
 class _Feed(xgboost.DataIter):
-    def __init__(self, blocks: Callable[[], Iterator[Matrix]], layout: Layout) -> None:
-        on_disk = layout.storage == "disk"
+    def __init__(self, blocks: Callable[[], Iterator[Matrix]], plan: MatrixPlan) -> None:
+        on_disk = plan.storage == "disk"
         super().__init__(cache_prefix=os.path.join(_own_scratch(), f"{id(self)}") if on_disk else None, on_host=False)
-        self._blocks, self._feature_types = blocks, layout.encoding.feature_types
+        self._blocks, self._feature_types = blocks, plan.encoding.feature_types
         self._remaining: Iterator[Matrix] | None = None
 
     def reset(self) -> None:
@@ -51,8 +51,8 @@ class _Feed(xgboost.DataIter):
 class _Ordering:
     """Sorts each batch by a small tree's leaves, so that a node's rows lie close and boosting waits less for memory."""
 
-    def __init__(self, labels: Vector, layout: Layout) -> None:
-        self._labels, self._layout = labels, layout
+    def __init__(self, labels: Vector, plan: MatrixPlan) -> None:
+        self._labels, self._plan = labels, plan
         self._orders: list[Vector] = []
         self._pilot: xgboost.Booster | None = None
 
@@ -73,7 +73,7 @@ class _Ordering:
         rows = xgboost.QuantileDMatrix(
             block,
             self._labels[: len(block)],
-            feature_types=self._layout.encoding.feature_types,
+            feature_types=self._plan.encoding.feature_types,
             enable_categorical=True,
             max_bin=32,
             nthread=1,
@@ -81,7 +81,7 @@ class _Ordering:
         return xgboost.train({"max_depth": 8, "max_bin": 32, "nthread": 1}, rows, 1)
 
 
-def truth_of(batches: Iterable[pa.Table], target: Target, is_weighted: bool, dtype: type = np.float64) -> Truth:
+def labels_of(batches: Iterable[pa.Table], target: Target, is_weighted: bool, dtype: type = np.float64) -> Labels:
     labels: list[Vector] = [np.empty(0, dtype)]
     weights: list[Vector] = [np.empty(0, np.float32)]
     starts: list[Vector] = [np.empty(0, np.int64)]
@@ -93,44 +93,45 @@ def truth_of(batches: Iterable[pa.Table], target: Target, is_weighted: bool, dty
         if QUERY in batch.column_names:
             starts.append(rows + query_starts(batch))
         rows += len(batch)
-    return Truth(np.concatenate(labels), np.concatenate(weights) if is_weighted else None, np.concatenate(starts))
+    return Labels(np.concatenate(labels), np.concatenate(weights) if is_weighted else None, np.concatenate(starts))
 
 
-def bin_rows(batches: Batches, truth: Truth, layout: Layout, threads: int, may_reorder: bool) -> Binned:
+def bin_rows(batches: Batches, actual: Labels, plan: MatrixPlan, threads: int, may_reorder: bool) -> Binned:
     """Must run outside a collective, where building a matrix would wait for every other worker."""
-    if not len(truth.labels):
-        return Binned(None, truth)
-    encoding, is_ranking = layout.encoding, layout.encoding.target.task == "ranking"
-    if layout.storage == "unbinned":
+    if not len(actual.values):
+        return Binned(None, actual)
+    encoding, is_ranking = plan.encoding, plan.encoding.target.task == "ranking"
+    if plan.storage == "unbinned":
         rows = np.concatenate([encoding.matrix(batch) for batch in batches()])
         return Binned(
-            xgboost.DMatrix(rows, feature_types=encoding.feature_types, enable_categorical=True, nthread=threads), truth
+            xgboost.DMatrix(rows, feature_types=encoding.feature_types, enable_categorical=True, nthread=threads),
+            actual,
         )
     ordering = (
-        _Ordering(truth.labels, layout)
-        if may_reorder and not is_ranking and len(truth.labels) >= _ORDERED_FROM_ROWS
+        _Ordering(actual.values, plan)
+        if may_reorder and not is_ranking and len(actual.values) >= _ORDERED_FROM_ROWS
         else None
     )
 
     def blocks() -> Iterator[Matrix]:
         encoded = (np.ascontiguousarray(encoding.matrix(batch)) for batch in batches())
         ordered = (ordering.ordered(*numbered) for numbered in enumerate(encoded)) if ordering else encoded
-        return _paged(ordered) if layout.storage == "disk" else ordered
+        return _paged(ordered) if plan.storage == "disk" else ordered
 
-    shared: dict[str, Any] = {"max_bin": len(layout.reference), "enable_categorical": True}
-    cuts = xgboost.QuantileDMatrix(layout.reference, feature_types=encoding.feature_types, nthread=1, **shared)
-    kind: Any = xgboost.ExtMemQuantileDMatrix if layout.storage == "disk" else xgboost.QuantileDMatrix
-    matrix = kind(_Feed(blocks, layout), ref=cuts, nthread=threads, **shared)
+    shared: dict[str, Any] = {"max_bin": len(plan.reference), "enable_categorical": True}
+    cuts = xgboost.QuantileDMatrix(plan.reference, feature_types=encoding.feature_types, nthread=1, **shared)
+    kind: Any = xgboost.ExtMemQuantileDMatrix if plan.storage == "disk" else xgboost.QuantileDMatrix
+    matrix = kind(_Feed(blocks, plan), ref=cuts, nthread=threads, **shared)
     if ordering:
-        truth = replace(
-            truth,
-            labels=ordering.alike(truth.labels),
-            weights=None if truth.weights is None else ordering.alike(truth.weights),
+        actual = replace(
+            actual,
+            values=ordering.alike(actual.values),
+            weights=None if actual.weights is None else ordering.alike(actual.weights),
         )
-    matrix.set_info(label=truth.labels, weight=truth.weights)
+    matrix.set_info(label=actual.values, weight=actual.weights)
     if is_ranking:
-        matrix.set_group(np.diff(truth.query_starts, append=len(truth.labels)))
-    return Binned(matrix, truth)
+        matrix.set_group(np.diff(actual.query_starts, append=len(actual.values)))
+    return Binned(matrix, actual)
 
 
 def _paged(blocks: Iterator[Matrix]) -> Iterator[Matrix]:

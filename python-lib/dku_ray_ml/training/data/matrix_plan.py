@@ -16,7 +16,7 @@ Storage = Literal["memory", "disk", "unbinned"]  # unbinned: for measuring a mod
 
 
 @dataclass(frozen=True)
-class Layout:
+class MatrixPlan:
     split: Split
     encoding: Encoding
     reference: Matrix
@@ -30,9 +30,9 @@ class Layout:
         """Made-up encoded rows, whose values are bin edges."""
         random = np.random.default_rng(0)
         rows = np.empty((_PROBES, self.reference.shape[1]), np.float32)
-        for place, (kind, column) in enumerate(zip(self.encoding.feature_types, self.reference.T, strict=True)):
+        for index, (kind, column) in enumerate(zip(self.encoding.feature_types, self.reference.T, strict=True)):
             edges = column[~np.isnan(column)]
             choices = np.arange(edges[-1] + 1) if kind == "c" else edges[1:-1] if len(edges) > 2 else np.zeros(1)
-            rows[:, place] = random.choice(choices, _PROBES)
+            rows[:, index] = random.choice(choices, _PROBES)
         rows[random.random(rows.shape) < 0.15] = np.nan
         return rows

@@ -1,24 +1,25 @@
-"""`engine: xgboost_ray`. Our workers read, encode and measure; the library boosts, in an environment of its own."""
+"""`engine: xgboost_ray`. Our workers read, encode and measure; xgboost_ray boosts, in an environment of its own."""
 
 import sys
 import time
-from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import ray
 
 from ....channel.events import emit, say
-from ....cluster.packages import INSTALL_SECONDS, install_failure
+from ....cluster.packages import INSTALL_SECONDS, Packages, install_failure
 from ....errors import JobError, SettingsError
-from ....spec.settings import TrainSettings
-from ....training.boosting.engine import Fit
+from ....training.boosting.booster import begin, booster_of, round_figures
+from ....training.boosting.engine import Fit, History, OnProgress
 from ....training.checkpoints import Progress
-from ....training.data.loading import Preparation
-from ....training.data.matrix_plan import Layout
-from ....workers.context import Context
-from ....workers.pool import Crew
+from ....training.data.binning import Matrices, build
+from ....training.data.loading import HeldRows, TrainingData
+from ....training.data.matrix_plan import MatrixPlan
+from ....workers.worker import Worker
+from .actor import XgboostRayActor
 
-# The library fails on XGBoost 2.1 and later, and that XGBoost on NumPy 2.
+# xgboost_ray fails on XGBoost 2.1 and later, and that XGBoost on NumPy 2.
 PINS = ["xgboost_ray==0.1.19", "xgboost==2.0.3", "numpy==1.26.4", "pandas==2.2.3", "pyarrow==25.0.1", "fsspec"]
 
 
@@ -30,74 +31,59 @@ def check_python() -> None:
         )
 
 
-class _Trainer:
-    """An actor in the pinned environment."""
+class XgboostRayEngine:
+    def __init__(self, data: TrainingData, packages: Packages) -> None:
+        self._data, self._pool, self._packages = data, data.pool, packages
 
-    def __init__(self) -> None:
-        from . import fit as library_fit
-
-        self._library = library_fit
-
-    def fit(self, *arguments: Any) -> Any:
-        return self._library.fit(*arguments)
-
-    def news(self) -> dict[str, int]:
-        return dict(self._library.NEWS)
-
-
-class LibraryEngine:
-    def __init__(self, settings: TrainSettings, context: Context, crew: Crew, preparation: Preparation) -> None:
-        self._settings, self._context, self._crew, self._preparation = settings, context, crew, preparation
-
-    def fit(self, layout: Layout, fit: Fit, start: Progress, on_progress: Callable[[Progress], None]) -> Progress:
-        """The library's metrics are averages of its actors', so it boosts every round and we then judge each."""
-        model, margins = self._crew.persist(lambda: self._boost(layout, fit))
+    def fit(self, plan: MatrixPlan, fit: Fit, start: Progress, on_progress: OnProgress) -> Progress:
+        """xgboost_ray's metrics are averages of its actors', so it boosts every round and we then judge each."""
+        model, margins = self._pool.with_recovery(lambda: self._boost(plan, fit))
 
         def replay() -> Progress:
-            self._preparation.gather(layout)
-            self._crew.all("begin", fit.parameters, fit.goal, model, is_collective=True)
-            if not all(self._crew.all("agrees", margins, is_collective=True)):
+            build(self._data, plan)
+            self._pool.connect()
+            self._pool.collective(begin, fit.parameters, model)
+            if not all(self._pool.collective(_agrees, margins)):
                 raise JobError(
                     "This XGBoost reads xgboost_ray's model otherwise than the library did, so it was not stored. "
                     "Use the native engine."
                 )
-            history: list[dict[str, Any]] = []
+            history: History = []
             while not fit.is_over(history):
-                history.append(next(self._crew.all("figures", len(history) + 1, is_collective=True)))
+                history.append(next(self._pool.collective(round_figures, fit.metrics, len(history) + 1)))
             return Progress(model, history)
 
-        return self._crew.persist(replay)
+        return self._pool.with_recovery(replay)
 
-    def _boost(self, layout: Layout, fit: Fit) -> tuple[bytes, list[Any]]:
-        crew, settings = self._crew, self._settings
-        self._preparation.build(layout)
-        shards = list(crew.all("export"))  # one for each actor, so the library never has too few
+    def _boost(self, plan: MatrixPlan, fit: Fit) -> tuple[bytes, list[Any]]:
+        pool, settings = self._pool, self._data.settings
+        build(self._data, plan)
+        shards = list(pool.all(_export))  # one for each actor, so xgboost_ray never has too few
         say("Training with xgboost_ray, in its pinned environment")
-        # Without a placement group of its own, the library has none to leave behind.
-        environment = self._context.packages.environment(PINS) | {"env_vars": {"RXGB_USE_SPREAD_STRATEGY": "0"}}
-        trainer: Any = ray.remote(_Trainer).options(num_cpus=0, max_concurrency=2, runtime_env=environment).remote()
+        # Without a placement group of its own, it has none to leave behind.
+        environment = self._packages.environment(PINS) | {"env_vars": {"RXGB_USE_SPREAD_STRATEGY": "0"}}
+        trainer: Any = (
+            ray.remote(XgboostRayActor).options(num_cpus=0, max_concurrency=2, runtime_env=environment).remote()
+        )
         try:
             options = {
                 "num_actors": len(shards),
-                "cpus_per_actor": crew.shape.cpus,
+                "cpus_per_actor": pool.shape.cpus,
                 "gpus_per_actor": 0,
-                "max_actor_restarts": settings.max_restarts - crew.restarts,
+                "max_actor_restarts": settings.max_restarts - pool.restarts,
             }
             call = trainer.fit.remote(
-                shards, layout.encoding.feature_types, fit.parameters, fit.rounds, options, layout.probe_rows().tolist()
+                shards, plan.encoding.feature_types, fit.parameters, fit.rounds, options, plan.probe_rows().tolist()
             )
-            news, asked, deadline = (
-                {"round": 0},
-                trainer.news.remote(),
-                time.monotonic() + 2 * INSTALL_SECONDS + settings.wait_seconds,
-            )
+            news, asked = {"round": 0}, trainer.news.remote()
+            deadline = time.monotonic() + 2 * INSTALL_SECONDS + settings.wait_seconds
             while not ray.wait([call], timeout=1)[0]:
-                crew.watch()
+                pool.watch()
                 if ray.wait([asked], timeout=0)[0]:
                     before, news, asked = news["round"], ray.get(asked), trainer.news.remote()
                     if news["round"] != before:
                         deadline = time.monotonic() + settings.stall_seconds + settings.wait_seconds
-                        emit("round", round=news["round"], rounds=fit.rounds, metrics={})
+                        emit({"event": "round", "round": news["round"], "rounds": fit.rounds, "metrics": {}})
                 if time.monotonic() > deadline:
                     raise JobError(
                         f"xgboost_ray stalled after round {news['round']}. Check that the cluster has room for its "
@@ -105,14 +91,35 @@ class LibraryEngine:
                     )
             model, margins, restarts = ray.get(call)
         except ray.exceptions.RuntimeEnvSetupError as error:
-            raise install_failure(error) from None
+            raise install_failure(error) from error
         except ray.exceptions.RayError as error:
             cause = str(getattr(error, "cause", error)).strip().partition("\n")[0]
             raise JobError(
                 f"xgboost_ray failed: {cause[:400]} Raise {settings.title('max_restarts')} if workers were lost, or "
                 "use the native engine."
-            ) from None
+            ) from error
         finally:
             ray.kill(trainer)
-        crew.restarts += restarts
+        pool.restarts += restarts
         return model, margins
+
+
+def _export(worker: Worker) -> tuple[bytes, list[str]]:
+    """The training rows as pickled references into Ray's object store, and the columns that are no features."""
+    plan, actual, blocks, at = worker.get(Matrices).plan, worker.get(Matrices).train.actual, [], 0
+    extras = {"label": actual.values} | ({} if actual.weights is None else {"weight": actual.weights})
+    if len(actual.query_starts):
+        extras["qid"] = np.searchsorted(actual.query_starts, np.arange(len(actual.values)), "right")
+    for batch in worker.get(HeldRows).side(plan.split, False):
+        columns = {f"f{index}": values for index, values in enumerate(plan.encoding.matrix(batch).T)}
+        columns |= {name: values[at : at + len(batch)] for name, values in extras.items()}
+        # As bytes, since xgboost_ray's NumPy 1 cannot unpickle NumPy 2's arrays.
+        blocks.append(ray.put({name: (values.tobytes(), values.dtype.str) for name, values in columns.items()}))
+        at += len(batch)
+    return ray.cloudpickle.dumps(blocks), list(extras)
+
+
+def _agrees(worker: Worker, margins: list[Any]) -> bool:
+    """Whether the booster gives these margins for the probe rows."""
+    ours = booster_of(worker).inplace_predict(worker.get(Matrices).plan.probe_rows(), predict_type="margin")
+    return bool(np.allclose(ours, margins, rtol=1e-4, atol=1e-4 * np.abs(margins).max()))

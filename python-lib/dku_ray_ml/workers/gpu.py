@@ -5,7 +5,7 @@ import json
 import numpy as np
 import xgboost
 
-from ...errors import ClusterError
+from ..errors import ClusterError
 
 
 def check_gpu() -> None:

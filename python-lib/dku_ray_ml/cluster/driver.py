@@ -1,0 +1,59 @@
+"""Our process on the head node, and its workers as Ray's actors."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import ray
+from ray.util.placement_group import remove_placement_group
+
+from ..spec.jobs import TableJob
+from ..workers.context import Context
+from ..workers.handles import Clock, WorkerHandle
+from ..workers.sizing import Demand, Shape
+from .actor_handle import ActorHandle
+from .packages import Packages
+from .placement import reserve, seats
+from .session import Session
+
+if TYPE_CHECKING:
+    from ..workers.pool import WorkerPool
+
+_SHARED_BYTES = 100_000  # a larger call goes to the object store once, not once a worker
+
+
+@dataclass
+class Driver:
+    """What a kind of job is given to run with."""
+
+    context: Context
+    session: Session
+    packages: Packages
+
+    def start_workers(
+        self, job: TableJob, demand: Demand, adapt: Callable[[Shape], Shape] = lambda s: s
+    ) -> "WorkerPool":
+        from ..workers.pool import WorkerPool  # a script's job has neither XGBoost nor pyarrow
+
+        return WorkerPool(job, _RayRuntime(job, self, demand, adapt))
+
+
+class _RayRuntime:
+    def __init__(self, job: TableJob, driver: Driver, demand: Demand, adapt: Callable[[Shape], Shape]) -> None:
+        self._job, self._driver = job, driver
+        self._group, self.shape = reserve(job, demand, adapt)
+        self._seats = seats(self._group, self.shape, job.settings)
+        self.clock: Clock = time
+
+    def start(self, seat: int) -> WorkerHandle:
+        return ActorHandle(self._job, self._driver.session, self._driver.packages, seat, self._seats[seat])
+
+    def share(self, call: bytes) -> object:
+        return ray.put(call) if len(call) > _SHARED_BYTES else call
+
+    def unfinished(self, tickets: list[Any], seconds: float) -> list[object]:
+        return list(ray.wait(tickets, num_returns=len(tickets), timeout=seconds, fetch_local=False)[1])
+
+    def release(self) -> None:
+        remove_placement_group(self._group)

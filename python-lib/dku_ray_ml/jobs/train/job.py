@@ -1,0 +1,39 @@
+"""The training job: workers, an engine and checkpoints, put together."""
+
+from ...channel.events import Event, say
+from ...cluster.driver import Driver
+from ...spec.jobs import TrainJob
+from ...training.boosting.native import NativeEngine
+from ...training.checkpoints import Checkpoints
+from ...training.data.loading import TrainingData
+from ...training.trainer import train
+from ...workers.sizing import Demand, training_bytes
+from .publishing import publish
+from .xgboost_ray_engine.engine import XgboostRayEngine, check_python
+
+
+def run(job: TrainJob, driver: Driver) -> Event:
+    rows, columns = sum(inventory.rows for inventory in job.inventories.values()), job.inventories["train"].columns
+    demand, context = Demand(rows, columns, training_bytes(rows, columns)), driver.context
+    if job.settings.uses_xgboost_ray:
+        check_python()
+    checkpoints = Checkpoints(job, context.stores["output"])
+    try:
+        with context.phase("starting"):
+            pool = driver.start_workers(job, demand)
+        with pool:
+            pool.needed_bytes = demand.bytes
+            with context.phase("starting"):
+                pool.with_recovery(lambda: None)
+            with context.phase("reading"):
+                data = TrainingData(job, context, pool)
+                pool.with_recovery(data.load)
+            engine = XgboostRayEngine(data, driver.packages) if job.settings.uses_xgboost_ray else NativeEngine(data)
+            trained, workers = train(data, engine, checkpoints), len(pool)
+        result = publish(job, driver, trained, workers, pool.restarts)
+    except BaseException:
+        if rounds := checkpoints.save():
+            say(f"A checkpoint of round {rounds} is stored; the next run with these settings and files resumes there")
+        raise
+    checkpoints.remove()
+    return result

@@ -1,0 +1,115 @@
+"""The JSON documents of a model folder: plain dicts, as users get them, which keep a later release's keys."""
+
+import json
+from typing import TypedDict, TypeVar, cast
+
+from ..errors import ModelError
+from ..metrics.figures import Diagnostics, Figures, FinalFigures, Parameters, RoundFigures
+from ..rows.splits import SplitRecord
+from ..storage.store import Folder
+
+FORMATS = (1, 2)  # a document has the first whose readers understand it
+
+Document = TypeVar("Document")
+
+
+class Latest(TypedDict):
+    """`latest.json`."""
+
+    format: int
+    run: str
+
+
+class Trial(TypedDict, total=False):
+    number: int
+    parameters: Parameters
+    rounds: int
+    value: float
+    is_pruned: bool
+    judged: list[tuple[int, float]]
+    is_best: bool
+
+
+class Comparison(TypedDict, total=False):
+    """The model that was in use, on this run's validation rows."""
+
+    run: str
+    validation: Figures
+    may_have_seen: bool
+    problem: str  # why it has no figures
+
+
+class Outcome(TypedDict):
+    """What was measured of a fit."""
+
+    rounds: int
+    final: FinalFigures
+    baseline: Figures
+    diagnostics: Diagnostics
+    history: list[RoundFigures]
+    in_use: Comparison | None
+    trials: list[Trial]
+
+
+class RunMetrics(Outcome):
+    """`metrics.json`."""
+
+    task: str
+    restarts: int
+    rows: dict[str, int]
+    loss: str
+    deciding: str
+    seconds: dict[str, float]
+    importance: dict[str, float]
+    warnings: list[str]
+
+
+class StoredSettings(TypedDict, total=False):
+    """Those that are read again. A record has all."""
+
+    refit: bool
+    promote: str
+    saved_model: str
+    saved_model_code_env: str
+
+
+class StoredTable(TypedDict):
+    location: str
+    files: list[dict[str, str | int]]  # path, size and etag
+
+
+class RunRecord(TypedDict, total=False):
+    """`run.json`."""
+
+    format: int
+    id: str
+    created: str
+    job: str
+    project: str
+    recipe: str
+    user: str
+    node: str
+    replaces: str | None
+    settings: StoredSettings
+    versions: dict[str, str]
+    inputs: dict[str, StoredTable]
+    xgboost_parameters: Parameters
+    split: SplitRecord
+    workers: int
+    library: str  # XGBoost's runs have none
+
+
+def to_json(document: object) -> bytes:
+    return json.dumps(document, indent=1, allow_nan=False).encode()
+
+
+def read_document(folder: Folder, path: str, kind: type[Document]) -> Document:
+    """The one place that checks a format. Format 2 only adds keys, so none needs upgrading."""
+    try:
+        document = json.loads(folder.read(path))
+        version = document.get("format", 1)
+    except (ValueError, AttributeError) as error:
+        raise ModelError(f"{folder.url(path)} is damaged. Restore it, or remove it and train again.") from error
+    if version not in FORMATS:
+        raise ModelError(f"{folder.url(path)} has format {version}, which a later ray-ml wrote. Upgrade ray-ml.")
+    return cast(Document, document)

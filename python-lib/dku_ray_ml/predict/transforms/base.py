@@ -1,0 +1,42 @@
+"""What every transform has. Each is a dataclass, stored in `features.json`."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import pyarrow as pa
+
+from ...columns.arrays import Vector
+
+
+@dataclass
+class Transform(ABC):
+    name: str  # of the column that it reads
+    kind: str  # what training found there
+    missing_share: float = 0.0
+    normalises: bool = False  # text is trimmed and composed, and a period is read by its name
+
+    encoding: ClassVar[str]  # its name in a stored run
+
+    @property
+    def feature_types(self) -> list[str]:
+        """XGBoost's, for each feature that it makes."""
+        return ["q"]
+
+    @property
+    def format(self) -> int:
+        """The first format whose readers predict rightly with it."""
+        return 1
+
+    @abstractmethod
+    def apply(self, batch: pa.Table) -> list[Vector]:
+        """Its features, with NaN for what is missing."""
+
+    def drift(self, batch: pa.Table) -> tuple[int, int]:
+        """How many values are missing, and how many were never seen in training."""
+        return int((~np.isfinite(self.apply(batch)[0])).sum()), 0
+
+    def warning(self, batch: pa.Table) -> str:
+        """What had to be guessed about these values; empty if nothing."""
+        return ""

@@ -1,0 +1,48 @@
+"""A column as its values' indexes in a vocabulary."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...columns.arrays import Vector, flat, to_numpy
+from .base import Transform
+from .vocabulary import VerbatimVocabulary, Vocabulary
+
+
+@dataclass
+class Category(Transform):
+    vocabulary: list[str] = field(default_factory=list)
+    pooled_share: float = 0.0  # above 0, every value outside the vocabulary has one more code
+    is_respelled: bool = False  # normalising changed a category of the training rows
+
+    encoding = "category"
+
+    @property
+    def feature_types(self) -> list[str]:
+        return ["c"]
+
+    @property
+    def format(self) -> int:
+        return 2 if self.is_respelled else 1
+
+    @property
+    def codes(self) -> int:
+        return len(self.vocabulary) + (self.pooled_share > 0)
+
+    @cached_property
+    def _known(self) -> Vocabulary:
+        return (Vocabulary if self.normalises else VerbatimVocabulary)(self.vocabulary, self.name, self.kind)
+
+    def apply(self, batch: pa.Table) -> list[Vector]:
+        column = flat(batch[self.name])
+        is_dictionary = pa.types.is_dictionary(column.type)
+        texts, codes = self._known.look_up(column.dictionary if is_dictionary else column)
+        if self.pooled_share:
+            codes = pc.if_else(texts.is_valid(), pc.fill_null(codes, len(self.vocabulary)), codes)
+        return [to_numpy(codes.take(column.indices) if is_dictionary else codes)]
+
+    def drift(self, batch: pa.Table) -> tuple[int, int]:
+        texts, codes = self._known.look_up(flat(batch[self.name]))
+        return texts.null_count, codes.null_count - texts.null_count

@@ -1,0 +1,78 @@
+"""A column as its instant and its parts of the calendar."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...columns.arrays import Vector, flat, to_numpy
+from ...columns.spelling import from_compact, parse
+from ...columns.values import DATED, DAY_MS, as_numbers, as_text, kind_of, milliseconds, tidy
+from ...columns.zones import in_utc, zone_warning_for
+from .base import Transform
+
+DATE_PARTS = {
+    "date": ("instant", "month", "day", "weekday"),
+    "timestamp": ("instant", "month", "day", "weekday", "hour"),
+}
+_CALENDAR = {"month": pc.month, "day": pc.day, "weekday": pc.day_of_week, "hour": pc.hour}
+_ORIGIN_DAYS = 18_262  # 2020-01-01: near most data, where float32 is finest
+
+
+def as_days(instants: Vector) -> Vector:
+    """Milliseconds as the model reads them."""
+    return instants / DAY_MS - _ORIGIN_DAYS
+
+
+@dataclass
+class Date(Transform):
+    parts: list[str] = field(default_factory=list)
+    zone: str | None = None  # of the training rows' times; empty if they had none, None if not recorded
+    is_compact: bool = False  # dates come as numbers such as 20240131
+    edges: list[float] = field(default_factory=list)  # set: instants become ranks among these
+
+    encoding = "date"
+
+    @property
+    def feature_types(self) -> list[str]:
+        return ["q"] * len(self.parts)
+
+    @property
+    def format(self) -> int:
+        return 2 if self.edges or self.is_compact else 1
+
+    def apply(self, batch: pa.Table) -> list[Vector]:
+        instants = self._instants(flat(batch[self.name]))
+        return [self._part(instants, part) for part in self.parts]
+
+    def warning(self, batch: pa.Table) -> str:
+        column = flat(batch[self.name])
+        if not self.is_compact or kind_of(column.type) in DATED:
+            return "" if self.zone is None else zone_warning_for(column, self.name, self.zone)
+        if not (to_numpy(self._instants(column).is_null()) & (np.abs(self._digits(column)) > 0)).any():
+            return ""
+        return (
+            f"Column '{self.name}' was dates such as 20240131 in training, but has numbers that are no dates. They "
+            "count as missing."
+        )
+
+    def _instants(self, column: pa.Array) -> pa.Array:
+        if not self.is_compact or kind_of(column.type) in DATED:
+            return in_utc(column, self.name, self.zone or "")
+        instants = from_compact(self._digits(column))
+        if kind_of(column.type) != "text":
+            return instants
+        return pc.coalesce(instants, parse(tidy(as_text(column, self.name)), "iso").cast(instants.type, safe=False))
+
+    def _digits(self, column: pa.Array) -> Vector:
+        is_text = kind_of(column.type) == "text"
+        return as_numbers(parse(tidy(as_text(column, self.name)), "point") if is_text else column, self.name)
+
+    def _part(self, instants: pa.Array, part: str) -> Vector:
+        if part != "instant":
+            return to_numpy(_CALENDAR[part](instants))
+        times = milliseconds(instants, self.name)
+        if self.edges:
+            return np.where(np.isnan(times), np.nan, np.searchsorted(self.edges, times, "right"))
+        return as_days(times)

@@ -1,0 +1,29 @@
+"""A column as one float32."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from ...columns.arrays import Vector, flat
+from ...columns.extensions import stored
+from ...columns.ranks import ranked
+from ...columns.values import as_numbers
+from .base import Transform
+
+
+@dataclass
+class Number(Transform):
+    edges: list[float] = field(default_factory=list)  # set: large numbers become ranks among these
+
+    encoding = "number"
+
+    @property
+    def format(self) -> int:
+        return 2 if self.edges else 1
+
+    def apply(self, batch: pa.Table) -> list[Vector]:
+        column = flat(batch[self.name]) if self.normalises else stored(flat(batch[self.name]))
+        numbers = as_numbers(column, self.name)
+        with np.errstate(over="ignore"):
+            return [(ranked(column, numbers, self.edges) if self.edges else numbers).astype(np.float32, copy=False)]

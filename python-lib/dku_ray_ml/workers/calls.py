@@ -1,0 +1,84 @@
+"""A call as it arrives at a worker. An actor imports this before it has any package but Ray."""
+
+import pickle
+import re
+import traceback
+from enum import Enum
+from typing import Any, NamedTuple
+
+from ..errors import ClusterError, DataError, JobError, RayMlError, StorageError
+
+_OUT_OF_MEMORY = ("bad_alloc", "bad_malloc", "Cannot allocate memory", "out of memory")
+_OF_THE_DATA = re.compile(r"(?i)\blabels?\b|relevance degree|base_score|contains `inf`|weights must")
+
+
+class Fault(Enum):
+    FINAL = "no retry can mend it"
+    MEMORY = "the worker ran out of memory"
+    COLLECTIVE = "a peer did not answer, and may be dead"
+
+
+class Failure(NamedTuple):
+    """An exception, as text: Ray would wrap it in its own traceback."""
+
+    fault: Fault
+    message: str
+    error: type[RayMlError] = JobError
+
+
+class CallRunner:
+    """Runs pickled calls, always on one thread: XGBoost's collective belongs to the thread that joined it."""
+
+    def __init__(self, keyring: object, address: str) -> None:
+        self._keyring, self._address = keyring, address
+        self._worker: Any = None
+        self.progress = 0
+
+    def run(self, call: bytes) -> bytes | Failure:
+        """The first call makes the worker. Plain pickles spare us Ray's Arrow serializers, which lag behind pyarrow."""
+        self._tick()
+        try:
+            step, arguments, keywords = pickle.loads(call)
+            if self._worker is None:
+                self._worker = step(*arguments, keyring=self._keyring, address=self._address, tick=self._tick)
+                return pickle.dumps(None)
+            return pickle.dumps(step(self._worker, *arguments, **keywords), pickle.HIGHEST_PROTOCOL)
+        except Exception as error:
+            self.leave_collective()  # or its peers would wait for it
+            return failure_of(error, self._address)
+
+    def leave_collective(self) -> None:
+        if self._worker:
+            self._worker.leave_collective()
+
+    def _tick(self) -> None:
+        self.progress += 1
+
+
+def failure_of(error: Exception, address: str) -> Failure:
+    text = plain_message(error)
+    if isinstance(error, RayMlError):
+        return Failure(Fault.FINAL, str(error), type(error))
+    if isinstance(error, MemoryError) or any(sign in text for sign in _OUT_OF_MEMORY):
+        return Failure(Fault.MEMORY, text)
+    if "No space left on device" in text or "Disk quota exceeded" in text:
+        return Failure(Fault.FINAL, f"The disk of {address} is full ({text}). Make room in its TMPDIR.", StorageError)
+    if type(error).__name__ == "XGBoostError":
+        if "collective/" in str(error):
+            return Failure(Fault.COLLECTIVE, text[:300])
+        if re.search("(?i)cuda|nccl", text):
+            return Failure(Fault.FINAL, f"The GPU of {address} failed: {text}. Check its driver.", ClusterError)
+        if _OF_THE_DATA.search(text):
+            message = f"XGBoost refused the data: {text}. Check the target against the chosen loss."
+            return Failure(Fault.FINAL, message, DataError)
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    where = f"{frame.filename.rpartition('/')[2]}:{frame.lineno}"
+    return Failure(
+        Fault.FINAL, f"A worker failed unexpectedly with {type(error).__name__}: {text} ({where}). Please report this."
+    )
+
+
+def plain_message(error: BaseException) -> str:
+    """An XGBoost error without its time, source line and stack."""
+    text = re.sub(r"\[\d\d:\d\d:\d\d\] \S+:\d+: ", "", str(error).split("Stack trace:")[0])
+    return " ".join(text.split()).rstrip(".")

@@ -1,0 +1,137 @@
+"""The real pool on threads, with a fake clock: whenever a worker is lost, the result is the same."""
+
+import pandas as pd
+import pytest
+from xgboost.core import XGBoostError
+
+import dku_ray_ml
+from dku_ray_ml.errors import ClusterError, DataError, JobError, StorageError
+from dku_ray_ml.workers.calls import Fault, failure_of
+from dku_ray_ml.workers.handles import Loss
+from tests.support.tables import customers, write
+
+SAMPLED = {"xgboost_params": {"subsample": 0.7, "colsample_bynode": 0.7}, "workers": 2, "rounds": 3}
+DATA = customers(300).assign(day=range(300))
+
+
+@pytest.fixture(autouse=True)
+def _a_call_and_a_snapshot_for_each_round(monkeypatch):
+    monkeypatch.setattr("dku_ray_ml.training.boosting.native._SNAPSHOT_BYTES_PER_SECOND", 1e18)
+    monkeypatch.setattr("dku_ray_ml.training.boosting.native._CALL_SECONDS", 0)
+
+
+def outcome(run):
+    metrics = run.metrics
+    return (
+        run.booster_bytes,
+        metrics["final"],
+        metrics["history"],
+        metrics["trials"],
+        metrics["in_use"],
+        metrics["warnings"],
+    )
+
+
+@pytest.mark.parametrize(("seat", "fault"), [(0, Loss.DIED), (1, "dies after")])
+def test_a_worker_lost_at_any_kind_of_call_changes_nothing(seat, fault, train, faults, tmp_path):
+    data, validation = write(tmp_path / "a.parquet", DATA), write(tmp_path / "b.parquet", DATA.iloc[::-3])
+    settings = {**SAMPLED, "output": tmp_path / "out", "validation": validation, "promote": "after_check"}
+    train(data, "churn", **settings).promote()
+    faults.seat, faults.calls = seat, []
+    whole = train(data, "churn", **settings)
+    steps = set(faults.calls)
+
+    assert steps >= {"Worker", "_survey", "_load", "_profile", "_sketch", "_build", "join_collective", "begin", "boost"}
+    assert steps >= {"fingerprint", "_evaluate", "_score", "_figures", "_sample", "_count_copies"}
+    for step in sorted(steps):
+        faults.at = {step: fault}
+        run = train(data, "churn", **settings)
+        assert (run.metrics["restarts"], outcome(run)) == (1, outcome(whole)), step
+
+
+@pytest.mark.parametrize(
+    ("settings", "step", "count"),
+    [
+        ({"validation_fraction": 0}, "_evaluate", 1),
+        ({"time_column": "day"}, "_count_from", 20),
+        ({"refit": True}, "boost", 5),
+        ({"trials": 3, "xgboost_params": {"colsample_bytree": 1}}, "boost", 5),  # so that rows alone are sampled
+    ],
+)
+def test_a_worker_lost_in_the_middle_changes_nothing(settings, step, count, train, faults):
+    faults.seat = 0
+    whole = train(DATA, "churn", **SAMPLED | settings)
+    number = [number for number, name in enumerate(faults.calls) if name == step][count - 1]
+    faults.at, faults.calls = {number: Loss.NODE_LOST}, []
+
+    run = train(DATA, "churn", **SAMPLED | settings)
+
+    assert (run.metrics["restarts"], outcome(run)) == (1, outcome(whole))
+
+
+@pytest.mark.parametrize("step", ["_survey", "prepare", "score"])
+def test_a_worker_lost_while_scoring_loses_and_repeats_no_row(step, train, faults, tmp_path):
+    run = train(DATA, "churn")
+    faults.at, faults.seat = {step: "dies after"}, 1
+
+    dku_ray_ml.score(run, write(tmp_path / "new.parquet", DATA), tmp_path / "scored", workers=2)
+
+    scored = pd.read_parquet(tmp_path / "scored")
+    assert not faults.at
+    assert list(scored["day"]) == list(range(300))
+    assert list(scored["proba_yes"]) == list(run.model.predict(DATA)["proba_yes"])
+
+
+def test_a_worker_that_hangs_is_replaced_after_the_stall_limit(train, faults, capsys):
+    whole = train(DATA, "churn", **SAMPLED)
+    faults.at, faults.seat, faults.clock.now = {"_sketch": "hangs"}, 1, 0
+
+    run = train(DATA, "churn", **SAMPLED, stall_seconds=250)
+
+    assert "worker 1 made no progress for 250 s" in capsys.readouterr().out
+    assert faults.clock.now > 250
+    assert outcome(run) == outcome(whole)
+
+
+def test_with_no_room_for_a_replacement_the_others_take_all_the_rows(train, faults):
+    faults.at, faults.seat, faults.has_room = {"boost": Loss.NODE_LOST}, 1, False
+
+    run = train(DATA, "churn", **SAMPLED, validation_fraction=0)
+
+    assert (run.record["workers"], run.metrics["rows"]["train"], run.metrics["rounds"]) == (1, 300, 3)
+
+
+@pytest.mark.parametrize(
+    ("at", "cause"),
+    [
+        ({"_profile": Loss.DIED, "begin": Loss.DIED}, r"Gave up after 1 restart\(s\): worker 1 died"),
+        ({"_build": Loss.OUT_OF_MEMORY}, "ran out of memory, and Ray ended it. The data needs about"),
+    ],
+)
+def test_a_loss_that_cannot_be_made_up_for_is_named_and_stores_no_run(at, cause, train, faults, tmp_path):
+    faults.at, faults.seat = dict(at), 1
+
+    with pytest.raises(JobError, match=cause):
+        train(DATA, "churn", **SAMPLED, max_restarts=1, output=tmp_path / "out")
+
+    assert not list(tmp_path.glob("out/runs/*"))
+
+
+@pytest.mark.parametrize(
+    ("text", "fault", "error"),
+    [
+        ("label must be in [0,1] for logistic regression", Fault.FINAL, DataError),
+        ("write failed: No space left on device", Fault.FINAL, StorageError),
+        ("CUDA error: an illegal memory access, label 3", Fault.FINAL, ClusterError),
+        ("[10:00:00] /src/collective/comm.cc:5: connection reset", Fault.COLLECTIVE, JobError),
+        ("std::bad_alloc", Fault.MEMORY, JobError),
+        ("Check failed: something new", Fault.FINAL, JobError),
+    ],
+)
+def test_the_data_is_blamed_only_for_known_causes(text, fault, error):
+    with pytest.raises(XGBoostError) as raised:
+        raise XGBoostError(text)
+
+    failure = failure_of(raised.value, "a node")
+
+    assert (failure.fault, failure.error) == (fault, error)
