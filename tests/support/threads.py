@@ -81,6 +81,9 @@ class _Runtime(ThreadRuntime):
             handle.is_started, handle.deadline = False, self.clock.monotonic() + 5
         return handle
 
+    def unfinished(self, tickets, seconds):
+        return super().unfinished(tickets, min(seconds, 0.3))  # a survivor that is stuck is soon given up
+
 
 def use_threads(monkeypatch):
     """From here on, `dku_ray_ml.train`, `score` and the command run their jobs in this process. Gives their faults."""

@@ -138,3 +138,15 @@ def test_a_setting_that_depends_on_an_unexpected_positive_class_warns(settings, 
     assert inverted.features["target"]["classes"] == [1, 0]
     assert "The positive class is '0'" in warnings(inverted)
     assert "The positive class is" not in warnings(train(FRAME.assign(churn=CHURNED.astype(int)), "churn", **settings))
+
+
+def test_rows_that_were_oversampled_before_the_split_are_pointed_out(train):
+    frame = (
+        customers(300)
+        .assign(noise=np.random.default_rng(0).normal(size=300))
+        .sample(2000, replace=True, random_state=0)
+    )
+
+    run = train(frame[:1600], "churn", validation=frame[1600:])
+
+    assert any("validation rows are also training rows" in warning for warning in run.metrics["warnings"])

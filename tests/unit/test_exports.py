@@ -35,6 +35,18 @@ def test_notes_beside_the_parts_are_no_data(scored):
     assert len(scored({"a.csv": HEADER + BODY, "b.csv": HEADER + BODY, **notes})) == 120
 
 
+def test_parts_that_are_named_like_notes_are_data(scored):
+    assert (
+        len(scored(dict.fromkeys(("a.csv", "cargo_manifest.txt", "ship_manifest", "notice.txt"), HEADER + BODY))) == 240
+    )
+
+
+def test_rows_that_look_like_a_databases_lines_are_rows(scored):
+    notes = ["first", "-", "Time: 10 am", "copy 2", "--", "last"]
+
+    assert list(scored({"a.csv": "note,age\nfirst,1\n-,-\nTime: 10 am,\ncopy 2,\n--,\nlast,2\n"})["note"]) == notes
+
+
 @pytest.mark.parametrize(
     ("other", "message"),
     [
@@ -81,11 +93,11 @@ def test_lines_that_a_database_prints_are_no_rows(text, scored):
     ids=["spark", "excel"],
 )
 def test_a_backslash_escapes_a_quote_only_in_a_file_that_shows_it(fields, values, scored):
-    filler = "1,plain,1\n" * 300_000  # past the head and the first block
+    filler = f"1,{'plain ' * 20},1\n" * 20_000  # past the head and the first block
 
     rows = scored({"a.csv": "age,item,n\n" + filler + "".join(f"1,{field},2\n" for field in fields)})
 
-    assert list(rows["item"][300_000:]) == values
+    assert list(rows["item"][20_000:]) == values
 
 
 def test_the_partition_that_is_given_keeps_its_column(train, tmp_path):
@@ -125,7 +137,12 @@ def test_a_partition_of_a_table_format_is_refused(marker, folder, name, on_s3, t
 
 @pytest.mark.parametrize(
     ("encoding", "cities"),
-    [("cp1251", ["Москва", "Казань"]), ("cp1252", ["Zürich", "Orléans"]), ("cp932", ["東京都", "おおさか"])],
+    [
+        ("cp1251", ["Москва", "Казань"]),
+        ("cp1252", ["Zürich", "Orléans"]),
+        ("cp932", ["東京都", "おおさか"]),
+        ("cp1252", ["£5", "£6"]),
+    ],
 )
 def test_an_old_encoding_is_read_with_a_warning(encoding, cities, scored, capsys):
     content = FRAME.assign(city=cities * 30).to_csv(index=False).encode(encoding)

@@ -95,6 +95,26 @@ def test_dates_are_spelled_in_the_outputs_format(recipe, tmp_path):
     assert text_of(tmp_path / "out").startswith("30|2024-05-01 10:00:01.500|1.10|")
 
 
+def test_text_that_its_declared_type_cannot_hold_is_copied_as_text(recipe, tmp_path):
+    (tmp_path / "a.csv").write_text("30\t02134\t9007199254740993.0\t1.50\n31\t85123A\t1\tNA\n")
+    declared = {"age": "bigint", "zip": "bigint", "key": "double", "price": "double"}
+    kinds = {name: "integer" if kind == "bigint" else "float" for name, kind in declared.items()}
+
+    columns = recipe(
+        tmp_path / "a.csv",
+        source={"dialect": Dialect(separator="\t", header=False), "schema_kinds": kinds},
+        declared_types=declared,
+    )
+
+    assert [column["type"] for column in columns[:4]] == ["bigint", "string", "string", "double"]
+    assert pq.read_table(tmp_path / "out").select(list(declared)).to_pydict() == {
+        "age": [30, 31],
+        "zip": ["02134", "85123A"],
+        "key": ["9007199254740993.0", "1"],
+        "price": [1.5, None],
+    }
+
+
 @pytest.mark.parametrize(("declared", "day_type"), [({}, "date"), ({"day": "dateonly"}, "dateonly")])
 def test_the_schema_is_that_of_what_was_written(declared, day_type, recipe, tmp_path):
     day = dt.date(2024, 5, 1)
@@ -122,7 +142,7 @@ def test_the_schema_is_that_of_what_was_written(declared, day_type, recipe, tmp_
 
 
 def test_appended_rows_take_the_order_and_types_of_the_earlier_ones(recipe, tmp_path):
-    kept = {"note": "string", **dict(reversed(KEPT.items())), "age": "double"}
+    kept = {"note": "string", "day": "dateonly", **dict(reversed(KEPT.items())), "age": "double"}
     recipe(FRAME)
     (first,) = (tmp_path / "out").glob("part-*")
 
@@ -131,7 +151,7 @@ def test_appended_rows_take_the_order_and_types_of_the_earlier_ones(recipe, tmp_
     (second,) = set((tmp_path / "out").glob("part-*")) - {first}
     added = pq.read_table(second)
     assert (len(pq.read_table(first)), len(added), added.column_names) == (50, 7, list(kept))
-    assert added["age"].type == pa.float64()
+    assert (added["age"].type, added["day"].type) == (pa.float64(), pa.date32())
     for table, message in (
         (FRAME.assign(new=1), "'new', which the output has not"),
         (FRAME.astype(str), "'age' is str"),

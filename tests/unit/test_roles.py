@@ -161,3 +161,18 @@ def test_strings_stored_as_bytes_are_learned_from(names, settings, train, tmp_pa
     run = train({"x": names * 30, "y": [b"no", b"yes"] * 30}, "y", **settings)
 
     assert list(run.model.predict(pd.DataFrame({"x": names}))["prediction"]) == ["no", "yes"]
+
+
+def test_dates_that_are_categories_are_found_as_the_training_file_wrote_them(train, tmp_path):
+    frame = pd.DataFrame({"batch": ["31/01/2024", "01/02/2024"] * 20, "y": [1, 5] * 20})
+    frame.to_csv(tmp_path / "a.csv", index=False)
+
+    run = train(tmp_path / "a.csv", "y", categorical=["batch"])
+
+    assert list(run.model.predict(frame)["prediction"]) == list(frame["y"])
+
+
+def test_labels_that_an_automatic_task_reads_as_one_number_are_pointed_out(train, tmp_path):
+    (tmp_path / "a.csv").write_text("x,y\n" + "1,250.1\n2,250.10\n3,250.2\n" * 20)
+
+    assert "'250.1', '250.10' in 'y' are read as one number" in train(tmp_path / "a.csv", "y").metrics["warnings"][0]

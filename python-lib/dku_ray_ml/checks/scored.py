@@ -20,6 +20,7 @@ _PARSED = {
     "date": pa.date32(),
     "timestamp": pa.timestamp("us"),
 }
+_DATE_TYPES = {"date": pa.timestamp("ms", "UTC"), "datetimenotz": pa.timestamp("ms"), "dateonly": pa.date32()}
 
 
 def scored_schema(job: ScoreJob, schema: Schema, encoding: Encoding, is_certain: bool = True) -> pa.Schema:
@@ -130,8 +131,10 @@ def _fitted(job: ScoreJob, types: dict[str, pa.DataType], is_certain: bool) -> d
     fitted = {}
     for name, kept in job.kept_types.items():
         ours = types.get(name)
+        if ours is None and kept in ("array", "map", "object") and not job.output_dialect:
+            raise SettingsError(f"The rows to append lack the output's nested column '{name}'. {remedy}")
         if ours is None or not is_certain:
-            fitted[name] = ARROW_TYPES.get(kept, pa.null())
+            fitted[name] = (ARROW_TYPES | _DATE_TYPES).get(kept, pa.string())
         elif kept in ((own := dss_column(name, ours)["type"]), *same_storage(own, job.output_dialect is not None)):
             fitted[name] = ours
         elif (own, kept) == ("dateonly", "date"):

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -44,6 +45,7 @@ def shun_optional_imports() -> None:
     sys.meta_path.insert(0, _Shunner)
 
 
+@cache
 def version_of(distribution: str) -> str:
     """Empty if it is not installed."""
     try:

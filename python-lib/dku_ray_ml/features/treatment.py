@@ -1,7 +1,7 @@
 """Deciding from a profile how each column is encoded, or why it is left out."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -31,7 +31,9 @@ class Treatment:
     warnings: list[str] = field(default_factory=list)
 
 
-def treat(roles: Roles, profile: Profile, settings: TrainSettings, monotone: Collection[str]) -> Treatment:
+def treat(
+    roles: Roles, profile: Profile, settings: TrainSettings, monotone: Collection[str], styles: Mapping[str, str]
+) -> Treatment:
     """The `monotone` columns stay numbers, whatever they look like."""
     treatment, problems = Treatment(left_out=dict(roles.left_out)), Problems()
     rows = profile.train.rows
@@ -74,7 +76,7 @@ def treat(roles: Roles, profile: Profile, settings: TrainSettings, monotone: Col
         elif form == "number":
             chosen = Number(*found, points.tolist() if are_merged(points) else [])
         else:
-            chosen = Category(*found)
+            chosen = Category(*found, date_style=styles.get(name, "") if roles.kinds[name] in DATED else "")
             _set_vocabulary(chosen, column.tally.counts(), present, rows, settings.max_categories)
         treatment.inputs.append(chosen)
         treatment.warnings += _warnings(chosen, column, present, settings)

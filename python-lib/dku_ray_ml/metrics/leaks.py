@@ -37,13 +37,21 @@ def row_hashes(rows: Matrix, labels: Vector) -> Vector:
     return hashes
 
 
-def shared_share(of_validation: Vector, of_training: Vector) -> float:
+def could_repeat(rows: Matrix, among: int) -> bool:
+    """Whether a row like these may well meet its double among so many, were the columns independent."""
+    shares = (np.unique(values, return_counts=True)[1] / len(rows) for values in rows.T)
+    return among * math.prod(float((share**2).sum()) for share in shares) > 1e-3
+
+
+def shared_share(of_validation: Vector, of_training: Vector, is_chance_likely: bool) -> float:
     """The share of validation rows that are training rows too; 0 if chance explains it.
 
     Each argument has, for a sample of rows, how often each occurs in training. Where few columns make rows repeat
-    anyway, a training row has a second copy as often as a new row has a first.
+    anyway, a training row has a second copy as often as a new row has a first. Where they do not, many copies
+    come from oversampling before the split.
     """
     shared, by_chance = float((of_validation > 0).mean()), float((of_training > 1).mean())
+    by_chance = by_chance if is_chance_likely else min(by_chance, 0.2)
     middle = (shared + by_chance) / 2
     error = math.sqrt(middle * (1 - middle) * (1 / len(of_validation) + 1 / len(of_training)))
     return shared if shared - by_chance > max(4 * error, 0.01) else 0.0

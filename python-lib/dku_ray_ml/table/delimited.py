@@ -111,7 +111,7 @@ class DelimitedFile:
             )
             try:
                 for batch in reader:
-                    if len(batch := self._data_rows(batch)):
+                    if len(batch := self._data_rows(batch, last is None)):
                         yield (last := batch).rename_columns(self.names)
             finally:
                 # pyarrow reads ahead in a thread that calls Python, and must not be left doing so.
@@ -121,12 +121,12 @@ class DelimitedFile:
         if last is not None:
             self._check_last_row(last, stream.ending)
 
-    def _data_rows(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+    def _data_rows(self, batch: pa.RecordBatch, is_first: bool) -> pa.RecordBatch:
         """Drop the empty rows that spreadsheets save, the headers of files that were joined, and a database's lines."""
         if self._is_declared:
             return batch
         self._check_quotes(batch)
-        batch = self._without_tool_lines(batch)
+        batch = self._without_tool_lines(batch, is_first)
         is_empty = is_header = pa.repeat(True, len(batch))
         for name, column in zip(self.names, batch.columns, strict=True):
             cells = pc.fill_null(pc.utf8_trim(column, " \t\ufeff"), "")
@@ -136,7 +136,7 @@ class DelimitedFile:
                 return batch
         return batch.filter(pc.invert(pc.or_(is_empty, is_header)))
 
-    def _without_tool_lines(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+    def _without_tool_lines(self, batch: pa.RecordBatch, is_first: bool) -> pa.RecordBatch:
         """Those that have the width of a row: a rule, or a line that fills the first field alone."""
         is_suspect = pc.match_substring_regex(batch[0], rf"{TOOL_LINE}|^\s*[-=+|]+\s*$")
         if len(batch.columns) > 1:
@@ -145,7 +145,8 @@ class DelimitedFile:
         for row in np.flatnonzero(to_numpy(pc.fill_null(is_suspect, False))):
             first, *others = (column[row].as_py() or "" for column in batch.columns)
             line = " ".join([first, *others])
-            is_rule = not line.strip("-=+| \t") and (bool(others) or "---" in line or (row == 0 and "--" in line))
+            # Further down, a row of single dashes is one of missing values.
+            is_rule = not line.strip("-=+| \t") and ("---" in line or (is_first and row == 0 and line.strip() != "-"))
             keep[row] = not (is_rule or (re.match(TOOL_LINE, first) and not "".join(others).strip()))
         return batch if keep.all() else batch.filter(keep)
 

@@ -83,8 +83,10 @@ def _encoding(head: bytes) -> str:
     from charset_normalizer import from_bytes
 
     found = from_bytes(head, cp_isolation=_LIKELY_ENCODINGS, threshold=1)
-    best = found.best()
-    return "utf-8" if not best or any("utf_8" in match.could_be_from_charset for match in found) else best.encoding
+    if any("utf_8" in match.could_be_from_charset for match in found):
+        return "utf-8"
+    # Japanese has characters of two bytes; without any, the detector takes a £ or a ° for a syllable.
+    return next((match.encoding for match in found if match.encoding != "cp932" or match.multi_byte_usage), "utf-8")
 
 
 def _whole_characters(head: bytes) -> bytes:

@@ -116,6 +116,13 @@ class Evidence:
         # 7 and 7.0 are one number written by two tools, but 250 and 250.0 beside 250.1 are codes.
         return (sum(plain) == self.values and not all(plain)) or marks["point-zeros"] == self.values
 
+    def same_fractions(self, style: str) -> list[str]:
+        """Two spellings of one number, such as 250.1 and 250.10, among a few values that may be codes."""
+        texts = sorted(self.examples) if len(self.examples) <= FEW else []
+        numbers = parse(pa.array(texts, pa.string()), style).to_pylist()
+        repeated = [number for number in numbers if number and number % 1 and numbers.count(number) > 1]
+        return [text for text, number in zip(texts, numbers, strict=True) if number in repeated[:1]]
+
     def strays(self, name: str, style: str) -> str:
         """A sentence on the values that the style cannot read; empty if there are none."""
         what = "dates" if style in DATE_STYLES else "booleans" if style == "boolean" else "numbers"

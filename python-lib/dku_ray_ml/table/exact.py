@@ -16,6 +16,11 @@ _PATTERNS = {
     "timestamp": r"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d$",
 }
 EXACT_KINDS = frozenset(_PATTERNS)
+# Where a schema calls a column a number, its spelling may go, but no digit and no value.
+_WHOLLY_HELD = {
+    "integer": rf"^({_WHOLE}(\.0*)?|-?[1-9]\d{{18}})$",
+    "float": r"^[+-]?((0|[1-9]\d{0,14})?(\.\d*)?([eE][+-]?\d+)?|(?i:inf|infinity))$",
+}
 
 
 def exact_kinds(texts: pa.Array, candidates: Iterable[str] = EXACT_KINDS) -> frozenset[str]:
@@ -25,6 +30,13 @@ def exact_kinds(texts: pa.Array, candidates: Iterable[str] = EXACT_KINDS) -> fro
     distinct = pc.unique(texts).drop_null()
     distinct = distinct.filter(pc.invert(pc.is_in(distinct, pa.array(MISSING))))
     return frozenset(kind for kind in candidates if _holds(kind, distinct))
+
+
+def loses_values(texts: pa.Array, declared_kind: str) -> bool:
+    if declared_kind not in _WHOLLY_HELD:
+        return False
+    present = texts.filter(pc.invert(pc.is_in(texts, pa.array(MISSING))))
+    return bool(pc.match_substring_regex(present, _WHOLLY_HELD[declared_kind]).false_count)
 
 
 def exact_kind(kinds: frozenset[str]) -> str:

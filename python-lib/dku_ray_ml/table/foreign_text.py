@@ -7,8 +7,9 @@ TOOL_LINE = (
     r"(?i)^\s*("
     r"\(\d+ (rows?|row\(s\))( affected)?\)"  # psql, sqlcmd
     r"|(\d+|no) (rows?|row\(s\)|record\(s\)) (in set|selected|produced|returned|affected)\b.*"  # MySQL, Oracle, Db2
-    r"|(time taken|completion time|elapsed|time elapsed|time): *\d.*|changed database context to .*|sql>.*"
-    r"|copy \d+|timing is on\.|(warning: null value is eliminated|pl/sql procedure successfully) .*"
+    r"|time: [\d.,]+ ms\b.*|time taken: [\d.]+ seconds.*|(time )?elapsed: *[\d:.]+s?|completion time: \d{4}-.*"
+    r"|changed database context to .*|sql>.*|(?-i:COPY) \d+|timing is on\."
+    r"|(warning: null value is eliminated|pl/sql procedure successfully) .*"
     r")\s*$"
 )
 _RULE = re.compile(r"[-=+| ]*(--|==)[-=+| ]*")

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import pyarrow as pa
 
 from ..columns.spelling import DATE_STYLES, MISSING, matches
+from ..errors import listed
 from ..spec.settings import JobSettings
 from .evidence import FEW, STRAY_SHARE, Evidence
 
@@ -53,6 +54,9 @@ def readings(columns: dict[str, Evidence], separator: str, settings: JobSettings
         reading = _reading(name, seen, preferences, separator, hints.styles.get(name))
         if name in hints.names and not _keeps_names(reading, seen, name == hints.target):
             reading = Reading("text")
+        if name == hints.target and reading.kind == "float" and (same := seen.same_fractions(reading.style)):
+            merged = f"{listed(same)} in '{name}' are read as one number. If they are classes, set the task."
+            reading = replace(reading, warning=f"{reading.warning} {merged}".strip())
         if reading.kind == "text" and not settings.csv_missing:
             reading = _with_markers(reading, name, seen, proven_markers, hints)
         found[name] = replace(reading, markers=tuple(MISSING)) if reading.style else reading

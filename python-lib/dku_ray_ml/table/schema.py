@@ -10,7 +10,6 @@ from ..columns.zones import one_zone
 from ..errors import DataError, listed
 from ..spec.locations import Entry, Source
 from ..spec.settings import JobSettings
-from .evidence import Evidence
 from .exact import exact_kind, exact_kinds
 from .inference import Hints, readings
 from .sources.listing import hive_values, path_columns, path_kind
@@ -79,7 +78,7 @@ def reconcile(
         declared = {
             name: _declared_stored(columns.get(name), kind)
             if is_parquet
-            else _declared_text(name, survey.columns.get(name, Sighting()).text, kind, source, hints)
+            else _declared_text(name, survey.columns.get(name, Sighting()), kind, source, hints)
             for name, kind in source.schema_kinds.items()
         }
         columns = declared | {name: column for name, column in columns.items() if not column.is_listed}
@@ -163,14 +162,14 @@ def _path_columns(source: Source, files: list[Entry], hints: Hints) -> dict[str,
     return columns
 
 
-def _declared_text(name: str, seen: Evidence, kind: str, source: Source, hints: Hints) -> Column:
+def _declared_text(name: str, seen: Sighting, kind: str, source: Source, hints: Hints) -> Column:
     """DSS reads a dataset with its own schema, whose types are often guessed from the first rows."""
     style = STYLES.get(kind, "")
-    keeps_names = seen.keeps_names(style) or (kind == "integer" and seen.keeps_names("point"))
+    keeps_names = seen.text.keeps_names(style) or (kind == "integer" and seen.text.keeps_names("point"))
     if name in hints.names and style and not keeps_names:
         return Column("text")
     zones = frozenset(["" if name in source.local_times else "UTC"] if kind == "timestamp" else [])
-    return Column(kind, style, copied_kind=kind, zones=zones)
+    return Column(kind, style, copied_kind="text" if seen.is_lossy else kind, zones=zones, is_lossy=seen.is_lossy)
 
 
 def _declared_stored(stored: Column | None, kind: str) -> Column:

@@ -25,6 +25,7 @@ class Sighting:
     indexes: int = 0  # files that have it as a pandas range index
     text: Evidence = field(default_factory=Evidence)
     exact_kinds: frozenset[str] = EXACT_KINDS  # that hold the text unchanged; looked into only for scoring
+    is_lossy: bool = False  # its declared type cannot hold all its text; likewise
     repeated_in: str = ""
 
     @classmethod
@@ -50,6 +51,7 @@ class Sighting:
         self.indexes += other.indexes
         self.text.merge(other.text)
         self.exact_kinds &= other.exact_kinds
+        self.is_lossy |= other.is_lossy
         self.repeated_in = self.repeated_in or other.repeated_in
 
 

@@ -46,7 +46,9 @@ class Boosted:
 def encode(data: TrainingData, split: Split, profile: Profile, target: Target, known: Encoding | None) -> Encoded:
     """Decide each column's transform, unless a checkpoint has them `known`, and with them the parameters."""
     settings = data.settings
-    treatment = treat(data.roles, profile, settings, monotone_columns(settings))
+    treatment = treat(
+        data.roles, profile, settings, monotone_columns(settings), data.schemas["train"].styles(data.roles.inputs)
+    )
     encoding = known or Encoding(treatment.inputs, target)
     if absent := [column.name for column in encoding.inputs if column.name in data.absent]:
         raise DataError(f"The validation dataset lacks the column(s) {listed(absent)}. Add or rename them.")

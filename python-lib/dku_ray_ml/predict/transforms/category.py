@@ -16,6 +16,7 @@ class Category(Transform):
     vocabulary: list[str] = field(default_factory=list)
     pooled_share: float = 0.0  # above 0, every value outside the vocabulary has one more code
     is_respelled: bool = False  # normalising changed a category of the training rows
+    date_style: str = ""  # how the training file wrote them, if they are dates
 
     encoding = "category"
 
@@ -33,7 +34,9 @@ class Category(Transform):
 
     @cached_property
     def _known(self) -> Vocabulary:
-        return (Vocabulary if self.normalises else VerbatimVocabulary)(self.vocabulary, self.name, self.kind)
+        return (Vocabulary if self.normalises else VerbatimVocabulary)(
+            self.vocabulary, self.name, self.kind, self.date_style or "iso"
+        )
 
     def apply(self, batch: pa.Table) -> list[Vector]:
         column = flat(batch[self.name])

@@ -15,9 +15,10 @@ _ZERO_LED = r"^[+-]?0\d\d"  # a code, where 01 can be a month
 
 
 class Vocabulary:
-    def __init__(self, values: list[str], name: str, kind: str) -> None:
+    def __init__(self, values: list[str], name: str, kind: str, date_style: str) -> None:
         """`kind` is what training found in the column."""
         self._known, self._name, self._kind = pa.array(values, pa.string()), name, kind
+        self._styles = dict.fromkeys(("point", "comma", "boolean", "iso", date_style, "duration"))
 
     def look_up(self, column: pa.Array) -> tuple[pa.Array, pa.Array]:
         """The values as text, null where missing, and their codes, null where unknown."""
@@ -47,7 +48,7 @@ class Vocabulary:
         """One spelling for each number, boolean, date or duration."""
         short = blank_where(pc.match_substring_regex(texts, _PAST_FLOAT64), texts)
         readings = [parse(pc.replace_substring_regex(texts, r"\.0$", ""), "integer")]
-        readings += [parse(short, style) for style in ("point", "comma", "boolean", "iso", "duration")]
+        readings += [parse(short, style) for style in self._styles]
         return pc.coalesce(*(as_text(reading, self._name) for reading in readings))
 
 

@@ -20,7 +20,7 @@ def ambient_location(url: str) -> Location:
         # Made-up keys: only the client's settings are wanted, not a search for credentials.
         meta = session.client("s3", aws_access_key_id="-", aws_secret_access_key="-").meta
     except (BotoCoreError, ValueError) as error:
-        raise StorageError(f"The AWS configuration cannot be used: {error}. Correct it.") from None
+        raise StorageError(f"The AWS configuration cannot be used: {error}. Correct it.") from error
     is_default = meta.endpoint_url.startswith("https://s3.") and meta.endpoint_url.endswith(".amazonaws.com")
     style = (getattr(meta.config, "s3", None) or {}).get("addressing_style")
     return Location(
@@ -48,5 +48,6 @@ def ambient_credentials(role_arn: str = "") -> Credentials:
         role = sts.assume_role(RoleArn=role_arn, RoleSessionName="ray-ml")["Credentials"]
     except (BotoCoreError, ClientError) as error:
         what = f"The role {role_arn} cannot be assumed" if role_arn else "AWS credentials cannot be read"
+        # Not chained: the error holds the signed request.
         raise StorageError(f"{what}: {error}. Check this machine's AWS identity and its rights.") from None
     return Credentials(role["AccessKeyId"], role["SecretAccessKey"], role["SessionToken"])

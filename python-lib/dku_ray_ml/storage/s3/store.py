@@ -180,7 +180,10 @@ class S3Store:
         return self._call(verb, path, lambda client: getattr(client, operation)(**request))
 
     def _call(self, verb: str, path: str, request: Callable[[Any], Result], renews: bool = True) -> Result:
-        """Run a request to its end, through expired credentials, throttling and dropped connections."""
+        """Run a request to its end, through expired credentials, throttling and dropped connections.
+
+        botocore's errors are not chained, as they can quote the signed request with its token.
+        """
         cannot = partial("Cannot {} {}: {}".format, verb, self.url(path))
         refusals, pause, failing_since = 0, 0.1, None
         while True:

@@ -19,7 +19,7 @@ from ...spec.locations import Entry, Source
 from ...spec.settings import JobSettings, ScoreSettings
 from ...storage.store import Store
 from ..delimited import DelimitedFile
-from ..exact import exact_kinds
+from ..exact import exact_kinds, loses_values
 from ..parquet import ParquetFile
 from ..schema import Column, Schema
 from ..shares import Part, Piece
@@ -172,15 +172,18 @@ class FolderSource:
             self.on_progress()
             survey.rows[0] += len(batch)
             for name, column in zip(file.names, batch.columns, strict=True):
-                self._observe(columns[name], column, name in self.settings.name_columns)
+                self._observe(columns[name], column, name)
         if not survey.rows[0]:
             survey.columns = {}
         return survey
 
-    def _observe(self, seen: Sighting, texts: pa.Array, holds_names: bool) -> None:
+    def _observe(self, seen: Sighting, texts: pa.Array, name: str) -> None:
+        holds_names, is_scored = name in self.settings.name_columns, isinstance(self.settings, ScoreSettings)
         if holds_names or not self.source.dialect:
             seen.text.observe(self._tidied(texts), holds_names)
-        if isinstance(self.settings, ScoreSettings) and not self.source.dialect:
+        if is_scored and self.source.dialect:
+            seen.is_lossy = seen.is_lossy or loses_values(texts, (self.source.schema_kinds or {})[name])
+        elif is_scored:
             seen.exact_kinds = exact_kinds(texts, seen.exact_kinds)
 
     def _estimated_rows(self, entry: Entry) -> int:

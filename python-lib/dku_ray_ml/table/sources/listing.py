@@ -54,13 +54,24 @@ def data_files(store: Store, source: Source) -> list[Entry]:
             raise DataError(f"DSS lists {store.url(gone[0])}, but S3 has no such file. Build the dataset again.")
         entries = [entry for entry in entries if entry.path in wanted]
     files = [entry for entry in entries if entry.size and not is_hidden(entry.path)]
-    files = [entry for entry in files if not _COMPANION.search(entry.path)] or files
+    if plain := next((entry for entry in files if not _COMPANION.search(entry.path)), None):
+        files = [one for one in files if not _COMPANION.search(one.path) or _start_alike(store, source, one, plain)]
     if not files:
         raise DataError(
             f"{store.url()} is empty or does not exist: it has no data file. Check the path, or build the dataset "
             "first."
         )
     return files
+
+
+def _start_alike(store: Store, source: Source, one: Entry, other: Entry) -> bool:
+    """A name such as cargo_manifest.txt does not tell a note from a part of the table, but its first line does."""
+    first, second = (store.read_range(file, 0, min(file.size, 4096)).splitlines()[0] for file in (one, other))
+    if second.startswith((b"PAR1", b"\x1f\x8b")):
+        return first[:2] == second[:2]
+    if source.dialect:  # which may have no header
+        return first.count(separator := source.dialect.separator.encode()) == second.count(separator) > 0
+    return not set(re.split(rb"[,;\t|]", first)).isdisjoint(re.split(rb"[,;\t|]", second)) and bool(first)
 
 
 def _refuse_tables(store: Store, paths: list[str], is_all_listed: bool) -> None:
