@@ -2,10 +2,10 @@ PYTHON ?= python3
 DIST ?= dist
 BIN := .venv/bin
 READY := .venv/.ready
-# These mostly wait for pip or for processes to start, so two run at a time, longest first. The others time their faults.
-PATIENT := $(patsubst %,tests/cluster/test_%.py,other_clusters model_in_use numpy_1 engines command script_recipe kubernetes train_recipe flow)
+# Two at a time. A file stays in one process, with its servers.
+PAIRED := --numprocesses=2 --dist=loadfile --no-loadscope-reorder --durations=5
 
-.PHONY: setup demo test test-quick test-slow lint generate benchmark plugin
+.PHONY: setup demo test test-quick test-more test-slow lint generate benchmark plugin
 
 setup: $(READY)
 
@@ -25,12 +25,17 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-test: lint test-quick
-	$(BIN)/pytest $(PATIENT) --numprocesses=2 --dist=loadfile --no-loadscope-reorder --durations=5
-	$(BIN)/pytest tests/cluster $(PATIENT:%=--ignore=%) --durations=5
+test: lint
+	$(BIN)/pytest tests/cluster/recipes tests/unit $(PAIRED)
+	@echo 'Not run here: faults and other environments (make test-more), and Ludwig itself (make test-slow).'
 
 test-quick: setup
 	$(BIN)/pytest tests/unit --numprocesses=2
+
+# The faults are timed, so they run alone.
+test-more: setup
+	$(BIN)/pytest tests/cluster/environments $(PAIRED)
+	$(BIN)/pytest tests/cluster/faults --durations=5
 
 test-slow: setup
 	$(BIN)/pytest tests/cluster -m slow

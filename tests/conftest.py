@@ -3,6 +3,7 @@
 import os
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 for name in [name for name in os.environ if name.startswith(("AWS_", "RAY_"))]:
     del os.environ[name]
@@ -16,5 +17,10 @@ os.environ.update(
     MLFLOW_DISABLE_TELEMETRY="true",
 )
 
+settings.register_profile(
+    "seeded", max_examples=40, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
 pytest.register_assert_rewrite("tests.support")
-pytest_plugins = ["tests.support.browser", "tests.support.dss", "tests.support.minio", "tests.support.parts"]
+pytest_plugins = ["tests.support.browser", "tests.support.dss", "tests.support.s3", "tests.support.parts"]

@@ -1,23 +1,25 @@
 import pytest
 
+import dku_ray_ml
 from tests.cluster import long_run
-from tests.support.dss import Dss
-from tests.support.minio import Bucket
-from tests.support.proxy import serving
 from tests.support.rays import Ray
+from tests.support.tables import write
+from tests.support.threads import use_threads
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def ray():
     """One node with token authentication, and more logical CPUs than the machine need have."""
     with Ray(cpus=3) as cluster:
         yield cluster
 
 
-@pytest.fixture(scope="module")
-def undisturbed(ray, minio, plugin, tmp_path_factory):
-    """The model of the long run when nothing goes wrong."""
-    backend = Dss(Bucket(minio), plugin, tmp_path_factory.mktemp("undisturbed"))
-    with serving(backend.handler()) as backend.url:
-        long_run.start(backend, ray.preset).succeeds()
-    return long_run.outcome(backend.bucket)[0]
+@pytest.fixture(scope="session")
+def undisturbed(tmp_path_factory):
+    """The model of the long run when nothing goes wrong, which is the same on threads as on Ray."""
+    folder = tmp_path_factory.mktemp("undisturbed")
+    for name, rows in long_run.files().items():
+        write(folder / name, rows, row_group_size=5000)
+    with pytest.MonkeyPatch.context() as patch:
+        use_threads(patch)
+        return dku_ray_ml.train(folder / "data", folder / "model", **long_run.SETTINGS).booster_bytes

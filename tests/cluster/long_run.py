@@ -19,17 +19,17 @@ SETTINGS = {
 }
 
 
-def load(dss):
-    """Two files of equal length, so that each of two workers reads one."""
+def files():
+    """Two of equal length, so that each of two workers reads one."""
     frame = customers(ROWS).assign(noise=np.random.default_rng(0).normal(size=ROWS))
-    dss.bucket.put("data/a.parquet", frame[: ROWS // 2])
-    dss.bucket.put("data/b.parquet", frame[ROWS // 2 :])
-    dss.dataset("data", schema_of(frame))
+    return {"data/a.parquet": frame[: ROWS // 2], "data/b.parquet": frame[ROWS // 2 :]}
 
 
 def start(dss, preset, **settings):
     if "data" not in dss.datasets:
-        load(dss)
+        for key, rows in files().items():
+            dss.bucket.put(key, rows)
+        dss.dataset("data", schema_of(rows))
     return dss.train(preset, **SETTINGS | settings)
 
 

@@ -17,7 +17,9 @@ def open_page():
     """Shows HTML. The page's `requests` and `dialogs` list what it fetched and what its scripts raised."""
     from playwright.sync_api import sync_playwright
 
-    chromium = need(program("chromium") or program("google-chrome"), "needs Chromium")
+    chromium = need(
+        program("chromium") or program("google-chrome"), "needs a browser: install chromium or google-chrome"
+    )
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=_OFFLINE)
 

@@ -11,10 +11,11 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 import pytest
 
-from .minio import READING, WRITING
 from .parts import ROOT, until
 from .proxy import QuietHandler, serving
+from .s3 import READING, WRITING
 
+RELEASED = json.loads((ROOT / "tests/fixtures/release-0.1.json").read_text())
 PROJECT = "SALES"
 DEFAULT_CSV = {
     "style": "excel",
@@ -77,7 +78,7 @@ class Dss:
     def __init__(self, bucket, plugin, folder):
         self.bucket, self.plugin, self._folder = bucket, plugin, folder
         self.url, self.node, self.project = "", "design", PROJECT
-        self.endpoint, self.session_seconds = bucket.minio.endpoint, 3600
+        self.endpoint, self.session_seconds = bucket.server.endpoint, 3600
         self.connections, self.datasets, self.folders, self.saved_models = {}, {}, {}, {}
         self.library, self.code_envs, self.clusters, self.project_settings = {}, {}, {}, {}
         self.refuses_imports, self.python = False, sys.executable
@@ -140,6 +141,13 @@ class Dss:
         config = {name: float(value) if type(value) is int else value for name, value in config.items()}
         return self._run(self.plugin / f"{component}.py", [self.plugin / "python-lib"], state | {"config": config})
 
+    def start_saved(self, component, config, **state):
+        """Runs one with the config that release 0.1 saved, which lacks every later parameter."""
+        saved = {name: value for name, value in RELEASED["configs"][component].items() if value is not None}
+        return self._run(
+            self.plugin / f"{component}.py", [self.plugin / "python-lib"], state | {"config": saved | config}
+        )
+
     def _run(self, script, libraries, state):
         folder = self._folder / f"component-{len(self.started)}"
         (folder / "tmp").mkdir(parents=True)
@@ -152,7 +160,7 @@ class Dss:
             "datasets": self.datasets,
             "folders": self.folders,
             "bucket": self.bucket.name,
-            "s3": {"endpoint_url": self.bucket.minio.endpoint, **self.bucket.minio.keys},
+            "s3": {"endpoint_url": self.bucket.server.endpoint, **self.bucket.server.keys},
         }
         (folder / "state.json").write_text(json.dumps(state))
         environment = {
@@ -235,7 +243,7 @@ class Dss:
         }
         info = {"type": "EC2", "credentialsMode": "GLOBAL", "params": params, "resolvedParams": None}
         if params["credentialsMode"] == "STS_ASSUME_ROLE" and connection["actions"]:
-            info["resolvedAWSCredential"] = self.bucket.minio.assume_role(
+            info["resolvedAWSCredential"] = self.bucket.server.assume_role(
                 self.bucket.name, name, connection["actions"], self.session_seconds
             )
         return info

@@ -123,7 +123,13 @@ class ControlPlane(ExitStack):
         self._run("kube-scheduler", common)
 
     def _run(self, name, options, is_ready=lambda: True, **environment):
-        command = [need(program(name), f"needs {name} (see .ci/run)"), *options.split()]
+        command = [
+            need(
+                program(name),
+                "needs Kubernetes' servers: micromamba create -p .tools -c conda-forge kubernetes-server etcd",
+            ),
+            *options.split(),
+        ]
         self.enter_context(
             service(command, {"HOME": str(self._folder), **environment}, self._folder / f"{name}.log", is_ready)
         )

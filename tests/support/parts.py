@@ -31,5 +31,5 @@ def until(condition, seconds=90):
 
 @pytest.fixture(scope="session")
 def shared():
-    need((ROOT.parent / "shared/data").is_dir(), "needs the data sets in ../shared")
+    need((ROOT.parent / "shared/data").is_dir(), "needs the public data sets in ../shared/data: see docs/testing.md")
     return ROOT.parent / "shared"

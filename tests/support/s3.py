@@ -1,10 +1,11 @@
-"""A real S3 server, with real AssumeRole sessions."""
+"""An S3 server with AssumeRole sessions: MinIO, which enforces their policies, or else the demo's moto."""
 
 import base64
 import io
 import json
 import os
 import secrets
+import sys
 from datetime import datetime, timedelta, timezone
 
 import boto3
@@ -23,7 +24,7 @@ READING = ["s3:GetObject"]
 WRITING = ["s3:GetObject", "s3:PutObject", "s3:DeleteObject", "s3:AbortMultipartUpload"]
 
 
-class Minio:
+class S3Server:
     def __init__(self, port):
         self.endpoint = f"http://127.0.0.1:{port}"
         self.keys = {"aws_access_key_id": "minio-admin", "aws_secret_access_key": secrets.token_hex(20)}
@@ -53,9 +54,9 @@ class Minio:
             },
         ]
         policy = json.dumps({"Version": "2012-10-17", "Statement": statements})
-        role = self._sts.assume_role(RoleArn="arn:aws:iam::0:role/test", RoleSessionName="test", Policy=policy)[
-            "Credentials"
-        ]
+        role = self._sts.assume_role(
+            RoleArn="arn:aws:iam::123456789012:role/test", RoleSessionName="test", Policy=policy
+        )["Credentials"]
         self.secrets |= {role["SecretAccessKey"], role["SessionToken"]}
         return {
             "accessKey": role["AccessKeyId"],
@@ -65,9 +66,9 @@ class Minio:
 
 
 class Bucket:
-    def __init__(self, minio):
-        self.minio, self.name = minio, f"test-{secrets.token_hex(6)}"
-        minio.s3.create_bucket(Bucket=self.name)
+    def __init__(self, server):
+        self.server, self.name = server, f"test-{secrets.token_hex(6)}"
+        server.s3.create_bucket(Bucket=self.name)
 
     def url(self, key):
         return f"s3://{self.name}/{key}"
@@ -77,16 +78,16 @@ class Bucket:
             table, content = pa.table(content), io.BytesIO()
             pq.write_table(table, content, row_group_size=5000)
             content = content.getvalue()
-        self.minio.s3.put_object(Bucket=self.name, Key=key, Body=content)
+        self.server.s3.put_object(Bucket=self.name, Key=key, Body=content)
 
     def get(self, key):
-        return self.minio.s3.get_object(Bucket=self.name, Key=key)["Body"].read()
+        return self.server.s3.get_object(Bucket=self.name, Key=key)["Body"].read()
 
     def json(self, key):
         return json.loads(self.get(key))
 
     def sizes(self, prefix=""):
-        pages = self.minio.s3.get_paginator("list_objects_v2").paginate(Bucket=self.name, Prefix=prefix)
+        pages = self.server.s3.get_paginator("list_objects_v2").paginate(Bucket=self.name, Prefix=prefix)
         return {item["Key"]: item["Size"] for page in pages for item in page.get("Contents", [])}
 
     def latest(self, name, folder="model"):
@@ -95,10 +96,9 @@ class Bucket:
 
 
 @pytest.fixture(scope="session")
-def minio(tmp_path_factory):
-    binary = need(program("minio"), "needs MinIO (see .ci/run)")
-    folder, (port,) = tmp_path_factory.mktemp("minio"), free_ports(1)
-    server = Minio(port)
+def s3_server(tmp_path_factory):
+    folder, (port,) = tmp_path_factory.mktemp("s3"), free_ports(1)
+    server = S3Server(port)
     environment = {
         "PATH": os.environ["PATH"],
         "HOME": str(folder),
@@ -109,22 +109,32 @@ def minio(tmp_path_factory):
         "MINIO_KMS_SECRET_KEY": f"{KMS_KEY}:{base64.b64encode(secrets.token_bytes(32)).decode()}",
     }
 
-    def is_ready():
-        return is_listening(port) and requests.get(f"{server.endpoint}/minio/health/cluster", timeout=5).ok
+    command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
+    if minio := program("minio"):
+        command = [minio, "server", str(folder / "data"), "--address", f"127.0.0.1:{port}"]
 
-    with service(
-        [binary, "server", str(folder / "data"), "--address", f"127.0.0.1:{port}"],
-        environment,
-        folder / "log",
-        is_ready,
-    ):
+    def is_ready():
+        return is_listening(port) and (
+            not minio or requests.get(f"{server.endpoint}/minio/health/cluster", timeout=5).ok
+        )
+
+    with service(command, environment, folder / "log", is_ready):
         yield server
 
 
+@pytest.fixture(scope="session")
+def policies():
+    """For a test in which S3 must refuse a session."""
+    need(
+        program("minio"),
+        "needs MinIO, which enforces policies: micromamba create -p .tools -c conda-forge minio-server",
+    )
+
+
 @pytest.fixture
-def bucket(minio, monkeypatch):
+def bucket(s3_server, monkeypatch):
     """A fresh bucket, which boto3's usual sources lead to."""
-    monkeypatch.setenv("AWS_ENDPOINT_URL", minio.endpoint)
-    for name, value in minio.keys.items():
+    monkeypatch.setenv("AWS_ENDPOINT_URL", s3_server.endpoint)
+    for name, value in s3_server.keys.items():
         monkeypatch.setenv(name.upper(), value)
-    return Bucket(minio)
+    return Bucket(s3_server)

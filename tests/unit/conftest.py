@@ -1,3 +1,4 @@
+import gc
 from itertools import count
 from pathlib import Path
 
@@ -6,6 +7,11 @@ import pytest
 import dku_ray_ml
 from tests.support.tables import write
 from tests.support.threads import use_threads
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _without_collecting_the_libraries():
+    gc.freeze()
 
 
 @pytest.fixture

@@ -1,11 +1,14 @@
 """What is declared once must agree everywhere."""
 
+import graphlib
 import json
 import re
 import subprocess
 import sys
+from collections import Counter
 from importlib import metadata
 
+import grimp
 import pytest
 
 import dku_ray_ml
@@ -94,3 +97,14 @@ def test_a_pyarrow_that_cannot_be_imported_is_never_installed_or_used(numpy, pya
     assert (_unmet(there) == []) == is_usable
     assert _pairs_badly([f"numpy=={numpy}", f"pyarrow=={pyarrow}"]) != is_usable
     assert "pyarrow<26" in (ROOT / "code-env/python/spec/requirements.txt").read_text()
+
+
+def test_no_folder_holds_more_than_twenty_modules_and_no_import_goes_in_a_circle():
+    graph = grimp.build_graph("dku_ray_ml", exclude_type_checking_imports=True, cache_dir=None)
+
+    order = graphlib.TopologicalSorter(
+        {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+    )
+
+    assert len(list(order.static_order())) == len(graph.modules)
+    assert max(Counter(path.parent for path in ROOT.glob("python-lib/**/*.py")).values()) <= 20

@@ -41,7 +41,7 @@ def test_the_demo_trains_with_its_own_s3_and_ray_and_stops_them(tmp_path):
     until(lambda: not any(process.is_running() and process.status() != "zombie" for process in started), 20)
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
 def test_it_runs_when_installed_outside_the_checkout(source, ray, tmp_path):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True)
     python = tmp_path / "venv/bin/python"
@@ -101,7 +101,7 @@ def test_avocado_type_on_a_terminal_with_an_assumed_role(ray, bucket, shared):
         "--workers",
         "3",
         "--role-arn",
-        "arn:aws:iam::0:role/test",
+        "arn:aws:iam::123456789012:role/test",
     ]
     environment = os.environ | {"RAY_ADDRESS": ray.preset["address"], "RAY_AUTH_TOKEN": ray.token}
     command = subprocess.Popen([COMMAND, "train", *arguments], stderr=terminal, env=environment)

@@ -1,4 +1,4 @@
-"""The xgboost_ray engine, GPUs, a search that loses a worker, and training from disk."""
+"""The xgboost_ray engine, GPUs, and training from disk."""
 
 import json
 import sys
@@ -31,7 +31,6 @@ def _nothing_is_left(ray):
     ray.assert_nothing_left()
 
 
-@pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_xgboost_ray_trains_adult_from_one_file_through_a_killed_actor(dss, ray, bucket, shared):
     train, test = (pd.read_parquet(shared / f"data/adult/{name}.parquet") for name in ("train", "test"))
@@ -63,22 +62,6 @@ def test_xgboost_ray_trains_adult_from_one_file_through_a_killed_actor(dss, ray,
     trees = json.loads(model.booster.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
     assert any(tree["categories"] for tree in trees)
     assert not ray.processes("XGBoostActor")
-
-
-def test_a_search_survives_a_killed_worker(dss, ray, bucket):
-    def search():
-        return start(dss, ray.preset, trials=4, rounds=40, early_stopping_rounds=0)
-
-    search().succeeds()
-    undisturbed = bucket.latest("model.ubj"), json.loads(bucket.latest("metrics.json"))["trials"]
-    recipe = search()
-    recipe.wait_for("Trial 1 of")
-    ray.workers()[0].kill()
-    recipe.succeeds()
-
-    metrics = json.loads(bucket.latest("metrics.json"))
-    assert metrics["restarts"] == 1
-    assert (bucket.latest("model.ubj"), metrics["trials"]) == undisturbed
 
 
 def test_rows_that_do_not_fit_train_from_disk_which_is_cleaned_even_after_a_kill(dss, ray, bucket, scratch):

@@ -112,7 +112,7 @@ def test_a_model_is_trained_through_the_proxy_on_the_projects_cluster(dss, bucke
     }
     shown = json.dumps([job, head, workers, operator.seen["secret"]["metadata"]]) + recipe.log
     assert not [
-        secret for secret in (operator.seen["token"], *plane.tokens.values(), *bucket.minio.secrets) if secret in shown
+        secret for secret in (operator.seen["token"], *plane.tokens.values(), *bucket.server.secrets) if secret in shown
     ]
 
 

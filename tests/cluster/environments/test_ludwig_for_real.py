@@ -100,4 +100,4 @@ def test_a_model_of_every_feature_type_and_three_targets_is_published_and_predic
     assert json.loads(bucket.latest("run.json"))["versions"]["ludwig"] == "0.17.10"
     assert not bucket.sizes("model/checkpoints/")
     assert "Predicted [-2, 2]" in use.log
-    assert not [secret for secret in bucket.minio.secrets if secret in recipe.log]
+    assert not [secret for secret in bucket.server.secrets if secret in recipe.log]

@@ -44,6 +44,7 @@ def test_the_recipes_train_and_score(python, dss, bucket):
     assert "Wrote 2,000 rows" in scoring.log
 
 
+@pytest.mark.slow
 def test_the_demo(python, tmp_path):
     demo = subprocess.run([python, "-m", "dku_ray_ml.cli", "demo"], cwd=tmp_path, capture_output=True, text=True)
 

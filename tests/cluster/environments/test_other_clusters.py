@@ -116,7 +116,7 @@ def test_a_gateway_with_a_private_authority_and_nodes_with_their_own_role(bucket
     authority = trustme.CA()
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "server.pem")
     bucket.put("data/a", customers())
-    role = {name.upper(): value for name, value in bucket.minio.keys.items()}
+    role = {name.upper(): value for name, value in bucket.server.keys.items()}
 
     def gatekeeper(request):
         return None if request.headers["X-Team"] == "risk" else 403

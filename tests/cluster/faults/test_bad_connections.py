@@ -19,9 +19,9 @@ def _nothing_is_left(ray):
     ray.assert_nothing_left()
 
 
-def test_refused_credentials_are_renewed_at_once_for_workers_and_script(dss, ray, bucket):
+def test_refused_credentials_are_renewed_at_once_for_workers_and_script(policies, dss, ray, bucket):
     dss.session_seconds = 3
-    with proxy(bucket.minio.endpoint, gate := Gate(is_shut=True)) as dss.endpoint:
+    with proxy(bucket.server.endpoint, gate := Gate(is_shut=True)) as dss.endpoint:
         recipe = start(dss, ray.preset)
         gate.wait_for_readers(2)
         time.sleep(4)
@@ -39,7 +39,7 @@ def test_refused_credentials_are_renewed_at_once_for_workers_and_script(dss, ray
     assert outcome(bucket)[1]["restarts"] == 0
 
 
-def test_credentials_are_renewed_at_intervals_before_they_are_refused(dss, ray, bucket):
+def test_credentials_are_renewed_at_intervals_before_they_are_refused(policies, dss, ray, bucket):
     dss.session_seconds = 6
 
     recipe = start(dss, ray.preset, renew_seconds=1, checkpoint_seconds=0.5).succeeds()
@@ -59,7 +59,7 @@ def test_a_flaky_s3_a_lost_reply_and_an_absent_dashboard_lose_and_repeat_nothing
         return "drop" if time.monotonic() < away["until"] else "lose reply" if request.command == "POST" else None
 
     before = len(ray.jobs())
-    with proxy(bucket.minio.endpoint, flaky) as dss.endpoint, proxy(ray.preset["address"], dashboard) as address:
+    with proxy(bucket.server.endpoint, flaky) as dss.endpoint, proxy(ray.preset["address"], dashboard) as address:
         recipe = start(dss, {**ray.preset, "address": address}, orphan_seconds=20)
         recipe.wait_for("Task: ", 200)
         away["until"] = time.monotonic() + 8  # as two minutes are to the default of five
@@ -79,13 +79,13 @@ def test_a_flaky_s3_a_lost_reply_and_an_absent_dashboard_lose_and_repeat_nothing
 
 @pytest.mark.parametrize("change", ["replaced", "deleted"])
 def test_a_file_that_changes_in_mid_run_is_named(change, dss, ray, bucket):
-    with proxy(bucket.minio.endpoint, gate := Gate(is_shut=True)) as dss.endpoint:
+    with proxy(bucket.server.endpoint, gate := Gate(is_shut=True)) as dss.endpoint:
         recipe = start(dss, ray.preset)
         gate.wait_for_readers(2)
         if change == "replaced":
             bucket.put("data/b.parquet", customers(40_000, seed=1).assign(noise=1.0))
         else:
-            bucket.minio.s3.delete_object(Bucket=bucket.name, Key="data/b.parquet")
+            bucket.server.s3.delete_object(Bucket=bucket.name, Key="data/b.parquet")
         gate.open()
 
         assert f"{bucket.url('data/b.parquet')} was {change} while the job ran" in recipe.failure()

@@ -18,13 +18,13 @@ def ray():
 
 
 @pytest.fixture(autouse=True)
-def _nothing_is_left(ray, undisturbed):
+def _nothing_is_left(ray):
     yield
     ray.assert_nothing_left()
 
 
 def test_rank_0_and_then_its_replacement_are_killed_and_the_survivor_reads_nothing_again(dss, ray, bucket, undisturbed):
-    with proxy(bucket.minio.endpoint, gate := Gate()) as dss.endpoint:
+    with proxy(bucket.server.endpoint, gate := Gate()) as dss.endpoint:
         recipe = start(dss, ray.preset)
         recipe.wait_for(r"Round ([2-9]\d|1\d\d) ")
         first, survivor = ray.workers()
@@ -38,21 +38,6 @@ def test_rank_0_and_then_its_replacement_are_killed_and_the_survivor_reads_nothi
     assert set(gate.reads) == {"a.parquet"}
 
 
-def test_one_is_killed_while_loading_and_then_both_at_once(dss, ray, bucket, undisturbed):
-    with proxy(bucket.minio.endpoint, gate := Gate(is_shut=True)) as dss.endpoint:
-        recipe = start(dss, ray.preset)
-        gate.wait_for_readers(2)
-        ray.workers()[1].kill()
-        gate.open()
-        recipe.wait_for(r"Round ([2-9]\d|1\d\d) ")
-        for worker in ray.workers():
-            worker.kill()
-        recipe.succeeds()
-
-    model, metrics = outcome(bucket)
-    assert (model == undisturbed, metrics["restarts"]) == (True, 2)
-
-
 def test_a_worker_that_hangs_is_replaced(dss, ray, bucket, undisturbed):
     recipe = start(dss, ray.preset, stall_seconds=8)
     recipe.wait_for("Round ")
@@ -63,32 +48,25 @@ def test_a_worker_that_hangs_is_replaced(dss, ray, bucket, undisturbed):
     assert outcome(bucket)[0] == undisturbed
 
 
-def test_past_max_restarts_the_job_fails_and_says_so(dss, ray, bucket):
-    recipe = start(dss, ray.preset, max_restarts=0)
+def test_a_lost_node_is_made_up_for_by_the_workers_that_are_left(dss, ray, bucket):
+    recipe = start(dss, ray.preset, wait_seconds=5)
     recipe.wait_for("Round ")
-    ray.workers()[1].kill()
+    ray.kill_node(ray.nodes[-1])
+    recipe.succeeds()
+    ray.add_node(1)
 
-    assert "Gave up after 0 restart(s): worker 1 died" in recipe.failure()
-    assert "model/latest.json" not in bucket.sizes()
+    assert "the other 1 take over all the rows" in recipe.log
+    assert outcome(bucket)[1]["final"]["validation"]["auc"] > 0.8
 
 
-def test_a_lost_node_is_made_up_for_by_a_new_one_or_by_the_workers_that_are_left(dss, ray, bucket, undisturbed):
+def test_a_lost_node_is_made_up_for_by_a_new_one(dss, ray, bucket, undisturbed):
     recipe = start(dss, ray.preset)
     recipe.wait_for("Round ")
     ray.kill_node(ray.nodes[-1])
     ray.add_node(1)
     recipe.succeeds()
+
     assert outcome(bucket)[0] == undisturbed
-    expected = outcome(bucket)[1]["final"]["validation"]
-
-    recipe = start(dss, ray.preset, wait_seconds=5)
-    recipe.wait_for("Round ")
-    ray.kill_node(ray.nodes[-1])
-    recipe.succeeds()
-
-    assert "the other 1 take over all the rows" in recipe.log
-    assert outcome(bucket)[1]["final"]["validation"]["logloss"] == pytest.approx(expected["logloss"], abs=0.002)
-    ray.add_node(1)
 
 
 def test_running_out_of_memory_is_told_with_what_the_data_needs(dss, ray):

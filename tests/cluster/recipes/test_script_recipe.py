@@ -11,8 +11,8 @@ import xgboost
 from sklearn.metrics import roc_auc_score
 
 from tests.support.dss import DEFAULT_CSV
-from tests.support.minio import KMS_KEY
 from tests.support.parts import until
+from tests.support.s3 import KMS_KEY
 from tests.support.tables import customers
 
 ARGUMENTS = ["two words", 'it\'s "quoted"', "$HOME `id` $(id) ; é", "", "--flag=a\nb"]
@@ -102,7 +102,7 @@ def rows_of(bucket, name):
     return pd.concat(pd.read_parquet(io.BytesIO(bucket.get(key))) for key in bucket.sizes(f"{name}/"))
 
 
-def test_a_package_gets_its_arguments_and_places_and_outlives_its_credentials(dss, ray, bucket):
+def test_a_package_gets_its_arguments_and_places_and_outlives_its_credentials(policies, dss, ray, bucket):
     dss.library = OWN_DKU_RAY | {
         "python/job/__init__.py": "",
         "python/job/__main__.py": MAIN,
@@ -137,9 +137,9 @@ def test_a_package_gets_its_arguments_and_places_and_outlives_its_credentials(ds
     job = ray.jobs()[-1]
     shown = recipe.log + json.dumps(job) + ray.dashboard.log(job["submission_id"]) + repr(bucket.get("notes/pickled"))
     assert "secret_key='***', token='***'" in recipe.log
-    assert not [secret for secret in bucket.minio.secrets if secret in shown]
+    assert not [secret for secret in bucket.server.secrets if secret in shown]
     for key in bucket.sizes("notes/"):
-        assert bucket.minio.s3.head_object(Bucket=bucket.name, Key=key)["ServerSideEncryption"] == "aws:kms"
+        assert bucket.server.s3.head_object(Bucket=bucket.name, Key=key)["ServerSideEncryption"] == "aws:kms"
     assert not recipe.leftovers
 
 
@@ -231,7 +231,7 @@ def test_a_script_from_the_tutorial_works_with_the_plugins_helpers(dss, ray, buc
     for day in ("mon", "tue"):
         bucket.put(f"days/{day}/a.parquet", b"rows")
     dss.folder()
-    constants = f"ADDRESS, TOKEN, ENDPOINT = {(ray.preset['address'], ray.token, bucket.minio.endpoint)}"
+    constants = f"ADDRESS, TOKEN, ENDPOINT = {(ray.preset['address'], ray.token, bucket.server.endpoint)}"
 
     recipe = dss.python_recipe(constants + TUTORIAL).succeeds()
 
@@ -245,7 +245,7 @@ def test_a_script_from_the_tutorial_works_with_the_plugins_helpers(dss, ray, buc
     ]
     assert len(rows_of(bucket, "model")) == 2000
     assert recipe.log.count("copied 2000") == 1
-    assert not [secret for secret in bucket.minio.secrets if secret in recipe.log]
+    assert not [secret for secret in bucket.server.secrets if secret in recipe.log]
     assert recipe.effects["failing"] == "Job failing ended as FAILED. Its last line: no luck"
     assert "Job slow was stopped" in recipe.effects["slow"]
     assert ray.dashboard.job("slow")["status"] == "STOPPED"

@@ -17,18 +17,18 @@ from dku_ray_ml.spec.scripts import ScriptSettings
 from dku_ray_ml.storage.credentials import Credentials, FetchingKeyring
 from dku_ray_ml.storage.s3.filesystem import S3Handler
 from dku_ray_ml.storage.s3.renewing import renewing_client
-from tests.support.minio import WRITING
+from tests.support.s3 import WRITING
 
 
 def access(bucket, seconds=3600):
     def session():
-        return Credentials(*bucket.minio.assume_role(bucket.name, "own", WRITING, seconds).values())
+        return Credentials(*bucket.server.assume_role(bucket.name, "own", WRITING, seconds).values())
 
-    location = Location(url=bucket.url("own"), endpoint=bucket.minio.endpoint, region="us-east-1", path_style=True)
+    location = Location(url=bucket.url("own"), endpoint=bucket.server.endpoint, region="us-east-1", path_style=True)
     return location, "own", FetchingKeyring({"own": session})
 
 
-def test_pyarrow_can_do_with_it_what_it_does_with_any_filesystem(bucket, tmp_path):
+def test_pyarrow_can_do_with_it_what_it_does_with_any_filesystem(policies, bucket, tmp_path):
     filesystem, root = PyFileSystem(S3Handler(*access(bucket), is_file=False)), f"{bucket.name}/own"
     table, large = pa.table({"n": range(6), "day": ["a b", "é"] * 3}), os.urandom(9 << 20)
     (tmp_path / "large").write_bytes(large)
@@ -57,7 +57,7 @@ def test_pyarrow_can_do_with_it_what_it_does_with_any_filesystem(bucket, tmp_pat
     assert bucket.sizes() == {"own/empty": 0, "own/t.bin": len(large)}
 
 
-def test_the_client_outlives_an_expiry_and_still_reports_a_denial(bucket):
+def test_the_client_outlives_an_expiry_and_still_reports_a_denial(policies, bucket):
     client = renewing_client(*access(bucket, seconds=2))
     client.put_object(Bucket=bucket.name, Key="own/a", Body=b"first")
     time.sleep(2.1)

@@ -15,7 +15,8 @@ from sklearn.metrics import log_loss, roc_auc_score
 import dku_ray_ml
 from dku_ray_ml.launch.processes import free_ports
 from tests.support.dss import DEFAULT_CSV, schema_of
-from tests.support.minio import KMS_KEY, READING
+from tests.support.parts import ROOT
+from tests.support.s3 import KMS_KEY, READING
 from tests.support.tables import customers
 
 
@@ -47,8 +48,25 @@ def test_adult_trains_to_the_reference_figures(dss, ray, bucket, shared):
     assert (record["project"], record["node"], record["workers"]) == ("SALES", "design", 2)
     assert record["inputs"]["train"]["files"][0]["size"] == bucket.sizes()["data/part-0.snappy.parquet"]
     for key in bucket.sizes("model/"):
-        assert bucket.minio.s3.head_object(Bucket=bucket.name, Key=key)["ServerSideEncryption"] == "aws:kms"
+        assert bucket.server.s3.head_object(Bucket=bucket.name, Key=key)["ServerSideEncryption"] == "aws:kms"
     ray.assert_nothing_left()
+
+
+def test_recipes_saved_by_the_first_release_train_and_score_as_they_did(dss, ray, bucket):
+    expected = pd.read_csv(ROOT / "tests/fixtures/release-0.1-scores.csv")["proba_yes"]
+    dss.table("data", customers(200))
+    dss.dataset("scored", [], is_output=True)
+    dss.folder()
+
+    config = {"cluster": ray.preset, "target": "churn"}
+    dss.start_saved(
+        "custom-recipes/ray-ml-train/recipe", config, inputs={"train": "data"}, outputs={"model": "model"}
+    ).succeeds()
+    roles = {"inputs": {"model": "model", "data": "data"}, "outputs": {"scored": "scored"}}
+    dss.start_saved("custom-recipes/ray-ml-score/recipe", {"cluster": ray.preset}, **roles).succeeds()
+
+    (key,) = bucket.sizes("scored/part-")
+    assert list(pd.read_parquet(io.BytesIO(bucket.get(key)))["proba_yes"]) == pytest.approx(list(expected), abs=1e-4)
 
 
 def test_no_secret_can_be_found_anywhere(dss, ray, bucket):
@@ -79,7 +97,7 @@ def test_no_secret_can_be_found_anywhere(dss, ray, bucket):
             if zipfile.is_zipfile(io.BytesIO(content)):
                 with zipfile.ZipFile(io.BytesIO(content)) as archive:
                     places |= {f"{path}:{name}": archive.read(name) for name in archive.namelist()}
-    secrets = [ray.token, "gateway-secret-value", *bucket.minio.secrets]
+    secrets = [ray.token, "gateway-secret-value", *bucket.server.secrets]
     assert len(secrets) >= 7
     assert b'"churn"' in places[str(package / "ray_ml_job/job.json")]
     assert [place for place, content in places.items() for secret in secrets if secret.encode() in content] == []
@@ -105,7 +123,7 @@ def test_partitions_of_the_default_csv_format_with_key_pairs(dss, ray, bucket):
         partitioning={"dimensions": dimensions},
         read_partitions=[f"2024-01-0{n}|FR" for n in (1, 2, 3)],
     )
-    keys = bucket.minio.keys
+    keys = bucket.server.keys
     dss.connection(
         "data",
         READING,
@@ -126,7 +144,7 @@ def test_partitions_of_the_default_csv_format_with_key_pairs(dss, ray, bucket):
     assert frame.loc[0, "city"] in inputs["city"]["vocabulary"]
 
 
-def test_all_that_is_wrong_comes_in_one_message_and_no_job_is_submitted(dss, ray):
+def test_all_that_is_wrong_comes_in_one_message_and_no_job_is_submitted(policies, dss, ray):
     dss.table("data", customers())
     dss.dataset("test", [], type="PostgreSQL")
     dss.folder()

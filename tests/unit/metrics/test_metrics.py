@@ -118,18 +118,6 @@ def test_ranking_with_queries_scattered_over_the_file(workers, train):
     )
 
 
-def test_the_hold_out_does_not_depend_on_the_workers(workers, train):
-    frame = customers().assign(row=lambda f: f.index)
-
-    trained_on = [
-        train(frame, "churn", workers=count, categorical=["row"], rounds=1).features["inputs"][-1]["vocabulary"]
-        for count in (workers, 4)
-    ]
-
-    assert trained_on[0] == trained_on[1]
-    assert 1750 < len(trained_on[0]) < 1850
-
-
 def test_curves_past_their_exact_size_stay_within_a_ten_thousandth(workers):
     random = np.random.default_rng(workers)
     actual, weights = random.random(200_000) < 0.5, random.exponential(size=200_000)

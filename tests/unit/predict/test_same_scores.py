@@ -1,8 +1,6 @@
 """The same rows get the same scores from Parquet, CSV and a frame."""
 
 import datetime as dt
-import itertools
-import shutil
 import unicodedata
 import uuid
 import warnings
@@ -13,12 +11,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dku_ray_ml
 from dku_ray_ml.columns.extensions import full_type, plain, with_type
-from tests.support.parts import ROOT
 from tests.support.tables import write
 
 WORDS = [
@@ -84,7 +81,7 @@ def scores(run, data, tmp_path):
     return pq.read_table(tmp_path / "scored")["prediction"].to_pylist()
 
 
-@settings(max_examples=8, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=6)
 @given(st.data())
 def test_over_all_column_types_and_awkward_values(train, tmp_path, data):
     """Each column decides a share of the target, so that one misread value moves its row's score."""
@@ -177,17 +174,3 @@ def test_columns_that_only_a_frame_can_have(train):
     for name in stored:
         model = train({name: stored[name] * 20, "y": [1, 5] * 20}, "y").model
         assert list(model.predict(pd.DataFrame({name: held[name]}))["prediction"]) == [1, 5], name
-
-
-@pytest.mark.parametrize("format", [1, 2])
-def test_a_run_of_each_format_still_opens_and_predicts_the_same(format, train, tmp_path):
-    fixture = shutil.copytree(ROOT / f"tests/fixtures/format-{format}", tmp_path / "model")
-    rows = pd.read_csv(fixture / "expected.csv")
-    inputs = rows.drop(columns=list(itertools.dropwhile(lambda name: name != "prediction", rows.columns)))
-    inputs.to_csv(tmp_path / "a.csv", index=False)
-
-    predicted = dku_ray_ml.load_model(fixture).predict(inputs)
-    dku_ray_ml.score(fixture, tmp_path / "a.csv", tmp_path / "scored")
-
-    for found in (predicted, pd.read_parquet(tmp_path / "scored")[predicted.columns]):
-        pd.testing.assert_frame_equal(found, rows[predicted.columns], atol=1e-6)

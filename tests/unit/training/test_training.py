@@ -281,3 +281,15 @@ def test_a_large_share_keeps_labels_and_weights_with_their_rows_in_memory_and_on
         run = train(data, "churn", weight="w", validation_fraction=0, rounds=3, max_worker_memory_gb=limit)
         expected = roc_auc_score(frame["churn"], run.model.predict(frame)["proba_yes"], sample_weight=frame["w"])
         assert 0.8 < run.metrics["final"]["train"]["auc"] == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_hold_out_does_not_depend_on_the_workers(train):
+    frame = customers(500).assign(row=lambda f: f.index)
+
+    one, three = (
+        train(frame, "churn", workers=count, categorical=["row"], rounds=1).features["inputs"][-1]["vocabulary"]
+        for count in (1, 3)
+    )
+
+    assert one == three
+    assert 425 < len(one) < 475

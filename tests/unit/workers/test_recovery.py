@@ -10,6 +10,8 @@ from dku_ray_ml.workers.calls import Fault, failure_of
 from dku_ray_ml.workers.handles import Loss
 from tests.support.tables import customers, write
 
+# XGBoost complains when it frees the rendezvous of workers that never came.
+pytestmark = pytest.mark.filterwarnings("ignore:.*RabitTracker.__del__")
 SAMPLED = {"xgboost_params": {"subsample": 0.7, "colsample_bynode": 0.7}, "workers": 2, "rounds": 3}
 DATA = customers(300).assign(day=range(300))
 
@@ -43,10 +45,19 @@ def test_a_worker_lost_at_any_kind_of_call_changes_nothing(seat, fault, train, f
 
     assert steps >= {"Worker", "_survey", "_load", "_profile", "_sketch", "_build", "join_collective", "begin", "boost"}
     assert steps >= {"fingerprint", "_evaluate", "_score", "_figures", "_sample", "_count_copies"}
-    for step in sorted(steps):
-        faults.at = {step: fault}
-        run = train(data, "churn", **settings)
-        assert (run.metrics["restarts"], outcome(run)) == (1, outcome(whole)), step
+    faults.at = dict.fromkeys(steps, fault)
+    run = train(data, "churn", **settings, max_restarts=len(steps))
+    assert (faults.at, run.metrics["restarts"], outcome(run)) == ({}, len(steps), outcome(whole))
+
+
+def test_workers_lost_together_cost_one_restart(train, faults):
+    whole = train(DATA, "churn", **SAMPLED)
+    last = max(number for number, name in enumerate(faults.calls) if name == "boost")
+    faults.at, faults.calls = {last - 1: Loss.DIED, last: Loss.DIED}, []
+
+    run = train(DATA, "churn", **SAMPLED)
+
+    assert (faults.at, run.metrics["restarts"], outcome(run)) == ({}, 1, outcome(whole))
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
-import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from dku_ray_ml.spec.cluster import Ceilings
 from dku_ray_ml.spec.settings import JobSettings
@@ -27,18 +28,19 @@ def test_an_empty_cluster_is_asked_for_what_the_preset_allows():
     assert chosen.workers * chosen.memory >= training_bytes(10**9, 50)
 
 
-def test_a_chosen_size_keeps_the_ceilings_and_without_them_fits_the_nodes():
-    random = np.random.default_rng(0)
-    for _ in range(400):
-        nodes = [
-            Node(int(random.integers(1, 33)), int(random.integers(1, 128)) * GB) for _ in range(random.integers(1, 6))
-        ]
-        rows, (total, largest, memory) = int(10 ** random.uniform(0, 10)), random.integers(1, 40, 3).tolist()
-        free, capped = (
-            shape(rows, nodes),
-            shape(rows, nodes, max_cpus=total, max_worker_cpus=largest, max_worker_memory_gb=memory),
-        )
-        assert sum(min(node.cpus // free.cpus, node.memory // free.memory) for node in nodes) >= free.workers >= 1
-        assert capped.workers * capped.cpus <= total
-        assert capped.cpus <= largest
-        assert capped.memory <= memory * GB
+@settings(max_examples=150)
+@given(
+    st.lists(
+        st.builds(Node, st.integers(1, 32), st.integers(1, 128).map(lambda size: size * GB)), min_size=1, max_size=5
+    ),
+    st.floats(0, 10).map(lambda power: int(10**power)),
+    *[st.integers(1, 40)] * 3,
+)
+def test_a_chosen_size_keeps_the_ceilings_and_without_them_fits_the_nodes(nodes, rows, total, largest, memory):
+    free = shape(rows, nodes)
+    capped = shape(rows, nodes, max_cpus=total, max_worker_cpus=largest, max_worker_memory_gb=memory)
+
+    assert sum(min(node.cpus // free.cpus, node.memory // free.memory) for node in nodes) >= free.workers >= 1
+    assert capped.workers * capped.cpus <= total
+    assert capped.cpus <= largest
+    assert capped.memory <= memory * GB

@@ -1,0 +1,69 @@
+"""The MLflow export, loaded where neither this project nor pydantic can be imported."""
+
+import subprocess
+import sys
+from decimal import Decimal
+
+import pandas as pd
+import pytest
+import xgboost
+
+import dku_ray_ml
+from tests.support.parts import need
+from tests.support.tables import customers, write
+
+# As DSS itself interprets an MLflow model, where this project is not installed.
+MLFLOW_USER = """
+import importlib.util, sys, mlflow.pyfunc, pandas
+assert not importlib.util.find_spec("dku_ray_ml")
+sys.modules["pydantic"] = None  # MLflow has it, and the export must not need it
+model, rows = mlflow.pyfunc.load_model(sys.argv[1]), pandas.read_parquet(sys.argv[2])
+predicted = model.predict(rows)
+assert (model._model_impl.predict_proba(rows) == predicted.iloc[:, 1:].to_numpy()).all()
+predicted.to_parquet(sys.argv[3])
+"""
+
+
+@pytest.fixture(scope="module")
+def mlflow_python(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("mlflow")
+    subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+    packages = [
+        "mlflow-skinny>=2.18,<3",
+        "pandas",
+        "pyarrow<20",
+        f"xgboost-cpu=={xgboost.__version__}",
+    ]  # MLflow 2 keeps pyarrow below 20
+    installing = subprocess.run([folder / "bin/pip", "install", "-q", "--no-compile", *packages], capture_output=True)
+    need(installing.returncode == 0, f"needs a package index: {installing.stderr[-300:]}")
+    return folder / "bin/python"
+
+
+@pytest.mark.parametrize("table", [pytest.param("adult", marks=pytest.mark.slow), "dated"])
+def test_the_cluster_a_notebook_and_mlflow_predict_the_same(table, ray, mlflow_python, tmp_path, request):
+    if table == "adult":
+        data, new = (request.getfixturevalue("shared") / f"data/adult/{name}.parquet" for name in ("train", "test"))
+    else:
+        frames = [customers(seed=seed).rename(columns={"churn": "income"}) for seed in (0, 1)]
+        for frame in frames:
+            frame["spend"] = [Decimal(f"{amount:.2f}") for amount in frame["spend"]]
+            frame["born"] = (pd.Timestamp("2024-01-01") - pd.to_timedelta(frame.pop("age") * 365, "D")).dt.date
+        data, new = (
+            write(tmp_path / "a.parquet", frames[0]),
+            write(tmp_path / "b.parquet", frames[1].replace({"Pune": "Lima"})),
+        )
+    run = dku_ray_ml.train(
+        data, tmp_path / "model", target="income", rounds=20, threshold="auto", export_mlflow=True, **ray.preset
+    )
+
+    dku_ray_ml.score(tmp_path / "model", new, tmp_path / "scored", workers=2, **ray.preset)
+    subprocess.run(
+        [mlflow_python, "-I", "-c", MLFLOW_USER, f"{run.location}/mlflow", new, tmp_path / "mlflow.parquet"],
+        check=True,
+        cwd=tmp_path,
+    )
+
+    expected = dku_ray_ml.load_model(tmp_path / "model").predict(pd.read_parquet(new))
+    assert expected["prediction"].nunique() == 2
+    for found in (pd.read_parquet(tmp_path / "scored"), pd.read_parquet(tmp_path / "mlflow.parquet")):
+        pd.testing.assert_frame_equal(found[expected.columns], expected, check_dtype=False, atol=1e-12, rtol=0)
