@@ -43,7 +43,7 @@ def tall(repeats: int) -> Iterator[str]:
     driver = [_median(runs, "driver_memory") / 2**20 for runs in (tenth, outcomes["ours"])]
     yield (
         f"\nTen times the rows take {_median(outcomes['ours'], 'seconds') / _median(tenth, 'seconds'):.1f} times as "
-        f"long; the script holds {driver[0]:.0f} MB, then {driver[1]:.0f} MB."
+        f"long; the driver holds {driver[0]:.0f} MB, then {driver[1]:.0f} MB."
     )
 
 

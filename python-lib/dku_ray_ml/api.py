@@ -22,14 +22,14 @@ if TYPE_CHECKING:
     from .launch.following import Listener
     from .predict.predictor import Model
 
-Place = str | os.PathLike[str]
+PathOrUrl = str | os.PathLike[str]
 
 
 def train(
-    data: Place,
-    output: Place,
+    data: PathOrUrl,
+    output: PathOrUrl,
     *,
-    validation: Place | None = None,
+    validation: PathOrUrl | None = None,
     role_arn: str = "",
     listen: "Listener | None" = None,
     **settings: Any,
@@ -46,7 +46,7 @@ def train(
     job = TrainJob(
         owner=_owner(),
         settings=TrainSettings.read(rest, problems),
-        sources={name: Source(location=_location(place, problems)) for name, place in tables.items()},
+        sources={name: Source(location=_location(given, problems)) for name, given in tables.items()},
         output=_location(output, problems),
     )
     if job.settings.saved_model:
@@ -57,9 +57,9 @@ def train(
 
 
 def score(
-    model: Place | Run,
-    data: Place,
-    output: Place,
+    model: PathOrUrl | Run,
+    data: PathOrUrl,
+    output: PathOrUrl,
     *,
     role_arn: str = "",
     listen: "Listener | None" = None,
@@ -82,7 +82,7 @@ def score(
     return {"run": result["run"], "rows": result["rows"], "files": result["files"]}
 
 
-def load_model(location: Place | Run, *, role_arn: str = "") -> "Model":
+def load_model(location: PathOrUrl | Run, *, role_arn: str = "") -> "Model":
     """The model in use in an output folder, or the model of one run."""
     if isinstance(location, Run):
         return location.model
@@ -114,9 +114,9 @@ def _run(
     return run_job(job, cluster, {name: _provider(role_arn) for name in on_s3}, problems, listen or log_event)
 
 
-def _location(place: Place, problems: Problems) -> Location:
+def _location(given: PathOrUrl, problems: Problems) -> Location:
     with problems.gather():
-        if not (url := normal_url(place)).startswith("s3://"):
+        if not (url := normal_url(given)).startswith("s3://"):
             return Location(url=url)
         from .storage.s3.ambient import ambient_location
 

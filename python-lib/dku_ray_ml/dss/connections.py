@@ -21,18 +21,18 @@ class Connection:
 
     def location(self, url: str) -> Location:
         params = _params(self._info())
-        mode, place = params.get("encryptionMode") or "NONE", (params.get("regionOrEndpoint") or "").strip()
+        mode, given = params.get("encryptionMode") or "NONE", (params.get("regionOrEndpoint") or "").strip()
         if mode not in _ENCRYPTION:
             raise SettingsError(
                 f"Connection '{self._name}' has the encryption mode {mode}, which is not supported. Use SSE-S3, "
                 "SSE-KMS or none."
             )
-        is_region = bool(re.fullmatch(r"([a-z]+(-[a-z]+)+-\d+)?", place))
-        in_endpoint = re.search(r"[.-]([a-z]{2}(-[a-z]+)+-\d)\.", place)
+        is_region = bool(re.fullmatch(r"([a-z]+(-[a-z]+)+-\d+)?", given))
+        in_endpoint = re.search(r"[.-]([a-z]{2}(-[a-z]+)+-\d)\.", given)
         return Location(
             url=normal_url(url),
-            endpoint="" if is_region else place if "://" in place else f"https://{place}",
-            region=place if is_region else in_endpoint[1] if in_endpoint else "",
+            endpoint="" if is_region else given if "://" in given else f"https://{given}",
+            region=given if is_region else in_endpoint[1] if in_endpoint else "",
             path_style=bool(params.get("usePathMode")),
             encryption=_ENCRYPTION[mode],
             kms_key_id=params.get("encryptionKeyId") or "" if mode == "SSE_KMS" else "",

@@ -1,4 +1,4 @@
-"""A recipe's inputs and outputs as places on S3, each with the credentials of its own connection."""
+"""A recipe's inputs and outputs as locations on S3, each with the credentials of its own connection."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,7 +14,7 @@ from .calls import ask, logger
 from .connections import Connection
 from .datasets import read_source
 
-NOWHERE = Location(url="")  # stands for a place with a problem, so that the others are still checked
+NOWHERE = Location(url="")  # stands for a location with a problem, so that the others are still checked
 
 
 def input_name(role: str) -> str:
@@ -30,14 +30,14 @@ class Flow:
         self._sends_credentials, self._problems = cluster.credentials == "connection", problems
         self.providers: dict[str, Provider] = {}
 
-    def source(self, place: str, name: str) -> Source:
-        """The dataset `name`, which the job knows as `place`."""
+    def source(self, key: str, name: str) -> Source:
+        """The dataset `name`, which the job knows as `key`."""
         with self._problems.gather():
-            dataset, config, location = self.dataset(place, name)
+            dataset, config, location = self.dataset(key, name)
             return read_source(dataset, name, config, location)
         return Source(location=NOWHERE)
 
-    def dataset(self, place: str, name: str) -> tuple[Any, Mapping[str, Any], Location]:
+    def dataset(self, key: str, name: str) -> tuple[Any, Mapping[str, Any], Location]:
         if not name:
             raise SettingsError("The recipe lacks a dataset. Add it on the recipe's Input/Output tab.")
         dataset = ask(f"open dataset '{name}'", lambda: dataiku.Dataset(name))
@@ -48,18 +48,18 @@ class Flow:
                 "S3 connection, with a Sync recipe for example."
             )
         url = ask(f"locate dataset '{name}'", lambda: dataset.get_location_info()["info"]["path"])
-        return dataset, config, self._located(place, config["params"]["connection"], url)
+        return dataset, config, self._located(key, config["params"]["connection"], url)
 
     def training_sources(self) -> dict[str, Source]:
         roles = ["train", "validation"] if input_name("validation") else ["train"]
         return {role: self.source(role, input_name(role)) for role in roles}
 
-    def folder(self, place: str, name: str) -> Location:
+    def folder(self, key: str, name: str) -> Location:
         """A model folder."""
         with self._problems.gather():
             if not name:
                 raise SettingsError("The recipe lacks its model folder. Add it on the recipe's Input/Output tab.")
-            label, settings, location = self.managed_folder(place, name)
+            label, settings, location = self.managed_folder(key, name)
             if (settings.get("partitioning") or {}).get("dimensions"):
                 raise SettingsError(
                     f"Folder '{label}' is partitioned, but it holds one model in use. Remove its partitioning, and use "
@@ -69,7 +69,7 @@ class Flow:
             return location
         return NOWHERE
 
-    def managed_folder(self, place: str, name: str) -> tuple[str, Mapping[str, Any], Location]:
+    def managed_folder(self, key: str, name: str) -> tuple[str, Mapping[str, Any], Location]:
         """Its label, its settings, and its root."""
         info = ask(f"describe folder {name}", lambda: dataiku.Folder(name).get_info())
         label = info.get("name") or name
@@ -93,12 +93,12 @@ class Flow:
                 f"folder into this project. ({error})"
             ) from error
         url = f"s3://{info['accessInfo']['bucket']}/{info['accessInfo'].get('root', '').lstrip('/')}"
-        return label, settings, self._located(place, settings["params"]["connection"], url)
+        return label, settings, self._located(key, settings["params"]["connection"], url)
 
-    def _located(self, place: str, name: str, url: str) -> Location:
+    def _located(self, key: str, name: str, url: str) -> Location:
         connection = Connection(name)
         if self._sends_credentials:
-            self.providers[place] = connection.credentials
+            self.providers[key] = connection.credentials
             return connection.location(url)
         try:
             return connection.location(url)

@@ -92,12 +92,12 @@ def _dataset(flow: Flow, key: str, reference: str, is_output: bool) -> dict[str,
     if is_output and kind != "parquet":  # DSS would read another's CSV by its own settings, and misread it in silence
         raise SettingsError(f"The output '{reference}' is {kind}. Set its format to Parquet, or write to a folder.")
     if is_output:
-        place = partition_to_write(reference, getattr(dataset, "writePartition", None), config, root)
+        location = partition_to_write(reference, getattr(dataset, "writePartition", None), config, root)
         mode = write_mode(dataset, reference, config)
         if mode.is_managed and not mode.appends:
-            return {"format": kind, "source": Source(location=place)}
-        own = Source(location=place.model_copy(update={"url": f"{place.url}/ray-ml-{new_id()}"}))
-        return {"format": kind, "source": own, "root": place, "appends": mode.appends, "kept_types": mode.kept_types}
+            return {"format": kind, "source": Source(location=location)}
+        own = Source(location=location.model_copy(update={"url": f"{location.url}/ray-ml-{new_id()}"}))
+        return {"format": kind, "source": own, "root": location, "appends": mode.appends, "kept_types": mode.kept_types}
     with suppress(DataError):
         dialect = read_dialect(reference, config)
     source = read_source(dataset, reference, {**config, "formatType": "parquet"}, root)

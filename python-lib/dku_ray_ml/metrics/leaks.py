@@ -91,5 +91,5 @@ def _share_copied(values: Vector, labels: Vector) -> float:
     is_filled = np.isfinite(values) & (values != 0) & (values != -1)
     if min(len(np.unique(side[is_filled])) for side in (values, labels)) > 20:
         ranks = np.argsort(np.argsort([values[is_filled], labels[is_filled]]))
-        equal = max(equal, is_filled.sum() * (np.abs(np.corrcoef(ranks)).min() > 0.9995))
+        equal = max(equal, is_filled.sum()) if np.abs(np.corrcoef(ranks)).min() > 0.9995 else equal
     return float(equal / len(labels)) if equal >= max(0.1 * len(labels), 20) else 0.0

@@ -22,7 +22,7 @@ class _Axis:
     start: float
     end: float
 
-    def place(self, value: float) -> float:
+    def position(self, value: float) -> float:
         return round(self.start + (value - self.low) / (self.high - self.low) * (self.end - self.start), 1)
 
     @property
@@ -33,7 +33,7 @@ class _Axis:
         values = [
             step * count for count in range(math.ceil(self.low / step - 1e-9), math.floor(self.high / step + 1e-9) + 1)
         ]
-        return [(self.place(value), f"{value:.6g}") for value in values]
+        return [(self.position(value), f"{value:.6g}") for value in values]
 
 
 class Chart:
@@ -46,7 +46,7 @@ class Chart:
 
     def placed(self, line: Series) -> list[tuple[float, float]]:
         stride = len(line.points) // 600 + 1
-        return [(self.x.place(x), self.y.place(y)) for x, y in [*line.points[:-1:stride], line.points[-1]]]
+        return [(self.x.position(x), self.y.position(y)) for x, y in [*line.points[:-1:stride], line.points[-1]]]
 
 
 def _span(values: Sequence[float]) -> tuple[float, float]:

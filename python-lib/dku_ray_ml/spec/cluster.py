@@ -3,121 +3,71 @@
 import re
 import shlex
 import ssl
-from typing import Annotated, Literal
+from typing import Literal
 from urllib.parse import urlsplit
 
-from pydantic import Field, field_validator
+from pydantic import field_validator
 
-from .fields import Form, Settings
-from .kubernetes import CONNECTION, KUBERNETES, KubernetesSettings
+from .fields import Settings, section
+from .kubernetes import KubernetesSettings
 from .requirements import holds_password
 
-PACKAGES, CEILINGS = "Packages and data access", "Ceilings for one job"
-_STANDING = ("kubernetes", (False,))
+PACKAGES, CEILINGS = section("Packages and data access"), section("Ceilings for one job")
+STANDING = section("Connection", when=("kubernetes", (False,)))
 
 
 class Ceilings(Settings):
     """The part of the preset that a job is told."""
 
-    max_cpus: Annotated[
-        int,
-        Field(ge=0),
-        Form(CEILINGS, "CPUs", "Most CPUs for one job; an autoscaler may be asked for this many. 0: no ceiling."),
-    ] = 0
-    max_gpus: Annotated[int, Field(ge=0), Form(CEILINGS, "GPUs", "Most GPUs for one job. 0: no ceiling.")] = 0
-    max_minutes: Annotated[
-        float, Field(ge=0), Form(CEILINGS, "Minutes", "A job is stopped after this long. 0: no ceiling.")
-    ] = 0
-    max_worker_cpus: Annotated[
-        int,
-        Field(ge=0),
-        Form(CEILINGS, "CPUs of the largest worker", "What one node can hold. 0: judge by the nodes that are up."),
-    ] = 0
-    max_worker_memory_gb: Annotated[
-        float,
-        Field(ge=0),
-        Form(
-            CEILINGS, "Memory of the largest worker (GB)", "What one node can hold. 0: judge by the nodes that are up."
-        ),
-    ] = 0
+    max_cpus: int = CEILINGS(
+        "CPUs", "Most CPUs for one job; an autoscaler may be asked for this many. 0: no ceiling.", 0, ge=0
+    )
+    max_gpus: int = CEILINGS("GPUs", "Most GPUs for one job. 0: no ceiling.", 0, ge=0)
+    max_minutes: float = CEILINGS("Minutes", "A job is stopped after this long. 0: no ceiling.", 0, ge=0)
+    max_worker_cpus: int = CEILINGS(
+        "CPUs of the largest worker", "What one node can hold. 0: judge by the nodes that are up.", 0, ge=0
+    )
+    max_worker_memory_gb: float = CEILINGS(
+        "Memory of the largest worker (GB)", "What one node can hold. 0: judge by the nodes that are up.", 0, ge=0
+    )
 
 
 class Cluster(Ceilings, KubernetesSettings):
     """How to reach a Ray cluster, and what jobs may do there. It holds secrets and is never sent."""
 
-    leading_sections = (CONNECTION, KUBERNETES, PACKAGES)
+    leading_sections = ("Connection", "Kubernetes", "Packages and data access")
 
-    address: Annotated[
-        str,
-        Form(CONNECTION, "Dashboard address", "The Ray dashboard's URL, such as http://ray-head:8265.", when=_STANDING),
-    ] = ""
-    token: Annotated[
-        str,
-        Field(repr=False),
-        Form(
-            CONNECTION,
-            "Token",
-            "The cluster's authentication token, if it has one.",
-            "PASSWORD",
-            is_flag=False,
-            when=_STANDING,
-        ),
-    ] = ""
-    ca_certificate: Annotated[
-        str,
-        Form(
-            CONNECTION,
-            "CA certificate",
-            "PEM text of the private authority behind an https address.",
-            "TEXTAREA",
-            when=_STANDING,
-        ),
-    ] = ""
-    headers: Annotated[
-        dict[str, str],
-        Field(repr=False),
-        Form(
-            CONNECTION,
-            "Extra headers",
-            "Sent with every request, for a gateway in front of the dashboard.",
-            when=_STANDING,
-        ),
-    ] = {}
-    environment: Annotated[
-        Literal["plugin", "cluster"],
-        Form(
-            PACKAGES,
-            "Python packages",
-            "Whether a job may add the packages that the nodes lack.",
-            choices=("Add what is missing, with pip", "Install nothing"),
-        ),
-    ] = "plugin"
-    pip_options: Annotated[
-        str,
-        Form(
-            PACKAGES,
-            "pip options",
-            "Such as --index-url URL, or --no-index --find-links DIR. No passwords.",
-        ),
-    ] = ""
-    credentials: Annotated[
-        Literal["connection", "cluster"],
-        Form(
-            PACKAGES,
-            "S3 credentials",
-            "Whose identity reads the data and writes the results.",
-            choices=("The S3 connection's, sent sealed", "The nodes' own role"),
-        ),
-    ] = "connection"
-    allow_scripts: Annotated[
-        bool,
-        Form(
-            PACKAGES,
-            "Allow scripts",
-            "Whether users may run their own code there. Of the ceilings, only the minutes bind a script.",
-            is_flag=False,
-        ),
-    ] = True
+    address: str = STANDING("Dashboard address", "The Ray dashboard's URL, such as http://ray-head:8265.", "")
+    token: str = STANDING(
+        "Token", "The cluster's authentication token, if it has one.", "", widget="PASSWORD", is_flag=False, repr=False
+    )
+    ca_certificate: str = STANDING(
+        "CA certificate", "PEM text of the private authority behind an https address.", "", widget="TEXTAREA"
+    )
+    headers: dict[str, str] = STANDING(
+        "Extra headers", "Sent with every request, for a gateway in front of the dashboard.", {}, repr=False
+    )
+    environment: Literal["plugin", "cluster"] = PACKAGES(
+        "Python packages",
+        "Whether a job may add the packages that the nodes lack.",
+        "plugin",
+        choices=("Add what is missing, with pip", "Install nothing"),
+    )
+    pip_options: str = PACKAGES(
+        "pip options", "Such as --index-url URL, or --no-index --find-links DIR. No passwords.", ""
+    )
+    credentials: Literal["connection", "cluster"] = PACKAGES(
+        "S3 credentials",
+        "Whose identity reads the data and writes the results.",
+        "connection",
+        choices=("The S3 connection's, sent sealed", "The nodes' own role"),
+    )
+    allow_scripts: bool = PACKAGES(
+        "Allow scripts",
+        "Whether users may run their own code there. Of the ceilings, only the minutes bind a script.",
+        True,
+        is_flag=False,
+    )
 
     @field_validator("address")
     @classmethod

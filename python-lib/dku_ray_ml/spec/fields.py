@@ -1,10 +1,10 @@
 """How a setting is declared, once, for the form, the flags, the docs and Python."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, TypeVar, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from ..errors import Problems, SettingsError, suggest
 
@@ -23,7 +23,20 @@ class Form:
     when: tuple[str, tuple[object, ...]] | None = None  # shown only while that setting has such a value
     in_dss: bool = True
     is_flag: bool = True
+    is_advanced: bool = False  # its section comes last
     affects_model: bool = True  # a checkpoint is resumed only if these are unchanged
+
+
+def section(name: str, **shared: Any) -> Callable[..., Any]:
+    """Declares the settings under one heading. Their options are those of `Form`, and pydantic's limits."""
+
+    def setting(label: str, help: str, default: object, **options: Any) -> Any:
+        shown = {key: options.pop(key) for key in list(options) if key in Form.__annotations__}
+        field: Any = Field(default, **options)
+        field.metadata.append(Form(name, label, help, **shared | shown))
+        return field
+
+    return setting
 
 
 class Record(BaseModel):
@@ -33,7 +46,7 @@ class Record(BaseModel):
 
 
 class Settings(Record):
-    """Values that a user gives, each annotated with a `Form`."""
+    """Values that a user gives, each declared in a `section`."""
 
     model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
     leading_sections: ClassVar[tuple[str, ...]] = ()
@@ -50,7 +63,8 @@ class Settings(Record):
         """By section, with the advanced ones last."""
         forms = cls.forms()
         sections = list(dict.fromkeys([*cls.leading_sections, *(form.section for form in forms.values())]))
-        sections.sort(key=lambda section: (bool(section), section.startswith("Advanced") or section == "CSV files"))
+        advanced = {form.section for form in forms.values() if form.is_advanced}
+        sections.sort(key=lambda section: (bool(section), section in advanced))
         return [name for section in sections for name, form in forms.items() if form.section == section]
 
     @classmethod

@@ -48,7 +48,7 @@ class Job(Record):
 
     @property
     def locations(self) -> dict[str, Location]:
-        """Each place that the job touches, under the name that its credentials have."""
+        """Each location that the job touches, under the name that its credentials have."""
         return {}
 
     @property

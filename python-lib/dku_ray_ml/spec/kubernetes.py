@@ -2,64 +2,56 @@
 
 import re
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import Field, field_validator
+from pydantic import field_validator
 
-from .fields import Form, Settings
+from .fields import Settings, section
 from .requirements import holds_password
 
-CONNECTION, KUBERNETES = "Connection", "Kubernetes"
+CONNECTION, KUBERNETES = section("Connection"), section("Kubernetes", when=("kubernetes", (True,)))
 OLDEST_RAY = (2, 53)  # the first with tokens whose pods KubeRay probes without wget
 
 _SECRET_NAME = re.compile(r"(?i)secret|token|passw|(access|api|private)_?key")
 
 
-def _form(label: str, help: str, widget: str = "") -> Form:
-    return Form(KUBERNETES, label, help, widget, when=("kubernetes", (True,)))
-
-
 class KubernetesSettings(Settings):
-    kubernetes: Annotated[
-        bool,
-        Form(CONNECTION, "Start Ray on Kubernetes", "A KubeRay cluster for each run, in place of a standing one."),
-    ] = False
-    kubeconfig: Annotated[
-        str,
-        _form("Kubeconfig", "A path. Empty: that of the project's Kubernetes cluster, else the usual sources."),
-    ] = ""
-    kube_context: Annotated[str, _form("Context", "Empty: that of the project's cluster, else the current one.")] = ""
-    kube_namespace: Annotated[str, _form("Namespace", "Where every object goes. Empty: the context's.")] = ""
-    kube_head_image: Annotated[
-        str, _form("Head image", "With bash, Python 3.10 or later, and ray[default] 2.53 or later.")
-    ] = "rayproject/ray:2.61.0-py312"
-    kube_worker_image: Annotated[
-        str, _form("Worker image", "With the head's Ray and Python. Empty: the head's image.")
-    ] = ""
-    kube_service_account: Annotated[
-        str, _form("Service account", "Of Ray's pods. It needs no right in Kubernetes. Empty: the namespace's default.")
-    ] = ""
-    kube_workers: Annotated[int, Field(ge=1, le=2000), _form("Worker pods", "How many each run starts.")] = 2
-    kube_worker_cpus: Annotated[int, Field(ge=1), _form("CPUs per pod", "Requested for each worker pod.")] = 4
-    kube_worker_memory_gb: Annotated[
-        float, Field(ge=1), _form("Memory per pod (GB)", "A job may use 70% of it; the rest is for Ray.")
-    ] = 16
-    kube_worker_gpus: Annotated[int, Field(ge=0), _form("GPUs per pod", "As nvidia.com/gpu.")] = 0
-    kube_head_template: Annotated[
-        str,
-        _form("Head pod template", "YAML, for tolerations, volumes or another size than 1 CPU and 4 GB.", "TEXTAREA"),
-    ] = ""
-    kube_worker_template: Annotated[
-        str, _form("Worker pod template", "YAML, for tolerations, volumes or node selectors.", "TEXTAREA")
-    ] = ""
-    kube_start_seconds: Annotated[
-        float, Field(gt=0), _form("Start limit (s)", "How long pods may take to find nodes and pull their images.")
-    ] = 900
-    kube_lifetime_hours: Annotated[
-        float,
-        Field(gt=0, le=10_000),
-        _form("Longest lifetime (h)", "Kubernetes then removes the cluster, whatever became of the run."),
-    ] = 24
+    kubernetes: bool = CONNECTION(
+        "Start Ray on Kubernetes", "A KubeRay cluster for each run, in place of a standing one.", False
+    )
+    kubeconfig: str = KUBERNETES(
+        "Kubeconfig", "A path. Empty: that of the project's Kubernetes cluster, else the usual sources.", ""
+    )
+    kube_context: str = KUBERNETES("Context", "Empty: that of the project's cluster, else the current one.", "")
+    kube_namespace: str = KUBERNETES("Namespace", "Where every object goes. Empty: the context's.", "")
+    kube_head_image: str = KUBERNETES(
+        "Head image", "With bash, Python 3.10 or later, and ray[default] 2.53 or later.", "rayproject/ray:2.61.0-py312"
+    )
+    kube_worker_image: str = KUBERNETES("Worker image", "With the head's Ray and Python. Empty: the head's image.", "")
+    kube_service_account: str = KUBERNETES(
+        "Service account", "Of Ray's pods. It needs no right in Kubernetes. Empty: the namespace's default.", ""
+    )
+    kube_workers: int = KUBERNETES("Worker pods", "How many each run starts.", 2, ge=1, le=2000)
+    kube_worker_cpus: int = KUBERNETES("CPUs per pod", "Requested for each worker pod.", 4, ge=1)
+    kube_worker_memory_gb: float = KUBERNETES(
+        "Memory per pod (GB)", "A job may use 70% of it; the rest is for Ray.", 16, ge=1
+    )
+    kube_worker_gpus: int = KUBERNETES("GPUs per pod", "As nvidia.com/gpu.", 0, ge=0)
+    kube_head_template: str = KUBERNETES(
+        "Head pod template",
+        "YAML, for tolerations, volumes or another size than 1 CPU and 4 GB.",
+        "",
+        widget="TEXTAREA",
+    )
+    kube_worker_template: str = KUBERNETES(
+        "Worker pod template", "YAML, for tolerations, volumes or node selectors.", "", widget="TEXTAREA"
+    )
+    kube_start_seconds: float = KUBERNETES(
+        "Start limit (s)", "How long pods may take to find nodes and pull their images.", 900, gt=0
+    )
+    kube_lifetime_hours: float = KUBERNETES(
+        "Longest lifetime (h)", "Kubernetes then removes the cluster, whatever became of the run.", 24, gt=0, le=10_000
+    )
 
     @field_validator("kubeconfig", "kube_context", "kube_namespace", "kube_service_account", "kube_worker_image")
     @classmethod

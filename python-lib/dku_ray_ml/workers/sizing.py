@@ -44,7 +44,7 @@ class Shape:
 
 
 def training_bytes(rows: int, columns: int, outputs: int = 1, bytes_per_value: float = 4) -> int:
-    """XGBoost holds each value's bin twice, and for each row its label, place, gradients and predictions."""
+    """XGBoost holds each value's bin twice, and for each row its label, index, gradients and predictions."""
     return int(rows * (columns * bytes_per_value + 40 + 20 * outputs))
 
 

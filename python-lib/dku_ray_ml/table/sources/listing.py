@@ -78,11 +78,11 @@ def _refuse_tables(store: Store, paths: list[str], is_all_listed: bool) -> None:
     """A table's log may lie above the folder, if that is one of its partitions."""
     parts = store.url().rstrip("/").split("/")
     levels = len(list(takewhile(_INSIDE_A_TABLE.fullmatch, reversed(parts))))
-    places = [("/".join(parts), paths)]
+    listings = [("/".join(parts), paths)]
     for up in range(is_all_listed, levels + 1):
         above = [f"{log}/{name}" for log in _LOGS for name in store.peek(up, log)]
-        places.append(("/".join(parts[: len(parts) - up]), above))
-    for url, found in places:
+        listings.append(("/".join(parts[: len(parts) - up]), above))
+    for url, found in listings:
         for name, pattern in _TABLE_FORMATS.items():
             if any(map(pattern.search, found)):
                 refuse_table_format(url, name)
