@@ -27,14 +27,14 @@ lint: setup
 
 test: lint
 	$(BIN)/pytest tests/cluster/recipes tests/unit $(PAIRED)
-	@echo 'Not run here: faults and other environments (make test-more), and Ludwig itself (make test-slow).'
+	@echo 'Not run here: scripts, faults and other environments (make test-more), and Ludwig itself (make test-slow).'
 
 test-quick: setup
 	$(BIN)/pytest tests/unit --numprocesses=2
 
 # The faults are timed, so they run alone.
 test-more: setup
-	$(BIN)/pytest tests/cluster/environments $(PAIRED)
+	$(BIN)/pytest tests/cluster/environments tests/cluster/scripts $(PAIRED)
 	$(BIN)/pytest tests/cluster/faults --durations=5
 
 test-slow: setup

@@ -27,7 +27,7 @@ from dku_ray_ml.predict.encoding import Encoding, Target
 from dku_ray_ml.predict.transforms.category import Category
 from dku_ray_ml.predict.transforms.date import Date
 from dku_ray_ml.predict.transforms.number import Number
-from dku_ray_ml.rows.rows import KEY, QUERY
+from dku_ray_ml.rows.batches import KEY, QUERY
 from dku_ray_ml.rows.splits import RandomSplit, time_cutoff
 from dku_ray_ml.spec.locations import Dialect, Entry, Location, Source
 from dku_ray_ml.spec.settings import JobSettings
@@ -69,9 +69,9 @@ def test_a_rows_side_ignores_how_rows_are_shared_and_no_query_is_cut(sizes, frac
     batch, split = pa.table({KEY: mix(np.arange(len(queries))), QUERY: queries}), RandomSplit(fraction, seed)
     cut = sum(sizes[: data.draw(st.integers(1, len(sizes) - 1))])
 
-    whole = split.held_out(batch, "train")
+    whole = split.sides(batch, "train")
 
-    assert list(whole) == [side for part in (batch[:cut], batch[cut:]) for side in split.held_out(part, "train")]
+    assert list(whole) == [side for part in (batch[:cut], batch[cut:]) for side in split.sides(part, "train")]
     assert len(set(zip(queries, whole, strict=True))) == len(sizes)
 
 

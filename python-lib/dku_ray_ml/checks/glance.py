@@ -8,7 +8,7 @@ from ..spec.settings import JobSettings
 from ..storage.store import Store
 from ..table.inference import Hints
 from ..table.schema import Schema, reconcile
-from ..table.sources.folder import FolderSource
+from ..table.sources.base import open_table
 from ..table.sources.listing import data_files, no_rows
 
 _SAMPLED_FILES = 64
@@ -24,7 +24,7 @@ class Glance:
 
 def glance_at(settings: JobSettings, store: Store, source: Source, hints: Hints) -> Glance:
     files = data_files(store, source)
-    table = FolderSource(store, source, settings)
+    table = open_table(store, source, settings)
     sample = spread(files, _SAMPLED_FILES)
     survey = table.survey(table.parts(sample[:1]), is_glance=True)
     if "text" in survey.formats:

@@ -9,7 +9,7 @@ from ..spec.settings import JobSettings
 from ..storage.store import Store
 from ..table.inference import Hints
 from ..table.roles import check_present
-from ..table.sources.folder import FolderSource
+from ..table.sources.base import open_table
 from .glance import glance_at, spread
 
 
@@ -17,7 +17,7 @@ def plan_ludwig(job: LudwigJob, store: Store) -> tuple[Plan, Inventory]:
     source = job.sources["train"]
     glance = glance_at(JobSettings(), store, source, Hints())
     sample = spread(glance.inventory.files, 4)
-    return make_plan(job.settings, FolderSource(store, source, JobSettings()), sample, glance.schema), glance.inventory
+    return make_plan(job.settings, open_table(store, source, JobSettings()), sample, glance.schema), glance.inventory
 
 
 def check_ludwig(job: LudwigJob, stores: Mapping[str, Store], problems: Problems) -> dict[str, Inventory]:

@@ -11,10 +11,11 @@ from ray.util.placement_group import remove_placement_group
 from ..spec.jobs import TableJob
 from ..workers.context import Context
 from ..workers.handles import Clock, WorkerHandle
+from ..workers.in_process import ThreadRuntime
 from ..workers.sizing import Demand, Shape
 from .actor_handle import ActorHandle
 from .packages import Packages
-from .placement import reserve, seats
+from .placement import reserve, seats, shape_of_driver
 from .session import Session
 
 if TYPE_CHECKING:
@@ -34,8 +35,10 @@ class Driver:
     def start_workers(
         self, job: TableJob, demand: Demand, adapt: Callable[[Shape], Shape] = lambda s: s
     ) -> "WorkerPool":
-        from ..workers.pool import WorkerPool  # a script's job has neither XGBoost nor pyarrow
+        from ..workers.pool import WorkerPool  # a script's job may have no XGBoost
 
+        if job.in_driver:
+            return WorkerPool(job, ThreadRuntime(shape_of_driver(job), self.session.keyring))
         return WorkerPool(job, _RayRuntime(job, self, demand, adapt))
 
 

@@ -35,6 +35,13 @@ def reserve(job: TableJob, demand: Demand, adapt: Callable[[Shape], Shape]) -> t
     return group, shape
 
 
+def shape_of_driver(job: TableJob) -> Shape:
+    here = ray.get_runtime_context().get_node_id()
+    memory = next(int(node["Resources"].get("memory", GB)) for node in ray.nodes() if node["NodeID"] == here)
+    say("The table is small, so the driver does the work itself")
+    return Shape(1, 1, 0, min(int(job.ceilings.max_worker_memory_gb * GB) or memory, memory))
+
+
 def seats(group: PlacementGroup, shape: Shape, settings: JobSettings) -> list[ActorOptions]:
     """Ray's options for each worker's actor."""
     if not settings.uses_xgboost_ray:

@@ -13,7 +13,7 @@ from ..columns.arrays import Vector, flat, to_numpy
 from ..columns.ranks import LARGE, large_values
 from ..columns.spelling import from_compact, parse
 from ..columns.values import Label, as_numbers, milliseconds
-from ..rows.rows import LABEL, WEIGHT
+from ..rows.batches import LABEL, QUERY, WEIGHT, query_starts
 from ..table.evidence import Evidence
 from .sketch import Summary, merge, summarise
 
@@ -129,6 +129,9 @@ class LabelProfile:
     weight: float = 0.0
     counts: Counter[Label] = field(default_factory=Counter)  # counting stops past MAX_CLASSES
     low: float = math.inf
+    total: float = 0.0  # of labels that are numbers
+    squares: float = 0.0
+    queries: int = 0
 
     def observe(self, batch: pa.Table) -> None:
         labels = flat(batch[LABEL])
@@ -138,6 +141,10 @@ class LabelProfile:
         )
         if len(batch) and not pa.types.is_string(labels.type):
             self.low = min(self.low, float(pc.min(labels).as_py()))
+            numbers = to_numpy(labels).astype(np.float64)
+            self.total, self.squares = self.total + float(numbers.sum()), self.squares + float((numbers**2).sum())
+        if QUERY in batch.column_names:
+            self.queries += len(query_starts(batch))
         if len(self.counts) <= MAX_CLASSES:
             values, counts = pc.value_counts(labels)[: MAX_CLASSES + 1].flatten()
             self.counts.update(dict(zip(values.to_pylist(), counts.to_pylist(), strict=True)))
@@ -145,6 +152,8 @@ class LabelProfile:
     def merge(self, other: "LabelProfile") -> None:
         self.rows += other.rows
         self.weight += other.weight
+        self.total, self.squares = self.total + other.total, self.squares + other.squares
+        self.queries += other.queries
         self.low = min(self.low, other.low)
         if len(self.counts) <= MAX_CLASSES:
             self.counts.update(other.counts)
@@ -158,6 +167,7 @@ class Profile:
     unlabelled: int = 0
     unparsed: Counter[str] = field(default_factory=Counter)
     fewest_rows: int = 0  # training rows of the worker that has the fewest
+    fewest_queries: int = 0
 
     @classmethod
     def of(cls, parts: Iterable[tuple[bool, pa.Table]], inputs: dict[str, str], max_categories: int) -> "Profile":
@@ -170,7 +180,7 @@ class Profile:
                 column.observe_spelling(values)
                 if not is_held_out:
                     column.observe(values, inputs[name] == "integer")
-        profile.fewest_rows = profile.train.rows
+        profile.fewest_rows, profile.fewest_queries = profile.train.rows, profile.train.queries
         return profile
 
     def merge(self, other: "Profile") -> "Profile":
@@ -181,4 +191,5 @@ class Profile:
         self.unlabelled += other.unlabelled
         self.unparsed.update(other.unparsed)
         self.fewest_rows = min(self.fewest_rows, other.fewest_rows)
+        self.fewest_queries = min(self.fewest_queries, other.fewest_queries)
         return self

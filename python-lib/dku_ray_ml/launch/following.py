@@ -4,16 +4,17 @@ import time
 from collections.abc import Callable
 
 from ..channel.events import Event
-from ..errors import JobError, RayMlError, UnreachableError, error_named
+from ..errors import ClusterError, JobError, RayMlError, UnreachableError, error_named
 from ..spec.jobs import Job
 from ..storage.credentials import FetchingKeyring, without_secrets
 from .credential_sender import CredentialSender
 from .dashboard import ENDED, Dashboard, JobState
 from .masking import heard
+from .small_jobs import DriverUnfitError
 
 Listener = Callable[[Event], None]
 
-_START_SECONDS = 60
+_START_SECONDS, _CPU_SECONDS = 60, 20
 _RAY_CHATTER = ("INFO job_manager.py", "Running entrypoint for job", "INFO worker.py")
 
 
@@ -97,6 +98,8 @@ class Follower:
             )
         if elapsed > job.time_limit_seconds:
             raise JobError(job.timeout_message)
+        if state and state["status"] == "PENDING" and job.in_driver and elapsed > _CPU_SECONDS:
+            raise DriverUnfitError(f"Job {job.name} found no free CPU for its driver.")
         if state and state["status"] == "PENDING" and elapsed > job.settings.wait_seconds + _START_SECONDS:
             raise JobError(
                 f"The cluster did not start job {job.name} within {elapsed:.0f} s. {state.get('message')} Check the "
@@ -106,6 +109,13 @@ class Follower:
     def _outcome(self, state: JobState) -> Event:
         if self.result:
             return self.result
+        has_no_cause = (
+            not self._failure and state["status"] == "FAILED" and state.get("driver_exit_code") not in (-9, 137)
+        )
+        if self._job.in_driver and (has_no_cause or isinstance(self._failure, ClusterError)):
+            raise DriverUnfitError(
+                f"Job {self._job.name} lost its node, or found it lacking. {self._failure or ''}".strip()
+            )
         if self._failure:
             raise self._failure
         if state["status"] == "STOPPED":

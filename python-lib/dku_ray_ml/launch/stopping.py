@@ -15,10 +15,13 @@ _CANCEL = (
 )
 
 
-def stop_and_confirm(dashboard: Dashboard, name: str, seconds: float) -> str | None:
-    """The state in which the job ended; None if the cluster does not know it."""
-    deadline = time.monotonic() + seconds
+def stop_and_confirm(dashboard: Dashboard, name: str, seconds: float, canceller: Owner | None = None) -> str | None:
+    """The state in which the job ended; None if the cluster does not know it. A `canceller` ends a pending one too."""
+    deadline, cancel_at = time.monotonic() + seconds, time.monotonic() + _PENDING_SECONDS
     while (job := dashboard.job(name)) and job["status"] not in ENDED:
+        if canceller and job["status"] == "PENDING" and time.monotonic() > cancel_at:
+            labels, canceller = {"ray-ml": "stop", **canceller.model_dump(), "recipe": "stop a pending job"}, None
+            dashboard.submit({"entrypoint": _CANCEL, "runtime_env": {"env_vars": {"JOB": name}}, "metadata": labels})
         if time.monotonic() > deadline:
             raise JobError(
                 f"Job {name} is still {job['status'].lower()} {seconds:g} s after it was told to stop. Try again, or "
@@ -39,13 +42,7 @@ def stop_job(dashboard: Dashboard, name: str, viewer: Owner | None) -> str:
         raise SettingsError(f"Job '{name}' belongs to another project, DSS node or tool. Stop it from there.")
     if job["status"] in ENDED:
         return f"Job {name} had already ended: it {job['status'].lower()}."
-    try:
-        state = stop_and_confirm(dashboard, name, _PENDING_SECONDS)
-    except JobError:
-        if (dashboard.job(name) or job)["status"] == "PENDING":
-            labels = {"ray-ml": "stop", **(viewer or Owner()).model_dump(), "recipe": "stop a pending job"}
-            dashboard.submit({"entrypoint": _CANCEL, "runtime_env": {"env_vars": {"JOB": name}}, "metadata": labels})
-        state = stop_and_confirm(dashboard, name, _CONFIRM_SECONDS)
+    state = stop_and_confirm(dashboard, name, _CONFIRM_SECONDS, viewer or Owner())
     if state == "FAILED" and job["status"] == "PENDING":
         return f"Job {name} has stopped. It never started, so Ray lists it as failed."
     if state in ("STOPPED", None):

@@ -11,7 +11,7 @@ from ..channel.events import Event, describe
 from ..checks.preflight import check_data, check_settings
 from ..errors import ClusterError, Problems, RayMlError, SettingsError
 from ..spec.cluster import Cluster
-from ..spec.jobs import Job, TableJob
+from ..spec.jobs import Job, TableJob, new_id
 from ..storage.backends import is_shared, open_stores
 from ..storage.credentials import FetchingKeyring, Provider
 from .bundle import ENTRYPOINT, build_bundle
@@ -19,6 +19,7 @@ from .dashboard import Dashboard
 from .embedded import embedded_ray
 from .following import Follower, Listener
 from .retrying import retried
+from .small_jobs import DriverUnfitError, fits_in_driver
 from .stopping import stop_and_confirm
 
 SomeJob = TypeVar("SomeJob", bound=Job)
@@ -56,16 +57,9 @@ def run_job(
 
             (ephemeral := EphemeralCluster(job, cluster, listen)).check(problems)
     job = checked(job, cluster, keyring, problems)
-    with _signals_as_interrupts(), ExitStack() as stack:
-        if ephemeral:
-            job = job.model_copy(update={"ceilings": ceilings_within(cluster)})
-            dashboard = stack.enter_context(ephemeral)
-        elif cluster.address:
-            dashboard = Dashboard(cluster)
-        else:
-            listen({"event": "info", "text": "No address was given: starting Ray on this machine"})
-            dashboard = Dashboard(cluster.model_copy(update=stack.enter_context(embedded_ray())))
-        follower = Follower(job, dashboard, keyring, listen)
+
+    def see_through(job: Job, dashboard: Dashboard) -> Event:
+        follower, timeout = Follower(job, dashboard, keyring, listen), dashboard.timeout
         listen({"event": "info", "text": f"Submitting job {job.name} to {dashboard.address}"})
         try:
             _submit(job, build_bundle(job, cluster, library), dashboard)
@@ -75,11 +69,34 @@ def run_job(
         except BaseException:
             dashboard.timeout = 3
             with suppress(RayMlError):
-                stop_and_confirm(dashboard, job.name, _STOP_SECONDS - (_DELETE_SECONDS if ephemeral else 0))
+                stop_and_confirm(
+                    dashboard,
+                    job.name,
+                    _STOP_SECONDS - (_DELETE_SECONDS if ephemeral else 0),
+                    job.owner if job.in_driver else None,
+                )
                 follower.catch_up(is_final=True)
+            dashboard.timeout = timeout
             if follower.result:  # too late to stop: it had published
                 return follower.result
             raise
+
+    with _signals_as_interrupts(), ExitStack() as stack:
+        if ephemeral:
+            job = job.model_copy(update={"ceilings": ceilings_within(cluster)})
+            dashboard = stack.enter_context(ephemeral)
+        elif cluster.address:
+            dashboard = Dashboard(cluster)
+        else:
+            listen({"event": "info", "text": "No address was given: starting Ray on this machine"})
+            dashboard = Dashboard(cluster.model_copy(update=stack.enter_context(embedded_ray())))
+        if not ephemeral and fits_in_driver(job, dashboard):  # Kubernetes follows one job, by its id
+            try:
+                return see_through(job.model_copy(update={"in_driver": True}), dashboard)
+            except DriverUnfitError as error:
+                listen({"event": "warning", "text": f"{error} Trying again with a worker beside the driver."})
+                job = job.model_copy(update={"id": new_id()})
+        return see_through(job, dashboard)
 
 
 def checked(job: SomeJob, cluster: Cluster, keyring: FetchingKeyring, problems: Problems) -> SomeJob:
@@ -115,6 +132,7 @@ def _submit(job: Job, bundle: Mapping[str, bytes], dashboard: Dashboard) -> None
             "env_vars": _ENVIRONMENT | (_ALLOCATION if isinstance(job, TableJob) else {}),
         },
         "metadata": {"ray-ml": job.kind, **job.owner.model_dump()},
+        **({"entrypoint_num_cpus": 1} if job.in_driver else {}),
     }
 
     def attempt() -> None:

@@ -10,7 +10,7 @@ from ..storage.credentials import Keyring
 from ..table.roles import check_present
 from ..table.schema import reconcile
 from ..table.shares import Piece
-from ..table.sources.folder import FolderSource
+from ..table.sources.base import TableSource, open_table
 from ..table.sources.listing import data_files
 from .config import Plan
 from .values import DTYPES, filled, ludwig_values, strictly_typed
@@ -31,7 +31,7 @@ class Frames:
         table = self._table()
         files = data_files(table.store, self._source)
         survey = table.survey(parts := table.parts(files), is_glance=True)
-        self._schema = reconcile(survey, files, self._source, table.settings)
+        self._schema = reconcile(survey, files, self._source, JobSettings())
         check_present(self._schema, self._features, [], f"The {name} dataset")
         # A text file can only be read from its start, and its rows are not counted.
         self.pieces = [
@@ -67,5 +67,5 @@ class Frames:
         is_held_out = np.random.default_rng([self._seed, first]).random(rows) < self._share
         return pd.DataFrame(columns | {HELD_OUT: pd.Series(is_held_out, index, "int8")})
 
-    def _table(self) -> FolderSource:
-        return FolderSource(open_store(self._name, self._source.location, self._keyring), self._source, JobSettings())
+    def _table(self) -> TableSource:
+        return open_table(open_store(self._name, self._source.location, self._keyring), self._source, JobSettings())

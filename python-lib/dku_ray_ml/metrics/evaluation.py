@@ -1,7 +1,7 @@
 """Metrics over all rows. Workers add up sums and counts, never their own metrics."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -23,6 +23,16 @@ class Labels:
     values: Vector
     weights: Vector | None = None
     query_starts: Vector = field(default_factory=lambda: np.empty(0, np.int64))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Labels"]) -> "Labels":
+        if len(parts) == 1:
+            return parts[0]
+        offsets, weights = np.cumsum([0, *(len(part.values) for part in parts)]), None
+        if any(part.weights is not None for part in parts):
+            weights = np.concatenate([np.ones_like(p.values) if p.weights is None else p.weights for p in parts])
+        starts = np.concatenate([offset + part.query_starts for offset, part in zip(offsets, parts, strict=False)])
+        return cls(np.concatenate([part.values for part in parts]), weights, starts)
 
 
 class Evaluation:

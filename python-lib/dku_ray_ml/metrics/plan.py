@@ -3,11 +3,32 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..errors import SettingsError, suggest
 from ..spec.settings import TrainSettings
 from .figures import Parameters, RoundFigures
 
+
+class Metric(NamedTuple):
+    label: str
+    is_lower_better: bool
+
+
+METRICS = {
+    "auc": Metric("ROC AUC", False),
+    "average_precision": Metric("Average precision", False),
+    "logloss": Metric("Log loss", True),
+    **{name: Metric(name.capitalize(), False) for name in ("accuracy", "precision", "recall", "f1")},
+    "rmse": Metric("RMSE", True),
+    "mae": Metric("MAE", True),
+    "r2": Metric("R²", False),
+    "ndcg": Metric("NDCG", False),
+    "map": Metric("MAP", False),
+    "poisson_deviance": Metric("Poisson deviance", True),
+    "tweedie_deviance": Metric("Tweedie deviance", True),
+    "pinball": Metric("Pinball loss", True),
+}
 _OF_CLASSES = ("auc", "average_precision", "logloss", "accuracy", "precision", "recall", "f1")
 _BY_TASK = {
     "binary": _OF_CLASSES,
@@ -30,21 +51,19 @@ _ALIASES = {
     "roc_auc": "auc",
     "quantile": "pinball",
 }
-_ALL = dict.fromkeys([*(name for names in _BY_TASK.values() for name in names), *_LOSS_OF_OBJECTIVE.values()])
-_LOWER_IS_BETTER = {"logloss", "rmse", *_LOSS_OF_OBJECTIVE.values()}
 
 
 def metric_name(given: str) -> str:
     """The stored name of a metric. Raises `SettingsError` for an unknown one."""
     name = _ALIASES.get(given.strip().lower(), given.strip().lower())
-    if name not in _ALL and not re.fullmatch(r"ndcg@[1-9]\d*", name):
-        raise SettingsError(f"There is no metric '{given}'. {suggest(name, _ALL)}")
+    if name not in METRICS and not re.fullmatch(r"ndcg@[1-9]\d*", name):
+        raise SettingsError(f"There is no metric '{given}'. {suggest(name, METRICS)}")
     return name
 
 
 def merit(name: str, value: float) -> float:
     """A metric's value, signed so that more is better."""
-    return -value if name in _LOWER_IS_BETTER else value
+    return -value if METRICS[name.partition("@")[0]].is_lower_better else value
 
 
 @dataclass(frozen=True)

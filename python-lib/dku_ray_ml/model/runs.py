@@ -7,11 +7,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ..errors import ModelError, NotFoundError, listed
+from ..predict.encoding import Features
 from ..storage.store import Folder
 from .documents import Latest, RunMetrics, RunRecord, read_document, to_json
 
 if TYPE_CHECKING:
-    from ..predict.encoding import Features
     from ..predict.predictor import Model
 
 LATEST = "latest.json"
@@ -49,9 +49,7 @@ class Run:
         return read_document(self.folder, f"{self.prefix}metrics.json", RunMetrics)
 
     @cached_property
-    def features(self) -> "Features":
-        from ..predict.encoding import Features  # a macro needs no pyarrow
-
+    def features(self) -> Features:
         return read_document(self.folder, f"{self.prefix}features.json", Features)
 
     @cached_property

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ..metrics.plan import METRICS
 from ..model.documents import RunMetrics, RunRecord
 from ..predict.encoding import Encoding, Features
 from ..predict.transforms.base import Transform
@@ -11,18 +12,6 @@ from . import render
 from .charts import Chart, Series
 
 _RARE = 0.05
-_LABELS = {
-    "auc": "ROC AUC",
-    "average_precision": "Average precision",
-    "logloss": "Log loss",
-    "f1": "F1",
-    "rmse": "RMSE",
-    "mae": "MAE",
-    "r2": "R²",
-    "ndcg": "NDCG",
-    "map": "MAP",
-    "pinball": "Pinball loss",
-}
 _TASKS = {"binary": "Two classes", "multiclass": "Multiclass", "regression": "Regression", "ranking": "Ranking"}
 
 
@@ -58,7 +47,7 @@ def render_report(run_id: str, features: Features, metrics: RunMetrics, record: 
 
 
 def _label(name: str) -> str:
-    return _LABELS.get(name, name.upper() if "@" in name else name.replace("_", " ").capitalize())
+    return METRICS[name].label if name in METRICS else name.upper() if "@" in name else name.capitalize()
 
 
 def _treatment(column: Transform) -> str:

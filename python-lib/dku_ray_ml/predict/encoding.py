@@ -1,5 +1,7 @@
 """How raw columns become the model's matrix. Training and every scorer use this same code."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, TypedDict
 
@@ -15,6 +17,7 @@ from .transforms.date import Date
 from .transforms.number import Number
 
 _TRANSFORMS: dict[str, type[Transform]] = {kind.encoding: kind for kind in (Number, Category, Date)}
+_LARGEST = float(np.finfo(np.float32).max)
 _INPUT_KEYS = ("name", "encoding", "kind", "missing_share", "vocabulary", "pooled_share", "parts")  # format 1's
 
 
@@ -94,6 +97,11 @@ class Encoding:
             columns[index] = values
         columns[np.isinf(columns)] = np.nan
         return columns.T
+
+    def row(self, values: Mapping[str, object]) -> Matrix:
+        """As `matrix`, for one row."""
+        features = [value for column in self.inputs for value in column.apply_to_one(values[column.name])]
+        return np.array([[value if abs(value) <= _LARGEST else math.nan for value in features]], np.float32)
 
     def to_json(self) -> StoredEncoding:
         inputs, rules = [], {}

@@ -33,6 +33,13 @@ def from_frame(frame: "pd.DataFrame", needed: Sequence[str]) -> pa.Table:
     )
 
 
+def one_value(value: object) -> pa.Array:
+    """As a frame of one row would give it."""
+    import pandas as pd
+
+    return _arrow(pd.Series([value]))
+
+
 def _arrow(series: "pd.Series[Any]") -> pa.Array:
     import pandas as pd
 

@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -58,7 +59,8 @@ class Model:
 
         self.encoding = Encoding.from_json(features)
         self.threshold: float | None = features["threshold"]
-        self._threads = threads
+        self._threads, self._output_names = threads, output_schema(self.encoding, explain=1).names
+        self._classes = self.encoding.target.class_array.to_pylist()
         probes = features["probes"]
         try:
             self.booster = xgboost.Booster({"nthread": threads}, model_file=bytearray(booster or b"?"))
@@ -98,14 +100,28 @@ class Model:
             warnings.warn(guess, stacklevel=2)
         return predictions.set_axis(index)
 
+    def predict_row(
+        self, row: Mapping[str, object], threshold: float | None = None, explain: int = 0
+    ) -> dict[str, Any]:
+        """As `predict`, for serving: one row's values by column in, and the same result by column out."""
+        self._check_threshold(threshold)
+        if not all(column.name in row for column in self.encoding.inputs):
+            check_columns(list(row), self.columns)
+        for column in self.encoding.inputs:
+            if guess := column.warning_of_one(row[column.name]):
+                warnings.warn(guess, stacklevel=2)
+        first, *others = self._predictions(self.encoding.row(row), threshold or self.threshold, explain)
+        prediction = self._classes[first[0]] if self._classes else float(first[0])
+        values = [prediction, *(column[0] if isinstance(column, list) else float(column[0]) for column in others)]
+        return dict(zip(self._output_names, values, strict=False))
+
     def guesses(self, table: pa.Table) -> list[str]:
         """Warnings about what predicting these rows takes for granted."""
         return [guess for column in self.encoding.inputs if (guess := column.warning(table))]
 
     def predict_table(self, table: pa.Table, threshold: float | None = None, explain: int = 0) -> pa.Table:
         """As `predict`, for Arrow, and without the warnings of `guesses`."""
-        if threshold is not None and (self.threshold is None or not 0 < threshold < 1):
-            raise SettingsError("A threshold is for two-class models, and lies between 0 and 1. Clear or correct it.")
+        self._check_threshold(threshold)
         per_row = len(self.encoding.owners) * (max(len(self.encoding.target.classes), 1) if explain else 1)
         size = max(_VALUES_AT_ONCE // per_row, 1)
         batches = [
@@ -114,19 +130,26 @@ class Model:
         ]
         return pa.Table.from_batches(batches, output_schema(self.encoding, explain))
 
+    def _check_threshold(self, threshold: float | None) -> None:
+        if threshold is not None and (self.threshold is None or not 0 < threshold < 1):
+            raise SettingsError("A threshold is for two-class models, and lies between 0 and 1. Clear or correct it.")
+
     def _batch(self, table: pa.Table, threshold: float | None, explain: int) -> pa.RecordBatch:
-        matrix, target = self.encoding.matrix(table), self.encoding.target
+        first, *others = self._predictions(self.encoding.matrix(table), threshold, explain)
+        prediction = self.encoding.target.class_array.take(first) if self._classes else first
+        return pa.record_batch([prediction, *others], schema=output_schema(self.encoding, explain))
+
+    def _predictions(self, matrix: Matrix, threshold: float | None, explain: int) -> list[Any]:
+        """The output's columns, with a class as its number."""
         scores = raw_scores(self.booster, self.encoding, matrix)
-        columns = [scores.astype(np.float64)]
-        chosen: Vector = np.zeros(len(table), np.int64)
-        if target.classes:
+        columns: list[Any] = [scores.astype(np.float64)]
+        if self._classes:
             chances = probabilities(scores)
-            chosen = decide(chances, threshold)
-            columns = [target.class_array.take(chosen), *chances.T]
+            columns = [decide(chances, threshold), *chances.T]
         if explain:
-            outputs = chosen if target.task == "multiclass" else np.zeros_like(chosen)
-            columns.append(pa.array(self._explanations(matrix, outputs, explain)))
-        return pa.record_batch(columns, schema=output_schema(self.encoding, explain))
+            outputs = columns[0] if self.encoding.target.task == "multiclass" else np.zeros(len(matrix), np.int64)
+            columns.append(self._explanations(matrix, outputs, explain))
+        return columns
 
     def _explanations(self, matrix: Matrix, outputs: Vector, most: int) -> list[str]:
         import xgboost

@@ -1,12 +1,11 @@
 """A worker's labelled rows, in one compact form whatever the files were."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ..columns.arrays import Vector, hash_text, mix, to_numpy
 from ..columns.ranks import LARGE
@@ -30,11 +29,8 @@ from ..table.schema import Schema
 from ..table.shares import Piece
 from ..table.sources.base import TableSource
 from ..table.sources.folder import batch_rows
+from .batches import HAND, KEY, LABEL, QUERY, TIME, WEIGHT, Exchange, by_query, dealt, regrouped, with_dictionaries
 from .spool import Spool
-
-# A control character keeps these apart from users' column names.
-LABEL, WEIGHT, KEY, TIME, QUERY = (f"\x1f{name}" for name in ("label", "weight", "key", "time", "query"))
-_SORT_BYTES = 256 << 20
 
 
 @dataclass(frozen=True)
@@ -43,22 +39,32 @@ class Share:
 
     schema: Schema
     pieces: list[Piece]
-    hand: tuple[int, int] = (0, 1)  # (i, n): of these rows, or of their queries, only each n-th is kept
+    is_dealt: bool = False  # the workers then hand one another whole queries, or every n-th row
 
 
 class Rows:
     """Iterates over batches of the inputs and of `LABEL`, `KEY` and, where set, `WEIGHT`, `TIME` and `QUERY`."""
 
     def __init__(
-        self, table: TableSource, share: Share, roles: Roles, settings: TrainSettings, tick: Callable[[], None]
+        self,
+        table: TableSource,
+        share: Share,
+        roles: Roles,
+        settings: TrainSettings,
+        peers: Exchange,
+        tick: Callable[[], None],
     ) -> None:
         self._table, self._share, self._roles, self._settings, self._tick = table, share, roles, settings, tick
         self.unlabelled = 0
         self.unparsed: dict[str, int] = {}
-        self.spool = Spool(self._read)
+        self._least_rows = batch_rows(len(roles.kinds)) // 2
+        batches = self._read()
+        if share.is_dealt:
+            batches = regrouped(dealt(batches, peers, tick), self._least_rows)
         if settings.group:
-            unsorted = self.spool
-            self.spool = Spool(lambda: _by_query(unsorted))
+            batches = by_query(batches, sum(piece.stop - piece.start for piece in share.pieces))
+        again = None if share.is_dealt or settings.group else lambda: map(with_dictionaries, self._read())
+        self.spool = Spool(map(with_dictionaries, batches), again)
 
     def __iter__(self) -> Iterator[pa.Table]:
         for batch in self.spool:
@@ -67,22 +73,16 @@ class Rows:
 
     def _read(self) -> Iterator[pa.Table]:
         self.unlabelled, self.unparsed = 0, {}
-        pending: list[pa.Table] = []
-        size, held = batch_rows(len(self._roles.kinds)), 0
-        for piece in self._share.pieces:
-            at = piece.offset + piece.start
-            for raw in self._table.read(piece, self._share.schema, list(self._roles.kinds)):
-                pending.append(self._compact(self._typed(raw), np.arange(at, at + len(raw))))
-                at, held = at + len(raw), held + len(pending[-1])
-                if held >= size // 2:
-                    yield _joined(pending)
-                    pending, held = [], 0
-        if held:
-            yield _joined(pending)
+        return regrouped((batch for piece in self._share.pieces for batch in self._of_piece(piece)), self._least_rows)
+
+    def _of_piece(self, piece: Piece) -> Iterator[pa.Table]:
+        at = piece.offset + piece.start
+        for raw in self._table.read(piece, self._share.schema, list(self._roles.kinds)):
+            yield self._compact(self._typed(raw), np.arange(at, at := at + len(raw)))
 
     def _typed(self, raw: pa.Table) -> pa.Table:
         typed = self._table.typed(raw, self._share.schema)
-        if self._table.source.dialect and self._share.hand[0] == 0:
+        if self._table.source.dialect:
             for name in raw.column_names:
                 self.unparsed[name] = self.unparsed.get(name, 0) + typed[name].null_count - raw[name].null_count
         return typed
@@ -112,11 +112,10 @@ class Rows:
             columns[TIME] = convert(columns[name] if name in self._roles.zones else batch[name], name).astype(
                 np.float64
             )
-        index, hands = self._share.hand
-        is_ours = numbers % hands == index
-        self.unlabelled += int((is_ours & ~labelled).sum())
-        kept = is_ours & labelled
-        return pa.table(columns) if kept.all() else pa.table(columns).filter(kept)
+        if self._share.is_dealt:
+            columns[HAND] = numbers
+        self.unlabelled += int((~labelled).sum())
+        return pa.table(columns) if labelled.all() else pa.table(columns).filter(labelled)
 
     def _input(self, column: pa.Array, name: str) -> pa.Array:
         form, zone = self._roles.inputs[name], self._roles.zones.get(name, "")
@@ -158,11 +157,6 @@ def label_kind(roles: Roles, settings: TrainSettings) -> str:
     return "float" if kind == "time" else kind
 
 
-def query_starts(batch: pa.Table) -> Vector:
-    queries = to_numpy(batch[QUERY])
-    return np.flatnonzero(np.concatenate([[True], queries[1:] != queries[:-1]]))
-
-
 def _narrowed(column: pa.Array, name: str) -> pa.Array:
     """In 32 bits, unless that could merge large values."""
     numbers = as_numbers(column, name)
@@ -171,34 +165,3 @@ def _narrowed(column: pa.Array, name: str) -> pa.Array:
         with suppress(pa.ArrowInvalid):
             return column.cast(pa.int64())
     return pa.array(numbers if is_wide else numbers.astype(np.float32, copy=False))
-
-
-def _concatenated(batches: list[pa.Table]) -> pa.Table:
-    """Each column in the widest of the types that `_narrowed` gave it."""
-    for index, name in enumerate(batches[0].column_names):
-        if len(types := {batch[name].type for batch in batches}) > 1:
-            columns = [batch[name] for batch in batches]
-            try:
-                widest = pa.int64() if pa.float64() not in types and pa.int64() in types else pa.float64()
-                columns = [pa.array(to_numpy(c), widest, from_pandas=True) if c.type != widest else c for c in columns]
-            except pa.ArrowInvalid:  # fractions beside large integers
-                columns = [pa.array(as_numbers(column, name), pa.float64()) for column in columns]
-            batches = [batch.set_column(index, name, c) for batch, c in zip(batches, columns, strict=True)]
-    return pa.concat_tables(batches).combine_chunks()
-
-
-def _joined(batches: list[pa.Table]) -> pa.Table:
-    batch = _concatenated(batches)
-    for index, field in enumerate(batch.schema):
-        if pa.types.is_string(field.type) and field.name != LABEL:
-            batch = batch.set_column(index, field.name, pc.dictionary_encode(batch[index]))
-    return batch
-
-
-def _by_query(batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    """The same rows with each query's together and in one batch, sorting a bounded part at a time."""
-    parts = 1 + sum(batch.nbytes for batch in batches) // _SORT_BYTES
-    for part in range(parts):
-        chosen = [batch.filter(mix(to_numpy(batch[QUERY])) % parts == part) for batch in batches]
-        if chosen and len(rows := _concatenated(chosen)):
-            yield rows.take(np.argsort(to_numpy(rows[QUERY]), kind="stable"))

@@ -12,7 +12,9 @@ import pyarrow.compute as pc
 
 from ..columns.arrays import Vector, mix, to_numpy
 from ..columns.values import Label
-from .rows import KEY, LABEL, QUERY, TIME, query_starts
+from .batches import KEY, LABEL, QUERY, TIME, query_starts
+
+TRAIN, VALIDATION, UNUSED = 0, 1, 2  # so a split with two sides may answer whether a row is held out
 
 SplitRecord = TypedDict(
     "SplitRecord",
@@ -22,15 +24,15 @@ SplitRecord = TypedDict(
 
 
 class Split(Protocol):
-    def held_out(self, batch: pa.Table, table: str) -> Vector:
-        """For each row of a batch of the table "train" or "validation"."""
+    def sides(self, batch: pa.Table, table: str) -> Vector:
+        """`TRAIN`, `VALIDATION` or `UNUSED`, for each row of a batch of the table "train" or "validation"."""
 
     def record(self) -> SplitRecord: ...
 
 
 @dataclass(frozen=True)
 class NoSplit:
-    def held_out(self, batch: pa.Table, table: str) -> Vector:
+    def sides(self, batch: pa.Table, table: str) -> Vector:
         return np.zeros(len(batch), bool)
 
     def record(self) -> SplitRecord:
@@ -39,7 +41,7 @@ class NoSplit:
 
 @dataclass(frozen=True)
 class GivenSplit:
-    def held_out(self, batch: pa.Table, table: str) -> Vector:
+    def sides(self, batch: pa.Table, table: str) -> Vector:
         return np.full(len(batch), table == "validation")
 
     def record(self) -> SplitRecord:
@@ -55,7 +57,7 @@ class RandomSplit:
     column: str = ""
     spared: tuple[Label, ...] = ()  # classes too rare to hold out
 
-    def held_out(self, batch: pa.Table, table: str) -> Vector:
+    def sides(self, batch: pa.Table, table: str) -> Vector:
         held: Vector = mix(to_numpy(batch[KEY]) ^ mix(np.array([self.seed]))) < np.uint64(self.fraction * 2**64)
         if self.spared:
             held &= ~to_numpy(pc.is_in(batch[LABEL], pa.array(self.spared, batch[LABEL].type)))
@@ -80,7 +82,7 @@ class TimeSplit:
     start: float  # rows from then on are held out
     is_dated: bool  # `start` is in milliseconds
 
-    def held_out(self, batch: pa.Table, table: str) -> Vector:
+    def sides(self, batch: pa.Table, table: str) -> Vector:
         return row_times(batch) >= self.start
 
     def record(self) -> SplitRecord:
@@ -88,6 +90,20 @@ class TimeSplit:
         if self.is_dated and -6e13 < self.start < 2.5e14:
             start = (datetime(1970, 1, 1) + timedelta(milliseconds=self.start)).isoformat(" ").removesuffix(" 00:00:00")
         return {"kind": "time", "column": self.column, "from": start, "description": f"{self.column} from {start} on"}
+
+
+@dataclass(frozen=True)
+class InnerSplit:
+    """Validates on some of another split's training rows, and leaves its validation rows alone."""
+
+    outer: Split
+    inner: Split
+
+    def sides(self, batch: pa.Table, table: str) -> Vector:
+        return np.where(self.outer.sides(batch, table) == TRAIN, self.inner.sides(batch, table), UNUSED)
+
+    def record(self) -> SplitRecord:
+        return self.inner.record()
 
 
 def row_times(batch: pa.Table) -> Vector:

@@ -11,38 +11,44 @@ _RESERVE_BYTES = 1 << 30
 
 
 class Spool:
-    """The file has no name, so it goes with the process. Without room for it, each pass reads the source."""
+    """The file has no name, so it goes with the process.
 
-    def __init__(self, produce: Callable[[], Iterable[pa.Table]]) -> None:
-        self._produce = produce
-        self._spans: list[tuple[int, int]] = []
+    Without room for it, each pass calls `again`. If there is no such way to the batches, they stay in memory.
+    """
+
+    def __init__(self, batches: Iterable[pa.Table], again: Callable[[], Iterable[pa.Table]] | None = None) -> None:
+        self._again = again
+        self._kept: list[tuple[int, int] | pa.Table] = []
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 (lives as long as the spool)
         self.is_local = True
-        for batch in produce():
-            if not self._append(batch):
+        for batch in batches:
+            if not (span := self._append(batch)) and again:
                 self._file.truncate(0)
                 self.is_local = False
                 break
+            self._kept.append(span or batch)
 
     def __iter__(self) -> Iterator[pa.Table]:
-        if not self.is_local:
-            yield from self._produce()
-            return
-        for start, size in self._spans:
-            yield pa.ipc.open_stream(os.pread(self._file.fileno(), size, start)).read_all()
+        return iter(self._again()) if self._again and not self.is_local else self.every(1, 0)
+
+    def every(self, step: int, first: int) -> Iterator[pa.Table]:
+        for kept in self._kept[first::step]:
+            if isinstance(kept, tuple):
+                kept = pa.ipc.open_stream(os.pread(self._file.fileno(), kept[1], kept[0])).read_all()
+            yield kept
 
     def __del__(self) -> None:
         self._file.close()
 
-    def _append(self, batch: pa.Table) -> bool:
+    def _append(self, batch: pa.Table) -> tuple[int, int] | None:
+        """Where it starts in the file, and its size."""
         if shutil.disk_usage(tempfile.gettempdir()).free < _RESERVE_BYTES + batch.nbytes:
-            return False
+            return None
         start = self._file.tell()
         try:
             with pa.ipc.new_stream(self._file, batch.schema) as writer:
                 writer.write_table(batch)
             self._file.flush()
         except OSError:
-            return False
-        self._spans.append((start, self._file.tell() - start))
-        return True
+            return None
+        return start, self._file.tell() - start

@@ -45,6 +45,7 @@ class Job(Record):
     host: str = Field(default_factory=socket.gethostname)
     settings: RunSettings
     inventories: dict[str, Inventory] = {}  # empty when the submitter has no credentials to list with
+    in_driver: bool = False  # the driver is given a CPU, and is the only worker
 
     @property
     def locations(self) -> dict[str, Location]:

@@ -8,11 +8,11 @@ from pydantic import field_validator
 from .fields import Settings, section
 
 MAIN, COLUMNS, MODEL, VALIDATION = map(section, ("", "Columns", "Model", "Validation"))
-PUBLISHING = section("Publishing", affects_model=False)
+PUBLISHING = section("Publishing")
 MORE_COLUMNS = section("Advanced: columns", is_advanced=True)
 BOOSTING = section("Advanced: XGBoost", is_advanced=True)
-RESOURCES = section("Advanced: resources", is_advanced=True, affects_model=False)
-RECOVERY = section("Advanced: recovery", is_advanced=True, affects_model=False)
+RESOURCES = section("Advanced: resources", is_advanced=True)
+RECOVERY = section("Advanced: recovery", is_advanced=True)
 TEXT_FILES = section("CSV files", is_advanced=True, in_dss=False)
 
 Task = Literal["binary", "multiclass", "regression", "ranking"]
@@ -29,13 +29,24 @@ class RunSettings(Settings):
         "How long a busy or growing cluster may take to make room. A script waits for its own tasks without limit.",
         600,
         gt=0,
+        affects_model=False,
     )
-    timeout_minutes: float = RECOVERY("Time limit (min)", "The job is stopped after this long. 0: no limit.", 0, ge=0)
+    timeout_minutes: float = RECOVERY(
+        "Time limit (min)", "The job is stopped after this long. 0: no limit.", 0, ge=0, affects_model=False
+    )
     orphan_seconds: float = RECOVERY(
-        "Silence limit (s)", "The job stops itself after hearing nothing from its submitter for this long.", 300, ge=2
+        "Silence limit (s)",
+        "The job stops itself after hearing nothing from its submitter for this long.",
+        300,
+        ge=2,
+        affects_model=False,
     )
     renew_seconds: float = RECOVERY(
-        "Renew credentials every (s)", "They are also renewed at once when S3 refuses them.", 300, ge=1
+        "Renew credentials every (s)",
+        "They are also renewed at once when S3 refuses them.",
+        300,
+        ge=1,
+        affects_model=False,
     )
 
     @property
@@ -56,17 +67,20 @@ class JobSettings(RunSettings):
     """What the jobs that read a table with our own workers have."""
 
     workers: int = RESOURCES(
-        "Workers", "Processes that share the rows. 0: as many as the data needs.", 0, ge=0, le=2000
+        "Workers", "Processes that share the rows. 0: as many as the data needs.", 0, ge=0, le=2000, affects_model=False
     )
     cpus_per_worker: int = RESOURCES(
-        "CPUs per worker", "Threads of each worker. 0: as many as the data needs.", 0, ge=0
+        "CPUs per worker", "Threads of each worker. 0: as many as the data needs.", 0, ge=0, affects_model=False
     )
-    max_restarts: int = RECOVERY("Restarts", "How many times lost workers are replaced before the job fails.", 3, ge=0)
+    max_restarts: int = RECOVERY(
+        "Restarts", "How many times lost workers are replaced before the job fails.", 3, ge=0, affects_model=False
+    )
     stall_seconds: float = RECOVERY(
         "Stall limit (s)",
         "A worker that makes no progress for this long is replaced. In training, keep it above a round's time.",
         600,
         ge=3,
+        affects_model=False,
     )
     csv_separator: str = TEXT_FILES(
         "Separator", "One character, or 'tab'. Empty: detect it.", "", pattern=r"^(|tab|\\t|[\t -~])$"
@@ -106,6 +120,12 @@ class TrainSettings(JobSettings):
         "Automatic: two values are two classes; more are classes if text, a regression if numbers.",
         "auto",
         choices=("Automatic", "Two classes", "Multiclass", "Regression", "Ranking"),
+    )
+    effort: Literal["manual", "quick"] = MAIN(
+        "Effort",
+        "Quick: the accuracy of XGBoost's defaults or better, in the least time. Settings that you change stay fixed.",
+        "manual",
+        choices=("Manual: the settings below", "Quick"),
     )
     group: str = MAIN(
         "Query column",
@@ -198,7 +218,9 @@ class TrainSettings(JobSettings):
         ge=1,
         le=1000,
     )
-    gpus_per_worker: int = RESOURCES("GPUs per worker", "1 trains on GPUs, with a worker for each.", 0, ge=0, le=1)
+    gpus_per_worker: int = RESOURCES(
+        "GPUs per worker", "1 trains on GPUs, with a worker for each.", 0, ge=0, le=1, affects_model=False
+    )
     engine: Literal["native", "xgboost_ray"] = BOOSTING(
         "Engine",
         "xgboost_ray needs several times the memory, and has no trials, GPUs or checkpoints.",
@@ -210,12 +232,17 @@ class TrainSettings(JobSettings):
         "Whether a new model must first pass the scenario step 'Check model'.",
         "always",
         choices=("Always", "After it passes the check"),
+        affects_model=False,
     )
     export_mlflow: bool = PUBLISHING(
-        "Export for MLflow", "Also store the run as an MLflow model that takes raw columns.", False
+        "Export for MLflow", "Also store the run as an MLflow model that takes raw columns.", False, affects_model=False
     )
     saved_model: str = PUBLISHING(
-        "Saved model", "The name of a DSS saved model that gets each run as a version. Empty: none.", "", is_flag=False
+        "Saved model",
+        "The name of a DSS saved model that gets each run as a version. Empty: none.",
+        "",
+        is_flag=False,
+        affects_model=False,
     )
     saved_model_code_env: str = PUBLISHING(
         "Saved model's code env",
@@ -223,12 +250,20 @@ class TrainSettings(JobSettings):
         "",
         widget="CODE_ENV",
         is_flag=False,
+        affects_model=False,
     )
     checkpoint_seconds: float = RECOVERY(
-        "Checkpoint every (s)", "How often progress is saved to the folder. 0: only when the job is stopped.", 60, ge=0
+        "Checkpoint every (s)",
+        "How often progress is saved to the folder. 0: only when the job is stopped.",
+        60,
+        ge=0,
+        affects_model=False,
     )
     resume: bool = RECOVERY(
-        "Resume", "Go on from the checkpoint of an unfinished run with the same settings and files.", True
+        "Resume",
+        "Go on from the checkpoint of an unfinished run with the same settings and files.",
+        True,
+        affects_model=False,
     )
 
     @field_validator("positive_class", mode="before")
@@ -277,6 +312,7 @@ class TrainSettings(JobSettings):
         name = self.title
         roles = (self.weight, self.group, self.time_column, self.split_by)
         unserved = {
+            "effort": self.effort != "manual",
             "trials": self.trials > 1,
             "gpus_per_worker": self.gpus,
             "checkpoint_seconds": self.checkpoint_seconds not in (0, 60),
@@ -349,16 +385,19 @@ class TrainSettings(JobSettings):
             for name in splitting + self.needing_validation()
         ]
 
-    def needing_validation(self) -> list[str]:
-        """The settings in use whose result is decided on validation rows."""
+    def choosing(self) -> list[str]:
+        """The settings in use that choose something on rows which the model did not train on."""
         used = {
-            "early_stopping_rounds": self.early_stopping_rounds > 0,
+            "early_stopping_rounds": self.early_stopping_rounds,
             "threshold": self.threshold == "auto",
-            "promote": self.promote == "after_check",
-            "refit": self.refit,
-            "trials": self.trials > 1,
+            "trials": self.searches,
         }
         return [name for name, is_used in used.items() if is_used]
+
+    def needing_validation(self) -> list[str]:
+        """Any effort but manual chooses inside the training rows."""
+        used = {"promote": self.promote == "after_check", "refit": self.refit}
+        return (self.choosing() if self.effort == "manual" else []) + [name for name in used if used[name]]
 
 
 class ScoreSettings(JobSettings):

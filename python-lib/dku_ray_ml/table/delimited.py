@@ -6,6 +6,9 @@ import re
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from csv import Error as RowError
+from csv import reader as rows_of
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -20,17 +23,20 @@ from ..spec.settings import JobSettings
 from ..storage.store import Store
 from ..storage.streams import MIB, Reader
 from .dialects import codec, sniff
-from .foreign_text import TOOL_LINE, BackslashQuotes, ends_in_a_field, is_tool_line
+from .tool_output import TOOL_LINE, BackslashQuotes, ends_in_a_field, is_tool_line
 
 _HEAD = MIB // 2
 _LINES_IN_A_FIELD = 100
+_WINDOW = MIB // 16  # in which a span's first row is looked for
+_GZIP = b"\x1f\x8b"
+_END = "\x1e"  # a made-up row after a span, which comes out as a row only if the span did not end inside a field
 
 
 class _Utf8Stream(io.RawIOBase):
     """Text as the UTF-8 bytes that pyarrow parses."""
 
-    def __init__(self, text: io.TextIOWrapper, quotes: BackslashQuotes | None) -> None:
-        self._text, self._quotes = text, quotes
+    def __init__(self, text: io.TextIOWrapper, quotes: BackslashQuotes | None, after: str) -> None:
+        self._text, self._quotes, self._after = text, quotes, after
         self._left = b""
         self.ending = b""
         self.is_stopped = False
@@ -49,7 +55,8 @@ class _Utf8Stream(io.RawIOBase):
         return True
 
     def _rows(self, size: int) -> str:
-        text = self._text.read(size)
+        if not (text := self._text.read(size)):
+            text, self._after = self._after, ""
         if not self._quotes:
             return text
         text += self._text.readline(MIB)
@@ -68,14 +75,24 @@ class DelimitedFile:
             self.dialect, self.names = source.dialect, list(source.schema_kinds or {})
             return
         with self._explained():
-            head = self._bytes().read(_HEAD)
+            head = self._bytes(0, entry.size, _HEAD).read(_HEAD)
             self.dialect, self.names = sniff(
                 head, len(head) < _HEAD, self._url, settings.csv_separator, settings.csv_encoding
             )
 
-    def batches(self) -> Iterator[pa.RecordBatch]:
-        """Every row that holds anything. Raises `DataError` at the first that does not fit."""
-        dialect = self.dialect
+    @property
+    def can_be_cut(self) -> bool:
+        is_packed = self._store.read_range(self._entry, 0, 2) == _GZIP
+        return not is_packed and "\n".encode(self.dialect.encoding) == b"\n"
+
+    def batches(self, span: tuple[int, int] | None = None) -> Iterator[pa.RecordBatch]:
+        """Every row that holds anything. Raises `DataError` at the first that does not fit.
+
+        Where a span starts is a guess. It is right if the span before it was read without an error.
+        """
+        dialect, (start, stop) = self.dialect, map(self._row_start, span or (0, self._entry.size))
+        is_open = stop < self._entry.size
+        quotes = None if self._is_declared else BackslashQuotes(dialect.separator)
         ragged: list[str] = []
 
         def on_ragged(row: Any) -> str:
@@ -91,10 +108,10 @@ class DelimitedFile:
         last = None
         numbered = [str(index) for index in range(len(self.names))]
         with self._explained(ragged):
-            text = io.TextIOWrapper(self._bytes(), codec(dialect.encoding), newline="")
-            for _ in range(dialect.skip_before + dialect.header + dialect.skip_after):
+            text = io.TextIOWrapper(self._bytes(start, stop, 4 * MIB), codec(dialect.encoding), newline="")
+            for _ in range(0 if start else dialect.skip_before + dialect.header + dialect.skip_after):
                 text.readline()
-            stream = _Utf8Stream(text, None if self._is_declared else BackslashQuotes(dialect.separator))
+            stream = _Utf8Stream(text, quotes, f"{_END}{dialect.separator * (len(numbered) - 1)}\n" if is_open else "")
             reader = csv.open_csv(
                 stream,
                 csv.ReadOptions(column_names=numbered, use_threads=False, block_size=2 * MIB),
@@ -111,15 +128,36 @@ class DelimitedFile:
             )
             try:
                 for batch in reader:
-                    if len(batch := self._data_rows(batch, last is None)):
+                    if is_open and len(batch) and batch[0][-1].as_py() == _END:
+                        batch, is_open = batch[:-1], False
+                    if len(batch := self._data_rows(batch, last is None and not start)):
                         yield (last := batch).rename_columns(self.names)
             finally:
                 # pyarrow reads ahead in a thread that calls Python, and must not be left doing so.
                 stream.is_stopped = True
                 with suppress(Exception):
                     reader.read_all()
-        if last is not None:
+        if span and (is_open or (quotes and quotes.is_proven)):
+            raise DataError(f"{self._url} can only be read from its start.")
+        if last is not None and stop == self._entry.size:
             self._check_last_row(last, stream.ending)
+
+    def _row_start(self, offset: int) -> int:
+        """The first line past `offset` from which the next few rows have the header's width."""
+        if offset in (0, self._entry.size):
+            return offset
+        window = self._store.read_range(self._entry, offset, min(offset + _WINDOW, self._entry.size))
+        separator, quote, escape = self.dialect.separator, self.dialect.quote or None, self.dialect.escape or None
+        starts = [found.end() for found in islice(re.finditer(b"\n", window), _LINES_IN_A_FIELD)]
+        for at in starts:
+            lines = io.StringIO(window[at:].decode("latin-1"), newline="")
+            with suppress(RowError, ValueError):
+                rows = rows_of(lines, delimiter=separator, quotechar=quote, escapechar=escape, strict=True)
+                if {len(row) for row in islice(filter(None, rows), 3)} == {len(self.names)}:
+                    return offset + at
+        if not starts:
+            raise DataError(f"{self._url} can only be read from its start.")
+        return offset + starts[0]
 
     def _data_rows(self, batch: pa.RecordBatch, is_first: bool) -> pa.RecordBatch:
         """Drop the empty rows that spreadsheets save, the headers of files that were joined, and a database's lines."""
@@ -182,9 +220,10 @@ class DelimitedFile:
                 f"{self._url} ends with a '{cells[0]}' row, which would be taken for data. Remove that row."
             )
 
-    def _bytes(self) -> Any:
-        stream = io.BufferedReader(Reader(self._store, self._entry), 4 * MIB)
-        return gzip.GzipFile(fileobj=stream) if stream.peek(2).startswith(b"\x1f\x8b") else stream
+    def _bytes(self, start: int, stop: int, buffered: int) -> Any:
+        (reader := Reader(self._store, self._entry._replace(size=stop))).seek(start)
+        stream = io.BufferedReader(reader, buffered)
+        return gzip.GzipFile(fileobj=stream) if not start and stream.peek(2).startswith(_GZIP) else stream
 
     @contextmanager
     def _explained(self, ragged: Sequence[str] = ()) -> Iterator[None]:

@@ -9,7 +9,7 @@ from collections import Counter
 from ..columns.spelling import PLACEHOLDERS
 from ..errors import DataError, listed
 from ..spec.locations import Dialect
-from .foreign_text import BackslashQuotes, is_tool_line
+from .tool_output import BackslashQuotes, is_tool_line
 
 # Among all that it knows, the detector takes a few accents in a large file for some other alphabet's.
 _LIKELY_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", "cp932"]

@@ -66,7 +66,7 @@ def reconcile(
     columns = {name: _stored_column(name, seen) for name, seen in survey.columns.items()}
     if not is_parquet and not source.dialect:
         columns = _text_columns(survey, settings, hints)
-    filled = sum(map(bool, survey.rows))
+    filled = survey.filled
     for name, seen in survey.columns.items():
         if seen.repeated_in:
             columns[name] = Column("text", problem=f"{seen.repeated_in} has two columns named '{name}'. Rename one.")

@@ -11,6 +11,7 @@ from ..spec.locations import Entry
 class Part(NamedTuple):
     file: Entry
     values: dict[str, str | None]  # of the partition columns, which the file does not hold
+    span: tuple[int, int] | None = None  # of a large text file: the rows that start from about these bytes to those
 
 
 class Piece(NamedTuple):

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from ..columns.values import kind_of
+from ..spec.locations import Entry
 from .evidence import Evidence
 from .exact import EXACT_KINDS
 from .parquet import ParquetFile
@@ -65,6 +66,8 @@ class Survey:
     headers: dict[tuple[str, ...], str] = field(default_factory=dict)  # a file with each list of names
     guessed_encodings: dict[str, str] = field(default_factory=dict)  # a file in each
     separators: Counter[str] = field(default_factory=Counter)
+    filled: int = 0  # files with rows
+    uncut: set[Entry] = field(default_factory=set)  # files that were cut where they cannot be
     has_int96: bool = False
     is_complete: bool = True
 
@@ -74,6 +77,8 @@ class Survey:
         self.headers = self.headers | other.headers | self.headers
         self.guessed_encodings = other.guessed_encodings | self.guessed_encodings
         self.separators += other.separators
+        self.filled += other.filled
+        self.uncut |= other.uncut
         self.has_int96 |= other.has_int96
         self.is_complete &= other.is_complete
         for name, theirs in other.columns.items():

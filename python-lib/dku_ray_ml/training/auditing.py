@@ -7,7 +7,7 @@ import numpy as np
 from ..columns.arrays import Matrix, Vector
 from ..metrics.leaks import could_repeat, partial_leaks, row_hashes, shared_share
 from ..predict.encoding import Encoding
-from ..rows.rows import LABEL
+from ..rows.batches import LABEL
 from ..workers.worker import Worker
 from .data.loading import HeldRows, TrainingData
 from .data.matrix_plan import MatrixPlan

@@ -20,7 +20,9 @@ from ..model.documents import Outcome, Trial
 from ..predict.encoding import Encoding
 from ..spec.jobs import TrainJob
 from ..storage.store import Store
-from .parameters import open_to_tuning
+from .parameters import fixed_by_user
+
+_MALFORMED = (KeyError, TypeError, ValueError, EOFError, NotImplementedError)
 
 
 @dataclass(frozen=True)
@@ -44,18 +46,29 @@ class Measured:
 
 
 @dataclass(frozen=True)
+class Choice:
+    """What a fit inside the training rows found best."""
+
+    parameters: Parameters
+    rounds: int
+    threshold: float | None
+    trials: list[Trial]
+
+
+@dataclass(frozen=True)
 class Checkpoint:
     encoding: Encoding
     reference: Matrix  # another worker count would sketch other bins, on which the trees would be wrong
     progress: Progress
     measured: Measured | None = None  # set during a refit
+    choice: Choice | None = None
 
     def to_bytes(self) -> bytes:
         content, reference = io.BytesIO(), io.BytesIO()
         np.save(reference, self.reference)
-        measured = asdict(self.measured) if self.measured else None
+        earlier = [asdict(stage) if stage else None for stage in (self.measured, self.choice)]
         with zipfile.ZipFile(content, "w") as archive:
-            state = [self.encoding.to_json(), self.progress.history, self.progress.trials, measured]
+            state = [self.encoding.to_json(), self.progress.history, self.progress.trials, *earlier]
             archive.writestr("state.json", json.dumps(state))
             archive.writestr("reference.npy", reference.getvalue())
             archive.writestr("model.ubj", self.progress.model)
@@ -64,10 +77,16 @@ class Checkpoint:
     @classmethod
     def from_bytes(cls, content: bytes) -> "Checkpoint":
         with zipfile.ZipFile(io.BytesIO(content)) as archive:  # its checksums reveal a torn file
-            encoding, history, trials, measured = json.loads(archive.read("state.json"))
+            encoding, history, trials, measured, choice = json.loads(archive.read("state.json"))
             reference = np.load(io.BytesIO(archive.read("reference.npy")))
             progress = Progress(archive.read("model.ubj"), history, trials)
-        return cls(Encoding.from_json(encoding), reference, progress, Measured(**measured) if measured else None)
+        return cls(
+            Encoding.from_json(encoding),
+            reference,
+            progress,
+            Measured(**measured) if measured else None,
+            Choice(**choice) if choice else None,
+        )
 
 
 class Checkpoints:
@@ -88,7 +107,7 @@ class Checkpoints:
         for path in reversed(self._earlier):
             try:
                 found = Checkpoint.from_bytes(self._store.read(path))
-            except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, EOFError, NotImplementedError, StorageError):
+            except (zipfile.BadZipFile, zlib.error, *_MALFORMED, StorageError):
                 warn(f"Ignoring the damaged checkpoint {self._store.url(path)}")
                 continue
             stage = " of the refit" if found.measured else ""
@@ -133,7 +152,7 @@ def _fingerprint(job: TrainJob) -> str:
         xgboost.__version__,
         job.settings.model_dump(exclude=free),
         job.settings.gpus,
-        open_to_tuning(job.settings) if job.settings.trials > 1 else [],
+        sorted(fixed_by_user(job.settings) - free) if job.settings.searches or job.settings.effort != "manual" else [],
         {name: [source.model_dump(), job.inventories[name].files] for name, source in job.sources.items()},
     ]
     return hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()[:24]

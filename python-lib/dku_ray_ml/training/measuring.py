@@ -12,13 +12,13 @@ from ..columns.arrays import Matrix
 from ..errors import DataError, JobError
 from ..metrics.baseline import baseline
 from ..metrics.diagnostics import diagnostics
-from ..metrics.evaluation import Evaluation
+from ..metrics.evaluation import Evaluation, Labels
 from ..metrics.figures import Diagnostics, Figures, RoundFigures
 from ..metrics.plan import MetricPlan
 from ..predict.encoding import Encoding, Probes
 from ..predict.predictor import raw_scores
 from ..workers.worker import Worker
-from .boosting.booster import cached_evaluation
+from .boosting.booster import cached_evaluation, round_figures
 from .data.binning import Matrices, build
 from .data.loading import HeldRows, TrainingData
 from .data.matrix_plan import MatrixPlan
@@ -34,6 +34,7 @@ class Finished:
 @dataclass(frozen=True)
 class Evaluated:
     figures: Figures
+    loss: float  # on the rows that training measured in its last round
     threshold: float | None
     baseline: Figures
     diagnostics: Diagnostics
@@ -61,7 +62,7 @@ def evaluate(data: TrainingData, plan: MatrixPlan, model: bytes, metrics: Metric
         return next(data.pool.collective(_evaluate, model, metrics))
 
     found = data.pool.with_recovery(attempt)
-    stored = found.figures.get(metrics.loss, math.nan)
+    stored = found.loss
     trained = seen["validation" if plan.validation_rows else "train"].get(metrics.loss, math.nan)
     if not math.isclose(stored, trained, rel_tol=1e-3, abs_tol=1e-6 * found.baseline.get(metrics.loss, 1)):
         raise JobError(
@@ -99,17 +100,23 @@ def _finish(worker: Worker, model: bytes, rounds: int) -> Finished:
 
 def _evaluate(worker: Worker, model: bytes, metrics: MetricPlan) -> Evaluated:
     built, booster = worker.get(Matrices), xgboost.Booster({"nthread": worker.threads}, model_file=bytearray(model))
-    plan, train, actual = built.plan, built.train.actual, built.side(built.plan.validation_rows > 0).actual
+    plan, train = built.plan, Labels.joined([block.actual for block in built.blocks])
+    actual, seen = built.validation.actual if plan.validation_rows else train, None
     if plan.validation_rows:
         scores = scores_of(booster, plan.encoding, worker.get(HeldRows).side(plan.split, True))
     else:  # scoring all the training rows again would take as long as many rounds
-        built.booster = built.booster or booster  # the one that trained has them cached
-        scores = cached_evaluation(worker, metrics, False, booster.num_boosted_rounds()).scores
+        built.booster, rounds = (
+            built.booster or booster,
+            booster.num_boosted_rounds(),
+        )  # the one that trained has them cached
+        scores = cached_evaluation(worker, metrics, built.blocks, rounds).scores
+        seen = round_figures(worker, metrics, rounds)["train"] if len(built.blocks) > 1 else None
         del built
         worker.forget(Matrices)  # to make room for the charts' arrays
     evaluation = Evaluation(metrics, actual, scores, worker.peers)
     return Evaluated(
-        evaluation.figures(metrics.final),
+        figures := evaluation.figures(metrics.final),
+        (seen or figures).get(metrics.loss, math.nan),
         evaluation.threshold if metrics.task == "binary" else None,
         baseline(metrics, train, actual, len(plan.encoding.target.classes), worker.peers),
         diagnostics(evaluation),

@@ -1,9 +1,8 @@
 """Measuring the model in use on a new run's validation rows, so that the two can be compared."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from ..channel.events import say
-from ..columns.arrays import Matrix
 from ..errors import DataError, ModelError, NotFoundError
 from ..metrics.evaluation import Evaluation
 from ..metrics.figures import Figures
@@ -20,6 +19,7 @@ from ..table.roles import Roles, check_present
 from ..workers.worker import Worker
 from .data.binning import Matrices, build
 from .data.loading import HeldRows, TrainingData
+from .data.matrices import labels_of
 from .data.matrix_plan import MatrixPlan
 from .measuring import scores_of
 
@@ -39,9 +39,8 @@ def compare(data: TrainingData, plan: MatrixPlan, metrics: MetricPlan) -> Compar
 
         def attempt() -> Figures:
             build(data, plan)
-            data.pool.all(_score, run.features, run.booster_bytes, roles)
             data.pool.connect()
-            return next(data.pool.collective(_figures, metrics))
+            return next(data.pool.collective(_measure_theirs, run.features, run.booster_bytes, roles, metrics))
 
         figures = data.pool.with_recovery(attempt)
     except (DataError, ModelError, NotFoundError) as error:
@@ -81,15 +80,7 @@ def _may_have_seen(run: Run, job: TrainJob, split: SplitRecord) -> bool:
     return split["kind"] == "group" and theirs != split
 
 
-@dataclass
-class _TheirScores:
-    """For this run's order of the classes."""
-
-    scores: Matrix
-    threshold: float
-
-
-def _score(worker: Worker, features: Features, booster: bytes, roles: Roles) -> None:
+def _measure_theirs(worker: Worker, features: Features, booster: bytes, roles: Roles, metrics: MetricPlan) -> Figures:
     """Reads the validation rows again if that model needs other columns."""
     model, held, plan = Model(features, booster, worker.threads), worker.get(HeldRows), worker.get(Matrices).plan
     if not roles.inputs.items() <= held.roles.inputs.items():
@@ -101,10 +92,5 @@ def _score(worker: Worker, features: Features, booster: bytes, roles: Roles) -> 
         scores, threshold = -scores, 1 - threshold
     elif ours != theirs:
         scores = scores[:, [theirs.index(name) for name in ours]]
-    worker.keep(_TheirScores(scores, threshold))
-
-
-def _figures(worker: Worker, metrics: MetricPlan) -> Figures:
-    theirs, actual = worker.get(_TheirScores), worker.get(Matrices).validation.actual
-    evaluation = Evaluation(replace(metrics, threshold=theirs.threshold), actual, theirs.scores, worker.peers)
-    return evaluation.figures(metrics.final)
+    actual = labels_of(held.side(plan.split, True), plan.encoding.target, bool(held.settings.weight))
+    return Evaluation(replace(metrics, threshold=threshold), actual, scores, worker.peers).figures(metrics.final)

@@ -140,10 +140,14 @@ def user_parameters(settings: TrainSettings) -> dict[str, Any]:
     return {name: getattr(settings, name) for name in _SETTINGS_TOO} | chosen
 
 
+def fixed_by_user(settings: TrainSettings) -> set[str]:
+    """The settings and parameters that nothing automatic may change."""
+    return {_ALIASES.get(name.strip(), name.strip()) for name in settings.xgboost_params} | settings.model_fields_set
+
+
 def open_to_tuning(settings: TrainSettings) -> list[str]:
     """What a search may vary: all that the user has not set."""
-    fixed = {_ALIASES.get(name.strip(), name.strip()) for name in settings.xgboost_params} | settings.model_fields_set
-    if not (names := [name for name in TUNED if name not in fixed]):
+    if not (names := [name for name in TUNED if name not in fixed_by_user(settings)]):
         raise SettingsError(
             f"{settings.title('trials')} has nothing to search, as {', '.join(TUNED)} are all set. Clear some, or set "
             "it to 1."

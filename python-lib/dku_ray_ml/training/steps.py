@@ -14,9 +14,11 @@ from ..predict.encoding import Encoding, Target
 from ..rows.splits import Split
 from ..workers.sizing import bytes_per_value, training_bytes
 from .auditing import find_leaks, find_shared_rows
+from .auto.quick import quick
 from .boosting.engine import Engine, Fit, OnProgress
 from .checkpoints import Measured, Progress
 from .data.binning import build, plan_matrices, sketch_bins
+from .data.blocks import ONE_BLOCK, Blocks
 from .data.loading import TrainingData
 from .data.matrix_plan import MatrixPlan
 from .measuring import Finished, evaluate, finish
@@ -32,7 +34,8 @@ class Encoded:
     profile: Profile
     encoding: Encoding
     treatment: Treatment
-    fit: Fit  # as the settings ask for it
+    fit: Fit  # as the settings and their effort ask for it
+    blocks: Blocks
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,8 @@ def encode(data: TrainingData, split: Split, profile: Profile, target: Target, k
         )
     metrics = MetricPlan.of(settings, target.task, parameters)
     fit = Fit(parameters, metrics, settings.rounds, settings.early_stopping_rounds, settings.trials)
-    return Encoded(split, profile, encoding, treatment, fit)
+    fit, blocks = quick(settings, profile, encoding, fit) if settings.effort == "quick" else (fit, ONE_BLOCK)
+    return Encoded(split, profile, encoding, treatment, fit, blocks)
 
 
 def bin_columns(data: TrainingData, encoded: Encoded, known: Matrix | None) -> MatrixPlan:
@@ -70,7 +74,7 @@ def bin_columns(data: TrainingData, encoded: Encoded, known: Matrix | None) -> M
     rows = profile.train.rows + profile.validation.rows
     data.pool.needed_bytes = training_bytes(rows, len(encoding.owners), outputs, bytes_per_value(encoding, bins))
     reference = sketch_bins(data, split, encoding, bins) if known is None else known
-    plan = plan_matrices(data, split, profile, encoding, reference)
+    plan = plan_matrices(data, split, profile, encoding, reference, encoded.blocks)
     data.pool.with_recovery(partial(build, data, plan))
     return plan
 

@@ -8,8 +8,9 @@ from ..features.profile import Profile
 from ..predict.encoding import Target
 from ..predict.transforms.date import Date
 from ..rows.splits import NoSplit, RandomSplit, Split, SplitRecord
+from .auto.choosing import as_chosen, choose, within_training_rows
 from .boosting.engine import Engine, Fit
-from .checkpoints import Checkpoint, Checkpoints, Measured, Progress
+from .checkpoints import Checkpoint, Checkpoints, Choice, Measured, Progress
 from .data.hold_out import hold_out, profile_of
 from .data.loading import TrainingData
 from .parameters import requested_task, user_parameters
@@ -29,12 +30,14 @@ class Trained:
 def train(data: TrainingData, engine: Engine, checkpoints: Checkpoints) -> Trained:
     settings, context = data.settings, data.context
 
-    def fit(encoded: Encoded, start: Checkpoint | None, measured: Measured | None) -> Boosted:
+    def fit(
+        encoded: Encoded, start: Checkpoint | None, measured: Measured | None = None, choice: Choice | None = None
+    ) -> Boosted:
         with context.phase("binning"):
             plan = bin_columns(data, encoded, start.reference if start else None)
 
         def offer(progress: Progress) -> None:
-            checkpoints.offer(Checkpoint(plan.encoding, plan.reference, progress, measured))
+            checkpoints.offer(Checkpoint(plan.encoding, plan.reference, progress, measured, choice))
 
         with context.phase("refitting" if measured else "boosting"):
             return boost(data, engine, plan, encoded.fit, start.progress if start else Progress(), offer)
@@ -49,9 +52,14 @@ def train(data: TrainingData, engine: Engine, checkpoints: Checkpoints) -> Train
     else:
         encoded = encode(data, split, profile, target, resumed.encoding if resumed else None)
         _tell_treatment(data, encoded)
-        boosted = fit(encoded, resumed, None)
+        choice = resumed.choice if resumed else None
+        if settings.effort != "manual" and settings.choosing() and not choice:
+            choice, resumed = choose(data, fit(within_training_rows(data, encoded), resumed)), None
+        boosted = fit(as_chosen(encoded, choice) if choice else encoded, resumed, choice=choice)
         with context.phase("measuring"):
             measured, resumed = measure(data, boosted), None
+        if choice:
+            measured.outcome["trials"] = choice.trials
     rows = {"train": profile.train.rows, "validation": profile.validation.rows, "dropped": profile.unlabelled}
     rows["refit"] = rows["train"] + rows["validation"] if settings.refit else 0
     if settings.refit:
@@ -80,6 +88,10 @@ def _tell_treatment(data: TrainingData, encoded: Encoded) -> None:
         if name not in settings.exclude and name in (settings.features or [name]):
             say(f"Left out '{name}': {reason}")
     data.context.warn(*encoded.treatment.warnings)
+    if settings.effort == "quick":
+        fit, count = encoded.fit, encoded.blocks.count
+        rows = f"one of {count} blocks of the rows" if count > 1 else "all the rows"
+        say(f"Quick: {fit.rounds} rounds at a rate of {fit.parameters['learning_rate']:.3g}, each on {rows}")
     dated = [column.name for column in encoded.encoding.inputs if isinstance(column, Date)]
     if dated and isinstance(encoded.split, RandomSplit) and not encoded.split.column:
         data.context.warn(

@@ -1,6 +1,7 @@
 """A worker's part in XGBoost's all-reduce."""
 
 from contextlib import suppress
+from typing import TypeVar
 
 import numpy as np
 from xgboost import collective
@@ -8,6 +9,7 @@ from xgboost.tracker import RabitTracker
 
 from ..columns.arrays import Vector
 
+Value = TypeVar("Value")
 Tracker = dict[str, str | int]  # how to reach the rendezvous
 
 
@@ -18,7 +20,7 @@ class Collective:
         self._trackers: list[RabitTracker] = []  # never freed: that can block on one whose workers died
 
     def open_tracker(self, size: int) -> Tracker:
-        """Start the rendezvous here and not on the head node, which then needs neither XGBoost nor open ports."""
+        """Start the rendezvous here and not on the head node, which then needs no open port."""
         self._trackers.append(RabitTracker(n_workers=size, host_ip=self._address, sortby="task"))
         self._trackers[-1].start()
         return dict(self._trackers[-1].worker_args())
@@ -42,3 +44,7 @@ class Collective:
     def total(self, values: Vector) -> Vector:
         values = np.array(values, np.float64)
         return collective.allreduce(values, collective.Op.SUM).reshape(values.shape) if self.size > 1 else values
+
+    def broadcast(self, value: Value, source: int) -> Value:
+        shared: Value = collective.broadcast(value, source)
+        return shared

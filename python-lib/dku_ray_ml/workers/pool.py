@@ -87,9 +87,9 @@ class WorkerPool:
         *args: Rest.args,
         **kwargs: Rest.kwargs,
     ) -> Iterator[Result]:
-        """Call the first workers, each with its `own` first argument."""
+        """Call the first workers, each with its `own` first argument. If connected, they may wait for one another."""
         calls = [self._packed(step, one, *args, **kwargs) for one in own]
-        return self._call(dict(zip(self._handles, calls, strict=False)))
+        return self._call(dict(zip(self._handles, calls, strict=False)), is_collective=self._is_collective)
 
     def connect(self) -> None:
         """Bring the workers into one collective."""

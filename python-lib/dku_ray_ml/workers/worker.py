@@ -9,9 +9,9 @@ from ..spec.locations import Source
 from ..spec.settings import JobSettings
 from ..storage.backends import open_store
 from ..storage.credentials import Keyring
-from ..table.sources.base import TableSource
-from ..table.sources.folder import FolderSource
+from ..table.sources.base import TableSource, open_table
 from .collective import Collective, Tracker
+from .gpu import check_gpu
 from .memory import release_memory
 
 State = TypeVar("State")
@@ -29,10 +29,12 @@ class Worker:
         tick: Callable[[], None],
     ) -> None:
         """`tick` tells the driver that the worker is getting on."""
+        if settings.gpus:
+            check_gpu()
         pa.set_cpu_count(threads)
         self.threads, self.keyring, self.tick, self.peers = threads, keyring, tick, Collective(address)
         self.tables: dict[str, TableSource] = {
-            name: FolderSource(open_store(name, source.location, keyring), source, settings, tick)
+            name: open_table(open_store(name, source.location, keyring), source, settings, tick)
             for name, source in sources.items()
         }
         self._states: dict[type, Any] = {}

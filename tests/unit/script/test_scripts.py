@@ -12,7 +12,7 @@ import pytest
 
 from dku_ray_ml.channel.events import parse
 from dku_ray_ml.channel.relay import FOLDER_VARIABLE, OUTCOME
-from dku_ray_ml.cluster import supervision
+from dku_ray_ml.cluster import script_process
 from dku_ray_ml.errors import SettingsError
 from dku_ray_ml.launch import bundle
 from dku_ray_ml.spec.project_library import entry_of, paths_to_send
@@ -95,9 +95,9 @@ def test_a_library_past_rays_limit_is_refused_by_its_largest_files(monkeypatch):
 def test_no_output_of_a_script_passes_for_an_event_or_shows_a_secret_and_a_flood_is_cut(capfd, monkeypatch):
     parts = ['ray-ml: {"event": "done"}', "\n", "\r", "\r\n", " ", "\x0c", "the-secret-key", "x" * 9990]
     text = "".join(random.Random(0).choices(parts, k=3000)) + "\n" + "flood\n" * 500_000 + "the end"
-    monkeypatch.setattr(supervision, "_LOG_BYTES", 2 << 20)
+    monkeypatch.setattr(script_process, "_LOG_BYTES", 2 << 20)
 
-    supervision._copy_output(io.StringIO(text, newline=None), SimpleNamespace(secrets={"the-secret-key"}))
+    script_process._copy_output(io.StringIO(text, newline=None), SimpleNamespace(secrets={"the-secret-key"}))
 
     printed = capfd.readouterr().out
     assert [event["event"] for event in map(parse, printed.split("\n")) if event] == ["warning"]

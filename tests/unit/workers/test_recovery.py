@@ -44,7 +44,7 @@ def test_a_worker_lost_at_any_kind_of_call_changes_nothing(seat, fault, train, f
     steps = set(faults.calls)
 
     assert steps >= {"Worker", "_survey", "_load", "_profile", "_sketch", "_build", "join_collective", "begin", "boost"}
-    assert steps >= {"fingerprint", "_evaluate", "_score", "_figures", "_sample", "_count_copies"}
+    assert steps >= {"fingerprint", "_evaluate", "_measure_theirs", "_sample", "_count_copies"}
     faults.at = dict.fromkeys(steps, fault)
     run = train(data, "churn", **settings, max_restarts=len(steps))
     assert (faults.at, run.metrics["restarts"], outcome(run)) == ({}, len(steps), outcome(whole))

@@ -1,4 +1,4 @@
-"""The job that runs our Ludwig script, and publishes what it leaves as a run."""
+"""The job that runs Ludwig, and publishes what it leaves as a run."""
 
 import json
 import sys
@@ -13,7 +13,7 @@ from ...cluster.driver import Driver
 from ...cluster.packages import REQUIRED
 from ...cluster.placement import wait_for_room
 from ...cluster.script_packages import environment_for
-from ...cluster.supervision import supervised
+from ...cluster.script_process import supervised
 from ...errors import ClusterError, StorageError
 from ...model.documents import RunRecord, to_json
 from ...model.runs import LUDWIG, Run
@@ -22,7 +22,7 @@ from ..provenance import provenance
 
 # One release, as the script relies on how it behaves.
 REQUIREMENTS = ["ludwig[distributed]==0.17.10", str(REQUIRED["pyarrow"])]
-SCRIPT = Path(__file__).with_name("script.py")
+SCRIPT = Path(__file__).with_name("training.py")
 _OLDEST_PYTHON, _OLDEST_RAY = (3, 12), Version("2.48")  # the first Ray that runs the Dask which Ludwig needs
 
 

@@ -20,7 +20,7 @@ from ...storage.store import Store
 from ...table.dss_types import dss_column
 from ...table.schema import reconcile
 from ...table.shares import Piece, divide
-from ...table.sources.folder import FolderSource
+from ...table.sources.base import open_table
 from ...workers.context import Context
 from ...workers.pool import WorkerPool
 from ...workers.sizing import PROCESS_BYTES, Demand, Shape
@@ -52,8 +52,7 @@ def run(job: ScoreJob, driver: Driver) -> Event:
     files: list[_File] = []
     try:
         with driver.start_workers(job, Demand(inventory.rows, cost * len(encoding.owners), 0), _one_cpu_each) as pool:
-            parts = FolderSource(store, job.data, job.settings).parts(inventory.files)
-            found = survey(pool, "data", parts, store)
+            parts, found = survey(pool, "data", open_table(store, job.data, job.settings), inventory.files)
             schema = reconcile(found, inventory.files, job.data, job.settings, scoring_hints(model.features))
             written, rows = scored_schema(job, schema, encoding), sum(found.rows)
             context.warn(*schema.warnings, *(schema.columns[name].warning for name in encoding.owners))

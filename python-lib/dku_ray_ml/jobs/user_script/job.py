@@ -7,7 +7,7 @@ from pathlib import Path
 from ...channel.events import Event, say
 from ...cluster.driver import Driver
 from ...cluster.script_packages import environment_for
-from ...cluster.supervision import supervised
+from ...cluster.script_process import supervised
 from ...spec.jobs import ScriptJob
 from ...spec.project_library import ANCHOR, shipped_path
 from .output import Output

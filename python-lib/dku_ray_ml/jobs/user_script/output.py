@@ -19,7 +19,7 @@ from ...storage.s3.store import S3Store
 from ...table.dss_types import DssColumn, dss_column
 from ...table.roles import check_usable
 from ...table.schema import Column, reconcile
-from ...table.sources.folder import FolderSource
+from ...table.sources.base import open_table
 from ...table.sources.listing import hive_values, is_hidden
 
 # Ray Data names its files anew at each run, so ours are known only as those that appear while we hold this lease.
@@ -88,7 +88,7 @@ class Output:
                 "below "
                 "its `path`, or remove it from the recipe's outputs."
             )
-        table = FolderSource(self._store, self._source.model_copy(update={"schema_kinds": {}}), JobSettings())
+        table = open_table(self._store, self._source.model_copy(update={"schema_kinds": {}}), JobSettings())
         survey = table.survey(table.parts(files))
         for name in {name for file in files for name in hive_values(file.path)} - survey.columns.keys():
             raise DataError(

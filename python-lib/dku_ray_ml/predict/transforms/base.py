@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...columns.arrays import Vector
+from ..frames import one_value
 
 
 @dataclass
@@ -33,10 +34,17 @@ class Transform(ABC):
     def apply(self, batch: pa.Table) -> list[Vector]:
         """Its features, with NaN for what is missing."""
 
+    def apply_to_one(self, value: object) -> list[float]:
+        """As `apply`. A subclass answers for the plainest values itself, as Arrow takes long over one."""
+        return [float(values[0]) for values in self.apply(pa.table({self.name: one_value(value)}))]
+
     def drift(self, batch: pa.Table) -> tuple[int, int]:
         """How many values are missing, and how many were never seen in training."""
         return int((~np.isfinite(self.apply(batch)[0])).sum()), 0
 
     def warning(self, batch: pa.Table) -> str:
         """What had to be guessed about these values; empty if nothing."""
+        return ""
+
+    def warning_of_one(self, value: object) -> str:
         return ""

@@ -1,5 +1,6 @@
 """A column as its values' indexes in a vocabulary."""
 
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -9,6 +10,8 @@ import pyarrow.compute as pc
 from ...columns.arrays import Vector, flat, to_numpy
 from .base import Transform
 from .vocabulary import VerbatimVocabulary, Vocabulary
+
+_REMEMBERED = 10_000  # values of single rows that are not spelled as in the vocabulary
 
 
 @dataclass
@@ -45,6 +48,21 @@ class Category(Transform):
         if self.pooled_share:
             codes = pc.if_else(texts.is_valid(), pc.fill_null(codes, len(self.vocabulary)), codes)
         return [to_numpy(codes.take(column.indices) if is_dictionary else codes)]
+
+    @cached_property
+    def _codes(self) -> dict[tuple[type, object], float]:
+        return {(str, value): code for code, value in enumerate(self.vocabulary)}
+
+    def apply_to_one(self, value: object) -> list[float]:
+        if value is None or (isinstance(value, float) and math.isnan(value)):
+            return [math.nan]
+        if not isinstance(value, (str, int, float)):
+            return super().apply_to_one(value)
+        if (code := self._codes.get((type(value), value))) is None:
+            (code,) = super().apply_to_one(value)
+            if len(self._codes) < len(self.vocabulary) + _REMEMBERED:
+                self._codes[type(value), value] = code
+        return [code]
 
     def drift(self, batch: pa.Table) -> tuple[int, int]:
         texts, codes = self._known.look_up(flat(batch[self.name]))

@@ -1,6 +1,10 @@
 """A column as its instant and its parts of the calendar."""
 
+import math
+import re
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import date, datetime, timedelta, timezone
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +14,7 @@ from ...columns.arrays import Vector, flat, to_numpy
 from ...columns.spelling import from_compact, parse
 from ...columns.values import DATED, DAY_MS, as_numbers, as_text, kind_of, milliseconds, tidy
 from ...columns.zones import in_utc, zone_warning_for
+from ..frames import one_value
 from .base import Transform
 
 DATE_PARTS = {
@@ -17,6 +22,9 @@ DATE_PARTS = {
     "timestamp": ("instant", "month", "day", "weekday", "hour"),
 }
 _CALENDAR = {"month": pc.month, "day": pc.day, "weekday": pc.day_of_week, "hour": pc.hour}
+_PLAIN_TIME = re.compile(
+    r"\d{4}-\d\d-\d\d([T ]([01]\d|2[0-3]):\d\d:\d\d(\.\d{3}|\.\d{6})?(Z|[+-]\d\d:\d\d)?)?", re.ASCII
+)
 _ORIGIN_DAYS = 18_262  # 2020-01-01: near most data, where float32 is finest
 
 
@@ -46,6 +54,30 @@ class Date(Transform):
         instants = self._instants(flat(batch[self.name]))
         return [self._part(instants, part) for part in self.parts]
 
+    def apply_to_one(self, value: object) -> list[float]:
+        if value is None:
+            return [math.nan] * len(self.parts)
+        if not (time := self._plain_time(value)):
+            return super().apply_to_one(value)
+        instant = self._instant(np.array([(time - datetime(1970, 1, 1)) // timedelta(milliseconds=1)], np.float64))[0]
+        found = {"instant": instant, "month": time.month, "day": time.day, "weekday": time.weekday(), "hour": time.hour}
+        return [found[part] for part in self.parts]
+
+    def warning_of_one(self, value: object) -> str:
+        return "" if value is None or self._plain_time(value) else self.warning(pa.table({self.name: one_value(value)}))
+
+    def _plain_time(self, value: object) -> datetime | None:
+        """In UTC, if nothing about it has to be guessed."""
+        if isinstance(value, str) and _PLAIN_TIME.fullmatch(value) and not self.is_compact:
+            with suppress(ValueError):
+                value = datetime.fromisoformat(value.replace("Z", "+00:00"))
+        if type(value) is date:
+            value = datetime(value.year, value.month, value.day)
+        if not isinstance(value, datetime) or value != value or bool(value.tzinfo) != bool(self.zone):
+            return None
+        time = value.astimezone(timezone.utc) if value.tzinfo else value
+        return datetime(*time.timetuple()[:6], time.microsecond) if time.year >= 1970 else None
+
     def warning(self, batch: pa.Table) -> str:
         column = flat(batch[self.name])
         if not self.is_compact or kind_of(column.type) in DATED:
@@ -70,9 +102,13 @@ class Date(Transform):
         return as_numbers(parse(tidy(as_text(column, self.name)), "point") if is_text else column, self.name)
 
     def _part(self, instants: pa.Array, part: str) -> Vector:
-        if part != "instant":
-            return to_numpy(_CALENDAR[part](instants))
-        times = milliseconds(instants, self.name)
+        return (
+            self._instant(milliseconds(instants, self.name))
+            if part == "instant"
+            else to_numpy(_CALENDAR[part](instants))
+        )
+
+    def _instant(self, times: Vector) -> Vector:
         if self.edges:
             return np.where(np.isnan(times), np.nan, np.searchsorted(self.edges, times, "right"))
         return as_days(times)

@@ -1,5 +1,6 @@
 """A column as one float32."""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -7,7 +8,7 @@ import pyarrow as pa
 
 from ...columns.arrays import Vector, flat
 from ...columns.extensions import stored
-from ...columns.ranks import ranked
+from ...columns.ranks import LARGE, ranked
 from ...columns.values import as_numbers
 from .base import Transform
 
@@ -27,3 +28,10 @@ class Number(Transform):
         numbers = as_numbers(column, self.name)
         with np.errstate(over="ignore"):
             return [(ranked(column, numbers, self.edges) if self.edges else numbers).astype(np.float32, copy=False)]
+
+    def apply_to_one(self, value: object) -> list[float]:
+        if value is None:
+            return [math.nan]
+        if isinstance(value, (int, float)) and (not abs(value) >= LARGE or (not self.edges and abs(value) < 2**53)):
+            return [value]
+        return super().apply_to_one(value)

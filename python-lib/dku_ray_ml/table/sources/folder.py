@@ -1,11 +1,13 @@
 """A table that is a file, or a folder of files: surveying its files and reading its rows, whatever their format."""
 
+import dataclasses
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +17,7 @@ from ...columns.arrays import flat
 from ...columns.extensions import with_type
 from ...columns.spelling import MISSING, parse
 from ...columns.values import kind_of, tidy
+from ...errors import DataError
 from ...spec.locations import Entry, Source
 from ...spec.settings import JobSettings, ScoreSettings
 from ...storage.store import Store
@@ -38,6 +41,9 @@ class FolderSource:
     source: Source
     settings: JobSettings
     on_progress: Callable[[], None] = lambda: None
+    _cut_files: dict[Entry, DelimitedFile] = dataclasses.field(
+        default_factory=dict
+    )  # whose heads are not read for each span
 
     def parts(self, files: Sequence[Entry]) -> list[Part]:
         known = self.source.dimension_values
@@ -46,11 +52,17 @@ class FolderSource:
             for file in files
         ]
 
+    def cut(self, part: Part, size: int) -> list[Part]:
+        count = part.file.size // size
+        if count < 2 or self._is_parquet(part.file) or not self._text_file(part).can_be_cut:
+            return [part]
+        return [part._replace(span=span) for span in pairwise(part.file.size * n // count for n in range(count + 1))]
+
     def survey(self, parts: Sequence[Part], is_glance: bool = False) -> Survey:
         whole = Survey()
         with ThreadPoolExecutor(8) as pool:
             for at in range(0, len(parts), 256):  # in chunks, so that a bad file ends it soon
-                for survey in pool.map(lambda part: self._survey(part.file, is_glance), parts[at : at + 256]):
+                for survey in pool.map(lambda part: self._survey(part, is_glance), parts[at : at + 256]):
                     whole.merge(survey)
         return whole
 
@@ -109,10 +121,10 @@ class FolderSource:
             yield len(batch), columns | {name: pa.array(r.start + r.step * numbers) for name, r in ranges.items()}
 
     def _text_batches(self, piece: Piece, names: Sequence[str]) -> Iterator[tuple[int, dict[str, pa.Array]]]:
-        file = DelimitedFile(self.store, piece.part.file, self.source, self.settings)
+        file = self._text_file(piece.part)
         indexes = {name: index for index, name in enumerate(file.names)}
         at = 0
-        for batch in file.batches():
+        for batch in file.batches(piece.part.span):
             self.on_progress()
             if len(part := batch[max(piece.start - at, 0) : piece.stop - at]):
                 yield len(part), {name: part.column(indexes[name]) for name in names if name in indexes}
@@ -129,9 +141,20 @@ class FolderSource:
             (name for name in declared if name.casefold() == stored.casefold() and name not in siblings), stored
         )
 
-    def _survey(self, entry: Entry, is_glance: bool) -> Survey:
+    def _text_file(self, part: Part) -> DelimitedFile:
+        file = self._cut_files.get(part.file) or DelimitedFile(self.store, part.file, self.source, self.settings)
+        return self._cut_files.setdefault(part.file, file) if part.span else file
+
+    def _survey(self, part: Part, is_glance: bool) -> Survey:
         self.on_progress()
-        return self._survey_parquet(entry) if self._is_parquet(entry) else self._survey_text(entry, is_glance)
+        if not part.span:
+            return (
+                self._survey_parquet(part.file) if self._is_parquet(part.file) else self._survey_text(part, is_glance)
+            )
+        try:
+            return self._survey_text(part, is_glance)
+        except DataError:  # which reading the whole file raises again, if the cut is not to blame
+            return Survey([0], uncut={part.file})
 
     def _is_parquet(self, entry: Entry) -> bool:
         if self.source.schema_kinds is not None:
@@ -143,7 +166,9 @@ class FolderSource:
 
     def _survey_parquet(self, entry: Entry) -> Survey:
         file, url = ParquetFile(self.store, entry), self.store.url(entry.path)
-        survey = Survey([file.rows], formats={"parquet": url}, has_int96=bool(file.int96_columns))
+        survey = Survey(
+            [file.rows], formats={"parquet": url}, has_int96=bool(file.int96_columns), filled=min(file.rows, 1)
+        )
         if not file.rows:
             return survey
         empty, names = file.empty_columns(), file.schema.names
@@ -156,16 +181,17 @@ class FolderSource:
         survey.headers = {tuple(survey.columns): url}
         return survey
 
-    def _survey_text(self, entry: Entry, is_glance: bool) -> Survey:
-        file, url = DelimitedFile(self.store, entry, self.source, self.settings), self.store.url(entry.path)
+    def _survey_text(self, part: Part, is_glance: bool) -> Survey:
+        file, entry, url = self._text_file(part), part.file, self.store.url(part.file.path)
+        files = 0 if part.span and part.span[0] else 1
         columns = {
-            name: Sighting(1, repeated_in=url if count > 1 else "") for name, count in Counter(file.names).items()
+            name: Sighting(files, repeated_in=url if count > 1 else "") for name, count in Counter(file.names).items()
         }
-        survey = Survey([0], columns, {"text": url}, {tuple(file.names): url})
+        survey = Survey([0], columns, {"text": url}, {tuple(file.names): url}, filled=files)
         survey.separators[file.dialect.separator] += 1
         if not (self.source.dialect or self.settings.csv_encoding or file.dialect.encoding.startswith("utf")):
             survey.guessed_encodings = {file.dialect.encoding: url}
-        for number, batch in enumerate(file.batches()):
+        for number, batch in enumerate(file.batches(part.span)):
             if is_glance and number:
                 survey.rows, survey.is_complete = [max(survey.rows[0], self._estimated_rows(entry))], False
                 break
@@ -173,8 +199,8 @@ class FolderSource:
             survey.rows[0] += len(batch)
             for name, column in zip(file.names, batch.columns, strict=True):
                 self._observe(columns[name], column, name)
-        if not survey.rows[0]:
-            survey.columns = {}
+        if not survey.rows[0] and not part.span:
+            survey.columns, survey.filled = {}, 0
         return survey
 
     def _observe(self, seen: Sighting, texts: pa.Array, name: str) -> None:

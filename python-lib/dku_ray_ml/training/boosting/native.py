@@ -23,6 +23,8 @@ class NativeEngine:
     def fit(self, plan: MatrixPlan, fit: Fit, start: Progress, on_progress: OnProgress) -> Progress:
         """Boost from `start` to the end. After a loss, all workers go back to the last snapshot."""
         saved, announcer = start, _Announcer(fit)
+        # Measuring on all the validation rows takes as long as a round on one block.
+        judged = range(fit.rounds, 0, -1 if fit.patience or fit.is_hopeless else -plan.blocks.count)
 
         def attempt() -> Progress:
             nonlocal saved
@@ -34,7 +36,7 @@ class NativeEngine:
                 started, count = time.monotonic(), min(stride, fit.certain_rounds(history))
                 is_due = started - taken_at >= len(saved.model) / _SNAPSHOT_BYTES_PER_SECOND
                 rounds = range(len(history), len(history) + count)
-                figures, model = next(self._pool.collective(boost, fit.parameters, fit.metrics, rounds, is_due))
+                figures, model = next(self._pool.collective(boost, fit.parameters, fit.metrics, rounds, judged, is_due))
                 history += figures
                 stride = max(min(int(_CALL_SECONDS * count / (time.monotonic() - started)), 2 * stride), 1)
                 is_over = fit.is_over(history)
@@ -43,7 +45,7 @@ class NativeEngine:
                 if model:
                     saved, taken_at = Progress(model, list(history)), time.monotonic()
                     on_progress(saved)
-                announcer.tell(history[-1], is_over)
+                announcer.tell(next((one for one in reversed(figures) if one["validation"]), history[-1]), is_over)
             return saved
 
         return self._pool.with_recovery(attempt)

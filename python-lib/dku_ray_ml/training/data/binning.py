@@ -8,15 +8,18 @@ import numpy as np
 import xgboost
 
 from ...channel.events import say
-from ...columns.arrays import Matrix
+from ...columns.arrays import Matrix, Vector
 from ...errors import ClusterError, JobError
 from ...features.profile import Profile
 from ...features.sketch import Sketch, Summary, reference_matrix
+from ...metrics.evaluation import Labels
 from ...predict.encoding import Encoding
+from ...predict.transforms.category import Category
 from ...rows.splits import Split
 from ...workers.memory import release_memory
 from ...workers.sizing import GB, PROCESS_BYTES
 from ...workers.worker import Worker
+from .blocks import EVERY, Blocks
 from .loading import HeldRows, TrainingData
 from .matrices import Binned, bin_rows, labels_of
 from .matrix_plan import MatrixPlan, Storage
@@ -27,12 +30,10 @@ class Matrices:
     """A worker's binned rows."""
 
     plan: MatrixPlan
-    train: Binned
+    blocks: list[Binned]  # of the training rows
+    train_rows: int
     validation: Binned
     booster: xgboost.Booster | None = None  # it caches its predictions for them, and so goes when they do
-
-    def side(self, is_held_out: bool) -> Binned:
-        return self.validation if is_held_out else self.train
 
 
 def sketch_bins(data: TrainingData, split: Split, encoding: Encoding, bins: int) -> Matrix:
@@ -48,10 +49,19 @@ def sketch_bins(data: TrainingData, split: Split, encoding: Encoding, bins: int)
 
 
 def plan_matrices(
-    data: TrainingData, split: Split, profile: Profile, encoding: Encoding, reference: Matrix
+    data: TrainingData, split: Split, profile: Profile, encoding: Encoding, reference: Matrix, blocks: Blocks
 ) -> MatrixPlan:
     rows = profile.train.rows, profile.validation.rows
-    return MatrixPlan(split, encoding, reference, *rows, _storage(data), _weight_scale(profile))
+    return MatrixPlan(
+        split,
+        encoding,
+        reference,
+        *rows,
+        _storage(data),
+        _weight_scale(profile),
+        _cached_nodes(data, encoding, reference),
+        blocks,
+    )
 
 
 def build(data: TrainingData, plan: MatrixPlan) -> None:
@@ -71,6 +81,13 @@ def _weight_scale(profile: Profile) -> float:
         return 1.0
     say(f"The weights average {mean:.3g}; training scales them to an average of 1")
     return 1 / mean
+
+
+def _cached_nodes(data: TrainingData, encoding: Encoding, reference: Matrix) -> int:
+    """Left alone, XGBoost keeps a histogram for every node of a deep tree, whatever memory there is."""
+    codes = sum(column.codes for column in encoding.inputs if isinstance(column, Category))
+    spare = data.pool.shape.memory_limit - PROCESS_BYTES - data.pool.needed_bytes / len(data.pool)
+    return max(int(min(spare / 8, GB) / (16 * (np.isfinite(reference).sum() + codes))), 64)
 
 
 def _storage(data: TrainingData) -> Storage:
@@ -100,18 +117,49 @@ def _build(worker: Worker, plan: MatrixPlan) -> tuple[int, int]:
         del built
         worker.forget(Matrices)
         validation = _binned(worker, plan, is_held_out=True)
-        worker.keep(Matrices(plan, _binned(worker, plan, is_held_out=False), validation))
-    train, held_out = worker.get(Matrices).train.matrix, worker.get(Matrices).validation.matrix
-    return train.num_row() if train else 0, held_out.num_row() if held_out else 0
+        if plan.blocks.count > 1:
+            worker.keep(Matrices(plan, *_in_blocks(worker, plan), validation))
+        else:
+            whole = _binned(worker, plan, is_held_out=False)
+            worker.keep(Matrices(plan, [whole], whole.rows, validation))
+    return worker.get(Matrices).train_rows, worker.get(Matrices).validation.rows
 
 
 def _binned(worker: Worker, plan: MatrixPlan, is_held_out: bool) -> Binned:
-    held, target = worker.get(HeldRows), plan.encoding.target
-    batches = partial(held.side, plan.split, is_held_out)
-    precision = np.float64 if is_held_out and not target.classes else np.float32
-    labels = labels_of(batches(), target, bool(held.settings.weight), precision)
-    if labels.weights is not None:
-        labels.weights[:] *= plan.weight_scale
-    binned = bin_rows(batches, labels, plan, worker.threads, not is_held_out)
+    def encoded() -> Iterator[Matrix]:
+        return map(plan.encoding.matrix, worker.get(HeldRows).side(plan.split, is_held_out))
+
+    binned = bin_rows(encoded, _labels(worker, plan, is_held_out), plan, worker.threads, not is_held_out)
     release_memory()
     return binned
+
+
+def _in_blocks(worker: Worker, plan: MatrixPlan) -> tuple[list[Binned], int]:
+    """And how many rows they hold, each counted once."""
+    actual, blocks = _labels(worker, plan, is_held_out=False), []
+    numbers = plan.blocks.deal(actual)
+    for number in range(plan.blocks.count):
+        blocks.append(_block(worker, plan, *plan.blocks.labels(actual, numbers, number)))
+        release_memory()
+    return blocks, sum(block.rows for block in blocks) - (len(blocks) - 1) * int((numbers == EVERY).sum())
+
+
+def _block(worker: Worker, plan: MatrixPlan, is_in: Vector, actual: Labels) -> Binned:
+    def encoded() -> Iterator[Matrix]:
+        return (
+            np.ascontiguousarray(plan.encoding.matrix(batch))
+            for batch in worker.get(HeldRows).picked(plan.split, is_in)
+        )
+
+    # XGBoost reads the rows three times, and a block's are few enough to keep meanwhile.
+    kept = list(encoded()) if plan.storage == "memory" else None
+    return bin_rows(encoded if kept is None else partial(iter, kept), actual, plan, worker.threads, False)
+
+
+def _labels(worker: Worker, plan: MatrixPlan, is_held_out: bool) -> Labels:
+    held, target = worker.get(HeldRows), plan.encoding.target
+    precision = np.float64 if is_held_out and not target.classes else np.float32
+    labels = labels_of(held.side(plan.split, is_held_out), target, bool(held.settings.weight), precision)
+    if labels.weights is not None:
+        labels.weights[:] *= plan.weight_scale
+    return labels

@@ -4,23 +4,24 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Concatenate, ParamSpec, TypeVar
 
+import numpy as np
 import pyarrow as pa
 
 from ...channel.events import say
+from ...columns.arrays import Vector
 from ...columns.values import DATED
 from ...columns.zones import zone_warning
 from ...features.hints import training_hints, validation_hints
 from ...rows.rows import Rows, Share, label_kind
-from ...rows.splits import GivenSplit, Split
+from ...rows.splits import TRAIN, VALIDATION, GivenSplit, Split
 from ...spec.jobs import TrainJob
 from ...spec.settings import TrainSettings
 from ...table.inference import Hints
 from ...table.roles import Roles, assign_roles, check_present
 from ...table.schema import Column, Schema, reconcile
 from ...table.shares import Part, divide
-from ...table.sources.folder import FolderSource
+from ...table.sources.base import open_table
 from ...workers.context import Context
-from ...workers.gpu import check_gpu
 from ...workers.memory import release_memory
 from ...workers.pool import WorkerPool
 from ...workers.surveying import survey
@@ -65,6 +66,8 @@ class TrainingData:
         if (state := (self.pool.generation, self.stripes)) != self._loaded:
             shares = {name: self._shares(name) for name in self.schemas}
             own = [{name: shares[name][rank] for name in shares} for rank in range(len(self.pool))]
+            if self.is_dealt:
+                self.pool.connect()
             if not all(self.pool.each(_load, own, self.roles, self.settings)):
                 self.context.warn(
                     "A worker's disk has no room for its rows, so they are read from the source several times. That "
@@ -97,8 +100,7 @@ class TrainingData:
 
     def _survey(self, name: str, hints: Hints) -> Schema:
         files, source, store = self.job.inventories[name].files, self.job.sources[name], self.context.stores[name]
-        parts = FolderSource(store, source, self.settings).parts(files)
-        found = survey(self.pool, name, parts, store)
+        parts, found = survey(self.pool, name, open_table(store, source, self.settings), files)
         self._parts[name], self.schemas[name] = (
             (parts, found.rows),
             reconcile(found, files, source, self.settings, hints),
@@ -108,10 +110,8 @@ class TrainingData:
 
     def _shares(self, name: str) -> list[Share]:
         schema, count = self.schemas[name], len(self.pool)
-        if self.is_dealt:
-            (everything,) = divide(*self._parts[name], 1)
-            return [Share(schema, everything, (rank, count)) for rank in range(count)]
-        return [Share(schema, pieces) for pieces in divide(*self._parts[name], count, self.stripes)]
+        shares = divide(*self._parts[name], count, self.stripes)
+        return [Share(schema, pieces, self.is_dealt and count > 1) for pieces in shares]
 
 
 class HeldRows:
@@ -119,18 +119,29 @@ class HeldRows:
 
     def __init__(self, worker: Worker, shares: dict[str, Share], roles: Roles, settings: TrainSettings) -> None:
         self.shares, self.roles, self.settings = shares, roles, settings
-        self.rows = {n: Rows(worker.tables[n], share, roles, settings, worker.tick) for n, share in shares.items()}
+        self.rows = {
+            n: Rows(worker.tables[n], share, roles, settings, worker.peers, worker.tick) for n, share in shares.items()
+        }
 
     def sides(self, split: Split, wanted: tuple[bool, ...] = (False, True)) -> Iterator[tuple[bool, pa.Table]]:
         """The batches on the wanted sides of the split, each with whether it is held out."""
+        for batch, sides in self._with_sides(split, wanted):
+            for is_held_out in wanted:
+                if (chosen := sides == (VALIDATION if is_held_out else TRAIN)).any():
+                    yield is_held_out, batch if chosen.all() else batch.filter(chosen)
+
+    def picked(self, split: Split, is_picked: Vector) -> Iterator[pa.Table]:
+        """Some of the training rows. `is_picked` has a value for each of those."""
+        at = 0
+        for batch, sides in self._with_sides(split, (False,)):
+            indexes = np.flatnonzero(sides == TRAIN)
+            if len(indexes := indexes[is_picked[at : (at := at + len(indexes))]]):
+                yield batch.take(indexes)
+
+    def _with_sides(self, split: Split, wanted: tuple[bool, ...]) -> Iterator[tuple[pa.Table, Vector]]:
         for name, rows in self.rows.items():
-            if isinstance(split, GivenSplit) and (name == "validation") not in wanted:
-                continue
-            for batch in rows:
-                held_out = split.held_out(batch, name)
-                for side in wanted:
-                    if (chosen := held_out == side).any():
-                        yield side, batch if chosen.all() else batch.filter(chosen)
+            if not isinstance(split, GivenSplit) or (name == "validation") in wanted:
+                yield from ((batch, split.sides(batch, name)) for batch in rows)
 
     def side(self, split: Split, is_held_out: bool) -> Iterator[pa.Table]:
         return (batch for _, batch in self.sides(split, (is_held_out,)))
@@ -138,11 +149,11 @@ class HeldRows:
 
 def _load(worker: Worker, shares: dict[str, Share], roles: Roles, settings: TrainSettings) -> bool:
     """Read the shares, unless they are the ones held. False if the disk had no room to keep them."""
+    if shares["train"].is_dealt:
+        worker.forget()  # a new worker needs its rows from all the others
     if not (held := worker.find(HeldRows)) or (held.shares, held.roles) != (shares, roles):
         del held
         worker.forget()
-        if settings.gpus:
-            check_gpu()
         worker.keep(HeldRows(worker, shares, roles, settings))
         release_memory()
     return all(rows.spool.is_local for rows in worker.get(HeldRows).rows.values())

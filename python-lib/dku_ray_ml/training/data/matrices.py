@@ -13,11 +13,11 @@ import xgboost
 from ...columns.arrays import Matrix, Vector, to_numpy
 from ...metrics.evaluation import Labels
 from ...predict.encoding import Target
-from ...rows.rows import LABEL, QUERY, WEIGHT, query_starts
+from ...rows.batches import LABEL, QUERY, WEIGHT, query_starts
 from ...workers.scratch import scratch_folder
 from .matrix_plan import MatrixPlan
 
-Batches = Callable[[], Iterable[pa.Table]]
+EncodedRows = Callable[[], Iterator[Matrix]]
 
 _PAGE_BYTES = 24 << 20  # of float32 that go into one page on disk
 _ORDERED_FROM_ROWS = 200_000
@@ -29,22 +29,26 @@ class Binned:
     matrix: xgboost.DMatrix | None  # None for no rows
     actual: Labels  # in the matrix's order
 
+    @property
+    def rows(self) -> int:
+        return self.matrix.num_row() if self.matrix else 0
+
 
 class _Feed(xgboost.DataIter):
-    def __init__(self, blocks: Callable[[], Iterator[Matrix]], plan: MatrixPlan) -> None:
+    def __init__(self, batches: Callable[[], Iterator[Matrix]], plan: MatrixPlan) -> None:
         on_disk = plan.storage == "disk"
         super().__init__(cache_prefix=os.path.join(_own_scratch(), f"{id(self)}") if on_disk else None, on_host=False)
-        self._blocks, self._feature_types = blocks, plan.encoding.feature_types
+        self._batches, self._feature_types = batches, plan.encoding.feature_types
         self._remaining: Iterator[Matrix] | None = None
 
     def reset(self) -> None:
         self._remaining = None
 
     def next(self, input_data: Callable[..., Any]) -> bool:
-        self._remaining = self._remaining or self._blocks()
-        if (block := next(self._remaining, None)) is None:
+        self._remaining = self._remaining or self._batches()
+        if (batch := next(self._remaining, None)) is None:
             return False
-        input_data(data=block, feature_types=self._feature_types)
+        input_data(data=batch, feature_types=self._feature_types)
         return True
 
 
@@ -56,23 +60,23 @@ class _Ordering:
         self._orders: list[Vector] = []
         self._pilot: xgboost.Booster | None = None
 
-    def ordered(self, number: int, block: Matrix) -> Matrix:
+    def ordered(self, number: int, batch: Matrix) -> Matrix:
         if number == len(self._orders):
-            self._pilot = self._pilot or self._grow(block)
+            self._pilot = self._pilot or self._grow(batch)
             self._orders.append(
-                np.argsort(self._pilot.inplace_predict(block), kind="stable").astype(np.min_scalar_type(len(block)))
+                np.argsort(self._pilot.inplace_predict(batch), kind="stable").astype(np.min_scalar_type(len(batch)))
             )
-        return block.take(self._orders[number], axis=0)
+        return batch.take(self._orders[number], axis=0)
 
     def alike(self, values: Vector) -> Vector:
         """Values of all the rows, in their new order."""
         parts = np.split(values, np.cumsum([len(order) for order in self._orders[:-1]]))
         return np.concatenate([part[order] for part, order in zip(parts, self._orders, strict=True)])
 
-    def _grow(self, block: Matrix) -> xgboost.Booster:
+    def _grow(self, batch: Matrix) -> xgboost.Booster:
         rows = xgboost.QuantileDMatrix(
-            block,
-            self._labels[: len(block)],
+            batch,
+            self._labels[: len(batch)],
             feature_types=self._plan.encoding.feature_types,
             enable_categorical=True,
             max_bin=32,
@@ -96,13 +100,13 @@ def labels_of(batches: Iterable[pa.Table], target: Target, is_weighted: bool, dt
     return Labels(np.concatenate(labels), np.concatenate(weights) if is_weighted else None, np.concatenate(starts))
 
 
-def bin_rows(batches: Batches, actual: Labels, plan: MatrixPlan, threads: int, may_reorder: bool) -> Binned:
+def bin_rows(encoded: EncodedRows, actual: Labels, plan: MatrixPlan, threads: int, may_reorder: bool) -> Binned:
     """Must run outside a collective, where building a matrix would wait for every other worker."""
     if not len(actual.values):
         return Binned(None, actual)
     encoding, is_ranking = plan.encoding, plan.encoding.target.task == "ranking"
     if plan.storage == "unbinned":
-        rows = np.concatenate([encoding.matrix(batch) for batch in batches()])
+        rows = np.concatenate(list(encoded()))
         return Binned(
             xgboost.DMatrix(rows, feature_types=encoding.feature_types, enable_categorical=True, nthread=threads),
             actual,
@@ -113,15 +117,15 @@ def bin_rows(batches: Batches, actual: Labels, plan: MatrixPlan, threads: int, m
         else None
     )
 
-    def blocks() -> Iterator[Matrix]:
-        encoded = (np.ascontiguousarray(encoding.matrix(batch)) for batch in batches())
-        ordered = (ordering.ordered(*numbered) for numbered in enumerate(encoded)) if ordering else encoded
+    def batches() -> Iterator[Matrix]:
+        by_row = (np.ascontiguousarray(batch) for batch in encoded())
+        ordered = (ordering.ordered(*numbered) for numbered in enumerate(by_row)) if ordering else by_row
         return _paged(ordered) if plan.storage == "disk" else ordered
 
     shared: dict[str, Any] = {"max_bin": len(plan.reference), "enable_categorical": True}
     cuts = xgboost.QuantileDMatrix(plan.reference, feature_types=encoding.feature_types, nthread=1, **shared)
     kind: Any = xgboost.ExtMemQuantileDMatrix if plan.storage == "disk" else xgboost.QuantileDMatrix
-    matrix = kind(_Feed(blocks, plan), ref=cuts, nthread=threads, **shared)
+    matrix = kind(_Feed(batches, plan), ref=cuts, nthread=threads, **shared)
     if ordering:
         actual = replace(
             actual,
@@ -134,10 +138,10 @@ def bin_rows(batches: Batches, actual: Labels, plan: MatrixPlan, threads: int, m
     return Binned(matrix, actual)
 
 
-def _paged(blocks: Iterator[Matrix]) -> Iterator[Matrix]:
+def _paged(batches: Iterator[Matrix]) -> Iterator[Matrix]:
     pending: list[Matrix] = []
-    for block in blocks:
-        pending.append(block)
+    for batch in batches:
+        pending.append(batch)
         if sum(part.nbytes for part in pending) >= _PAGE_BYTES:
             page, pending = np.concatenate(pending), []
             yield page

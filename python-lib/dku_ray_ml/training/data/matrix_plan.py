@@ -9,6 +9,7 @@ import numpy as np
 from ...columns.arrays import Matrix
 from ...predict.encoding import Encoding
 from ...rows.splits import Split
+from .blocks import ONE_BLOCK, Blocks
 
 _PROBES = 8
 
@@ -24,6 +25,8 @@ class MatrixPlan:
     validation_rows: int
     storage: Storage
     weight_scale: float = 1.0
+    cached_nodes: int = 65_536  # histograms that a worker has room for; XGBoost's default
+    blocks: Blocks = ONE_BLOCK
     token: str = field(default_factory=lambda: secrets.token_hex(8))
 
     def probe_rows(self) -> Matrix:

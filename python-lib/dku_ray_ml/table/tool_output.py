@@ -30,13 +30,13 @@ class BackslashQuotes:
         doubled, escaped = rf'{start}[^"]*(?:""[^"]*)*{end}', rf'{start}([^"\\]*(?:\\.[^"\\]*)*){end}'
         self._usual_first = re.compile(f"{doubled}|{escaped}", re.DOTALL)
         self._escaped_first = re.compile(f"{escaped}|{doubled}", re.DOTALL)
-        self._is_proven = False
+        self.is_proven = False
 
     def rewrite(self, text: str) -> str:
         """`text` starts and ends between rows."""
-        if not self._is_proven and '\\"' in text:
-            self._is_proven = any(field[1] for field in self._usual_first.finditer(text))
-        return self._escaped_first.sub(_doubled, text) if self._is_proven and "\\" in text else text
+        if not self.is_proven and '\\"' in text:
+            self.is_proven = any(field[1] for field in self._usual_first.finditer(text))
+        return self._escaped_first.sub(_doubled, text) if self.is_proven and "\\" in text else text
 
 
 def ends_in_a_field(text: str) -> bool:

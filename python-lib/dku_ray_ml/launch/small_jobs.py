@@ -1,0 +1,36 @@
+"""A small job runs in its driver alone, which spares it the start of a worker."""
+
+from contextlib import suppress
+
+from ..errors import JobError, RayMlError
+from ..spec.jobs import Job, TableJob
+from ..spec.settings import ScoreSettings, TrainSettings
+from .dashboard import Dashboard
+from .status import read_nodes, total_of
+
+_VALUES, _ROUNDS = 2_000_000, 2000
+
+
+class DriverUnfitError(JobError):
+    """The driver could not do the work where Ray put it, which says nothing about workers."""
+
+
+def fits_in_driver(job: Job, dashboard: Dashboard) -> bool:
+    """Only a short job, since nothing replaces a driver, and only if a CPU is free now."""
+    if not isinstance(job, TableJob) or not job.inventories:
+        return False
+    settings = job.settings
+    is_short = not (isinstance(settings, ScoreSettings) and settings.explain)
+    if isinstance(settings, TrainSettings):
+        is_short = settings.rounds * settings.trials <= _ROUNDS and not (settings.gpus or settings.uses_xgboost_ray)
+    values = sum(inventory.rows * inventory.columns for inventory in job.inventories.values())
+    is_small = values <= _VALUES and max(settings.workers, settings.cpus_per_worker) <= 1
+    return is_short and is_small and _free_cpus(dashboard) >= 1
+
+
+def _free_cpus(dashboard: Dashboard) -> float:
+    total = used = 0.0
+    with suppress(RayMlError, LookupError, TypeError):  # the load comes from the autoscaler, which is optional
+        total = total_of("CPU", read_nodes(dashboard))
+        used = dashboard.get("/api/cluster_status")["data"]["clusterStatus"]["loadMetricsReport"]["usage"]["CPU"][0]
+    return total - used

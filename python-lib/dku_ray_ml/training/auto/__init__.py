@@ -1,0 +1,1 @@
+"""What an effort other than manual chooses from the data."""

@@ -1,0 +1,38 @@
+"""Choosing rounds, a trial and a threshold inside the training rows, so that the hold-out only reports."""
+
+from dataclasses import replace
+
+from ...channel.events import say
+from ...errors import DataError
+from ...rows.splits import InnerSplit, RandomSplit
+from ..boosting.engine import Fit
+from ..checkpoints import Choice
+from ..data.hold_out import profile_of
+from ..data.loading import TrainingData
+from ..measuring import evaluate
+from ..steps import Boosted, Encoded
+
+_SHARE = 0.15
+
+
+def within_training_rows(data: TrainingData, encoded: Encoded) -> Encoded:
+    settings = data.settings
+    inner = RandomSplit(_SHARE, settings.seed + 1, settings.split_by or settings.group)
+    profile = profile_of(data, split := InnerSplit(encoded.split, inner))
+    if not (profile.fewest_rows and profile.validation.rows):
+        raise DataError(
+            f"There are too few training rows to set some aside for {settings.title(settings.choosing()[0])}. Clear it."
+        )
+    say(f"Choosing {', '.join(settings.choosing())} on {profile.validation.rows:,} of the training rows")
+    return replace(encoded, split=split, profile=profile)
+
+
+def choose(data: TrainingData, boosted: Boosted) -> Choice:
+    fit, history = boosted.fit, boosted.end.history
+    found = evaluate(data, boosted.plan, boosted.finished.model, fit.metrics, history[fit.kept(history) - 1])
+    return Choice(fit.parameters, fit.kept(history), found.threshold, boosted.end.trials)
+
+
+def as_chosen(encoded: Encoded, choice: Choice) -> Encoded:
+    metrics = replace(encoded.fit.metrics, threshold=choice.threshold or encoded.fit.metrics.threshold)
+    return replace(encoded, fit=Fit(choice.parameters, metrics, choice.rounds))

@@ -1,0 +1,63 @@
+"""Dealing the training rows into blocks, so that a round of boosting can read one block and not every row."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...columns.arrays import Vector
+from ...metrics.evaluation import Labels
+
+EVERY = -1  # in place of a block's number
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """A row is in one block, at random. One that counts for much is in all, with a share of its weight in each."""
+
+    count: int = 1
+    seed: int = 0
+    mean_weight: float = 1.0
+    class_shares: tuple[float, ...] = ()
+    mean: float = 0.0  # of a target that is a number
+    variance: float = 0.0
+
+    def deal(self, actual: Labels) -> Vector:
+        """Each row's block. Every block gets as many rows, or as many whole queries."""
+        random, rows = np.random.default_rng(self.seed), len(actual.values)
+        is_ranking = len(actual.query_starts) > 0
+        numbers = np.resize(np.arange(self.count, dtype=np.int8), len(actual.query_starts) if is_ranking else rows)
+        random.shuffle(numbers)
+        if is_ranking:
+            return np.repeat(numbers, np.diff(actual.query_starts, append=rows))
+        numbers[self._pull(actual) > self.count] = EVERY
+        return numbers
+
+    def labels(self, actual: Labels, numbers: Vector, number: int) -> tuple[Vector, Labels]:
+        """Which rows are in one block, and their labels there."""
+        is_in = (numbers == number) | (numbers == EVERY)
+        weights = None if actual.weights is None else actual.weights[is_in]
+        if (is_shared := numbers[is_in] == EVERY).any():
+            weights = np.where(is_shared, np.float32(1 / self.count), np.float32(1)) * (
+                1 if weights is None else weights
+            )
+        sizes = (
+            np.diff(actual.query_starts, append=len(is_in))[is_in[actual.query_starts]]
+            if len(actual.query_starts)
+            else actual.query_starts
+        )
+        return is_in, Labels(actual.values[is_in], weights, np.cumsum(sizes) - sizes)
+
+    def _pull(self, actual: Labels) -> Vector:
+        """How much each row moves the model, for being of a rare class, far out or heavy. It averages 1."""
+        if self.class_shares:
+            pull = (1 / len(self.class_shares) / np.array(self.class_shares, np.float32))[
+                actual.values.astype(np.int16)
+            ]
+        else:
+            pull = ((actual.values - np.float32(self.mean)) / np.float32(math.sqrt(self.variance) or 1)) ** 2
+        heaviness: Vector = pull if actual.weights is None else np.maximum(pull, actual.weights / self.mean_weight)
+        return heaviness
+
+
+ONE_BLOCK = Blocks()
