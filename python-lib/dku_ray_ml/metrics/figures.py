@@ -12,7 +12,22 @@ class FinalFigures(TypedDict):
     validation: Figures  # empty if no row was held out
 
 
-class RoundFigures(FinalFigures):
+class Reading(TypedDict):
+    """What a steered fit learns from its last few rounds."""
+
+    parameters: Parameters  # the steered ones, in those rounds
+    blocks: int
+    gain: float  # how far the loss fell on the rows that they were grown on
+    watched: float  # the loss on the watched rows
+    level_gains: list[float]  # of the splits at each depth
+    hessian: float  # of all the rows that a tree was grown on
+
+
+class _Steered(TypedDict, total=False):
+    reading: Reading
+
+
+class RoundFigures(FinalFigures, _Steered):
     round: int
 
 

@@ -100,7 +100,8 @@ def _finish(worker: Worker, model: bytes, rounds: int) -> Finished:
 
 def _evaluate(worker: Worker, model: bytes, metrics: MetricPlan) -> Evaluated:
     built, booster = worker.get(Matrices), xgboost.Booster({"nthread": worker.threads}, model_file=bytearray(model))
-    plan, train = built.plan, Labels.joined([block.actual for block in built.blocks])
+    parts = [*built.blocks, built.watched] if built.watched.rows else built.blocks
+    plan, train = built.plan, Labels.joined([part.actual for part in parts])
     actual, seen = built.validation.actual if plan.validation_rows else train, None
     if plan.validation_rows:
         scores = scores_of(booster, plan.encoding, worker.get(HeldRows).side(plan.split, True))
@@ -109,9 +110,9 @@ def _evaluate(worker: Worker, model: bytes, metrics: MetricPlan) -> Evaluated:
             built.booster or booster,
             booster.num_boosted_rounds(),
         )  # the one that trained has them cached
-        scores = cached_evaluation(worker, metrics, built.blocks, rounds).scores
-        seen = round_figures(worker, metrics, rounds)["train"] if len(built.blocks) > 1 else None
-        del built
+        scores = cached_evaluation(worker, metrics, parts, rounds).scores
+        seen = round_figures(worker, metrics, rounds)["train"] if len(parts) > 1 else None
+        del built, parts
         worker.forget(Matrices)  # to make room for the charts' arrays
     evaluation = Evaluation(metrics, actual, scores, worker.peers)
     return Evaluated(

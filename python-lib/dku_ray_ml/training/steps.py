@@ -91,6 +91,7 @@ def boost(
         end = engine.fit(plan, fit, start, on_progress)
     if (kept := fit.kept(end.history)) < len(end.history):
         say(f"Keeping the best round, {kept}, by {fit.metrics.deciding}")
+    plan = fit.matrices(plan, end.history[:-1])
     return Boosted(plan, fit, end, finish(data, plan, end.model, kept))
 
 

@@ -9,7 +9,7 @@ from ..predict.encoding import Target
 from ..predict.transforms.date import Date
 from ..rows.splits import NoSplit, RandomSplit, Split, SplitRecord
 from .auto.choosing import as_chosen, choose, within_training_rows
-from .boosting.engine import Engine, Fit
+from .boosting.engine import Engine
 from .checkpoints import Checkpoint, Checkpoints, Choice, Measured, Progress
 from .data.hold_out import hold_out, profile_of
 from .data.loading import TrainingData
@@ -65,7 +65,7 @@ def train(data: TrainingData, engine: Engine, checkpoints: Checkpoints) -> Train
     if settings.refit:
         say(f"Refitting on all {rows['refit']:,} rows for {measured.outcome['rounds']} rounds")
         encoded = encode(data, NoSplit(), profile_of(data, NoSplit()), target, resumed.encoding if resumed else None)
-        again = Fit(measured.parameters, encoded.fit.metrics, measured.outcome["rounds"])
+        again = encoded.fit.for_exactly(measured.outcome["rounds"], measured.parameters)
         boosted = fit(replace(encoded, fit=again), resumed, measured)
     styles = data.schemas["train"].styles(encoded.encoding.owners)
     return Trained(boosted, measured, encoded.treatment.left_out, styles, rows, split.record())
@@ -91,7 +91,10 @@ def _tell_treatment(data: TrainingData, encoded: Encoded) -> None:
     if settings.effort == "quick":
         fit, count = encoded.fit, encoded.blocks.count
         rows = f"one of {count} blocks of the rows" if count > 1 else "all the rows"
-        say(f"Quick: {fit.rounds} rounds at a rate of {fit.parameters['learning_rate']:.3g}, each on {rows}")
+        if fit.steering:
+            say(f"Quick: each round reads {rows}; {encoded.blocks.watched_share:.0%} are kept back to steer by")
+        else:
+            say(f"Quick: {fit.rounds} rounds at a rate of {fit.parameters['learning_rate']:.3g}, each on {rows}")
     dated = [column.name for column in encoded.encoding.inputs if isinstance(column, Date)]
     if dated and isinstance(encoded.split, RandomSplit) and not encoded.split.column:
         data.context.warn(

@@ -5,7 +5,6 @@ from dataclasses import replace
 from ...channel.events import say
 from ...errors import DataError
 from ...rows.splits import InnerSplit, RandomSplit
-from ..boosting.engine import Fit
 from ..checkpoints import Choice
 from ..data.hold_out import profile_of
 from ..data.loading import TrainingData
@@ -35,4 +34,4 @@ def choose(data: TrainingData, boosted: Boosted) -> Choice:
 
 def as_chosen(encoded: Encoded, choice: Choice) -> Encoded:
     metrics = replace(encoded.fit.metrics, threshold=choice.threshold or encoded.fit.metrics.threshold)
-    return replace(encoded, fit=Fit(choice.parameters, metrics, choice.rounds))
+    return replace(encoded, fit=replace(encoded.fit, metrics=metrics).for_exactly(choice.rounds, choice.parameters))

@@ -1,11 +1,89 @@
-"""`effort: quick`."""
+"""`effort: quick`: the accuracy of XGBoost's defaults in the least time. The table's size decides how."""
 
-from ...features.profile import Profile
-from ...predict.encoding import Encoding
+import math
+from dataclasses import replace
+
+from ...features.profile import LabelProfile, Profile
+from ...metrics.figures import Parameters
+from ...predict.encoding import Encoding, Target
 from ...spec.settings import TrainSettings
 from ..boosting.engine import Fit
-from ..data.blocks import ONE_BLOCK, Blocks
+from ..boosting.steering import PLAIN_RATE, PLAIN_ROUNDS, WINDOW, Pace, Steering
+from ..data.blocks import Blocks
+from ..parameters import fixed_by_user
+
+_MOST_BLOCKS = 8
+_BLOCK_ROWS, _BLOCK_QUERIES = 250_000, 10_000  # fewer make a tree mostly noise
+_BLOCK_COLUMNS = 16  # with fewer, a round costs little more than applying its tree to the other blocks
+_WORKER_ROWS, _WORKER_QUERIES = 1000, 50  # of each block
+_STEERED_ROWS, _STEERED_MINORITY = 20_000, 2500  # with fewer, the watched rows say too little
+_WATCHED_SHARE = 0.04
+_MOST_ROUNDS, _SET_RATE = 300, 0.2
+# Those whose loss is the one that we measure.
+_STEERED_OBJECTIVES = (
+    *("binary:logistic", "multi:softprob", "reg:squarederror", "count:poisson", "reg:tweedie"),
+    *("reg:quantileerror", "reg:absoluteerror"),
+)
 
 
 def quick(settings: TrainSettings, profile: Profile, encoding: Encoding, fit: Fit) -> tuple[Fit, Blocks]:
-    return fit, ONE_BLOCK
+    fixed = fixed_by_user(settings)
+    blocks = _blocks(settings, profile, encoding)
+    # A row that is in every block has a share of its weight in each.
+    chosen: Parameters = {"min_child_weight": 1 / blocks.count, "max_cat_threshold": 64}
+    if _can_steer(profile, fit):
+        start = Pace(is_on_blocks=blocks.count > 1)
+        start = replace(start, rate=float(fit.parameters["learning_rate"])) if "learning_rate" in fixed else start
+        start = replace(start, depth=int(fit.parameters["max_depth"]))
+        # Watched rows are a random few, so they would not tell when a deep tree learns a customer or a day by heart.
+        steering = Steering(start, frozenset(fixed), may_deepen=not (settings.split_by or settings.time_column))
+        rounds = max(_MOST_ROUNDS, _rounds_at(start.rate))
+        fit, blocks = replace(fit, steering=steering), replace(blocks, watched_share=_WATCHED_SHARE)
+        chosen |= steering.parameters(start)
+    else:
+        rounds = _rounds_at(float(fit.parameters["learning_rate"]) if "learning_rate" in fixed else _SET_RATE)
+        rate = min(PLAIN_RATE * PLAIN_ROUNDS / fit.rounds, PLAIN_RATE) if "rounds" in fixed else _SET_RATE
+        chosen |= {"learning_rate": rate, "colsample_bynode": 0.7, "lambda": 1 / blocks.count}
+    parameters = fit.parameters | {name: value for name, value in chosen.items() if name not in fixed}
+    return replace(fit, parameters=parameters, rounds=fit.rounds if "rounds" in fixed else rounds), blocks
+
+
+def _rounds_at(rate: float) -> int:
+    """As far in all as plain XGBoost steps."""
+    return min(math.ceil(PLAIN_RATE * PLAIN_ROUNDS / rate - 1e-9), 100_000)
+
+
+def _can_steer(profile: Profile, fit: Fit) -> bool:
+    train = profile.train
+    minority = train.rows - max(train.counts.values())  # for a regression too, which may be nearly all zeros
+    return (
+        fit.trials == 1
+        and fit.parameters["objective"] in _STEERED_OBJECTIVES
+        and fit.parameters.get("scale_pos_weight", 1) == 1
+        and train.rows >= _STEERED_ROWS
+        and minority >= _STEERED_MINORITY
+        and profile.fewest_rows >= 100
+    )
+
+
+def _blocks(settings: TrainSettings, profile: Profile, encoding: Encoding) -> Blocks:
+    train, target = profile.train, encoding.target
+    limits = [_MOST_BLOCKS, train.rows // _BLOCK_ROWS, profile.fewest_rows // _WORKER_ROWS]
+    if target.task == "ranking":
+        limits += [train.queries // _BLOCK_QUERIES, profile.fewest_queries // _WORKER_QUERIES]
+    elif len(encoding.owners) < _BLOCK_COLUMNS:
+        limits.append(1)
+    if "rounds" in fixed_by_user(settings):
+        limits.append(settings.rounds // WINDOW // 2)  # so that every block is read twice
+    # Keeping the blocks' margins up to date costs more than two or three blocks save.
+    count = min(limits) if min(limits) >= 4 else 1
+    return Blocks(count, settings.seed, _class_shares(train, target), *_moments(train))
+
+
+def _class_shares(train: LabelProfile, target: Target) -> tuple[float, ...]:
+    return tuple(max(train.counts[label], 1) / train.rows for label in target.classes)
+
+
+def _moments(train: LabelProfile) -> tuple[float, float]:
+    mean = train.total / train.rows
+    return mean, max(train.squares / train.rows - mean**2, 0)

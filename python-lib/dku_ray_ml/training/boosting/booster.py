@@ -1,14 +1,15 @@
 """The steps by which each worker grows its copy of the booster."""
 
+import json
 import zlib
-from collections.abc import Container
+from dataclasses import dataclass
 
 import numpy as np
 import xgboost
 
 from ...errors import DataError
 from ...metrics.evaluation import Evaluation, Labels
-from ...metrics.figures import Parameters, RoundFigures
+from ...metrics.figures import Parameters, Reading, RoundFigures
 from ...metrics.plan import MetricPlan
 from ...predict.predictor import raw_scores
 from ...workers.memory import release_memory, reuse_buffers
@@ -16,14 +17,23 @@ from ...workers.worker import Worker
 from ..data.binning import Matrices
 from ..data.loading import HeldRows
 from ..data.matrices import Binned
+from .steering import WINDOW
 
 _SAMPLING = ("subsample", "colsample_bytree", "colsample_bylevel", "colsample_bynode")
+
+
+@dataclass(frozen=True)
+class Step:
+    rounds: range  # counted from 0
+    judged: set[int]  # counted from 1; any other round has only the loss on its own block
+    steered: Parameters
+    wants_snapshot: bool
 
 
 def begin(worker: Worker, parameters: Parameters, model: bytes) -> None:
     """Start a booster, or take up a snapshot of one."""
     built = worker.get(Matrices)
-    matrices = [binned.matrix for binned in (built.validation, *built.blocks) if binned.matrix]
+    matrices = [binned.matrix for binned in (built.validation, built.watched, *built.blocks) if binned.matrix]
     built.booster = xgboost.Booster(
         {"max_cached_hist_node": built.plan.cached_nodes, **parameters, "nthread": worker.threads},
         matrices,
@@ -33,31 +43,59 @@ def begin(worker: Worker, parameters: Parameters, model: bytes) -> None:
         reuse_buffers()
 
 
-def boost(
-    worker: Worker,
-    parameters: Parameters,
-    metrics: MetricPlan,
-    rounds: range,
-    judged: Container[int],
-    wants_snapshot: bool,
-) -> tuple[list[RoundFigures], bytes]:
-    """Every worker has the same figures; the first also returns the model, if asked.
-
-    A round that is not among the `judged` has only the loss on its own block.
-    """
-    booster, blocks, history = booster_of(worker), worker.get(Matrices).blocks, []
-    for number in rounds:
+def boost(worker: Worker, parameters: Parameters, metrics: MetricPlan, step: Step) -> tuple[list[RoundFigures], bytes]:
+    """Every worker has the same figures; the first also returns the model, if asked."""
+    booster, built, history = booster_of(worker), worker.get(Matrices), []
+    is_steered = built.plan.blocks.watched_share > 0
+    if step.steered:
+        booster.set_param(step.steered)
+    for number in step.rounds:
         if any(parameters.get(name, 1) != 1 for name in _SAMPLING):
             # A booster's first round makes the column sampler, from the random stream that also picks the rows, and
             # a snapshot lacks its state. This makes every round a first one, and keeps the cached predictions.
             booster.load_config(booster.save_config())
-        block = blocks[number % len(blocks)]
+        block = _block_of(built, number)
         assert block.matrix
+        if is_steered and number % WINDOW == 0:
+            built.loss_before = _loss(worker, metrics, block, number) if number else 0
         booster.update(block.matrix, number)
         if number < 2:
             release_memory()
-        history.append(round_figures(worker, metrics, number + 1, number + 1 in judged))
-    return history, snapshot(worker) if wants_snapshot and not worker.peers.rank else b""
+        history.append(entry := round_figures(worker, metrics, number + 1, number + 1 in step.judged))
+        if is_steered and (number + 1) % WINDOW == 0:
+            entry["reading"] = _reading(worker, metrics, step.steered, entry)
+    return history, snapshot(worker) if step.wants_snapshot and not worker.peers.rank else b""
+
+
+def _block_of(built: Matrices, number: int) -> Binned:
+    """Staying on a block for a few rounds spares most of the cost of bringing its margins up to date."""
+    return built.blocks[number // WINDOW % len(built.blocks)]
+
+
+def _loss(worker: Worker, metrics: MetricPlan, part: Binned, rounds: int) -> float:
+    return cached_evaluation(worker, metrics, [part], rounds).figures([metrics.loss]).get(metrics.loss, 0)
+
+
+def _reading(worker: Worker, metrics: MetricPlan, steered: Parameters, entry: RoundFigures) -> Reading:
+    rounds = entry["round"]
+    built, latest = worker.get(Matrices), booster_of(worker)[rounds - WINDOW : rounds]
+    trees = json.loads(latest.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
+    depths, gains = [], []
+    for tree in trees:
+        own = [0]
+        for parent in tree["parents"][1:]:  # a parent comes before its children
+            own.append(own[parent] + 1)
+        splits = [node for node, left in enumerate(tree["left_children"]) if left != -1]
+        depths += [own[node] for node in splits]
+        gains += [tree["loss_changes"][node] for node in splits]
+    return {
+        "parameters": steered,
+        "blocks": len(built.blocks),
+        "gain": max(built.loss_before - entry["train"][metrics.loss], 0),
+        "watched": _loss(worker, metrics, built.watched, rounds),
+        "level_gains": np.bincount(np.array(depths, int), gains).tolist(),
+        "hessian": min(tree["sum_hessian"][0] for tree in trees),
+    }
 
 
 def round_figures(worker: Worker, metrics: MetricPlan, rounds: int, is_judged: bool = True) -> RoundFigures:
@@ -67,7 +105,7 @@ def round_figures(worker: Worker, metrics: MetricPlan, rounds: int, is_judged: b
         of_train = [] if metrics.task == "ranking" else [metrics.loss]
     else:
         of_train = metrics.each_round if worker.get(HeldRows).settings.metrics else [metrics.loss]
-    block = built.blocks[(rounds - 1) % len(built.blocks)]
+    block = _block_of(built, rounds - 1)
     trained = cached_evaluation(worker, metrics, [block], rounds).figures(of_train) if of_train else {}
     if of_train and metrics.loss not in trained:
         raise DataError(

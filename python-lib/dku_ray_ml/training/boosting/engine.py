@@ -1,7 +1,7 @@
 """What training asks of an engine."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from ...errors import DataError
@@ -9,6 +9,7 @@ from ...metrics.figures import Parameters, RoundFigures
 from ...metrics.plan import MetricPlan
 from ..checkpoints import Progress
 from ..data.matrix_plan import MatrixPlan
+from .steering import WINDOW, Steering
 
 History = list[RoundFigures]
 OnProgress = Callable[[Progress], None]
@@ -22,6 +23,21 @@ class Fit:
     patience: int = 0  # 0: no early stopping
     trials: int = 1
     is_hopeless: Callable[[History], bool] | None = None  # set for a trial
+    steering: Steering | None = None
+
+    def for_exactly(self, rounds: int, parameters: Parameters) -> "Fit":
+        """This fit again, once its rounds and parameters have been chosen."""
+        steering = self.steering and replace(self.steering, fixed=self.steering.fixed | {"rounds"})
+        return Fit(parameters, self.metrics, rounds, steering=steering)
+
+    def steered(self, history: History) -> Parameters:
+        """The parameters that are steered, as they are for the next round."""
+        return self.steering.parameters(self.steering.pace(history)) if self.steering else {}
+
+    def matrices(self, plan: MatrixPlan, history: History) -> MatrixPlan:
+        """Those that the last round of `history` left for the next."""
+        has_left_blocks = self.steering and not self.steering.pace(history).is_on_blocks
+        return plan.in_one_block() if has_left_blocks else plan
 
     @property
     def stage(self) -> int:
@@ -36,11 +52,15 @@ class Fit:
             limits.append(self.patience - (done - self.kept(history)) if history else 1)
         if self.is_hopeless:
             limits.append(self.stage - done % self.stage)
+        if self.steering:
+            limits.append(WINDOW - done % WINDOW)
         return min(limits)
 
     def is_over(self, history: History) -> bool:
         if not history or len(history) >= self.rounds:
             return bool(history)
+        if self.steering and self.steering.pace(history).is_over:
+            return True
         return bool(self.patience and len(history) - self.kept(history) >= self.patience) or bool(
             self.is_hopeless and self.is_hopeless(history)
         )

@@ -2,15 +2,16 @@
 
 import time
 
-from ...channel.events import emit
+from ...channel.events import emit, say
 from ...errors import JobError
 from ...metrics.figures import RoundFigures
 from ..checkpoints import Progress
 from ..data.binning import build
 from ..data.loading import TrainingData
 from ..data.matrix_plan import MatrixPlan
-from .booster import begin, boost, fingerprint, snapshot
+from .booster import Step, begin, boost, fingerprint, snapshot
 from .engine import Fit, OnProgress
+from .steering import WINDOW
 
 _CALL_SECONDS = 0.4  # short rounds share a call, which costs as much as one of them
 _SNAPSHOT_BYTES_PER_SECOND = 2_000_000  # a large model is copied less often, to keep that a small share of the time
@@ -24,19 +25,31 @@ class NativeEngine:
         """Boost from `start` to the end. After a loss, all workers go back to the last snapshot."""
         saved, announcer = start, _Announcer(fit)
         # Measuring on all the validation rows takes as long as a round on one block.
-        judged = range(fit.rounds, 0, -1 if fit.patience or fit.is_hopeless else -plan.blocks.count)
+        is_each_judged = fit.patience or fit.is_hopeless or plan.blocks.count == 1
+        judged = {*range(0, fit.rounds, 1 if is_each_judged else WINDOW), fit.rounds}
+
+        def take_up() -> MatrixPlan:
+            build(self._data, matrices := fit.matrices(plan, saved.history))
+            self._pool.connect()
+            self._pool.collective(begin, fit.parameters, saved.model)
+            return matrices
 
         def attempt() -> Progress:
             nonlocal saved
-            build(self._data, plan)
-            self._pool.connect()
-            self._pool.collective(begin, fit.parameters, saved.model)
+            matrices = take_up()
             history, taken_at, stride = list(saved.history), time.monotonic(), 1
             while not fit.is_over(history):
+                if fit.matrices(plan, history).token != matrices.token:
+                    say(f"After round {len(history)}, what is left is too fine for a block: going on with all the rows")
+                    saved = Progress(self._pool.first(snapshot), list(history))
+                    matrices = take_up()
                 started, count = time.monotonic(), min(stride, fit.certain_rounds(history))
                 is_due = started - taken_at >= len(saved.model) / _SNAPSHOT_BYTES_PER_SECOND
+                if fit.steering and (len(history) + count) % WINDOW:
+                    is_due = False  # a reading needs the whole of its window
                 rounds = range(len(history), len(history) + count)
-                figures, model = next(self._pool.collective(boost, fit.parameters, fit.metrics, rounds, judged, is_due))
+                step = Step(rounds, judged.intersection(n + 1 for n in rounds), fit.steered(history), is_due)
+                figures, model = next(self._pool.collective(boost, fit.parameters, fit.metrics, step))
                 history += figures
                 stride = max(min(int(_CALL_SECONDS * count / (time.monotonic() - started)), 2 * stride), 1)
                 is_over = fit.is_over(history)

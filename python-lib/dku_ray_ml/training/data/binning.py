@@ -19,7 +19,7 @@ from ...rows.splits import Split
 from ...workers.memory import release_memory
 from ...workers.sizing import GB, PROCESS_BYTES
 from ...workers.worker import Worker
-from .blocks import EVERY, Blocks
+from .blocks import EVERY, WATCHED, Blocks
 from .loading import HeldRows, TrainingData
 from .matrices import Binned, bin_rows, labels_of
 from .matrix_plan import MatrixPlan, Storage
@@ -31,9 +31,11 @@ class Matrices:
 
     plan: MatrixPlan
     blocks: list[Binned]  # of the training rows
+    watched: Binned  # the rest of them
     train_rows: int
     validation: Binned
     booster: xgboost.Booster | None = None  # it caches its predictions for them, and so goes when they do
+    loss_before: float = 0  # of a steered fit, on the block that it is reading
 
 
 def sketch_bins(data: TrainingData, split: Split, encoding: Encoding, bins: int) -> Matrix:
@@ -116,44 +118,41 @@ def _build(worker: Worker, plan: MatrixPlan) -> tuple[int, int]:
     if not (built := worker.find(Matrices)) or built.plan.token != plan.token:
         del built
         worker.forget(Matrices)
-        validation = _binned(worker, plan, is_held_out=True)
-        if plan.blocks.count > 1:
-            worker.keep(Matrices(plan, *_in_blocks(worker, plan), validation))
-        else:
-            whole = _binned(worker, plan, is_held_out=False)
-            worker.keep(Matrices(plan, [whole], whole.rows, validation))
+        validation = _validation_matrix(worker, plan)
+        worker.keep(Matrices(plan, *_training_matrices(worker, plan), validation))
     return worker.get(Matrices).train_rows, worker.get(Matrices).validation.rows
 
 
-def _binned(worker: Worker, plan: MatrixPlan, is_held_out: bool) -> Binned:
+def _validation_matrix(worker: Worker, plan: MatrixPlan) -> Binned:
     def encoded() -> Iterator[Matrix]:
-        return map(plan.encoding.matrix, worker.get(HeldRows).side(plan.split, is_held_out))
+        return map(plan.encoding.matrix, worker.get(HeldRows).side(plan.split, True))
 
-    binned = bin_rows(encoded, _labels(worker, plan, is_held_out), plan, worker.threads, not is_held_out)
-    release_memory()
-    return binned
+    return bin_rows(encoded, _labels(worker, plan, is_held_out=True), plan, worker.threads, False)
 
 
-def _in_blocks(worker: Worker, plan: MatrixPlan) -> tuple[list[Binned], int]:
-    """And how many rows they hold, each counted once."""
-    actual, blocks = _labels(worker, plan, is_held_out=False), []
+def _training_matrices(worker: Worker, plan: MatrixPlan) -> tuple[list[Binned], Binned, int]:
+    """The blocks, the watched rows, and how many rows they hold, each counted once."""
+    actual = _labels(worker, plan, is_held_out=False)
     numbers = plan.blocks.deal(actual)
-    for number in range(plan.blocks.count):
-        blocks.append(_block(worker, plan, *plan.blocks.labels(actual, numbers, number)))
-        release_memory()
-    return blocks, sum(block.rows for block in blocks) - (len(blocks) - 1) * int((numbers == EVERY).sum())
+    watched, *blocks = (
+        _block(worker, plan, *plan.blocks.labels(actual, numbers, number))
+        for number in (WATCHED, *range(plan.blocks.count))
+    )
+    repeats = (len(blocks) - 1) * int((numbers == EVERY).sum())
+    return blocks, watched, sum(block.rows for block in (watched, *blocks)) - repeats
 
 
 def _block(worker: Worker, plan: MatrixPlan, is_in: Vector, actual: Labels) -> Binned:
     def encoded() -> Iterator[Matrix]:
-        return (
-            np.ascontiguousarray(plan.encoding.matrix(batch))
-            for batch in worker.get(HeldRows).picked(plan.split, is_in)
-        )
+        batches = worker.get(HeldRows).picked(plan.split, is_in) if is_in.any() else iter(())
+        return (np.ascontiguousarray(plan.encoding.matrix(batch)) for batch in batches)
 
-    # XGBoost reads the rows three times, and a block's are few enough to keep meanwhile.
-    kept = list(encoded()) if plan.storage == "memory" else None
-    return bin_rows(encoded if kept is None else partial(iter, kept), actual, plan, worker.threads, False)
+    # XGBoost reads the rows three times, and a small share of them can be kept meanwhile.
+    kept = list(encoded()) if plan.storage == "memory" and is_in.mean() < 0.3 else None
+    binned = bin_rows(encoded if kept is None else partial(iter, kept), actual, plan, worker.threads, kept is None)
+    del kept
+    release_memory()
+    return binned
 
 
 def _labels(worker: Worker, plan: MatrixPlan, is_held_out: bool) -> Labels:

@@ -8,7 +8,7 @@ import numpy as np
 from ...columns.arrays import Vector
 from ...metrics.evaluation import Labels
 
-EVERY = -1  # in place of a block's number
+EVERY, WATCHED = -1, -2  # in place of a block's number
 
 
 @dataclass(frozen=True)
@@ -17,10 +17,10 @@ class Blocks:
 
     count: int = 1
     seed: int = 0
-    mean_weight: float = 1.0
     class_shares: tuple[float, ...] = ()
     mean: float = 0.0  # of a target that is a number
     variance: float = 0.0
+    watched_share: float = 0.0  # of the rows, which are in no block and tell a steered fit how it fares
 
     def deal(self, actual: Labels) -> Vector:
         """Each row's block. Every block gets as many rows, or as many whole queries."""
@@ -30,12 +30,15 @@ class Blocks:
         random.shuffle(numbers)
         if is_ranking:
             return np.repeat(numbers, np.diff(actual.query_starts, append=rows))
-        numbers[self._pull(actual) > self.count] = EVERY
+        if self.count > 1:
+            numbers[self._pull(actual) > self.count] = EVERY
+        # By a stream of its own, so that the same rows are watched when the blocks are joined.
+        numbers[np.random.default_rng([self.seed, 1]).choice(rows, int(rows * self.watched_share), False)] = WATCHED
         return numbers
 
     def labels(self, actual: Labels, numbers: Vector, number: int) -> tuple[Vector, Labels]:
-        """Which rows are in one block, and their labels there."""
-        is_in = (numbers == number) | (numbers == EVERY)
+        """Which rows are in one block, or are `WATCHED`, and their labels there."""
+        is_in = (numbers == number) | ((numbers == EVERY) & (number != WATCHED))
         weights = None if actual.weights is None else actual.weights[is_in]
         if (is_shared := numbers[is_in] == EVERY).any():
             weights = np.where(is_shared, np.float32(1 / self.count), np.float32(1)) * (
@@ -56,7 +59,7 @@ class Blocks:
             ]
         else:
             pull = ((actual.values - np.float32(self.mean)) / np.float32(math.sqrt(self.variance) or 1)) ** 2
-        heaviness: Vector = pull if actual.weights is None else np.maximum(pull, actual.weights / self.mean_weight)
+        heaviness: Vector = pull if actual.weights is None else np.maximum(pull, actual.weights / actual.weights.mean())
         return heaviness
 
 

@@ -136,7 +136,7 @@ class HeldRows:
         for batch, sides in self._with_sides(split, (False,)):
             indexes = np.flatnonzero(sides == TRAIN)
             if len(indexes := indexes[is_picked[at : (at := at + len(indexes))]]):
-                yield batch.take(indexes)
+                yield batch if len(indexes) == len(batch) else batch.take(indexes)
 
     def _with_sides(self, split: Split, wanted: tuple[bool, ...]) -> Iterator[tuple[pa.Table, Vector]]:
         for name, rows in self.rows.items():

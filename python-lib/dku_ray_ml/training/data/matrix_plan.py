@@ -1,7 +1,7 @@
 """All that a worker needs to turn its rows into the same matrices as every other, now or after a restart."""
 
 import secrets
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -28,6 +28,11 @@ class MatrixPlan:
     cached_nodes: int = 65_536  # histograms that a worker has room for; XGBoost's default
     blocks: Blocks = ONE_BLOCK
     token: str = field(default_factory=lambda: secrets.token_hex(8))
+
+    def in_one_block(self) -> "MatrixPlan":
+        if self.blocks.count == 1:
+            return self
+        return replace(self, blocks=replace(self.blocks, count=1), token=f"{self.token}-joined")
 
     def probe_rows(self) -> Matrix:
         """Made-up encoded rows, whose values are bin edges."""

@@ -1,0 +1,103 @@
+"""Setting the rate, the depth and the end of a fit from how much of each tree's gain holds on rows that it never saw.
+
+The pace follows from the history alone, so a fit that is taken up again goes the same way.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ...metrics.figures import Parameters, Reading, RoundFigures
+
+WINDOW = 4  # rounds from one reading to the next, all on one block
+PLAIN_DEPTH, PLAIN_RATE, PLAIN_ROUNDS = 6, 0.3, 100  # XGBoost's defaults, as its scikit-learn estimators have them
+_ENOUGH = 1.1 * PLAIN_ROUNDS  # the tenth makes up for the watched rows, which are not trained on
+_SPENT = (
+    0.28  # with less signal than this, the trees of plain XGBoost, which are not smoothed, lose more than they gain
+)
+
+
+@dataclass(frozen=True)
+class Pace:
+    rate: float = 0.2
+    depth: int = PLAIN_DEPTH
+    smoothing: float = 1.0  # XGBoost's lambda
+    is_on_blocks: bool = False
+    signal: float = 1.0  # the share of the latest gains that was no noise
+    trend: float = 1.0  # the same over a longer time
+    worth: float = 0.0  # of the trees so far, in rounds of plain XGBoost
+    is_over: bool = False
+
+
+@dataclass(frozen=True)
+class Steering:
+    start: Pace
+    fixed: frozenset[str] = frozenset()  # what the user has set
+    may_deepen: bool = True
+
+    def pace(self, history: Sequence[RoundFigures]) -> Pace:
+        """For the round after `history`."""
+        pace = self.start
+        for end in range(WINDOW, len(history) + 1, WINDOW):
+            if end == WINDOW:
+                pace = replace(pace, worth=WINDOW * pace.rate / PLAIN_RATE)
+            else:
+                pace = self._next(
+                    pace, end, history[end - WINDOW - 1]["reading"]["watched"], history[end - 1]["reading"]
+                )
+        return pace
+
+    def parameters(self, pace: Pace) -> Parameters:
+        chosen: Parameters = {"learning_rate": pace.rate, "max_depth": pace.depth, "lambda": pace.smoothing}
+        return {name: value for name, value in chosen.items() if name not in self.fixed}
+
+    def _next(self, pace: Pace, rounds: int, watched_before: float, reading: Reading) -> Pace:
+        seen = _signal(pace.rate, reading["gain"], watched_before - reading["watched"])
+        signal, trend = (seen + pace.signal) / 2, (seen + 2 * pace.trend) / 3  # one reading is noisy
+        worth = pace.worth + WINDOW * _worth(pace, signal, reading["level_gains"])
+        # Blocks that run nearly dry so early hide patterns that are too fine for them.
+        if pace.is_on_blocks and 0.3 < min(seen, signal) <= signal < 0.5 and 20 < worth < 0.5 * PLAIN_ROUNDS:
+            pace, signal, trend = replace(pace, is_on_blocks=False), 0.8, 0.8
+        rate = min(max(0.8 * signal, 0.1), PLAIN_RATE if pace.is_on_blocks or seen < 0.7 else 0.5)
+        if reading["watched"] < 0.92 * watched_before:
+            rate = 0.2  # long steps down a steep loss leave marks that no later tree removes
+        depth = pace.depth if "max_depth" in self.fixed else self._depth(pace, rounds, signal, reading["level_gains"])
+        return Pace(
+            rate=pace.rate if "learning_rate" in self.fixed else rate,
+            depth=depth,
+            smoothing=1 + 0.7 * (1 - signal) * reading["hessian"] / 2 ** max(depth, len(reading["level_gains"])),
+            is_on_blocks=pace.is_on_blocks,
+            signal=signal,
+            trend=trend,
+            worth=worth,
+            is_over="rounds" not in self.fixed and (worth >= _ENOUGH or trend < _SPENT),
+        )
+
+    def _depth(self, pace: Pace, rounds: int, signal: float, gains: Sequence[float]) -> int:
+        """Deeper while the last level finds more than its share of the signal; shallower once it finds mostly noise."""
+        if len(gains) < pace.depth:
+            return pace.depth
+        noise = (1 - signal) * sum(gains) / 2  # the last level has half of the splits
+        found = gains[-1] - noise
+        # Past seven levels, applying a tree to the other blocks costs more than the depth gives.
+        deepest, needed = (PLAIN_DEPTH + 1, 0.85) if pace.is_on_blocks else (PLAIN_DEPTH + 3, 0.8)
+        if self.may_deepen and rounds >= 2 * WINDOW and signal > needed and found * pace.depth > signal * sum(gains):
+            return min(pace.depth + 1, deepest)
+        if pace.depth > PLAIN_DEPTH:
+            return pace.depth - (signal < needed - 0.1)
+        return PLAIN_DEPTH - (signal < 0.35)
+
+
+def _signal(rate: float, own_gain: float, watched_gain: float) -> float:
+    """A tree of signal S and noise N gains (2 - rate)(S + N) on its own rows, and 2S - rate(S + N) on others."""
+    if own_gain <= 0:
+        return 0
+    return min(max((watched_gain / own_gain * (2 - rate) + rate) / 2, 0), 1)
+
+
+def _worth(pace: Pace, signal: float, gains: Sequence[float]) -> float:
+    """Of one round, in rounds of plain XGBoost, whose tree is about the top of a deeper one."""
+    size = min(pace.depth / PLAIN_DEPTH, 1)
+    if deep := sum(gains[PLAIN_DEPTH:]):
+        noise = (1 - signal) * sum(gains) * (1 - 2 ** (PLAIN_DEPTH - len(gains)))
+        size += max(deep - noise, 0) / (sum(gains) - deep)
+    return pace.rate / PLAIN_RATE * size * (min(signal / 0.7, 1) if pace.is_on_blocks else 1)
