@@ -100,4 +100,6 @@ def _worth(pace: Pace, signal: float, gains: Sequence[float]) -> float:
     if deep := sum(gains[PLAIN_DEPTH:]):
         noise = (1 - signal) * sum(gains) * (1 - 2 ** (PLAIN_DEPTH - len(gains)))
         size += max(deep - noise, 0) / (sum(gains) - deep)
-    return pace.rate / PLAIN_RATE * size * (min(signal / 0.7, 1) if pace.is_on_blocks else 1)
+    step = pace.rate / PLAIN_RATE
+    step -= max(step - 1, 0) * min(2.5 * (1 - signal), 1)  # a longer step than plain's also takes in more noise
+    return step * size * min(signal / 0.8, 1)
