@@ -14,7 +14,7 @@ from ..parameters import fixed_by_user
 
 _MOST_BLOCKS = 8
 _BLOCK_ROWS, _BLOCK_QUERIES = 250_000, 10_000  # fewer make a tree mostly noise
-_BLOCK_COLUMNS = 16  # with fewer, a round costs little more than applying its tree to the other blocks
+_MANY_COLUMNS = 16  # with fewer, a round costs little more than applying its tree to the other blocks
 _WORKER_ROWS, _WORKER_QUERIES = 1000, 50  # of each block
 _STEERED_ROWS, _STEERED_MINORITY = 20_000, 2500  # with fewer, the watched rows say too little
 _WATCHED_SHARE = 0.04
@@ -32,7 +32,7 @@ def quick(settings: TrainSettings, profile: Profile, encoding: Encoding, fit: Fi
     # A row that is in every block has a share of its weight in each.
     chosen: Parameters = {"min_child_weight": 1 / blocks.count, "max_cat_threshold": 64}
     if _can_steer(profile, fit):
-        start = Pace(is_on_blocks=blocks.count > 1)
+        start = Pace(is_on_blocks=blocks.count > 1, is_bold=len(encoding.owners) < _MANY_COLUMNS)
         start = replace(start, rate=float(fit.parameters["learning_rate"])) if "learning_rate" in fixed else start
         start = replace(start, depth=int(fit.parameters["max_depth"]))
         # Watched rows are a random few, so they would not tell when a deep tree learns a customer or a day by heart.
@@ -71,7 +71,7 @@ def _blocks(settings: TrainSettings, profile: Profile, encoding: Encoding) -> Bl
     limits = [_MOST_BLOCKS, train.rows // _BLOCK_ROWS, profile.fewest_rows // _WORKER_ROWS]
     if target.task == "ranking":
         limits += [train.queries // _BLOCK_QUERIES, profile.fewest_queries // _WORKER_QUERIES]
-    elif len(encoding.owners) < _BLOCK_COLUMNS:
+    elif len(encoding.owners) < _MANY_COLUMNS:
         limits.append(1)
     if "rounds" in fixed_by_user(settings):
         limits.append(settings.rounds // WINDOW // 2)  # so that every block is read twice

@@ -22,6 +22,7 @@ class Pace:
     depth: int = PLAIN_DEPTH
     smoothing: float = 1.0  # XGBoost's lambda
     is_on_blocks: bool = False
+    is_bold: bool = False  # may take long steps with deep trees, which suits fine patterns and spoils sums of many
     signal: float = 1.0  # the share of the latest gains that was no noise
     trend: float = 1.0  # the same over a longer time
     worth: float = 0.0  # of the trees so far, in rounds of plain XGBoost
@@ -56,16 +57,16 @@ class Steering:
         worth = pace.worth + WINDOW * _worth(pace, signal, reading["level_gains"])
         # Blocks that run nearly dry so early hide patterns that are too fine for them.
         if pace.is_on_blocks and 0.3 < min(seen, signal) <= signal < 0.5 and 20 < worth < 0.5 * PLAIN_ROUNDS:
-            pace, signal, trend = replace(pace, is_on_blocks=False), 0.8, 0.8
-        rate = min(max(0.8 * signal, 0.1), PLAIN_RATE if pace.is_on_blocks or seen < 0.7 else 0.5)
+            pace, signal, trend = replace(pace, is_on_blocks=False, is_bold=True), 0.8, 0.8
+        rate = min(max(0.8 * signal, 0.1), 0.5 if pace.is_bold and seen > 0.7 else PLAIN_RATE)
         if reading["watched"] < 0.92 * watched_before:
             rate = 0.2  # long steps down a steep loss leave marks that no later tree removes
         depth = pace.depth if "max_depth" in self.fixed else self._depth(pace, rounds, signal, reading["level_gains"])
-        return Pace(
+        return replace(
+            pace,
             rate=pace.rate if "learning_rate" in self.fixed else rate,
             depth=depth,
             smoothing=1 + 0.7 * (1 - signal) * reading["hessian"] / 2 ** max(depth, len(reading["level_gains"])),
-            is_on_blocks=pace.is_on_blocks,
             signal=signal,
             trend=trend,
             worth=worth,
@@ -78,8 +79,7 @@ class Steering:
             return pace.depth
         noise = (1 - signal) * sum(gains) / 2  # the last level has half of the splits
         found = gains[-1] - noise
-        # Past seven levels, applying a tree to the other blocks costs more than the depth gives.
-        deepest, needed = (PLAIN_DEPTH + 1, 0.85) if pace.is_on_blocks else (PLAIN_DEPTH + 3, 0.8)
+        deepest, needed = (PLAIN_DEPTH + 3, 0.8) if pace.is_bold else (PLAIN_DEPTH + 1, 0.85)
         if self.may_deepen and rounds >= 2 * WINDOW and signal > needed and found * pace.depth > signal * sum(gains):
             return min(pace.depth + 1, deepest)
         if pace.depth > PLAIN_DEPTH:
