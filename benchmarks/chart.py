@@ -1,23 +1,21 @@
-"""The chart of time and memory."""
+"""The chart of test loss against time."""
 
 from collections.abc import Mapping
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+Curves = Mapping[str, list[tuple[float, float]]]  # by contender: seconds, and the loss of the trees by then
 
 
-def draw(medians: Mapping[str, tuple[float, float]]) -> str:
-    """Bars of each contender's seconds and gigabytes. Ours comes first."""
-    shapes = []
-    for column, (title, layout) in enumerate((("Time (s)", "{:.0f}"), ("Peak memory (GB)", "{:.1f}"))):
-        left, longest = 120 + 300 * column, max(values[column] for values in medians.values())
-        shapes.append(f'<text x="{left}" y="20" font-weight="bold">{title}</text>')
-        for row, (name, values) in enumerate(medians.items()):
-            top, width = 32 + 26 * row, 240 * values[column] / longest
-            shapes.append(
-                f'<rect x="{left}" y="{top}" width="{width:.0f}" height="18" fill="{"#9aa7b5" if row else "#2166c0"}"/>'
-            )
-            shapes.append(f'<text x="{left + width + 6:.0f}" y="{top + 14}">{layout.format(values[column])}</text>')
-            shapes += [] if column else [f'<text x="112" y="{top + 14}" text-anchor="end">{name}</text>']
-    frame = (
-        f'xmlns="http://www.w3.org/2000/svg" width="720" height="{40 + 26 * len(medians)}" font-family="sans-serif" '
-        'font-size="13"'
-    )
-    return "\n".join([f"<svg {frame}>", '<rect width="100%" height="100%" fill="white"/>', *shapes, "</svg>\n"])
+def draw(tables: Mapping[str, Curves], path: Path) -> None:
+    """A panel for each table. A dot marks each stored model."""
+    figure = Figure(figsize=(4.6 * len(tables) + 2, 4), layout="constrained")
+    names = list(dict.fromkeys(name for curves in tables.values() for name in curves))
+    for axes, (title, curves) in zip(figure.subplots(1, len(tables), squeeze=False)[0], tables.items(), strict=True):
+        for name, points in curves.items():
+            style = {"color": f"C{names.index(name)}", "linewidth": 2.5 if name.startswith("ray-ml") else 1}
+            axes.plot(*zip(*points, strict=True), label=name, marker="o", markevery=[-1], **style)
+        axes.set(title=title, xlabel="Seconds from the client's start", ylabel="Test log loss", xlim=0)
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
+    figure.savefig(path, dpi=90)

@@ -41,8 +41,9 @@ def cluster_for(contender: str) -> Iterator[Running]:
         environment = quiet_environment(folder, python) | {
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
+            "PYTHONPATH": str(Path(__file__).with_name("contenders")),
         }
-        if contender == "plain":
+        if contender in ("plain", "lightgbm"):
             yield Running(contender, "", environment, [], folder)
             return
         cpus = 4 if contender == "ray_train" else 2  # Ray Data needs logical CPUs beside the workers'

@@ -14,7 +14,7 @@ def python_for(contender: str) -> str:
     if contender in ("ours", "plain"):
         return sys.executable
     ray, xgboost = (metadata.version(name) for name in ("ray", "xgboost"))
-    current = [f"ray[default,train]=={ray}", f"xgboost-cpu=={xgboost}", "dask[dataframe,distributed]"]
+    current = [f"ray[default,train]=={ray}", f"xgboost-cpu=={xgboost}", "dask[dataframe,distributed]", "lightgbm"]
     folder, packages = ("pinned", [f"ray[default]=={ray}", *PINS]) if contender == "xgboost_ray" else ("peers", current)
     python, ready = WORK / folder / "bin/python", WORK / folder / "ready"
     if not ready.exists():

@@ -2,11 +2,17 @@
 
 import pickle
 import statistics
+import subprocess
 import sys
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
+import timeit
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
+import pyarrow.parquet as pq
+
+from dku_ray_ml import load_model
 from dku_ray_ml.spec.locations import Entry, Location, Source
 from dku_ray_ml.spec.settings import JobSettings
 from dku_ray_ml.storage.local import LocalStore
@@ -16,53 +22,91 @@ from dku_ray_ml.table.sources.folder import FolderSource
 from dku_ray_ml.table.survey import Survey
 
 from . import tables
-from .chart import draw
 from .clusters import cluster_for
-from .environments import WORK
-from .runs import Outcome, run
+from .contest import GB, contest, spread
+from .runs import run
+from .s3 import on_s3
 
-LABELS = {
-    "ours": "ray-ml",
-    "plain": "plain XGBoost",
-    "dask": "xgboost.dask",
-    "xgboost_ray": "xgboost_ray",
-    "ray_train": "Ray Train",
-}
 ROWS = 5_000_000
-GB = 2**30
 
 
 def tall(repeats: int) -> Iterator[str]:
-    outcomes = yield from _contest(tables.table("numeric", tables.numeric, ROWS), list(LABELS), repeats)
-    medians = {
-        LABELS[name]: (_median(runs, "seconds"), _median(runs, "memory") / GB) for name, runs in outcomes.items()
-    }
-    (WORK / "chart.svg").write_text(draw(medians))
-    with cluster_for("ours") as cluster:
-        tenth = [run(cluster, tables.table("numeric", tables.numeric, ROWS // 10)) for _ in range(repeats)]
-    driver = [_median(runs, "driver_memory") / 2**20 for runs in (tenth, outcomes["ours"])]
-    yield (
-        f"\nTen times the rows take {_median(outcomes['ours'], 'seconds') / _median(tenth, 'seconds'):.1f} times as "
-        f"long; the driver holds {driver[0]:.0f} MB, then {driver[1]:.0f} MB."
-    )
+    yield from contest("5 million rows by 40", tables.table("numeric", tables.numeric, ROWS), repeats)
 
 
 def wide(repeats: int) -> Iterator[str]:
-    yield from _contest(tables.table("mixed", tables.mixed, 200_000, 100_000), list(LABELS), repeats)
+    yield from contest("200,000 rows by 200", tables.table("mixed", tables.mixed, 200_000, 100_000), repeats)
+
+
+def real(repeats: int) -> Iterator[str]:
+    yield from contest("2.7 million flights", tables.flights(), repeats)
 
 
 def rare(repeats: int) -> Iterator[str]:
-    yield from _contest(tables.table("rare", tables.rare, 1_000_000, 2_000_000), ["ours", "plain"], repeats)
+    table = tables.table("rare", tables.rare, 1_000_000, 2_000_000)
+    yield from contest("", table, repeats, ["ray-ml quick", "ray-ml manual", "plain XGBoost"])
 
 
 def small(repeats: int) -> Iterator[str]:
+    table = tables.table("numeric", tables.numeric, 10_000, 10_000)
+    defaults = ("--workers=0", "--cpus-per-worker=0", "--validation-fraction=0.1")
+    with cluster_for("ours") as cluster, on_s3(table) as s3:
+
+        def empty(code: str) -> float:
+            started, ray = time.monotonic(), Path(sys.executable).with_name("ray")
+            command = [ray, "job", "submit", f"--address={cluster.address}", "--", "python", "-c", code]
+            subprocess.run(command, env=cluster.environment, check=True, capture_output=True)
+            return time.monotonic() - started
+
+        run(cluster, table, s3=s3)  # to warm it
+        cases = {
+            "An empty job": lambda: empty("pass"),
+            "An empty job that connects to Ray": lambda: empty("import ray; ray.init()"),
+            "10,000 rows": lambda: run(cluster, table, *defaults, s3=s3).seconds,
+            "10,000 rows, quick": lambda: run(cluster, table, *defaults, "--effort=quick", s3=s3).seconds,
+            "10,000 rows on 2 workers": lambda: run(cluster, table, s3=s3).seconds,
+        }
+        turns = [[case() for case in cases.values()] for _ in range(max(repeats, 3))]
+        for label, seconds in zip(cases, zip(*turns, strict=True), strict=True):
+            yield f"{label}: {statistics.median(seconds):.1f} s."
+
+
+def scaling(_: int) -> Iterator[str]:
+    sizes = [tables.table("graded", tables.for_any_task, rows, 10) for rows in (200_000, 2_000_000)]
+    unused = ("--exclude", "passed", "query")
+    cases = {
+        "two classes": ("--target=passed", "--exclude", "y", "query"),
+        "multiclass": ("--task=multiclass", *unused),
+        "regression": unused,
+        "quantile": ("--loss=quantile", *unused),
+        "ranking": ("--task=ranking", "--group=query", "--exclude=passed"),
+        "one CSV": unused,
+    }
     with cluster_for("ours") as cluster:
-        table = tables.table("numeric", tables.numeric, 10_000, 10_000)
-        run(cluster, table)  # to warm it
-        defaults = ("--workers=0", "--cpus-per-worker=0", "--validation-fraction=0.1")
-        for label, flags in (("the default settings", defaults), ("2 workers", ())):
-            runs = [run(cluster, table, *flags) for _ in range(repeats)]
-            yield f"10,000 rows on a warm cluster, with {label}: {_spread(runs, 'seconds')} s."
+        for label, flags in cases.items():
+            runs = []
+            for table in map(tables.as_one_csv, sizes) if "CSV" in label else sizes:
+                with on_s3(table) as s3:
+                    runs.append(run(cluster, table, "--rounds=10", *flags, s3=s3, is_measured=False))
+            less, more = runs
+            yield (
+                f"{label}: {less.seconds:.0f} s for 200,000 rows and {more.seconds / less.seconds:.1f} times that for "
+                f"2 million. The driver holds {less.driver_memory >> 20} MB, then {more.driver_memory >> 20}."
+            )
+
+
+def serving(_: int) -> Iterator[str]:
+    with cluster_for("ours") as cluster:
+        for name, make in (("numeric", tables.numeric), ("mixed", tables.mixed)):
+            table = tables.table(name, make, 10_000, 10_000)
+            model, rows = load_model(run(cluster, table).model), pq.read_table(table / "test.parquet")[:500]
+            bare = _milliseconds(model.booster.inplace_predict, model.encoding.matrix(rows)[:, None].copy())
+            ours = _milliseconds(model.predict_row, rows.to_pylist())
+            yield f"{len(model.columns)} columns: predict_row {ours:.2f} ms, the bare booster {bare:.2f} ms."
+
+
+def _milliseconds(call: Callable[[object], object], arguments: Iterable[object]) -> float:
+    return 1000 * statistics.median(timeit.timeit(partial(call, one), number=1) for one in arguments)
 
 
 def killed(repeats: int) -> Iterator[str]:
@@ -71,7 +115,7 @@ def killed(repeats: int) -> Iterator[str]:
         with cluster_for(name) as cluster:
             calm, hit = ([run(cluster, table, kills_a_worker=kills) for _ in range(repeats)] for kills in (False, True))
         yield (
-            f"{LABELS[name]}: {_spread(calm, 'seconds')} s undisturbed, {_spread(hit, 'seconds')} s with a worker "
+            f"{name}: {spread(calm, 'seconds')} s undisturbed, {spread(hit, 'seconds')} s with a worker "
             "killed at round 50."
         )
 
@@ -145,33 +189,6 @@ def planning(_: int) -> Iterator[str]:
 
 
 PARTS: dict[str, Callable[[int], Iterator[str]]] = {
-    part.__name__: part for part in (tall, wide, rare, small, killed, tuning, disk, scoring, planning)
+    part.__name__: part
+    for part in (tall, wide, real, rare, small, scaling, serving, killed, tuning, disk, scoring, planning)
 }
-
-
-def _contest(table: Path, contenders: Sequence[str], repeats: int) -> Generator[str, None, dict[str, list[Outcome]]]:
-    outcomes: dict[str, list[Outcome]] = {name: [] for name in contenders}
-    for _ in range(repeats):  # in turns, so that a slow spell of the machine hits all alike
-        for name in contenders:
-            with cluster_for(name) as cluster:
-                outcomes[name].append(last := run(cluster, table))
-            print(f"  {name}: {last.seconds:.1f} s, {last.memory / GB:.2f} GB, {last.logloss:.6f}", file=sys.stderr)
-    yield "| | time (s) | ours / this | peak memory (GB) | ours / this | log loss |\n|---|---|---|---|---|---|"
-    for name, runs in outcomes.items():
-        time_ratio, memory_ratio = (
-            _median(outcomes["ours"], figure) / _median(runs, figure) for figure in ("seconds", "memory")
-        )
-        yield (
-            f"| {LABELS[name]} | {_spread(runs, 'seconds')} | {time_ratio:.2f} | {_spread(runs, 'memory', GB, 2)} | "
-            f"{memory_ratio:.2f} | {_median(runs, 'logloss'):.5g} |"
-        )
-    return outcomes
-
-
-def _median(runs: Sequence[Outcome], figure: str) -> float:
-    return float(statistics.median(getattr(one, figure) for one in runs))
-
-
-def _spread(runs: Sequence[Outcome], figure: str, unit: float = 1, digits: int = 1) -> str:
-    low, high = (f"{end(getattr(one, figure) for one in runs) / unit:.{digits}f}" for end in (min, max))
-    return f"{_median(runs, figure) / unit:.{digits}f}" + (f" ({low} to {high})" if len(runs) > 1 else "")

@@ -1,26 +1,28 @@
 """One timed run of one contender."""
 
+import json
 import re
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
+import numpy as np
 import psutil
+import pyarrow.parquet as pq
+import xgboost
 from sklearn.metrics import log_loss
 
-from dku_ray_ml.model.runs import open_run
+from dku_ray_ml.model.runs import Run, open_run
 from dku_ray_ml.storage.local import LocalStore
 
 from .clusters import Running
 from .environments import python_for
 
-_SCRIPTS = {"plain": "plain", "dask": "with_dask", "xgboost_ray": "with_xgboost_ray", "ray_train": "with_ray_train"}
 _WORKER = re.compile(r"ray::(WorkerActor|_RemoteRayXGBoostActor)")
 _SAMPLE_SECONDS = 0.5
 
@@ -32,45 +34,79 @@ class Outcome:
     driver_memory: int = 0
     worker_memory: int = 0  # the largest worker's peak
     logloss: float = 0
+    curve: list[tuple[float, float]] = field(default_factory=list)  # seconds, and the loss of the trees by then
     model: str = ""
     metrics: dict[str, Any] = field(default_factory=dict)
 
 
-def run(cluster: Running, table: Path, *flags: str, kills_a_worker: bool = False, scores_with: str = "") -> Outcome:
-    """From starting the client to a stored model. `flags` are for ours, which can also score the table instead."""
+def run(
+    cluster: Running,
+    table: Path,
+    *flags: str,
+    s3: Mapping[str, str] | None = None,
+    kills_a_worker: bool = False,
+    scores_with: str = "",
+    is_measured: bool = True,
+) -> Outcome:
+    """From starting the client to a stored model. Ours reads `s3` if given, and can also score the table instead."""
     output, python = Path(tempfile.mkdtemp(dir=cluster.folder)), python_for(cluster.contender)
-    log, model = output / "log", f"{output}/model"
+    log, model, environment = output / "log", f"{output}/model", cluster.environment
     if is_ours := cluster.contender == "ours":
         action = ["score", scores_with] if scores_with else ["train", "--target=y", "--validation-fraction=0"]
         resources = ["--workers=2", "--cpus-per-worker=1", f"--address={cluster.address}"]
-        command = [python, "-m", "dku_ray_ml.cli", *action, f"{table}/train", model, *resources, *flags]
+        data, environment = ("s3://tables/train", environment | s3) if s3 else (f"{table}/train", environment)
+        command = [python, "-m", "dku_ray_ml.cli", *action, data, model, *resources, *flags]
     else:
+        script = f"{'with_' * (cluster.contender != 'plain')}{cluster.contender}.py"
         command = [
             python,
-            f"{Path(__file__).parent}/contenders/{_SCRIPTS[cluster.contender]}.py",
-            str(table),
+            f"{Path(__file__).parent}/contenders/{script}",
+            table,
             f"{model}.ubj",
             cluster.address,
+            *flags,
         ]
-    meter, started = _Meter(cluster.pids), time.monotonic()
-    with log.open("w") as sink, subprocess.Popen(command, stdout=sink, stderr=sink, env=cluster.environment) as client:
+    meter, started, times = _Meter(cluster.pids), time.time(), {}
+    with log.open("w") as sink, subprocess.Popen(command, stdout=sink, stderr=sink, env=environment) as client:
         while client.poll() is None and (is_ours or "Stored" not in log.read_text()):
             meter.sample(client.pid)
-            if kills_a_worker and (
-                re.search(r"Round [5-9]\d ", log.read_text()) or Path(f"{model}.ubj.round-50").exists()
-            ):
+            times = _rounds_ended(log, Path(f"{model}.ubj.times")) | times
+            if kills_a_worker and max(times, default=0) >= 50:
                 next(process for process in _family(cluster.pids) if _WORKER.match(_command(process))).kill()
                 kills_a_worker = False
             time.sleep(0.1)
-        outcome = replace(meter.peaks, seconds=time.monotonic() - started, model=model)
+        outcome = replace(meter.peaks, seconds=time.time() - started, model=model)
     if client.returncode or kills_a_worker:
         raise RuntimeError(f"{cluster.contender} failed:\n{log.read_text()[-3000:]}")
-    if not is_ours:
-        outcome.logloss = float(re.findall(r"^logloss (\S+)", log.read_text(), re.MULTILINE)[-1])
-    elif not scores_with:
-        stored, test = open_run(LocalStore(model)), pd.read_parquet(table / "test.parquet")
-        outcome.logloss, outcome.metrics = log_loss(test["y"], stored.model.predict(test)["proba_1"]), stored.metrics
+    if scores_with or not is_measured:
+        return outcome
+    if is_ours:
+        stored = open_run(LocalStore(model))
+        outcome.metrics, losses = stored.metrics, _losses(stored, table)
+    else:
+        losses = {int(at): loss for at, loss in json.loads(re.findall("Losses (.*)", log.read_text())[-1]).items()}
+    seconds = np.interp(list(losses), *zip(*sorted(times.items()), strict=True)) - started if times else []
+    outcome.logloss = losses[max(losses)]
+    outcome.curve = [*zip(seconds, losses.values(), strict=False), (outcome.seconds, outcome.logloss)]
     return outcome
+
+
+def _rounds_ended(log: Path, noted: Path) -> dict[int, float]:
+    """When, for a peer. For ours, only which of them its log has told of by now."""
+    if noted.exists():
+        return {int(done): float(at) for done, at in re.findall(r"(\d+) (\S+)\n", noted.read_text())}
+    return dict.fromkeys(map(int, re.findall(r"Round (\d+) of", log.read_text())[-1:]), time.time())
+
+
+def _losses(stored: Run, table: Path) -> dict[int, float]:
+    test, model, rounds = pq.read_table(table / "test.parquet"), stored.model, stored.metrics["rounds"]
+    actual = model.encoding.target.encode(test["y"].cast("int64"))
+    types = {"feature_types": model.encoding.feature_types, "enable_categorical": True}
+    rows = xgboost.DMatrix(model.encoding.matrix(test), **types)
+    return {
+        end: log_loss(actual, model.booster.predict(rows, iteration_range=(0, end)).astype(np.float64))
+        for end in (*range(4, rounds, 4), rounds)
+    }
 
 
 class _Meter:

@@ -1,10 +1,13 @@
-"""Generated tables. Each is a folder of Parquet files to train on, and a file to measure on."""
+"""The tables. Each is a folder of Parquet files to train on, and a file to measure on."""
 
+import subprocess
+import tarfile
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet as pq
 
 from .environments import WORK
@@ -46,6 +49,40 @@ def rare(random: np.random.Generator, rows: int) -> pa.Table:
         "kind": pa.DictionaryArray.from_arrays(codes, [f"v{n:02d}" for n in range(21)]),
     }
     return _labelled(columns, -9 + 12.0 * (flag | (codes == 20)), random)
+
+
+def for_any_task(random: np.random.Generator, rows: int) -> pa.Table:
+    """`y` is 0 to 3, and the rows of a query are scattered."""
+    x = random.standard_normal((20, rows), np.float32)
+    grades = np.digitize(_signal(x) + random.logistic(size=rows), [-1, 0, 1])
+    columns = {f"x{n}": values for n, values in enumerate(x)}
+    return pa.table({**columns, "query": random.integers(0, rows // 2, rows), "y": grades, "passed": grades > 1})
+
+
+def flights() -> Path:
+    """Three million US flights of 2001, from the Bureau of Transportation Statistics by way of vega-datasets."""
+    folder = WORK / "flights"
+    if not (folder / "test.parquet").exists():
+        (folder / "train").mkdir(parents=True, exist_ok=True)
+        subprocess.run(["npm", "pack", "--silent", "vega-datasets@3.2.1"], cwd=folder, check=True, capture_output=True)
+        with tarfile.open(folder / "vega-datasets-3.2.1.tgz") as archive:
+            frame = pq.read_table(archive.extractfile("package/data/flights-3m.parquet")).to_pandas()
+        dates = frame.pop("date").dt
+        frame = frame.assign(**{part: getattr(dates, part) for part in ("month", "day", "day_of_week", "hour")})
+        frame = frame.assign(day_of_year=dates.day_of_year, y=(frame.pop("delay") > 15).astype(np.int8))
+        frame = frame.astype({"origin": "category", "destination": "category"})
+        is_test = np.random.default_rng(0).random(len(frame)) < 0.1
+        for number, rows in enumerate(np.array_split(np.flatnonzero(~is_test), _FILES)):
+            frame.iloc[rows].to_parquet(folder / f"train/{number}.parquet", index=False, row_group_size=100_000)
+        frame[is_test].to_parquet(folder / "test.parquet", index=False)
+    return folder
+
+
+def as_one_csv(source: Path) -> Path:
+    folder = source.with_name(f"{source.name}-csv")
+    (folder / "train").mkdir(parents=True, exist_ok=True)
+    pyarrow.csv.write_csv(pq.read_table(source / "train"), folder / "train/all.csv")
+    return folder
 
 
 def table(name: str, make: Maker, rows: int, test_rows: int = _TEST_ROWS) -> Path:

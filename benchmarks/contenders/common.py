@@ -1,23 +1,37 @@
-"""What the peers' scripts share. Each is run as: script TABLE MODEL [ADDRESS]."""
+"""What the peers' scripts share. Each is run as: script TABLE MODEL ADDRESS [sampled]."""
 
+import json
 import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import xgboost
 
 TABLE, MODEL = Path(sys.argv[1]), sys.argv[2]
-FILES = sorted(map(str, TABLE.glob("train/*.parquet")))
-PARAMETERS = {"objective": "binary:logistic", "tree_method": "hist", "max_depth": 6, "eta": 0.1}
+FILES, TIMES = sorted(map(str, TABLE.glob("train/*.parquet"))), f"{MODEL}.times"
+PARAMETERS = {"objective": "binary:logistic", "tree_method": "hist", "max_depth": 6, "eta": 0.3}
 ROUNDS, WORKERS = 100, 2
+ROW_SHARE = 0.25 if "sampled" in sys.argv[4:] else 1.0
 
 
-def finish(booster: xgboost.Booster) -> None:
-    """Store the model, which stops the clock, and then print its held-out log loss."""
-    booster.save_model(MODEL)
+def report(predict) -> None:
+    """Stop the clock, and then print the held-out log loss after every fourth round."""
     print("Stored", flush=True)
     test = pd.read_parquet(TABLE / "test.parquet")
     actual = test.pop("y")
-    chances = booster.predict(xgboost.DMatrix(test, enable_categorical=True)).astype(np.float64)
-    print("logloss", -np.log(np.where(actual, chances, 1 - chances)).mean())
+    losses = {}
+    for rounds, chances in predict(test, range(4, ROUNDS + 1, 4)):
+        losses[rounds] = -np.log(np.where(actual, chances, 1 - chances.astype(np.float64))).mean()
+    print("Losses", json.dumps(losses))
+
+
+def finish(booster) -> None:
+    import xgboost
+
+    def predict(test, ends):
+        rows = xgboost.DMatrix(test, enable_categorical=True)
+        booster.set_param("nthread", WORKERS)
+        return ((end, booster.predict(rows, iteration_range=(0, end))) for end in ends)
+
+    booster.save_model(MODEL)
+    report(predict)

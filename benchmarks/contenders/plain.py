@@ -1,9 +1,11 @@
+import clock
 import pandas as pd
 import xgboost
-from common import PARAMETERS, ROUNDS, TABLE, WORKERS, finish
+from common import PARAMETERS, ROUNDS, ROW_SHARE, TABLE, TIMES, WORKERS, finish
 
 frame = pd.read_parquet(TABLE / "train")
 labels = frame.pop("y")
 matrix = xgboost.QuantileDMatrix(frame, labels, enable_categorical=True, nthread=WORKERS)
 del frame
-finish(xgboost.train({**PARAMETERS, "nthread": WORKERS}, matrix, ROUNDS))
+parameters = {**PARAMETERS, "nthread": WORKERS, "subsample": ROW_SHARE}
+finish(xgboost.train(parameters, matrix, ROUNDS, callbacks=[clock.callback(TIMES)]))

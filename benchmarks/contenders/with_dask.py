@@ -1,7 +1,8 @@
 import sys
 
+import clock
 import dask.dataframe as dd
-from common import FILES, PARAMETERS, ROUNDS, finish
+from common import FILES, PARAMETERS, ROUNDS, TIMES, finish
 from dask.distributed import Client
 from xgboost import dask as dxgb
 
@@ -11,4 +12,4 @@ with Client(sys.argv[3]) as client:
         frame = frame.categorize(names)
     matrix = dxgb.DaskQuantileDMatrix(client, frame.drop(columns="y"), frame["y"], enable_categorical=True)
     del frame
-    finish(dxgb.train(client, PARAMETERS, matrix, ROUNDS)["booster"])
+    finish(dxgb.train(client, PARAMETERS, matrix, ROUNDS, callbacks=[clock.callback(TIMES)])["booster"])

@@ -1,9 +1,10 @@
 import sys
 
+import clock
 import ray
 import ray.train
 import xgboost
-from common import FILES, MODEL, PARAMETERS, ROUNDS, WORKERS, finish
+from common import FILES, MODEL, PARAMETERS, ROUNDS, TIMES, WORKERS, finish
 from ray.train.xgboost import XGBoostTrainer
 
 
@@ -13,7 +14,7 @@ def loop(config):
     matrix = xgboost.QuantileDMatrix(frame, labels, enable_categorical=True, nthread=1)
     del frame
     # No report callback: it costs seconds a round.
-    booster = xgboost.train(config["parameters"], matrix, config["rounds"])
+    booster = xgboost.train(config["parameters"], matrix, config["rounds"], callbacks=[clock.callback(config["times"])])
     if ray.train.get_context().get_world_rank() == 0:
         booster.save_model(config["model"])
 
@@ -21,7 +22,7 @@ def loop(config):
 ray.init(sys.argv[3])
 XGBoostTrainer(
     loop,
-    train_loop_config={"parameters": {**PARAMETERS, "nthread": 1}, "rounds": ROUNDS, "model": MODEL},
+    train_loop_config={"parameters": {**PARAMETERS, "nthread": 1}, "rounds": ROUNDS, "model": MODEL, "times": TIMES},
     scaling_config=ray.train.ScalingConfig(num_workers=WORKERS),
     datasets={"train": ray.data.read_parquet(FILES)},
     run_config=ray.train.RunConfig(storage_path=f"{MODEL}.results"),
