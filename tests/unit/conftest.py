@@ -21,8 +21,8 @@ def faults(monkeypatch):
 
 @pytest.fixture
 def train(faults, tmp_path):
-    """Trains on a path or a table, into a new folder unless `output` names one. Few rounds, unless asked."""
-    numbers = count()
+    """Trains on a path or a table, into a new folder unless `output` names one. Few rounds, unless set or None."""
+    numbers, few = count(), {"rounds": 8, "learning_rate": 0.5}
 
     def place(data):
         return (
@@ -38,7 +38,7 @@ def train(faults, tmp_path):
             output,
             validation=place(validation),
             target=target,
-            **{"rounds": 8, "learning_rate": 0.5, **settings},
+            **{name: value for name, value in (few | settings).items() if value is not None},
         )
 
     return run

@@ -20,6 +20,7 @@ class Event(TypedDict, total=False):
     error: str  # the name of a failure's class
     round: int
     rounds: int
+    is_estimate: bool  # of `rounds`
     metrics: "Figures"
     # A result has those of its kind of job.
     run: str
@@ -67,5 +68,5 @@ def describe(event: Event) -> str:
     """An event as a person reads it; empty if it is only for the submitter."""
     if event["event"] == "round":
         figures = "".join(f", {name} {value:.5g}" for name, value in event["metrics"].items())
-        return f"Round {event['round']} of {event['rounds']}{figures}"
+        return f"Round {event['round']} of {'about ' * event.get('is_estimate', False)}{event['rounds']}{figures}"
     return event.get("text", "")

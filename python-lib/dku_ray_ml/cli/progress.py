@@ -23,7 +23,7 @@ class Progress:
         if event["event"] == "round" and sys.stderr.isatty():
             if self._bar is None:
                 self._bar = tqdm(total=event["rounds"], bar_format="{percentage:3.0f}%|{bar:20}| {remaining} {desc}")
-            self._bar.n = event["round"]
+            self._bar.n, self._bar.total = event["round"], event["rounds"]
             self._bar.set_description_str(text)
         else:
             self._end_bar()

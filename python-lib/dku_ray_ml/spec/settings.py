@@ -123,7 +123,7 @@ class TrainSettings(JobSettings):
     )
     effort: Literal["manual", "quick"] = MAIN(
         "Effort",
-        "Quick: the accuracy of XGBoost's defaults or better, in the least time. Settings that you change stay fixed.",
+        "Quick aims for the accuracy of XGBoost's defaults in the least time. Settings that you change stay fixed.",
         "manual",
         choices=("Manual: the settings below", "Quick"),
     )

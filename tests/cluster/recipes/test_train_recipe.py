@@ -14,8 +14,9 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 import dku_ray_ml
 from dku_ray_ml.launch.processes import free_ports
+from dku_ray_ml.launch.small_jobs import _free_cpus
 from tests.support.dss import DEFAULT_CSV, schema_of
-from tests.support.parts import ROOT
+from tests.support.parts import ROOT, until
 from tests.support.s3 import KMS_KEY, READING
 from tests.support.tables import customers
 
@@ -67,6 +68,18 @@ def test_recipes_saved_by_the_first_release_train_and_score_as_they_did(dss, ray
 
     (key,) = bucket.sizes("scored/part-")
     assert list(pd.read_parquet(io.BytesIO(bucket.get(key)))["proba_yes"]) == pytest.approx(list(expected), abs=1e-4)
+
+
+def test_a_small_table_needs_no_placement_group_and_no_actor(dss, ray, bucket):
+    dss.table("data", customers())
+    until(lambda: _free_cpus(ray.dashboard))  # Ray reports the last job's CPUs as free a little late
+    before = len(ray.state("placement_groups"))
+
+    recipe = dss.train(ray.preset, target="churn", effort="quick").succeeds()
+
+    assert "the driver does the work itself" in recipe.log
+    assert len(ray.state("placement_groups")) == before
+    assert json.loads(bucket.latest("metrics.json"))["rounds"] == 150  # the form's 100 is no choice of the user's
 
 
 def test_no_secret_can_be_found_anywhere(dss, ray, bucket):

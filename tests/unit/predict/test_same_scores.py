@@ -1,6 +1,7 @@
 """The same rows get the same scores from Parquet, CSV and a frame."""
 
 import datetime as dt
+import json
 import unicodedata
 import uuid
 import warnings
@@ -16,7 +17,7 @@ from hypothesis import strategies as st
 
 import dku_ray_ml
 from dku_ray_ml.columns.extensions import full_type, plain, with_type
-from tests.support.tables import write
+from tests.support.tables import customers, write
 
 WORDS = [
     *(
@@ -101,8 +102,10 @@ def test_over_all_column_types_and_awkward_values(train, tmp_path, data):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)
         from_frame = list(run.model.predict(frame)["prediction"])
+        one_by_one = [run.model.predict_row(row)["prediction"] for row in frame.to_dict("records")]
 
     assert len(set(from_frame)) > 100
+    assert one_by_one == from_frame
     assert scores(run, tmp_path / "a.parquet", tmp_path) == from_frame
     assert scores(run, tmp_path / "a.csv", tmp_path) == from_frame
 
@@ -121,6 +124,21 @@ def test_na_and_accents_are_found_from_every_source(pooled, train, tmp_path):
         scores(run, write(tmp_path / "a.parquet", rows), tmp_path),
     ):
         assert found == pytest.approx([1, 5, 5, 13, 13], abs=0.1)
+
+
+@pytest.mark.parametrize(("labels", "threshold"), [(["no", "yes"], 0.2), ([3, 1, 2], None)])
+def test_one_row_gets_the_keys_values_and_types_of_predict(labels, threshold, train):
+    frame = customers(300).assign(churn=lambda rows: np.take(labels, rows["age"] // 25 % len(labels)))
+    model = train(frame, "churn", task="binary" if threshold else "multiclass").model
+    rows = [*frame[:5].to_dict("records"), {"age": None, "spend": np.inf, "city": "Unseen"}]
+
+    found = [model.predict_row(row, threshold, explain=2) for row in rows]
+
+    assert json.dumps(found) == json.dumps(model.predict(pd.DataFrame(rows), threshold, explain=2).to_dict("records"))
+    with pytest.raises(dku_ray_ml.RayMlError, match="'spend'"):
+        model.predict_row({"age": 30, "city": "Oslo"})
+    with pytest.raises(dku_ray_ml.RayMlError, match="'age'"):
+        model.predict_row(rows[0] | {"age": "thirty"})
 
 
 def test_a_class_is_one_class_in_either_unicode_form(train):

@@ -61,7 +61,7 @@ def test_a_run_cut_short_at_any_round_ends_with_the_undisturbed_model(parameters
     data, tell = write(tmp_path / "data.parquet", frame), _Announcer.tell
     settings = {**SETTINGS, "xgboost_params": parameters, "workers": 2, "output": tmp_path / "out", **more}
 
-    def stop_at_rounds_2_and_5(self, figures, is_last):
+    def stop_at_rounds_2_and_5(self, figures, history):
         if figures["round"] in (2, 5):
             raise JobError("stopped")
 

@@ -1,6 +1,7 @@
 """Labels, values, hold-outs and losses."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -293,3 +294,18 @@ def test_the_hold_out_does_not_depend_on_the_workers(train):
 
     assert one == three
     assert 425 < len(one) < 475
+
+
+def test_the_histograms_that_a_deep_tree_keeps_fit_the_workers_memory(train, monkeypatch):
+    frame = pd.DataFrame(np.random.default_rng(0).random((3000, 41))).add_prefix("x")
+    sizes, update = [], xgboost.Booster.update
+
+    def noting(booster, *arguments):
+        update(booster, *arguments)
+        sizes.extend(map(int, re.findall(r'"max_cached_hist_node":"(\d+)"', booster.save_config())))
+
+    monkeypatch.setattr(xgboost.Booster, "update", noting)
+
+    train(frame, "x0", rounds=1, max_depth=16, max_worker_memory_gb=1)
+
+    assert 64 <= sizes[-1] < 2**28 / (40 * 256 * 16)  # a histogram has two doubles for each bin

@@ -56,6 +56,12 @@ class Fit:
             limits.append(WINDOW - done % WINDOW)
         return min(limits)
 
+    def likely_rounds(self, history: History) -> int | None:
+        """None unless the fit ends by itself, and has not yet."""
+        if not self.steering or "rounds" in self.steering.fixed or self.is_over(history):
+            return None
+        return min(max(self.steering.pace(history).likely_rounds(len(history)), len(history) + 1), self.rounds)
+
     def is_over(self, history: History) -> bool:
         if not history or len(history) >= self.rounds:
             return bool(history)

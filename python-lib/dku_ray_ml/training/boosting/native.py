@@ -10,7 +10,7 @@ from ..data.binning import build
 from ..data.loading import TrainingData
 from ..data.matrix_plan import MatrixPlan
 from .booster import Step, begin, boost, fingerprint, snapshot
-from .engine import Fit, OnProgress
+from .engine import Fit, History, OnProgress
 from .steering import WINDOW
 
 _CALL_SECONDS = 0.4  # short rounds share a call, which costs as much as one of them
@@ -52,13 +52,12 @@ class NativeEngine:
                 figures, model = next(self._pool.collective(boost, fit.parameters, fit.metrics, step))
                 history += figures
                 stride = max(min(int(_CALL_SECONDS * count / (time.monotonic() - started)), 2 * stride), 1)
-                is_over = fit.is_over(history)
-                if is_over:
+                if fit.is_over(history):
                     model = self._agreed_model()
                 if model:
                     saved, taken_at = Progress(model, list(history)), time.monotonic()
                     on_progress(saved)
-                announcer.tell(next((one for one in reversed(figures) if one["validation"]), history[-1]), is_over)
+                announcer.tell(next((one for one in reversed(figures) if one["validation"]), history[-1]), history)
             return saved
 
         return self._pool.with_recovery(attempt)
@@ -80,12 +79,14 @@ class _Announcer:
         self._started = self._told = time.monotonic()
         self._round = 0
 
-    def tell(self, figures: RoundFigures, is_last: bool) -> None:
-        now = time.monotonic()
+    def tell(self, figures: RoundFigures, history: History) -> None:
+        now, is_last = time.monotonic(), self._fit.is_over(history)
         if figures["round"] > self._round and (
             is_last or not self._round or now - self._told > 0.4 + (now - self._started) / 200
         ):
             self._told, self._round = now, figures["round"]
             side, values = "validation" if figures["validation"] else "train", figures["validation"] or figures["train"]
             shown = {f"{side} {name}": values[name] for name in self._fit.metrics.followed if name in values}
-            emit({"event": "round", "round": self._round, "rounds": self._fit.rounds, "metrics": shown})
+            likely = self._fit.likely_rounds(history)
+            end = likely or (len(history) if is_last and self._fit.steering else self._fit.rounds)
+            emit({"event": "round", "round": self._round, "rounds": end, "metrics": shown, "is_estimate": bool(likely)})

@@ -28,6 +28,9 @@ class Pace:
     worth: float = 0.0  # of the trees so far, in rounds of plain XGBoost
     is_over: bool = False
 
+    def likely_rounds(self, done: int) -> int:
+        return round(done * _ENOUGH / self.worth) if self.worth else PLAIN_ROUNDS
+
 
 @dataclass(frozen=True)
 class Steering:
