@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 for name in [name for name in os.environ if name.startswith(("AWS_", "RAY_"))]:
     del os.environ[name]
@@ -18,7 +18,13 @@ os.environ.update(
 )
 
 settings.register_profile(
-    "seeded", max_examples=40, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    "seeded",
+    max_examples=40,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+    phases=[Phase.explicit, Phase.generate],  # shrinking a failure that trains a model takes many minutes
 )
 settings.load_profile("seeded")
 

@@ -34,6 +34,11 @@ class Vocabulary:
             unknown = blank_where(codes.is_valid(), spelled)
             unknown = blank_where(pc.match_substring_regex(unknown, _ZERO_LED), unknown)
             codes = pc.coalesce(codes, pc.index_in(self._as_values(unknown), self._known_values, skip_nulls=True))
+        if self._kind == "float" and kind_of(column.type) == "float":  # perhaps a float32 that was widened on its way
+            wide = parse(spelled, "point")
+            narrow = wide.cast(pa.float32(), safe=False)
+            narrow = blank_where(pc.not_equal(narrow, wide), narrow)
+            codes = pc.coalesce(codes, pc.index_in(as_text(narrow, self._name), self._known))
         is_marker = pc.and_(codes.is_null(), pc.is_in(spelled, pa.array(MISSING)))
         return blank_where(is_marker, spelled).take(distinct.indices), codes.take(distinct.indices)
 

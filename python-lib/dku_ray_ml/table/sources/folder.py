@@ -41,9 +41,7 @@ class FolderSource:
     source: Source
     settings: JobSettings
     on_progress: Callable[[], None] = lambda: None
-    _cut_files: dict[Entry, DelimitedFile] = dataclasses.field(
-        default_factory=dict
-    )  # whose heads are not read for each span
+    _cut_files: dict[Entry, DelimitedFile] = dataclasses.field(default_factory=dict)
 
     def parts(self, files: Sequence[Entry]) -> list[Part]:
         known = self.source.dimension_values
@@ -60,6 +58,9 @@ class FolderSource:
 
     def survey(self, parts: Sequence[Part], is_glance: bool = False) -> Survey:
         whole = Survey()
+        for part in parts:
+            if part.span:
+                self._text_file(part)  # so that a file's head is read once, and not by each thread
         with ThreadPoolExecutor(8) as pool:
             for at in range(0, len(parts), 256):  # in chunks, so that a bad file ends it soon
                 for survey in pool.map(lambda part: self._survey(part, is_glance), parts[at : at + 256]):
