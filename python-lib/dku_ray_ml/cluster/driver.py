@@ -1,4 +1,4 @@
-"""Our process on the head node, and its workers as Ray's actors."""
+"""The job's own process, and its workers as Ray's actors."""
 
 import time
 from collections.abc import Callable

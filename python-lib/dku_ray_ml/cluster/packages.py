@@ -115,7 +115,7 @@ class Packages:
         if not (unmet := [name for name in _unmet(here) if name not in self.unneeded]):
             return None
         if not self.may_install or _HEAD_ENVIRONMENT in os.environ:
-            raise _lacking("The head node", unmet)
+            raise _lacking("The driver's node", unmet)
         wanted = [self._loose(name, here) for name in unmet]
         say(f"Installing on the cluster: {', '.join(wanted)}")
         connect()

@@ -133,6 +133,10 @@ class LabelProfile:
     squares: float = 0.0
     queries: int = 0
 
+    @property
+    def variance(self) -> float:
+        return max(self.squares / self.rows - (self.total / self.rows) ** 2, 0)
+
     def observe(self, batch: pa.Table) -> None:
         labels = flat(batch[LABEL])
         self.rows += len(batch)

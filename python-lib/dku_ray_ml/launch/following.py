@@ -14,7 +14,7 @@ from .small_jobs import DriverUnfitError
 
 Listener = Callable[[Event], None]
 
-_START_SECONDS, _CPU_SECONDS = 60, 20
+_START_SECONDS, _CPU_SECONDS, _SILENT_SECONDS = 60, 20, 60
 _RAY_CHATTER = ("INFO job_manager.py", "Running entrypoint for job", "INFO worker.py")
 
 
@@ -24,7 +24,7 @@ class Follower:
         self._sender = CredentialSender(job, dashboard, keyring, lambda text: self._tell("warning", text))
         self._started = self._stirred = time.monotonic()
         self._rerun = "Run again; training resumes from its last checkpoint." if job.kind == "train" else "Run again."
-        self._read = 0
+        self._read, self._has_spoken = 0, False
         self._last_line = ""
         self._failure: RayMlError | None = None
         self.result: Event | None = None
@@ -33,6 +33,7 @@ class Follower:
         """The job's result. Raises its failure, or that it was lost or overran."""
         job, answered, misses, is_away = self._job, time.monotonic(), 0, False
         while True:
+            state = None
             try:
                 state = self._dashboard.job(job.name)
                 misses = 0 if state else misses + 1
@@ -44,6 +45,8 @@ class Follower:
             except UnreachableError as error:
                 if self.result:
                     return self.result
+                if job.in_driver and state and state["status"] == "FAILED":  # its log went with its node
+                    return self._outcome(state)
                 if time.monotonic() - answered > job.settings.orphan_seconds:
                     raise UnreachableError(
                         f"Lost touch with job {job.name} for {job.settings.orphan_seconds:g} s; if it still runs, it "
@@ -70,6 +73,7 @@ class Follower:
                 self._hear(*heard(line, [*self._keyring.secrets, *self._dashboard.secrets]))
 
     def _hear(self, event: Event | None, line: str) -> None:
+        self._has_spoken |= event is not None
         if event and (
             event["event"] in ("key", "refused", "done") or event.get("round", 0) > 0.95 * event.get("rounds", 1)
         ):
@@ -100,6 +104,8 @@ class Follower:
             raise JobError(job.timeout_message)
         if state and state["status"] == "PENDING" and job.in_driver and elapsed > _CPU_SECONDS:
             raise DriverUnfitError(f"Job {job.name} found no free CPU for its driver.")
+        if state and job.in_driver and not self._has_spoken and elapsed > _SILENT_SECONDS:
+            raise DriverUnfitError(f"Job {job.name} did not get going on the node that Ray gave it.")
         if state and state["status"] == "PENDING" and elapsed > job.settings.wait_seconds + _START_SECONDS:
             raise JobError(
                 f"The cluster did not start job {job.name} within {elapsed:.0f} s. {state.get('message')} Check the "
@@ -109,13 +115,10 @@ class Follower:
     def _outcome(self, state: JobState) -> Event:
         if self.result:
             return self.result
-        has_no_cause = (
-            not self._failure and state["status"] == "FAILED" and state.get("driver_exit_code") not in (-9, 137)
-        )
+        has_no_cause = not self._failure and state["status"] == "FAILED"
         if self._job.in_driver and (has_no_cause or isinstance(self._failure, ClusterError)):
-            raise DriverUnfitError(
-                f"Job {self._job.name} lost its node, or found it lacking. {self._failure or ''}".strip()
-            )
+            cause = self._failure or "Its process or its node was lost."
+            raise DriverUnfitError(f"Job {self._job.name} could not work in its driver. {cause}")
         if self._failure:
             raise self._failure
         if state["status"] == "STOPPED":

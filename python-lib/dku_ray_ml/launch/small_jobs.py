@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from ..errors import JobError, RayMlError
-from ..spec.jobs import Job, TableJob
+from ..spec.jobs import Job, ScoreJob, TableJob
 from ..spec.settings import ScoreSettings, TrainSettings
 from .dashboard import Dashboard
 from .status import read_nodes, total_of
@@ -19,10 +19,13 @@ def fits_in_driver(job: Job, dashboard: Dashboard) -> bool:
     """Only a short job, since nothing replaces a driver, and only if a CPU is free now."""
     if not isinstance(job, TableJob) or not job.inventories:
         return False
+    if isinstance(job, ScoreJob) and job.appends:  # a second try could add the rows twice
+        return False
     settings = job.settings
     is_short = not (isinstance(settings, ScoreSettings) and settings.explain)
     if isinstance(settings, TrainSettings):
-        is_short = settings.rounds * settings.trials <= _ROUNDS and not (settings.gpus or settings.uses_xgboost_ray)
+        rounds = max(settings.rounds, 0 if settings.effort == "manual" else 30 / settings.learning_rate)
+        is_short = rounds * settings.trials <= _ROUNDS and not (settings.gpus or settings.uses_xgboost_ray)
     values = sum(inventory.rows * inventory.columns for inventory in job.inventories.values())
     is_small = values <= _VALUES and max(settings.workers, settings.cpus_per_worker) <= 1
     return is_short and is_small and _free_cpus(dashboard) >= 1

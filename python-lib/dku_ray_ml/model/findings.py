@@ -46,7 +46,7 @@ def _leak(plan: MetricPlan, metrics: RunMetrics) -> list[str]:
 
 def _fit(plan: MetricPlan, metrics: RunMetrics) -> list[str]:
     history, found = metrics["history"][: metrics["rounds"]], []
-    final, trained = history[-1]["validation"].get(plan.loss), history[-1]["train"].get(plan.loss)
+    final, trained = history[-1]["validation"].get(plan.loss), metrics["final"]["train"].get(plan.loss)
     if final is None:
         return []
     best = max(history, key=lambda entry: merit(plan.loss, entry["validation"].get(plan.loss, final)))

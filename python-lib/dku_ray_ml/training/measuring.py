@@ -34,6 +34,7 @@ class Finished:
 @dataclass(frozen=True)
 class Evaluated:
     figures: Figures
+    train: Figures  # beside a hold-out, and only if no round has read all the training rows
     loss: float  # on the rows that training measured in its last round
     threshold: float | None
     baseline: Figures
@@ -103,13 +104,13 @@ def _evaluate(worker: Worker, model: bytes, metrics: MetricPlan) -> Evaluated:
     parts = [*built.blocks, built.watched] if built.watched.rows else built.blocks
     plan, train = built.plan, Labels.joined([part.actual for part in parts])
     actual, seen = built.validation.actual if plan.validation_rows else train, None
+    # The booster that trained has the training rows' scores, which would take as long as many rounds to compute.
+    built.booster, rounds, on_train = built.booster or booster, booster.num_boosted_rounds(), {}
     if plan.validation_rows:
         scores = scores_of(booster, plan.encoding, worker.get(HeldRows).side(plan.split, True))
-    else:  # scoring all the training rows again would take as long as many rounds
-        built.booster, rounds = (
-            built.booster or booster,
-            booster.num_boosted_rounds(),
-        )  # the one that trained has them cached
+        if len(parts) > 1 and metrics.task != "ranking":
+            on_train = cached_evaluation(worker, metrics, parts, rounds).figures([metrics.loss])
+    else:
         scores = cached_evaluation(worker, metrics, parts, rounds).scores
         seen = round_figures(worker, metrics, rounds)["train"] if len(parts) > 1 else None
         del built, parts
@@ -117,6 +118,7 @@ def _evaluate(worker: Worker, model: bytes, metrics: MetricPlan) -> Evaluated:
     evaluation = Evaluation(metrics, actual, scores, worker.peers)
     return Evaluated(
         figures := evaluation.figures(metrics.final),
+        on_train,
         (seen or figures).get(metrics.loss, math.nan),
         evaluation.threshold if metrics.task == "binary" else None,
         baseline(metrics, train, actual, len(plan.encoding.target.classes), worker.peers),

@@ -61,6 +61,8 @@ def encode(data: TrainingData, split: Split, profile: Profile, target: Target, k
             f"The target '{target.name}' goes down to {low:g}, but {parameters['objective']} needs values of 0 or "
             f"more. Correct them, or change {settings.title('loss')}."
         )
+    if parameters["objective"] == "reg:squarederror" and profile.train.variance * profile.train.weight > 1e38:
+        raise DataError(f"The target '{target.name}' is so huge that its squares overflow in XGBoost. Scale it down.")
     metrics = MetricPlan.of(settings, target.task, parameters)
     fit = Fit(parameters, metrics, settings.rounds, settings.early_stopping_rounds, settings.trials)
     fit, blocks = quick(settings, profile, encoding, fit) if settings.effort == "quick" else (fit, ONE_BLOCK)
@@ -99,7 +101,7 @@ def measure(data: TrainingData, boosted: Boosted) -> Measured:
     plan, fit, history = boosted.plan, boosted.fit, boosted.end.history
     seen = history[fit.kept(history) - 1]
     found = evaluate(data, plan, boosted.finished.model, fit.metrics, seen)
-    train, validation = (seen["train"], found.figures) if plan.validation_rows else (found.figures, {})
+    train, validation = (found.train or seen["train"], found.figures) if plan.validation_rows else (found.figures, {})
     outcome: Outcome = {
         "rounds": seen["round"],
         "final": {"train": train, "validation": validation},

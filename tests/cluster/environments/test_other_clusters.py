@@ -70,10 +70,11 @@ def test_the_oldest_ray_on_another_python_with_nothing_else_installed(dss, bucke
     with Ray(cpus=1, python=python, has_token=False) as ray:
         ray.add_node(1)
 
-        refusal = dss.train({**ray.preset, "environment": "cluster"}, target="churn").failure()
-        offline = dss.train(
-            {**ray.preset, "pip_options": f"--no-index --find-links {tmp_path}"}, target="churn"
-        ).failure()
+        # Two workers keep the driver on the head. On another loopback address, that Ray looks for the head there.
+        refusal, offline = (
+            dss.train(ray.preset | preset, target="churn", workers=2).failure()
+            for preset in ({"environment": "cluster"}, {"pip_options": f"--no-index --find-links {tmp_path}"})
+        )
         recipe = dss.train(ray.preset, target="churn", workers=2)
         assert recipe.process.wait(800) == 0, recipe.log
         if also_a_script:

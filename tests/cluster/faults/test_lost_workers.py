@@ -2,6 +2,7 @@
 
 import pytest
 
+from dku_ray_ml.launch.small_jobs import _free_cpus
 from tests.cluster.long_run import outcome, start
 from tests.support.gate import Gate
 from tests.support.parts import until
@@ -67,6 +68,21 @@ def test_a_lost_node_is_made_up_for_by_a_new_one(dss, ray, bucket, undisturbed):
     recipe.succeeds()
 
     assert outcome(bucket)[0] == undisturbed
+
+
+def test_a_small_job_that_loses_its_node_is_done_by_a_worker_on_another(dss, ray, bucket):
+    until(lambda: _free_cpus(ray.dashboard) >= 2)  # Ray reports the last job's CPUs as free a little late
+    with proxy(bucket.server.endpoint, gate := Gate(is_shut=True)) as dss.endpoint:
+        recipe = start(dss, ray.preset, workers=0)
+        gate.wait_for_readers(1)
+        above = {parent.pid for parent in ray.processes("-m dku_ray_ml.jobs")[0].parents()}
+        ray.kill_node(next(node for node in ray.nodes if node.pid in above))
+        gate.open()
+        recipe.succeeds()
+    ray.add_node(1)
+
+    assert "Its process or its node was lost. Trying again with a worker" in recipe.log
+    assert outcome(bucket)[1]["final"]["validation"]["auc"] > 0.8
 
 
 def test_running_out_of_memory_is_told_with_what_the_data_needs(dss, ray):

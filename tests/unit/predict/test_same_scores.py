@@ -141,6 +141,16 @@ def test_one_row_gets_the_keys_values_and_types_of_predict(labels, threshold, tr
         model.predict_row(rows[0] | {"age": "thirty"})
 
 
+def test_one_row_reads_odd_values_as_predict_does(train):
+    times = pd.date_range("2024-01-01", periods=60, freq="7h", tz="Europe/Paris")
+    model = train({"x": range(60), "at": times, "y": range(60)}, "y", validation_fraction=0).model
+    numbers = [np.float32(7.5), np.int64(40), np.True_, "12", "-0.5", "31.250", "007", "1e1", "", pd.NA, 2**60]
+    sentinels = ["9999-12-31T23:00:00-05:00", "0001-01-01T00:00:00+05:00", "1970-01-01T00:00:00+05:00", pd.NaT]
+
+    for row in [{"x": x, "at": None} for x in numbers] + [{"x": None, "at": at} for at in sentinels]:
+        assert model.predict_row(row) == model.predict(pd.DataFrame([row])).iloc[0].to_dict(), row
+
+
 def test_a_float32_category_is_found_after_it_was_widened(train):
     sizes = np.float32([0.1, 0.2, 0.3] * 20)
     model = train({"size": sizes, "y": [1, 9, 5] * 20}, "y", categorical=["size"]).model

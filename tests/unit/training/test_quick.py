@@ -64,6 +64,16 @@ def test_a_file_sorted_by_label_is_learned_better_than_plain_in_fewer_rounds(qui
     assert run.metrics["final"]["train"]["logloss"] == pytest.approx(on_all_rows)
 
 
+def test_the_final_training_loss_is_over_all_blocks_beside_a_hold_out(quick):
+    frame = classes(0)
+
+    run = quick(frame, validation=classes(1)[:500], positive_class="1", rounds=32)
+
+    assert blocks_read(run)[-1] == 4
+    on_all_rows = log_loss(frame["y"], run.model.predict(frame)["proba_1"])
+    assert run.metrics["final"]["train"]["logloss"] == pytest.approx(on_all_rows)
+
+
 def test_a_few_heavy_rows_count_as_much_as_they_weigh(quick):
     def table(seed):
         frame, signal, random = numbers(seed)

@@ -309,3 +309,8 @@ def test_the_histograms_that_a_deep_tree_keeps_fit_the_workers_memory(train, mon
     train(frame, "x0", rounds=1, max_depth=16, max_worker_memory_gb=1)
 
     assert 64 <= sizes[-1] < 2**28 / (40 * 256 * 16)  # a histogram has two doubles for each bin
+
+
+def test_a_target_whose_squares_overflow_is_refused(train):
+    with pytest.raises(DataError, match="Scale it down"):
+        train({"x": range(200), "y": np.arange(200) * 1e18}, "y")

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -56,7 +57,7 @@ class Category(Transform):
     def apply_to_one(self, value: object) -> list[float]:
         if value is None or (isinstance(value, float) and math.isnan(value)):
             return [math.nan]
-        if not isinstance(value, (str, int, float)):
+        if not isinstance(value, (str, int, float, np.integer, np.bool_)):
             return super().apply_to_one(value)
         if (code := self._codes.get((type(value), value))) is None:
             (code,) = super().apply_to_one(value)

@@ -75,8 +75,10 @@ class Date(Transform):
             value = datetime(value.year, value.month, value.day)
         if not isinstance(value, datetime) or value != value or bool(value.tzinfo) != bool(self.zone):
             return None
+        if not 1970 < value.year < 9999:  # a change of zone could leave the calendar
+            return None
         time = value.astimezone(timezone.utc) if value.tzinfo else value
-        return datetime(*time.timetuple()[:6], time.microsecond) if time.year >= 1970 else None
+        return datetime(*time.timetuple()[:6], time.microsecond)
 
     def warning(self, batch: pa.Table) -> str:
         column = flat(batch[self.name])

@@ -1,6 +1,7 @@
 """A column as one float32."""
 
 import math
+import re
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,6 +12,8 @@ from ...columns.extensions import stored
 from ...columns.ranks import LARGE, ranked
 from ...columns.values import as_numbers
 from .base import Transform
+
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?", re.ASCII)
 
 
 @dataclass
@@ -32,6 +35,9 @@ class Number(Transform):
     def apply_to_one(self, value: object) -> list[float]:
         if value is None:
             return [math.nan]
-        if isinstance(value, (int, float)) and (not abs(value) >= LARGE or (not self.edges and abs(value) < 2**53)):
-            return [value]
+        number = value.item() if isinstance(value, np.generic) and value.dtype.kind in "biuf" else value
+        if isinstance(value, str) and _PLAIN_NUMBER.fullmatch(value):
+            number = float(value)
+        if isinstance(number, (int, float)) and not abs(number) >= (LARGE if self.edges else 2**53):
+            return [number]
         return super().apply_to_one(value)

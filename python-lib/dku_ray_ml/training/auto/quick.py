@@ -43,7 +43,9 @@ def quick(settings: TrainSettings, profile: Profile, encoding: Encoding, fit: Fi
     else:
         rounds = _rounds_at(float(fit.parameters["learning_rate"]) if "learning_rate" in fixed else _SET_RATE)
         rate = min(PLAIN_RATE * PLAIN_ROUNDS / fit.rounds, PLAIN_RATE) if "rounds" in fixed else _SET_RATE
-        chosen |= {"learning_rate": rate, "colsample_bynode": 0.7, "lambda": 1 / blocks.count}
+        # Smoothing curbs noise, but would drown a handful of rare rows.
+        smoothing = 4 if _minority(profile.train) >= 100 and not settings.group else 1
+        chosen |= {"learning_rate": rate, "lambda": smoothing / blocks.count}
     parameters = fit.parameters | {name: value for name, value in chosen.items() if name not in fixed}
     return replace(fit, parameters=parameters, rounds=fit.rounds if "rounds" in fixed else rounds), blocks
 
@@ -53,15 +55,18 @@ def _rounds_at(rate: float) -> int:
     return min(math.ceil(PLAIN_RATE * PLAIN_ROUNDS / rate - 1e-9), 100_000)
 
 
+def _minority(train: LabelProfile) -> int:
+    """Rows outside the commonest value. A regression too may be nearly all zeros."""
+    return train.rows - max(train.counts.values())
+
+
 def _can_steer(profile: Profile, fit: Fit) -> bool:
-    train = profile.train
-    minority = train.rows - max(train.counts.values())  # for a regression too, which may be nearly all zeros
     return (
         fit.trials == 1
         and fit.parameters["objective"] in _STEERED_OBJECTIVES
         and fit.parameters.get("scale_pos_weight", 1) == 1
-        and train.rows >= _STEERED_ROWS
-        and minority >= _STEERED_MINORITY
+        and profile.train.rows >= _STEERED_ROWS
+        and _minority(profile.train) >= _STEERED_MINORITY
         and profile.fewest_rows >= 100
     )
 
@@ -77,13 +82,8 @@ def _blocks(settings: TrainSettings, profile: Profile, encoding: Encoding) -> Bl
         limits.append(settings.rounds // WINDOW // 2)  # so that every block is read twice
     # Keeping the blocks' margins up to date costs more than two or three blocks save.
     count = min(limits) if min(limits) >= 4 else 1
-    return Blocks(count, settings.seed, _class_shares(train, target), *_moments(train))
+    return Blocks(count, settings.seed, _class_shares(train, target), train.total / train.rows, train.variance)
 
 
 def _class_shares(train: LabelProfile, target: Target) -> tuple[float, ...]:
     return tuple(max(train.counts[label], 1) / train.rows for label in target.classes)
-
-
-def _moments(train: LabelProfile) -> tuple[float, float]:
-    mean = train.total / train.rows
-    return mean, max(train.squares / train.rows - mean**2, 0)

@@ -11,9 +11,7 @@ from ...metrics.figures import Parameters, Reading, RoundFigures
 WINDOW = 4  # rounds from one reading to the next, all on one block
 PLAIN_DEPTH, PLAIN_RATE, PLAIN_ROUNDS = 6, 0.3, 100  # XGBoost's defaults, as its scikit-learn estimators have them
 _ENOUGH = 1.1 * PLAIN_ROUNDS  # the tenth makes up for the watched rows, which are not trained on
-_SPENT = (
-    0.28  # with less signal than this, the trees of plain XGBoost, which are not smoothed, lose more than they gain
-)
+_SPENT = 0.28  # with less signal, the trees of plain XGBoost, which are not smoothed, lose more than they gain
 
 
 @dataclass(frozen=True)
@@ -58,13 +56,17 @@ class Steering:
         seen = _signal(pace.rate, reading["gain"], watched_before - reading["watched"])
         signal, trend = (seen + pace.signal) / 2, (seen + 2 * pace.trend) / 3  # one reading is noisy
         worth = pace.worth + WINDOW * _worth(pace, signal, reading["level_gains"])
-        # Blocks that run nearly dry so early hide patterns that are too fine for them.
-        if pace.is_on_blocks and 0.3 < min(seen, signal) <= signal < 0.5 and 20 < worth < 0.5 * PLAIN_ROUNDS:
+        fall = 1 - reading["watched"] / watched_before if watched_before else 0
+        # Blocks that run nearly dry early, or are noisy while the loss falls fast, hide patterns too fine for them.
+        runs_dry = 0.3 < min(seen, signal) <= signal < 0.5 and 20 < worth < 0.5 * PLAIN_ROUNDS
+        if pace.is_on_blocks and (runs_dry or (signal < 0.75 and fall > 0.02 and worth > 8)):
             pace, signal, trend = replace(pace, is_on_blocks=False, is_bold=True), 0.8, 0.8
         rate = min(max(0.8 * signal, 0.1), 0.5 if pace.is_bold and seen > 0.7 else PLAIN_RATE)
-        if reading["watched"] < 0.92 * watched_before:
+        if fall > 0.08:
             rate = 0.2  # long steps down a steep loss leave marks that no later tree removes
         depth = pace.depth if "max_depth" in self.fixed else self._depth(pace, rounds, signal, reading["level_gains"])
+        # While the loss falls fast, a small error in the worth is a large one in the loss.
+        is_enough = worth >= _ENOUGH and (fall < 0.02 or rounds >= 1.5 * PLAIN_ROUNDS)
         return replace(
             pace,
             rate=pace.rate if "learning_rate" in self.fixed else rate,
@@ -73,7 +75,7 @@ class Steering:
             signal=signal,
             trend=trend,
             worth=worth,
-            is_over="rounds" not in self.fixed and (worth >= _ENOUGH or trend < _SPENT),
+            is_over="rounds" not in self.fixed and (is_enough or trend < _SPENT),
         )
 
     def _depth(self, pace: Pace, rounds: int, signal: float, gains: Sequence[float]) -> int:

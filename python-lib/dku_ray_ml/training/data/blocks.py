@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...columns.arrays import Vector
+from ...metrics.curves import ratio
 from ...metrics.evaluation import Labels
 
 EVERY, WATCHED = -1, -2  # in place of a block's number
@@ -59,7 +60,7 @@ class Blocks:
             ]
         else:
             pull = ((actual.values - np.float32(self.mean)) / np.float32(math.sqrt(self.variance) or 1)) ** 2
-        heaviness: Vector = pull if actual.weights is None else np.maximum(pull, actual.weights / actual.weights.mean())
+        heaviness: Vector = pull if actual.weights is None else np.maximum(pull, ratio(actual.weights, actual.weights.mean()))
         return heaviness
 
 
