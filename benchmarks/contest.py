@@ -41,18 +41,21 @@ def contest(
                     outcomes[label].append(last := run(cluster, table, *flags, s3=s3))
                 phases = json.dumps(last.metrics["seconds"]) if last.metrics else ""
                 print(f"  {label}: {last.seconds:.1f} s, {last.logloss:.6f} {phases}", file=sys.stderr)
-    yield "| | time (s) | quick / this | manual / this | peak memory (GB) | log loss |\n|---|---|---|---|---|---|"
+    yield "| | reads | time (s) | quick / this | manual / this | peak memory (GB) | log loss |\n" + "|---" * 7 + "|"
     for label, runs in outcomes.items():
         ratios = " | ".join(f"{median(outcomes[ours], 'seconds') / median(runs, 'seconds'):.2f}" for ours in _OURS)
         yield (
-            f"| {label} | {spread(runs, 'seconds')} | {ratios} | {spread(runs, 'memory', GB, 2)} | "
-            f"{median(runs, 'logloss'):.5g} |"
+            f"| {label} | {'S3' if label in _OURS else 'disk'} | {spread(runs, 'seconds')} | {ratios} | "
+            f"{spread(runs, 'memory', GB, 2)} | {median(runs, 'logloss'):.5g} |"
         )
     if "LightGBM" in labels:
-        theirs = outcomes["LightGBM"][-1]
-        reached = next((at for at, loss in outcomes["ray-ml quick"][-1].curve if loss <= theirs.logloss), None)
+        theirs, quick = outcomes["LightGBM"][-1], outcomes["ray-ml quick"][-1]
+        reached = next((at for at, loss in quick.curve if loss <= theirs.logloss), None)
         when = f"after {reached:.0f} s" if reached else "never"
-        yield f"\nLightGBM's defaults end after {theirs.seconds:.0f} s. Quick has their loss {when}."
+        yield (
+            f"\nIn the last turn, LightGBM's defaults ended after {theirs.seconds:.0f} s. Quick's trees had their loss "
+            f"{when}, and its model was stored after {quick.seconds:.0f} s."
+        )
         _curves[title] = {label: runs[-1].curve for label, runs in outcomes.items()}
         draw(_curves, WORK / "benchmark.png")
     return outcomes

@@ -24,7 +24,7 @@ from dku_ray_ml.table.survey import Survey
 from . import tables
 from .clusters import cluster_for
 from .contest import GB, contest, spread
-from .runs import run
+from .runs import Outcome, run
 from .s3 import on_s3
 
 ROWS = 5_000_000
@@ -72,7 +72,7 @@ def small(repeats: int) -> Iterator[str]:
 
 
 def scaling(_: int) -> Iterator[str]:
-    sizes = [tables.table("graded", tables.for_any_task, rows, 10) for rows in (200_000, 2_000_000)]
+    sizes = [tables.table("graded", tables.for_any_task, rows, 10) for rows in (400_000, 4_000_000)]
     unused = ("--exclude", "passed", "query")
     cases = {
         "two classes": ("--target=passed", "--exclude", "y", "query"),
@@ -82,17 +82,31 @@ def scaling(_: int) -> Iterator[str]:
         "ranking": ("--task=ranking", "--group=query", "--exclude=passed"),
         "one CSV": unused,
     }
+    yield (
+        "| | 400,000 rows (s) | 4 million / that | the same without the start | driver (MB) | "
+        "bytes from S3, 2 workers / 1 |\n" + "|---" * 6 + "|"
+    )
     with cluster_for("ours") as cluster:
         for label, flags in cases.items():
-            runs = []
-            for table in map(tables.as_one_csv, sizes) if "CSV" in label else sizes:
-                with on_s3(table) as s3:
-                    runs.append(run(cluster, table, "--rounds=10", *flags, s3=s3, is_measured=False))
-            less, more = runs
+            short, long = map(tables.as_one_csv, sizes) if "CSV" in label else sizes
+            with on_s3(short) as s3:
+                alone, less = (
+                    run(cluster, short, "--rounds=10", *flags, *workers, s3=s3, is_measured=False)
+                    for workers in (("--workers=1", "--cpus-per-worker=2"), ())
+                )
+            with on_s3(long) as s3:
+                more = run(cluster, long, "--rounds=10", *flags, s3=s3, is_measured=False)
+            print(f"  {label}: {less.metrics['seconds']} {more.metrics['seconds']}", file=sys.stderr)
             yield (
-                f"{label}: {less.seconds:.0f} s for 200,000 rows and {more.seconds / less.seconds:.1f} times that for "
-                f"2 million. The driver holds {less.driver_memory >> 20} MB, then {more.driver_memory >> 20}."
+                f"| {label} | {less.seconds:.0f} | {more.seconds / less.seconds:.1f} | "
+                f"{_work(more) / _work(less):.1f} | {less.driver_memory >> 20}, then {more.driver_memory >> 20} | "
+                f"{less.fetched / alone.fetched:.2f} |"
             )
+
+
+def _work(outcome: Outcome) -> float:
+    seconds: dict[str, float] = outcome.metrics["seconds"]
+    return seconds["total"] - seconds["starting"]
 
 
 def serving(_: int) -> Iterator[str]:

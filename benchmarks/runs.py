@@ -5,7 +5,7 @@ import re
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -22,6 +22,7 @@ from dku_ray_ml.storage.local import LocalStore
 
 from .clusters import Running
 from .environments import python_for
+from .s3 import S3
 
 _WORKER = re.compile(r"ray::(WorkerActor|_RemoteRayXGBoostActor)")
 _SAMPLE_SECONDS = 0.5
@@ -33,6 +34,7 @@ class Outcome:
     memory: int = 0  # peak PSS of the cluster and the client, over the idle cluster's
     driver_memory: int = 0
     worker_memory: int = 0  # the largest worker's peak
+    fetched: int = 0  # bytes from S3
     logloss: float = 0
     curve: list[tuple[float, float]] = field(default_factory=list)  # seconds, and the loss of the trees by then
     model: str = ""
@@ -43,7 +45,7 @@ def run(
     cluster: Running,
     table: Path,
     *flags: str,
-    s3: Mapping[str, str] | None = None,
+    s3: S3 | None = None,
     kills_a_worker: bool = False,
     scores_with: str = "",
     is_measured: bool = True,
@@ -54,7 +56,9 @@ def run(
     if is_ours := cluster.contender == "ours":
         action = ["score", scores_with] if scores_with else ["train", "--target=y", "--validation-fraction=0"]
         resources = ["--workers=2", "--cpus-per-worker=1", f"--address={cluster.address}"]
-        data, environment = ("s3://tables/train", environment | s3) if s3 else (f"{table}/train", environment)
+        data, environment = (
+            ("s3://tables/train", environment | s3.environment) if s3 else (f"{table}/train", environment)
+        )
         command = [python, "-m", "dku_ray_ml.cli", *action, data, model, *resources, *flags]
     else:
         script = f"{'with_' * (cluster.contender != 'plain')}{cluster.contender}.py"
@@ -66,6 +70,7 @@ def run(
             cluster.address,
             *flags,
         ]
+    sent = s3.sent() if s3 else 0
     meter, started, times = _Meter(cluster.pids), time.time(), {}
     with log.open("w") as sink, subprocess.Popen(command, stdout=sink, stderr=sink, env=environment) as client:
         while client.poll() is None and (is_ours or "Stored" not in log.read_text()):
@@ -78,11 +83,15 @@ def run(
         outcome = replace(meter.peaks, seconds=time.time() - started, model=model)
     if client.returncode or kills_a_worker:
         raise RuntimeError(f"{cluster.contender} failed:\n{log.read_text()[-3000:]}")
-    if scores_with or not is_measured:
+    outcome.fetched = s3.sent() - sent if s3 else 0
+    if scores_with:
         return outcome
     if is_ours:
         stored = open_run(LocalStore(model))
-        outcome.metrics, losses = stored.metrics, _losses(stored, table)
+        outcome.metrics = stored.metrics
+        if not is_measured:
+            return outcome
+        losses = _losses(stored, table)
     else:
         losses = {int(at): loss for at, loss in json.loads(re.findall("Losses (.*)", log.read_text())[-1]).items()}
     seconds = np.interp(list(losses), *zip(*sorted(times.items()), strict=True)) - started if times else []

@@ -60,10 +60,9 @@ class Ray(ExitStack):
     def start_head(self):
         return self._start("127.0.0.1", self._cpus, head_options(self.folder, *self._ports))
 
-    def add_node(self, cpus, *options, **environment):
-        return self._start(
-            f"127.0.0.{len(self.nodes) + 1}", cpus, [f"--address=127.0.0.1:{self._port}", *options], **environment
-        )
+    def add_node(self, cpus, *options, address="", **environment):
+        address = address or f"127.0.0.{len(self.nodes) + 1}"
+        return self._start(address, cpus, [f"--address=127.0.0.1:{self._port}", *options], **environment)
 
     def kill_node(self, node):
         processes = psutil.Process(node.pid).children(recursive=True)

@@ -28,12 +28,17 @@ def fits_in_driver(job: Job, dashboard: Dashboard) -> bool:
         is_short = rounds * settings.trials <= _ROUNDS and not (settings.gpus or settings.uses_xgboost_ray)
     values = sum(inventory.rows * inventory.columns for inventory in job.inventories.values())
     is_small = values <= _VALUES and max(settings.workers, settings.cpus_per_worker) <= 1
-    return is_short and is_small and _free_cpus(dashboard) >= 1
+    return is_short and is_small and free_cpus(dashboard) >= 1
 
 
-def _free_cpus(dashboard: Dashboard) -> float:
+def free_cpus(dashboard: Dashboard) -> float:
+    """Those that a driver could have."""
     total = used = 0.0
     with suppress(RayMlError, LookupError, TypeError):  # the load comes from the autoscaler, which is optional
-        total = total_of("CPU", read_nodes(dashboard))
+        nodes = read_nodes(dashboard)
+        # Ray tells a driver on a second loopback address that the head is at that address too.
+        if any(node["node_ip"].startswith("127.") and node["node_ip"] != "127.0.0.1" for node in nodes):
+            return 0
+        total = total_of("CPU", nodes)
         used = dashboard.get("/api/cluster_status")["data"]["clusterStatus"]["loadMetricsReport"]["usage"]["CPU"][0]
     return total - used

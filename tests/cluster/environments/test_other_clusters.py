@@ -11,7 +11,8 @@ import trustme
 
 import dku_ray_ml
 from dku_ray_ml.errors import ClusterError
-from tests.support.parts import ROOT, need, program
+from dku_ray_ml.launch.small_jobs import free_cpus
+from tests.support.parts import ROOT, need, program, until
 from tests.support.proxy import proxy
 from tests.support.rays import Ray
 from tests.support.tables import customers
@@ -68,15 +69,16 @@ def test_the_oldest_ray_on_another_python_with_nothing_else_installed(dss, bucke
     need(installing.returncode == 0, f"needs a package index: {installing.stderr[-300:]}")
     dss.table("data", customers())
     with Ray(cpus=1, python=python, has_token=False) as ray:
-        ray.add_node(1)
+        ray.add_node(1, address="127.0.0.1")
 
-        # Two workers keep the driver on the head. On another loopback address, that Ray looks for the head there.
         refusal, offline = (
             dss.train(ray.preset | preset, target="churn", workers=2).failure()
             for preset in ({"environment": "cluster"}, {"pip_options": f"--no-index --find-links {tmp_path}"})
         )
         recipe = dss.train(ray.preset, target="churn", workers=2)
         assert recipe.process.wait(800) == 0, recipe.log
+        until(lambda: free_cpus(ray.dashboard) >= 1)
+        small = dss.train(ray.preset, target="churn").succeeds()
         if also_a_script:
             dss.library, preset = {"python/greet.py": SCRIPT}, {**ray.preset, "pip_options": wheels}
             script = dss.script(preset, ["data"], script="greet", packages="ray-ml-greeting").succeeds()
@@ -88,6 +90,8 @@ def test_the_oldest_ray_on_another_python_with_nothing_else_installed(dss, bucke
     assert "xgboost-cpu" in installed
     assert "pydantic" not in installed  # Ray brings it
     assert "the driver's package versions" in recipe.log
+    assert "Trying again" not in small.log
+    assert "the driver does the work itself" in small.log
     versions = json.loads(bucket.latest("run.json"))["versions"]
     assert versions["ray"].startswith(OLDEST_RAY)
     assert versions["python"].split(".")[1] != str(sys.version_info.minor)

@@ -2,19 +2,21 @@
 
 import pytest
 
-from dku_ray_ml.launch.small_jobs import _free_cpus
+from dku_ray_ml.launch.small_jobs import free_cpus
 from tests.cluster.long_run import outcome, start
 from tests.support.gate import Gate
 from tests.support.parts import until
 from tests.support.proxy import proxy
 from tests.support.rays import QUICK_TO_NOTICE, Ray
 
+HERE = "127.0.0.1"  # the one loopback address at which Ray can run a driver
+
 
 @pytest.fixture(scope="module")
 def ray():
     with Ray(cpus=0, **QUICK_TO_NOTICE) as cluster:
-        cluster.add_node(1)
-        cluster.add_node(1)
+        cluster.add_node(1, address=HERE)
+        cluster.add_node(1, address=HERE)
         yield cluster
 
 
@@ -54,7 +56,7 @@ def test_a_lost_node_is_made_up_for_by_the_workers_that_are_left(dss, ray, bucke
     recipe.wait_for("Round ")
     ray.kill_node(ray.nodes[-1])
     recipe.succeeds()
-    ray.add_node(1)
+    ray.add_node(1, address=HERE)
 
     assert "the other 1 take over all the rows" in recipe.log
     assert outcome(bucket)[1]["final"]["validation"]["auc"] > 0.8
@@ -64,14 +66,14 @@ def test_a_lost_node_is_made_up_for_by_a_new_one(dss, ray, bucket, undisturbed):
     recipe = start(dss, ray.preset)
     recipe.wait_for("Round ")
     ray.kill_node(ray.nodes[-1])
-    ray.add_node(1)
+    ray.add_node(1, address=HERE)
     recipe.succeeds()
 
     assert outcome(bucket)[0] == undisturbed
 
 
 def test_a_small_job_that_loses_its_node_is_done_by_a_worker_on_another(dss, ray, bucket):
-    until(lambda: _free_cpus(ray.dashboard) >= 2)  # Ray reports the last job's CPUs as free a little late
+    until(lambda: free_cpus(ray.dashboard) >= 2)  # Ray reports the last job's CPUs as free a little late
     with proxy(bucket.server.endpoint, gate := Gate(is_shut=True)) as dss.endpoint:
         recipe = start(dss, ray.preset, workers=0)
         gate.wait_for_readers(1)
@@ -79,14 +81,14 @@ def test_a_small_job_that_loses_its_node_is_done_by_a_worker_on_another(dss, ray
         ray.kill_node(next(node for node in ray.nodes if node.pid in above))
         gate.open()
         recipe.succeeds()
-    ray.add_node(1)
+    ray.add_node(1, address=HERE)
 
     assert "Its process or its node was lost. Trying again with a worker" in recipe.log
     assert outcome(bucket)[1]["final"]["validation"]["auc"] > 0.8
 
 
 def test_running_out_of_memory_is_told_with_what_the_data_needs(dss, ray):
-    tight = ray.add_node(1, RAY_memory_usage_threshold="0.001", RAY_min_memory_free_bytes="-1")
+    tight = ray.add_node(1, address=HERE, RAY_memory_usage_threshold="0.001", RAY_min_memory_free_bytes="-1")
 
     message = start(dss, ray.preset, workers=3).failure()
 

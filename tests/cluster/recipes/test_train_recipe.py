@@ -14,7 +14,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 import dku_ray_ml
 from dku_ray_ml.launch.processes import free_ports
-from dku_ray_ml.launch.small_jobs import _free_cpus
+from dku_ray_ml.launch.small_jobs import free_cpus
 from tests.support.dss import DEFAULT_CSV, schema_of
 from tests.support.parts import ROOT, until
 from tests.support.s3 import KMS_KEY, READING
@@ -72,7 +72,7 @@ def test_recipes_saved_by_the_first_release_train_and_score_as_they_did(dss, ray
 
 def test_a_small_table_needs_no_placement_group_and_no_actor(dss, ray, bucket):
     dss.table("data", customers())
-    until(lambda: _free_cpus(ray.dashboard))  # Ray reports the last job's CPUs as free a little late
+    until(lambda: free_cpus(ray.dashboard))  # Ray reports the last job's CPUs as free a little late
     before = len(ray.state("placement_groups"))
 
     recipe = dss.train(ray.preset, target="churn", effort="quick").succeeds()

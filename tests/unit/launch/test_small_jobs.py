@@ -7,7 +7,7 @@ import pytest
 
 from dku_ray_ml.errors import DataError, UnreachableError
 from dku_ray_ml.launch import following
-from dku_ray_ml.launch.small_jobs import DriverUnfitError
+from dku_ray_ml.launch.small_jobs import DriverUnfitError, free_cpus
 from dku_ray_ml.spec.settings import TrainSettings
 
 
@@ -42,3 +42,11 @@ def test_only_for_a_fault_of_its_place(status, log, error, words, monkeypatch):
 
     with pytest.raises(error, match=words):
         following.Follower(job, dashboard, SimpleNamespace(secrets=[]), print).follow()
+
+
+@pytest.mark.parametrize(("second", "free"), [("10.0.0.2", 3), ("127.0.0.1", 3), ("127.0.0.2", 0)])
+def test_no_driver_goes_where_ray_would_give_it_a_wrong_head(second, free):
+    nodes = [{"node_ip": ip, "state": "ALIVE", "resources_total": {"CPU": 2}} for ip in ("127.0.0.1", second)]
+    data = {"result": {"result": nodes}, "clusterStatus": {"loadMetricsReport": {"usage": {"CPU": [1, 4]}}}}
+
+    assert free_cpus(SimpleNamespace(get=lambda *_, **__: {"data": data})) == free

@@ -60,7 +60,9 @@ class Blocks:
             ]
         else:
             pull = ((actual.values - np.float32(self.mean)) / np.float32(math.sqrt(self.variance) or 1)) ** 2
-        heaviness: Vector = pull if actual.weights is None else np.maximum(pull, ratio(actual.weights, actual.weights.mean()))
+        heaviness: Vector = (
+            pull if actual.weights is None else np.maximum(pull, ratio(actual.weights, actual.weights.mean()))
+        )
         return heaviness
 
 
