@@ -25,7 +25,7 @@ from .environments import python_for
 from .s3 import S3
 
 _WORKER = re.compile(r"ray::(WorkerActor|_RemoteRayXGBoostActor)")
-_SAMPLE_SECONDS = 0.5
+_SAMPLE_SECONDS = 1.0
 
 
 @dataclass

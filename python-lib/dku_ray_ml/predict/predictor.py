@@ -23,8 +23,9 @@ _VALUES_AT_ONCE = 4_000_000
 def probabilities(margins: Matrix) -> Matrix:
     """A column for each class, in float64, which saturates far later than XGBoost's float32."""
     margins = margins.astype(np.float64)
-    if margins.ndim == 1:
-        margins = np.column_stack([np.zeros(len(margins)), margins])
+    if margins.ndim == 1:  # the same sums as below, which are slow along so short an axis
+        against, towards = np.exp(-np.maximum(margins, 0)), np.exp(np.minimum(margins, 0))
+        return np.column_stack([against / (against + towards), towards / (against + towards)])
     powers = np.exp(margins - margins.max(axis=1, keepdims=True))
     shares: Matrix = powers / powers.sum(axis=1, keepdims=True)
     return shares

@@ -50,10 +50,11 @@ def boost(worker: Worker, parameters: Parameters, metrics: MetricPlan, step: Ste
     if step.steered:
         booster.set_param(step.steered)
     for number in step.rounds:
-        if any(parameters.get(name, 1) != 1 for name in _SAMPLING):
-            # A booster's first round makes the column sampler, from the random stream that also picks the rows, and
-            # a snapshot lacks its state. This makes every round a first one, and keeps the cached predictions.
-            booster.load_config(booster.save_config())
+        # A booster's first round makes the column sampler, whose state a snapshot lacks. It also settles the one
+        # matrix whose margins a round updates for free: any other would be predicted again.
+        is_new_block = len(built.blocks) > 1 and number % WINDOW == 0
+        if is_new_block or any(parameters.get(name, 1) != 1 for name in _SAMPLING):
+            booster.load_config(booster.save_config())  # makes this round a first one, and keeps the cached margins
         block = _block_of(built, number)
         assert block.matrix
         if is_steered and number % WINDOW == 0:

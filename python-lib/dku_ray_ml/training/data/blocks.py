@@ -27,7 +27,7 @@ class Blocks:
         """Each row's block. Every block gets as many rows, or as many whole queries."""
         random, rows = np.random.default_rng(self.seed), len(actual.values)
         is_ranking = len(actual.query_starts) > 0
-        numbers = np.resize(np.arange(self.count, dtype=np.int8), len(actual.query_starts) if is_ranking else rows)
+        numbers = (np.arange(len(actual.query_starts) if is_ranking else rows) % self.count).astype(np.int8)
         random.shuffle(numbers)
         if is_ranking:
             return np.repeat(numbers, np.diff(actual.query_starts, append=rows))
