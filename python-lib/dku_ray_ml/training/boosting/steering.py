@@ -107,4 +107,5 @@ def _worth(pace: Pace, signal: float, gains: Sequence[float]) -> float:
         size += max(deep - noise, 0) / (sum(gains) - deep)
     step = pace.rate / PLAIN_RATE
     step -= max(step - 1, 0) * min(2.5 * (1 - signal), 1)  # a longer step than plain's also takes in more noise
-    return step * size * min(signal / 0.8, 1)
+    # A block's tree has more noise than one on all the rows. Off the blocks, plain XGBoost's have as much as ours.
+    return step * size * (min(signal / 0.8, 1) if pace.is_on_blocks else 1)
