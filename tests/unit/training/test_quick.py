@@ -8,6 +8,7 @@ from sklearn.metrics import log_loss, ndcg_score, root_mean_squared_error
 
 from dku_ray_ml.errors import JobError, SettingsError
 from dku_ray_ml.training.boosting.native import _Announcer
+from dku_ray_ml.training.boosting.steering import Pace, Steering
 from dku_ray_ml.workers.handles import Loss
 from tests.support.tables import customers, write
 
@@ -167,8 +168,31 @@ def test_it_leaves_the_blocks_for_fine_patterns_and_no_interruption_changes_the_
     assert (again.booster_bytes, again.metrics["history"]) == (whole.booster_bytes, whole.metrics["history"])
 
 
+def test_a_faint_signal_halves_the_columns_and_a_lost_worker_changes_nothing(quick, faults, tmp_path, monkeypatch):
+    frame, _, random = numbers(0)
+    data = write(tmp_path / "a.parquet", frame[COLUMNS[:4]].assign(y=random.normal(size=ROWS)))
+    monkeypatch.setattr("dku_ray_ml.training.boosting.native._CALL_SECONDS", 0)
+    whole = quick(data, rounds=24)
+    assert whole.metrics["history"][19]["reading"]["parameters"]["colsample_bytree"] == 0.5
+
+    faults.at, faults.calls = {[n for n, name in enumerate(faults.calls) if name == "boost"][22]: Loss.DIED}, []
+    again = quick(data, rounds=24)
+
+    assert (again.metrics["restarts"], again.booster_bytes) == (1, whole.booster_bytes)
+
+
+@pytest.mark.parametrize(("noise", "rounds"), [(0.01, range(12, 40)), (0.0001, [100])])
+def test_it_ends_early_only_where_plain_would_overfit(noise, rounds):
+    reading = {"blocks": 1, "gain": noise, "watched": 0.5, "level_gains": [1] * 6, "hessian": 1000}
+    history, steering = [{"reading": reading}] * 300, Steering(Pace())
+
+    assert next(end for end in range(4, 300, 4) if steering.pace(history[:end]).is_over) in rounds
+
+
 def test_what_the_user_set_stays_fixed(quick):
-    run = quick(classes(0), rounds=12, learning_rate=0.1, max_depth=3, xgboost_params={"reg_lambda": 7})
+    parameters = {"reg_lambda": 7, "colsample_bytree": 0.9}
+
+    run = quick(classes(0), rounds=12, learning_rate=0.1, max_depth=3, xgboost_params=parameters)
 
     assert run.metrics["rounds"] == 12
     assert [entry["reading"]["parameters"] for entry in run.metrics["history"][3::4]] == [{}] * 3

@@ -13,7 +13,7 @@ from ..data.blocks import Blocks
 from ..parameters import fixed_by_user
 
 _MOST_BLOCKS = 8
-_BLOCK_ROWS, _BLOCK_QUERIES = 250_000, 10_000  # fewer make a tree mostly noise
+_BLOCK_ROWS, _BLOCK_QUERIES = 500_000, 10_000  # fewer put more noise in the trees than further rounds make up for
 _MANY_COLUMNS = 16  # with fewer, a round costs little more than applying its tree to the other blocks
 _WORKER_ROWS, _WORKER_QUERIES = 1000, 50  # of each block
 _STEERED_ROWS, _STEERED_MINORITY = 20_000, 2500  # with fewer, the watched rows say too little

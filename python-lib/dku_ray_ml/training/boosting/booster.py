@@ -53,7 +53,7 @@ def boost(worker: Worker, parameters: Parameters, metrics: MetricPlan, step: Ste
         # A booster's first round makes the column sampler, whose state a snapshot lacks. It also settles the one
         # matrix whose margins a round updates for free: any other would be predicted again.
         is_new_block = len(built.blocks) > 1 and number % WINDOW == 0
-        if is_new_block or any(parameters.get(name, 1) != 1 for name in _SAMPLING):
+        if is_new_block or any((parameters | step.steered).get(name, 1) != 1 for name in _SAMPLING):
             booster.load_config(booster.save_config())  # makes this round a first one, and keeps the cached margins
         block = _block_of(built, number)
         assert block.matrix

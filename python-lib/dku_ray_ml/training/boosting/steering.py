@@ -11,6 +11,7 @@ from ...metrics.figures import Parameters, Reading, RoundFigures
 WINDOW = 4  # rounds from one reading to the next, all on one block
 PLAIN_DEPTH, PLAIN_RATE, PLAIN_ROUNDS = 6, 0.3, 100  # XGBoost's defaults, as its scikit-learn estimators have them
 _ENOUGH = 1.1 * PLAIN_ROUNDS  # the tenth makes up for the watched rows, which are not trained on
+_FAINT = 0.35  # with less signal, trees are made smaller
 _SPENT = 0.28  # with less signal, the trees of plain XGBoost, which are not smoothed, lose more than they gain
 
 
@@ -19,6 +20,7 @@ class Pace:
     rate: float = 0.2
     depth: int = PLAIN_DEPTH
     smoothing: float = 1.0  # XGBoost's lambda
+    column_share: float = 1.0  # that a tree may use
     is_on_blocks: bool = False
     is_bold: bool = False  # may take long steps with deep trees, which suits fine patterns and spoils sums of many
     signal: float = 1.0  # the share of the latest gains that was no noise
@@ -50,6 +52,7 @@ class Steering:
 
     def parameters(self, pace: Pace) -> Parameters:
         chosen: Parameters = {"learning_rate": pace.rate, "max_depth": pace.depth, "lambda": pace.smoothing}
+        chosen["colsample_bytree"] = pace.column_share
         return {name: value for name, value in chosen.items() if name not in self.fixed}
 
     def _next(self, pace: Pace, rounds: int, watched_before: float, reading: Reading) -> Pace:
@@ -67,15 +70,20 @@ class Steering:
         depth = pace.depth if "max_depth" in self.fixed else self._depth(pace, rounds, signal, reading["level_gains"])
         # While the loss falls fast, a small error in the worth is a large one in the loss.
         is_enough = worth >= _ENOUGH and (fall < 0.02 or rounds >= 1.5 * PLAIN_ROUNDS)
+        # Stopping early may miss a pattern that plain XGBoost comes upon later, so its overfitting must make up for it.
+        noise = reading["gain"] / (WINDOW * pace.rate * (2 - pace.rate)) / reading["blocks"]
+        overfit = (PLAIN_ROUNDS - worth) * PLAIN_RATE**2 * noise
+        is_spent = trend < _SPENT and (overfit > 0.01 * reading["watched"] or rounds >= PLAIN_ROUNDS)
         return replace(
             pace,
             rate=pace.rate if "learning_rate" in self.fixed else rate,
             depth=depth,
             smoothing=1 + 0.7 * (1 - signal) * reading["hessian"] / 2 ** max(depth, len(reading["level_gains"])),
+            column_share=0.5 if signal < _FAINT else 1.0,  # or one noisy column takes every split
             signal=signal,
             trend=trend,
             worth=worth,
-            is_over="rounds" not in self.fixed and (is_enough or trend < _SPENT),
+            is_over="rounds" not in self.fixed and (is_enough or is_spent),
         )
 
     def _depth(self, pace: Pace, rounds: int, signal: float, gains: Sequence[float]) -> int:
@@ -89,7 +97,7 @@ class Steering:
             return min(pace.depth + 1, deepest)
         if pace.depth > PLAIN_DEPTH:
             return pace.depth - (signal < needed - 0.1)
-        return PLAIN_DEPTH - (signal < 0.35)
+        return PLAIN_DEPTH - (signal < _FAINT)
 
 
 def _signal(rate: float, own_gain: float, watched_gain: float) -> float:
