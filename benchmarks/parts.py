@@ -8,7 +8,6 @@ import time
 import timeit
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from pathlib import Path
 
 import pyarrow.parquet as pq
 
@@ -28,6 +27,15 @@ from .runs import Outcome, run
 from .s3 import on_s3
 
 ROWS = 5_000_000
+_SUBMIT = """
+import sys, time
+from ray.job_submission import JobSubmissionClient
+client = JobSubmissionClient(sys.argv[1])
+job = client.submit_job(entrypoint=f"python -c '{sys.argv[2]}'")
+while not (status := client.get_job_status(job)).is_terminal():
+    time.sleep(0.1)
+sys.exit(status != "SUCCEEDED")
+"""
 
 
 def tall(repeats: int) -> Iterator[str]:
@@ -52,16 +60,17 @@ def small(repeats: int) -> Iterator[str]:
     defaults = ("--workers=0", "--cpus-per-worker=0", "--validation-fraction=0.1")
     with cluster_for("ours") as cluster, on_s3(table) as s3:
 
-        def empty(code: str) -> float:
-            started, ray = time.monotonic(), Path(sys.executable).with_name("ray")
-            command = [ray, "job", "submit", f"--address={cluster.address}", "--", "python", "-c", code]
-            subprocess.run(command, env=cluster.environment, check=True, capture_output=True)
+        def timed(*command: str) -> float:
+            started = time.monotonic()
+            subprocess.run([sys.executable, *command], env=cluster.environment, check=True, capture_output=True)
             return time.monotonic() - started
 
+        submit = ("-m", "ray.scripts.scripts", "job", "submit", f"--address={cluster.address}", "--")
         run(cluster, table, s3=s3)  # to warm it
         cases = {
-            "An empty job": lambda: empty("pass"),
-            "An empty job that connects to Ray": lambda: empty("import ray; ray.init()"),
+            "An empty job, by `ray job submit`": lambda: timed(*submit, "python", "-c", "pass"),
+            "An empty job, by Ray's Python client": lambda: timed("-c", _SUBMIT, cluster.address, "pass"),
+            "The same, connecting to Ray": lambda: timed("-c", _SUBMIT, cluster.address, "import ray; ray.init()"),
             "10,000 rows": lambda: run(cluster, table, *defaults, s3=s3).seconds,
             "10,000 rows, quick": lambda: run(cluster, table, *defaults, "--effort=quick", s3=s3).seconds,
             "10,000 rows on 2 workers": lambda: run(cluster, table, s3=s3).seconds,
