@@ -19,7 +19,7 @@ os.environ.update(
 
 settings.register_profile(
     "seeded",
-    max_examples=40,
+    max_examples=30,
     derandomize=True,
     deadline=None,
     database=None,

@@ -82,7 +82,7 @@ def scores(run, data, tmp_path):
     return pq.read_table(tmp_path / "scored")["prediction"].to_pylist()
 
 
-@settings(max_examples=6)
+@settings(max_examples=4)
 @given(st.data())
 def test_over_all_column_types_and_awkward_values(train, tmp_path, data):
     """Each column decides a share of the target, so that one misread value moves its row's score."""

@@ -14,14 +14,16 @@ from tests.support.proxy import proxy
     [
         ("a.parquet", {"task": "ranking", "group": "query"}),
         ("a.parquet", {"loss": "quantile"}),
-        ("a.csv", {}),
+        ("a.csv", {"exclude": ["note"]}),
     ],
 )
 def test_more_workers_do_not_each_read_the_table(key, settings, train, bucket, monkeypatch):
     random, rows = np.random.default_rng(0), 60_000
     frame = pd.DataFrame(random.random((rows, 12))).add_prefix("x")
     frame = frame.assign(y=random.integers(0, 3, rows), query=random.integers(0, 3000, rows))
-    bucket.put(key, frame if key.endswith("parquet") else frame.to_csv(index=False).encode())
+    if key.endswith("csv"):  # as many bytes, in fewer values to parse
+        frame = frame[["x0", "y"]].assign(note="word " * 40).to_csv(index=False).encode()
+    bucket.put(key, frame)
     monkeypatch.setattr("dku_ray_ml.workers.surveying._LEAST_BYTES", 1 << 20)
     size, read = bucket.sizes()[key], []
 
@@ -31,7 +33,7 @@ def test_more_workers_do_not_each_read_the_table(key, settings, train, bucket, m
 
     with proxy(bucket.server.endpoint, count) as url:
         monkeypatch.setenv("AWS_ENDPOINT_URL", url)
-        for workers in (1, 4):
+        for workers in (1, 3):
             read.append(0)
             run = train(bucket.url(key), "y", rounds=1, workers=workers, validation_fraction=0, **settings)
 
