@@ -7,7 +7,7 @@ from tests.support.tables import write
 from tests.support.threads import use_threads
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")  # an idle Ray takes a tenth of a core from the tests after it
 def ray():
     """One node with token authentication, and more logical CPUs than the machine need have."""
     with Ray(cpus=3) as cluster:

@@ -22,7 +22,11 @@ QUICK_TO_NOTICE = {  # a lost node
     "RAY_health_check_initial_delay_ms": "1000",
     "RAY_health_check_failure_threshold": "4",
 }
-_LEAN = {"RAY_DATA_PARQUET_FOOTER_NUM_ACTORS": "1"}  # Ray Data starts eight processes for each read
+_LEAN = {  # no processes that would only wait
+    "RAY_DATA_PARQUET_FOOTER_NUM_ACTORS": "1",
+    "RAY_enable_worker_prestart": "0",
+    "RAY_prestart_worker_first_driver": "0",
+}
 # The setting that keeps Ray on loopback also makes `ray start` refuse a second node. This lifts only that.
 _JOIN = """
 import types
