@@ -14,11 +14,12 @@ def python_for(contender: str) -> str:
     if contender in ("ours", "plain"):
         return sys.executable
     ray, xgboost = (metadata.version(name) for name in ("ray", "xgboost"))
-    current = [f"ray[default,train]=={ray}", f"xgboost-cpu=={xgboost}", "dask[dataframe,distributed]", "lightgbm"]
+    current = [f"ray[default,train]=={ray}", f"xgboost-cpu=={xgboost}", "dask[dataframe,distributed]"]
+    current += ["lightgbm", "catboost", "scikit-learn"]
     folder, packages = ("pinned", [f"ray[default]=={ray}", *PINS]) if contender == "xgboost_ray" else ("peers", current)
     python, ready = WORK / folder / "bin/python", WORK / folder / "ready"
-    if not ready.exists():
+    if not ready.exists() or ready.read_text() != str(packages):
         subprocess.run([sys.executable, "-m", "venv", WORK / folder], check=True)
         subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True)
-        ready.touch()
+        ready.write_text(str(packages))
     return str(python)

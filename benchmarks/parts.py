@@ -42,6 +42,19 @@ def tall(repeats: int) -> Iterator[str]:
     yield from contest("5 million rows by 40", tables.table("numeric", tables.numeric, ROWS), repeats)
 
 
+def tall_standard(repeats: int) -> Iterator[str]:
+    table, runs = tables.table("numeric", tables.numeric, ROWS), {}
+    with cluster_for("ours") as cluster, on_s3(table) as s3:
+        for effort in ("manual", "standard"):
+            runs[effort] = [run(cluster, table, f"--effort={effort}", s3=s3) for _ in range(repeats)]
+            print(f"  {effort}: {runs[effort][-1].metrics['seconds']}", file=sys.stderr)
+    for effort, found in runs.items():
+        yield (
+            f"{effort}: {spread(found, 'seconds')} s, {spread(found, 'memory', GB, 2)} GB, log loss "
+            f"{spread(found, 'logloss', 1, 5)}."
+        )
+
+
 def wide(repeats: int) -> Iterator[str]:
     yield from contest("200,000 rows by 200", tables.table("mixed", tables.mixed, 200_000, 100_000), repeats)
 
@@ -213,5 +226,19 @@ def planning(_: int) -> Iterator[str]:
 
 PARTS: dict[str, Callable[[int], Iterator[str]]] = {
     part.__name__: part
-    for part in (tall, wide, real, rare, small, scaling, serving, killed, tuning, disk, scoring, planning)
+    for part in (
+        tall,
+        tall_standard,
+        wide,
+        real,
+        rare,
+        small,
+        scaling,
+        serving,
+        killed,
+        tuning,
+        disk,
+        scoring,
+        planning,
+    )
 }

@@ -54,7 +54,8 @@ def run(
     output, python = Path(tempfile.mkdtemp(dir=cluster.folder)), python_for(cluster.contender)
     log, model, environment = output / "log", f"{output}/model", cluster.environment
     if is_ours := cluster.contender == "ours":
-        action = ["score", scores_with] if scores_with else ["train", "--target=y", "--validation-fraction=0"]
+        action = ["train", "--target=y", "--validation-fraction=0", "--effort=manual"]  # which the flags can undo
+        action = ["score", scores_with] if scores_with else action
         resources = ["--workers=2", "--cpus-per-worker=1", f"--address={cluster.address}"]
         data, environment = (
             ("s3://tables/train", environment | s3.environment) if s3 else (f"{table}/train", environment)

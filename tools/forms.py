@@ -23,24 +23,32 @@ _ADVANCED: Json = {
     "description": "They apply whether shown or not.",
     "defaultValue": False,
 }
+_MORE: Json = _ADVANCED | {
+    "name": "show_more",
+    "label": "Show more settings",
+    "description": "Columns, model, validation and publishing. They apply whether shown or not.",
+    "visibilityCondition": "model.effort != 'manual'",
+}
 
 
 def parameters(settings: type[Settings], column_role: str = "", mandatory: tuple[str, ...] = ()) -> list[Json]:
     form_parameters: list[Json] = []
     section, forms = "", settings.forms()
+    switch: list[str] = []  # the condition under which this section is shown
     for name in settings.ordered_names():
         if not forms[name].in_dss:
             continue
-        is_advanced = forms[name].section.startswith("Advanced")
         if forms[name].section != section:
-            if is_advanced and not section.startswith("Advanced"):
+            if forms[name].section.startswith("Advanced") and not section.startswith("Advanced"):
                 form_parameters += [{"type": "SEPARATOR", "label": "Advanced"}, _ADVANCED]
+                switch = ["model.show_advanced"]
+            elif not section and "effort" in forms:  # an effort chooses the rest, unless it is manual
+                form_parameters.append(_MORE)
+                switch = ["(model.show_more || model.effort == 'manual')"]
             section = forms[name].section
             heading = section.removeprefix("Advanced: ")
-            form_parameters.append(
-                {"type": "SEPARATOR", "label": heading[0].upper() + heading[1:]} | _shown_if(is_advanced, [])
-            )
-        parameter = _parameter(settings, name) | _shown_if(is_advanced, _conditions(settings, name))
+            form_parameters.append({"type": "SEPARATOR", "label": heading[0].upper() + heading[1:]} | _shown_if(switch))
+        parameter = _parameter(settings, name) | _shown_if(switch + _conditions(settings, name))
         if parameter["type"].startswith("COLUMN"):
             parameter["columnRole"] = column_role
         form_parameters.append(parameter | {"mandatory": name in mandatory})
@@ -75,6 +83,5 @@ def _conditions(settings: type[Settings], name: str) -> list[str]:
     return [*_conditions(settings, when[0]), f"({either})".replace('"', "'")]
 
 
-def _shown_if(is_advanced: bool, conditions: list[str]) -> Json:
-    conditions = ["model.show_advanced"] * is_advanced + conditions
+def _shown_if(conditions: list[str]) -> Json:
     return {"visibilityCondition": " && ".join(conditions)} if conditions else {}

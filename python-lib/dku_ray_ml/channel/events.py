@@ -21,6 +21,7 @@ class Event(TypedDict, total=False):
     round: int
     rounds: int
     is_estimate: bool  # of `rounds`
+    seconds_left: float
     metrics: "Figures"
     # A result has those of its kind of job.
     run: str
@@ -64,9 +65,14 @@ def parse(line: str) -> Event | None:
     return cast(Event, event) if isinstance(event, dict) and "event" in event else None
 
 
+def time_left(seconds: float) -> str:
+    return f"about {seconds / 60:.0f} min left" if seconds > 90 else f"about {max(seconds, 1):.0f} s left"
+
+
 def describe(event: Event) -> str:
     """An event as a person reads it; empty if it is only for the submitter."""
     if event["event"] == "round":
         figures = "".join(f", {name} {value:.5g}" for name, value in event["metrics"].items())
+        figures += f", {time_left(event['seconds_left'])}" if "seconds_left" in event else ""
         return f"Round {event['round']} of {'about ' * event.get('is_estimate', False)}{event['rounds']}{figures}"
     return event.get("text", "")

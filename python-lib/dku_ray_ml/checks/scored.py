@@ -6,7 +6,6 @@ from ..columns.values import DATED, kind_of
 from ..errors import DataError, Problems, SettingsError, listed, suggest
 from ..predict.encoding import Encoding
 from ..predict.predictor import output_schema
-from ..predict.transforms.category import Category
 from ..predict.transforms.date import Date
 from ..spec.jobs import ScoreJob
 from ..table.dss_types import ARROW_TYPES, LATER_TYPES, dss_column, same_storage, storable, with_leaves
@@ -55,13 +54,13 @@ def copied_columns(job: ScoreJob, schema: Schema) -> list[str]:
 
 
 def _check_inputs(schema: Schema, encoding: Encoding, is_certain: bool) -> None:
-    needed, problems = [column.name for column in encoding.inputs], Problems()
-    categories = [column.name for column in encoding.inputs if isinstance(column, Category)]
+    needed, problems = encoding.names, Problems()
+    categories = [column.name for column in encoding.inputs if column.reads_text]
     with problems.gather():
         check_present(schema, needed, categories if is_certain else needed, "The dataset to score")
     for column in encoding.inputs if is_certain else []:
         kind = schema.columns.get(column.name, Column("empty")).kind
-        takes_any = isinstance(column, Category) or (isinstance(column, Date) and column.is_compact)
+        takes_any = column.reads_text or (isinstance(column, Date) and column.is_compact)
         if not takes_any and kind not in ("empty", "text", "binary") and (kind in DATED) != isinstance(column, Date):
             problems.add(
                 DataError(

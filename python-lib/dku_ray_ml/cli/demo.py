@@ -59,7 +59,6 @@ def run_demo(output: str) -> None:
             target="late",
             time_column="time_hour",
             workers=min(2, os.cpu_count() or 1),
-            early_stopping_rounds=20,
             validation_fraction=0.2,
             threshold="auto",
             role_arn=_ROLE,

@@ -11,7 +11,7 @@ from .clusters import with_project_kubeconfig
 Chosen = TypeVar("Chosen", bound=Settings)
 
 
-def read_form(kind: type[Chosen], config: Mapping[str, Any], problems: Problems) -> Chosen:
+def read_form(kind: type[Chosen], config: Mapping[str, Any], problems: Problems, **given: object) -> Chosen:
     """Fields that are hidden keep stale values, and every field arrives whether the user set it or not."""
     forms, fields = kind.forms(), kind.model_fields
 
@@ -31,7 +31,7 @@ def read_form(kind: type[Chosen], config: Mapping[str, Any], problems: Problems)
                 value = {key: item for key, item in value.items() if key}
             if value not in ("", [], fields[name].default):
                 values[name] = value
-    return kind.read(values, problems)
+    return kind.read(values | given, problems)
 
 
 def read_preset(config: Mapping[str, Any], problems: Problems) -> Cluster:

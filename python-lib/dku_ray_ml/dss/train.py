@@ -8,7 +8,7 @@ from ..launch.submission import run_job
 from ..metrics.figures import RoundFigures
 from ..model.runs import Run
 from ..spec.jobs import TrainJob
-from ..spec.settings import TrainSettings
+from ..spec.settings import TrainSettings, effort_of
 from ..storage.backends import open_store
 from ..storage.credentials import FetchingKeyring
 from .calls import ask, logger, owner, start_logging
@@ -27,7 +27,7 @@ def run_recipe() -> None:
     flow = Flow(cluster, problems)
     job = TrainJob(
         owner=owner(f"compute_{folder.partition('.')[2]}"),
-        settings=read_form(TrainSettings, config, problems),
+        settings=read_form(TrainSettings, config, problems, effort=effort_of(config)),
         sources=flow.training_sources(),
         output=flow.folder("output", folder),
     )

@@ -5,7 +5,6 @@ from dataclasses import replace
 from ..columns.spelling import MISSING
 from ..columns.values import DATED
 from ..predict.encoding import Encoding, Features
-from ..predict.transforms.category import Category
 from ..spec.jobs import ScoreJob
 from ..spec.settings import TrainSettings
 from ..table.inference import Hints
@@ -26,9 +25,9 @@ def validation_hints(settings: TrainSettings, trained: Schema, roles: Roles) -> 
 
 
 def scoring_hints(features: Features) -> Hints:
-    """Categories stay as they are written, for the vocabulary to find, unless the run is older than that rule."""
+    """Categories and free text stay as they are written, unless the run is older than that rule."""
     inputs = Encoding.from_json(features).inputs
-    parsed = [c.name for c in inputs if not isinstance(c, Category) or c.kind in DATED or not c.normalises]
+    parsed = [c.name for c in inputs if not c.reads_text or c.kind in DATED or not c.normalises]
     return Hints(features["styles"], dict.fromkeys(parsed, tuple(MISSING)), parsed=parsed)
 
 

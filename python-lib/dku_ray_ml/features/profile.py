@@ -62,6 +62,7 @@ class ColumnProfile:
     missing: int = 0
     infinite: int = 0
     distinct_in_batches: int = 0
+    text_bytes: int = 0
     low: float = math.inf
     high: float = -math.inf
     spelling: Evidence = field(default_factory=Evidence)  # of the distinct strings, held out or not
@@ -100,6 +101,7 @@ class ColumnProfile:
         self.missing += column.null_count
         if pa.types.is_dictionary(column.type):
             counts = np.bincount(to_numpy(column.indices.drop_null()), minlength=len(column.dictionary))
+            self.text_bytes += int((to_numpy(pc.binary_length(column.dictionary)) * counts).sum())
             self.tally.add([pa.table({"value": column.dictionary, "count": counts}).filter(counts > 0)])
 
     def merge(self, other: "ColumnProfile") -> None:
@@ -107,6 +109,7 @@ class ColumnProfile:
         self.tally.is_truncated |= other.tally.is_truncated
         self.missing += other.missing
         self.infinite += other.infinite
+        self.text_bytes += other.text_bytes
         self.distinct_in_batches += other.distinct_in_batches
         self.low, self.high = min(self.low, other.low), max(self.high, other.high)
         self.spelling.merge(other.spelling)

@@ -6,7 +6,6 @@ import numpy as np
 
 from ..columns.arrays import Matrix, Vector
 from ..predict.encoding import Encoding
-from ..predict.transforms.category import Category
 
 Summary = tuple[Vector, Vector]  # rising values, and how many rows lie from each up to the next
 
@@ -49,9 +48,9 @@ def reference_matrix(encoding: Encoding, summaries: Sequence[Summary], bins: int
     """A small matrix whose distinct values XGBoost takes as its cuts: the same on every worker, at any time."""
     reference = np.full((bins, len(encoding.owners)), np.nan, np.float32)
     numeric = iter(summaries)
-    for index, column in enumerate(one for one in encoding.inputs for _ in one.feature_types):
-        if isinstance(column, Category):
-            edges = np.array([0, column.codes - 1])  # XGBoost makes a bin for each code up to the largest
+    for index, codes in enumerate(encoding.codes):
+        if codes:
+            edges = np.array([0, codes - 1])  # XGBoost makes a bin for each code up to the largest
         else:
             inner = _thin(next(numeric), bins - 1)[0][1:]
             edges = np.concatenate([[-_BOUND], inner[np.abs(inner) < _BOUND], [_BOUND]])

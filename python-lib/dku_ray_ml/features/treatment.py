@@ -16,9 +16,12 @@ from ..predict.transforms.base import Transform
 from ..predict.transforms.category import Category
 from ..predict.transforms.date import DATE_PARTS, Date, as_days
 from ..predict.transforms.number import Number
+from ..predict.transforms.text import Text
+from ..predict.transforms.words import UNSPACED
 from ..spec.settings import TrainSettings
 from ..table.evidence import Evidence
 from ..table.roles import Roles, no_features
+from .means import LEAST_ROWS
 from .profile import ColumnProfile, Profile, Tally
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|code|sku|zip)$)|[a-z](Id|ID)$")
@@ -40,7 +43,8 @@ def treat(
     for name, form in roles.inputs.items():
         column = profile.columns[name]
         present = rows - column.missing
-        is_forced = name in settings.categorical
+        is_text = name in settings.text
+        is_forced = is_text or name in settings.categorical
         is_compact = not is_forced and name not in monotone and _is_compact(form, column)
         if is_compact:
             form = "date"
@@ -56,13 +60,15 @@ def treat(
         reason = "" if present else "it has no values"
         if form == "text" and present and not is_forced:
             reason = _not_categories(column, present, settings.max_categories)
+            if reason and settings.is_automatic and _has_words(column):
+                is_text, reason = True, ""
         if reason:
             treatment.left_out[name] = reason
             if name in settings.features:
                 problems.add(
                     DataError(
                         f"Column '{name}' is named in {settings.title('features')}, but {reason}. Remove it, or name "
-                        f"it in {settings.title('categorical')} if its values are categories."
+                        f"it in {settings.title('categorical')} or {settings.title('text')}."
                     )
                 )
             continue
@@ -75,9 +81,11 @@ def treat(
             treatment.warnings += filter(None, [zone_warning(name, zone, False, "" in column.spelling.zones)])
         elif form == "number":
             chosen = Number(*found, points.tolist() if are_merged(points) else [])
+        elif is_text:
+            chosen = Text(*found)
         else:
             chosen = Category(*found, date_style=styles.get(name, "") if roles.kinds[name] in DATED else "")
-            _set_vocabulary(chosen, column.tally.counts(), present, rows, settings.max_categories)
+            _set_vocabulary(chosen, column.tally.counts(), present, rows, settings)
         treatment.inputs.append(chosen)
         treatment.warnings += _warnings(chosen, column, present, settings)
     if not treatment.inputs:
@@ -127,15 +135,22 @@ def _not_categories(column: ColumnProfile, present: int, limit: int) -> str:
     return "its values rarely repeat, like identifiers" if rarely_repeats else ""
 
 
-def _set_vocabulary(chosen: Category, counts: pa.Table, present: int, rows: int, limit: int) -> None:
+def _has_words(column: ColumnProfile) -> bool:
+    gaps = pc.count_substring_regex(column.tally.counts()["value"][:2000], rf"\S\s+\S|[{UNSPACED}]")
+    return bool(pc.mean(gaps).as_py() >= 0.8)
+
+
+def _set_vocabulary(chosen: Category, counts: pa.Table, present: int, rows: int, settings: TrainSettings) -> None:
     spelled = normalised(flat(counts["value"]))
     chosen.is_respelled = not spelled.equals(flat(counts["value"]))
     tally = Tally(len(counts), [counts.set_column(0, "value", spelled).drop_null()])
     blank = pc.sum(counts["count"].filter(spelled.is_null()), min_count=0).as_py()
-    kept = tally.counts()[:limit]
+    kept = tally.counts()[: settings.max_categories]
+    if settings.is_automatic:
+        kept = kept.filter(pc.greater_equal(kept["count"], LEAST_ROWS))
     chosen.vocabulary = sorted(kept["value"].to_pylist())
     chosen.missing_share += blank / rows
-    chosen.pooled_share = (present - blank - pc.sum(kept["count"]).as_py()) / rows
+    chosen.pooled_share = (present - blank - pc.sum(kept["count"], min_count=0).as_py()) / rows
 
 
 def _warnings(chosen: Transform, column: ColumnProfile, present: int, settings: TrainSettings) -> list[str]:
@@ -145,7 +160,7 @@ def _warnings(chosen: Transform, column: ColumnProfile, present: int, settings: 
             f"Column '{name}' has {column.infinite:,} value(s) that are infinite or too large for float32. They count "
             "as missing."
         )
-    if isinstance(chosen, Category) and chosen.pooled_share:
+    if isinstance(chosen, Category) and chosen.pooled_share and len(chosen.vocabulary) == settings.max_categories:
         found.append(
             f"Column '{name}' has more than {len(chosen.vocabulary):,} categories. The rarest, on "
             f"{chosen.pooled_share:.2%} of the rows, are pooled. Raise {settings.title('max_categories')} to keep them "

@@ -8,7 +8,7 @@ from ..spec.settings import ScoreSettings, TrainSettings
 from .dashboard import Dashboard
 from .status import read_nodes, total_of
 
-_VALUES, _ROUNDS = 2_000_000, 2000
+_VALUES, _SEARCHED_VALUES, _ROUNDS = 2_000_000, 1_000_000, 2000
 
 
 class DriverUnfitError(JobError):
@@ -23,10 +23,12 @@ def fits_in_driver(job: Job, dashboard: Dashboard) -> bool:
         return False
     settings = job.settings
     is_short = not (isinstance(settings, ScoreSettings) and settings.explain)
+    values = sum(inventory.rows * inventory.columns for inventory in job.inventories.values())
     if isinstance(settings, TrainSettings):
         rounds = max(settings.rounds, 0 if settings.effort == "manual" else 30 / settings.learning_rate)
         is_short = rounds * settings.trials <= _ROUNDS and not (settings.gpus or settings.uses_xgboost_ray)
-    values = sum(inventory.rows * inventory.columns for inventory in job.inventories.values())
+        if settings.is_automatic:
+            is_short &= settings.effort == "standard" and values <= _SEARCHED_VALUES
     is_small = values <= _VALUES and max(settings.workers, settings.cpus_per_worker) <= 1
     return is_short and is_small and free_cpus(dashboard) >= 1
 

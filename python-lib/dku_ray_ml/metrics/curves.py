@@ -25,6 +25,15 @@ class Peers(Protocol):
         """The sum of every worker's array, as float64."""
 
 
+class Alone:
+    """In place of peers, for rows that one worker has all of."""
+
+    rank, size = 0, 1
+
+    def total(self, values: Vector) -> Vector:
+        return np.array(values, np.float64)
+
+
 @dataclass(frozen=True)
 class Curve:
     """Weight of the positives and negatives flagged as the cut falls: above each edge, then at it too, then all."""

@@ -30,6 +30,26 @@ class Trial(TypedDict, total=False):
     is_best: bool
 
 
+class Tried(TypedDict):
+    label: str
+    value: float  # by cross-validation inside the training rows
+    gain: float  # the share by which it lowered the error of the best before it
+    is_kept: bool
+
+
+class SearchRecord(TypedDict):
+    """What the efforts standard and best tried."""
+
+    effort: str
+    metric: str
+    is_sampled: bool
+    validated_rows: int
+    tried: list[Tried]
+    gain: float  # of all that was kept
+    members: list[str]  # the setting of each model in a blend
+    is_cut_short: bool
+
+
 class Comparison(TypedDict, total=False):
     """The model that was in use, on this run's validation rows."""
 
@@ -55,6 +75,7 @@ class RunMetrics(Outcome):
     """`metrics.json`."""
 
     task: str
+    search: SearchRecord | None
     restarts: int
     rows: dict[str, int]
     loss: str

@@ -45,28 +45,37 @@ def _leak(plan: MetricPlan, metrics: RunMetrics) -> list[str]:
 
 
 def _fit(plan: MetricPlan, metrics: RunMetrics) -> list[str]:
-    history, found = metrics["history"][: metrics["rounds"]], []
-    final, trained = history[-1]["validation"].get(plan.loss), metrics["final"]["train"].get(plan.loss)
+    final = metrics["final"]["validation"].get(plan.loss)
     if final is None:
         return []
-    best = max(history, key=lambda entry: merit(plan.loss, entry["validation"].get(plan.loss, final)))
-    best_value, trivial = best["validation"].get(plan.loss, final), metrics["baseline"].get(plan.loss, final)
-    if abs(final - best_value) > 0.02 * abs(best_value):
-        found.append(
-            f"Overfitting: validation {plan.loss} was best at round {best['round']} ({best_value:.4g}) and ended at "
-            f"{final:.4g}. Use early stopping."
-        )
-    elif trained is not None and trained < 0.6 * final and final - trained > 0.1 * trivial:
-        found.append(
-            f"Overfitting: {plan.loss} is {trained:.4g} on training rows but {final:.4g} on validation rows. Try "
-            "shallower trees or more rows."
-        )
+    trivial = metrics["baseline"].get(plan.loss, final)
+    found = _overfitting(plan, metrics, final, trivial)
     if merit(plan.loss, final) <= merit(plan.loss, trivial):
         found.append(
             f"The model is no better than a constant: validation {plan.loss} is {final:.4g}, against {trivial:.4g}. "
             "Check the features."
         )
     return found
+
+
+def _overfitting(plan: MetricPlan, metrics: RunMetrics, final: float, trivial: float) -> list[str]:
+    """A search has already weighed shallower trees and fewer rounds, so only a large loss is told after one."""
+    history, trained = metrics["history"][: metrics["rounds"]], metrics["final"]["train"].get(plan.loss)
+    best = max(history, key=lambda entry: merit(plan.loss, entry["validation"].get(plan.loss, final)))
+    best_value, margin, remedy = best["validation"].get(plan.loss, final), 0.02, "Use early stopping."
+    if metrics["search"]:
+        margin, remedy = 0.1, "Leave the rounds to the effort. If you did, the validation rows differ from the others."
+    if merit(plan.loss, best_value) - merit(plan.loss, final) > margin * abs(best_value):
+        return [
+            f"Overfitting: validation {plan.loss} was best at round {best['round']} ({best_value:.4g}) and ended at "
+            f"{final:.4g}. {remedy}"
+        ]
+    if not metrics["search"] and trained is not None and trained < 0.6 * final and final - trained > 0.1 * trivial:
+        return [
+            f"Overfitting: {plan.loss} is {trained:.4g} on training rows but {final:.4g} on validation rows. Try "
+            "shallower trees or more rows."
+        ]
+    return []
 
 
 def _weighted_fit(plan: MetricPlan, metrics: RunMetrics, weight: float) -> list[str]:

@@ -5,9 +5,14 @@ from collections.abc import Iterator
 from ..metrics.plan import METRICS
 from ..model.documents import RunMetrics, RunRecord
 from ..predict.encoding import Encoding, Features
+from ..predict.transforms.arithmetic import Arithmetic
 from ..predict.transforms.base import Transform
 from ..predict.transforms.category import Category
 from ..predict.transforms.date import Date
+from ..predict.transforms.linear import Linear
+from ..predict.transforms.means import Means
+from ..predict.transforms.text import Text
+from ..predict.transforms.words import Words
 from . import render
 from .charts import Chart, Series
 
@@ -41,7 +46,10 @@ def render_report(run_id: str, features: Features, metrics: RunMetrics, record: 
         details=details,
         charts=list(_charts(metrics, is_rare)),
         importance=importance[:20],
-        columns=[(column, _treatment(column)) for column in encoding.inputs],
+        columns=[(column, _treatment(column), _uses(column, encoding)) for column in encoding.inputs],
+        search=metrics.get("search"),
+        judge=_label((metrics.get("search") or {"metric": ""})["metric"]),
+        combined=list(_combined(encoding)),
         left_out=features["left_out"],
     )
 
@@ -53,10 +61,31 @@ def _label(name: str) -> str:
 def _treatment(column: Transform) -> str:
     if isinstance(column, Date):
         return f"Date: {', '.join(column.parts)}"
+    if isinstance(column, Text):
+        return "Free text"
     if not isinstance(column, Category):
         return "Boolean" if column.kind == "boolean" else "Number"
     pooled = f"; rarer ones pooled ({column.pooled_share:.2%} of rows)" if column.pooled_share else ""
     return f"{len(column.vocabulary):,} categories{pooled}"
+
+
+def _uses(column: Transform, encoding: Encoding) -> list[str]:
+    """What was learned for this column alone."""
+    own = [one for one in encoding.derived if {encoding.columns[n].name for n in one.sources} == {column.name}]
+    words = [f"scored by {len(one.keys):,} words and pairs of words" for one in own if isinstance(one, Words)]
+    return words + ["the target's mean for each value"] * any(isinstance(one, Means) for one in own)
+
+
+def _combined(encoding: Encoding) -> Iterator[str]:
+    """The features that were made from several of the columns' own."""
+    for one in encoding.derived:
+        names = [encoding.feature_name(source) for source in one.sources]
+        if isinstance(one, Arithmetic):
+            yield f" {one.operator} ".join(names)
+        elif isinstance(one, Linear):
+            yield f"a weighted sum of {len({encoding.columns[n].name for n in one.sources})} columns"
+        elif isinstance(one, Means) and len(names) > 1:
+            yield f"the target's mean by {' and '.join(names)}"
 
 
 def _charts(metrics: RunMetrics, is_rare: bool) -> Iterator[Chart]:
@@ -119,6 +148,9 @@ def _charts(metrics: RunMetrics, is_rare: bool) -> Iterator[Chart]:
             "NDCG",
             [Series("Model", details["ndcg_by_depth"], "dots")],
         )
+    note = "A gap that widens is overfitting."
+    if search := metrics.get("search"):
+        note = "Of the blend's first model." if len(search["members"]) > 1 else "The search chose where it ends."
     for name in dict.fromkeys([metrics["loss"], metrics["deciding"]]):
         lines = [
             Series("Training", [(at["round"], at["train"][name]) for at in history if name in at["train"]], "other"),
@@ -126,6 +158,4 @@ def _charts(metrics: RunMetrics, is_rare: bool) -> Iterator[Chart]:
         ]
         if (values := [value for line in lines for _, value in line.points]) and metrics["rounds"] < len(history):
             lines.append(Series("Kept", [(metrics["rounds"], end) for end in (min(values), max(values))], "guide"))
-        yield Chart(
-            f"Learning curve: {_label(name)}", "A gap that widens is overfitting.", "Round", _label(name), lines
-        )
+        yield Chart(f"Learning curve: {_label(name)}", note, "Round", _label(name), lines)

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
+from functools import cached_property
+from itertools import accumulate
 from typing import Any, TypedDict
 
 import numpy as np
@@ -11,12 +13,19 @@ import pyarrow.compute as pc
 
 from ..columns.arrays import Matrix, Vector, flat, to_numpy
 from ..columns.values import LABEL_TYPES, Label, as_numbers, as_text
+from .transforms.arithmetic import Arithmetic
 from .transforms.base import Transform
 from .transforms.category import Category
 from .transforms.date import Date
+from .transforms.derived import Derived, Inputs, StoredDerived
+from .transforms.linear import Linear
+from .transforms.means import Means
 from .transforms.number import Number
+from .transforms.text import TEXT_PARTS, Text
+from .transforms.words import Words
 
-_TRANSFORMS: dict[str, type[Transform]] = {kind.encoding: kind for kind in (Number, Category, Date)}
+_TRANSFORMS: dict[str, type[Transform]] = {kind.encoding: kind for kind in (Number, Category, Date, Text)}
+_DERIVED: dict[str, type[Derived]] = {kind.kind: kind for kind in (Arithmetic, Means, Linear, Words)}
 _LARGEST = float(np.finfo(np.float32).max)
 _INPUT_KEYS = ("name", "encoding", "kind", "missing_share", "vocabulary", "pooled_share", "parts")  # format 1's
 
@@ -25,6 +34,9 @@ class StoredEncoding(TypedDict, total=False):
     inputs: list[dict[str, object]]
     rules: dict[str, dict[str, object]]  # each transform's other fields, on which a reader of format 1 would stumble
     target: dict[str, object]
+    derived: list[StoredDerived]
+    unused: list[int]
+    is_log_scale: bool
 
 
 class Probes(TypedDict):
@@ -70,38 +82,104 @@ class Target:
 
 @dataclass
 class Encoding:
+    """The model's matrix has the columns' own features, less the `unused`, and then the `derived` ones."""
+
     inputs: list[Transform]
     target: Target
+    derived: list[Derived] = field(default_factory=list)
+    unused: list[int] = field(default_factory=list)
+    is_log_scale: bool = False  # the search, not the user, chose that margins are logarithms
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.inputs]
+
+    @cached_property
+    def columns(self) -> list[Transform]:
+        """The input behind each of the columns' own features."""
+        return [column for column in self.inputs for _ in column.feature_types]
+
+    @cached_property
+    def firsts(self) -> list[int]:
+        """Where each input's features start."""
+        return list(accumulate((len(column.feature_types) for column in self.inputs[:-1]), initial=0))
+
+    @cached_property
+    def used(self) -> list[int]:
+        return sorted(set(range(len(self.columns))).difference(self.unused))
+
+    @property
+    def codes(self) -> list[int]:
+        """How many categories each of the matrix's columns has; 0 for a number."""
+        own = [column.codes if isinstance(column := self.columns[index], Category) else 0 for index in self.used]
+        return own + [0] * sum(derived.width for derived in self.derived)
 
     @property
     def feature_types(self) -> list[str]:
-        return [kind for column in self.inputs for kind in column.feature_types]
+        return ["c" if count else "q" for count in self.codes]
 
     @property
     def owners(self) -> list[str]:
-        """The input behind each of the matrix's columns."""
-        return [column.name for column in self.inputs for _ in column.feature_types]
+        """The input behind each of the matrix's columns; the first, where there are several."""
+        firsts = [derived.sources[0] for derived in self.derived for _ in range(derived.width)]
+        return [self.columns[index].name for index in (*self.used, *firsts)]
 
     @property
     def most_codes(self) -> int:
-        return max((column.codes for column in self.inputs if isinstance(column, Category)), default=0)
+        return max(self.codes)
 
     @property
     def format(self) -> int:
-        return max(column.format for column in self.inputs)
+        return 2 if self.derived or self.unused or self.is_log_scale else max(one.format for one in self.inputs)
+
+    def feature_name(self, index: int) -> str:
+        """Of one of the columns' own features, for people."""
+        column = self.columns[index]
+        parts = column.parts if isinstance(column, Date) else TEXT_PARTS if isinstance(column, Text) else ()
+        return f"{column.name} ({parts[index - self.columns.index(column)]})" if parts else column.name
+
+    def without_derived(self) -> "Encoding":
+        return Encoding(self.inputs, self.target)
 
     def matrix(self, batch: pa.Table) -> Matrix:
         """float32, with NaN for what is missing, infinite or unseen."""
-        columns = np.empty((len(self.owners), len(batch)), np.float32)
+        return self.completed(self.read(batch))
+
+    def read(self, batch: pa.Table) -> Inputs:
+        columns = np.empty((len(self.columns), len(batch)), np.float32)
         for index, values in enumerate(part for column in self.inputs for part in column.apply(batch)):
             columns[index] = values
         columns[np.isinf(columns)] = np.nan
-        return columns.T
+        return Inputs(columns.T, {index: column.texts(batch[column.name]) for index, column in self._texts.items()})
 
-    def row(self, values: Mapping[str, object]) -> Matrix:
-        """As `matrix`, for one row."""
+    def read_one(self, values: Mapping[str, object]) -> Inputs:
         features = [value for column in self.inputs for value in column.apply_to_one(values[column.name])]
-        return np.array([[value if abs(value) <= _LARGEST else math.nan for value in features]], np.float32)
+        row = np.array([[value if abs(value) <= _LARGEST else math.nan for value in features]], np.float32)
+        return Inputs(row, {index: [column.text_of_one(values[column.name])] for index, column in self._texts.items()})
+
+    def completed(self, inputs: Inputs) -> Matrix:
+        return self.joined(inputs, [derived.apply(inputs) for derived in self.derived])
+
+    def joined(self, inputs: Inputs, derived: list[Matrix]) -> Matrix:
+        """The model's matrix, given the derived features' values."""
+        own = inputs.matrix[:, self.used] if self.unused else inputs.matrix
+        if not derived:
+            return own
+        matrix = np.concatenate([own.T, *(values.T for values in derived)], dtype=np.float32)
+        matrix[np.isinf(matrix)] = np.nan
+        return matrix.T
+
+    def by_source(self, values: Vector) -> Vector:
+        """Amounts for the matrix's columns, such as their gains, as amounts for the columns' own features."""
+        amounts, at = np.zeros(len(self.columns)), len(self.used)
+        amounts[self.used] = values[:at]
+        for derived in self.derived:
+            amounts[derived.sources] += values[at : (at := at + derived.width)].sum() * derived.source_weights
+        return amounts
+
+    @cached_property
+    def _texts(self) -> dict[int, Text]:
+        return {index: one for index, one in zip(self.firsts, self.inputs, strict=True) if isinstance(one, Text)}
 
     def to_json(self) -> StoredEncoding:
         inputs, rules = [], {}
@@ -109,14 +187,24 @@ class Encoding:
             rules[column.name] = {"encoding": column.encoding, "vocabulary": [], "pooled_share": 0.0, "parts": []}
             rules[column.name] |= asdict(column)
             inputs.append({key: rules[column.name].pop(key) for key in _INPUT_KEYS})
-        return {"inputs": inputs, "target": asdict(self.target), "rules": rules}
+        stored: StoredEncoding = {"inputs": inputs, "target": asdict(self.target), "rules": rules}
+        if self.derived or self.unused or self.is_log_scale:
+            derived = [one.to_json() for one in self.derived]
+            stored |= {"derived": derived, "unused": self.unused, "is_log_scale": self.is_log_scale}
+        return stored
 
     @classmethod
     def from_json(cls, document: StoredEncoding) -> "Encoding":
         rules = document.get("rules", {})
         merged = (stored | rules.get(str(stored["name"]), {}) for stored in document["inputs"])
         inputs = [_built(_TRANSFORMS[str(stored["encoding"])], stored) for stored in merged]
-        return cls(inputs, _built(Target, document["target"]))
+        target, derived = _built(Target, document["target"]), list(map(derived_from, document.get("derived", [])))
+        return cls(inputs, target, derived, document.get("unused", []), document.get("is_log_scale", False))
+
+
+def derived_from(stored: StoredDerived) -> Derived:
+    derived: Derived = _built(_DERIVED[stored["kind"]], stored)
+    return derived
 
 
 def _built(kind: Any, stored: dict[str, object]) -> Any:

@@ -1,6 +1,5 @@
 """Predictions from raw columns. It needs only NumPy, pyarrow and XGBoost, so the MLflow export carries it along."""
 
-import json
 import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -11,7 +10,9 @@ import pyarrow as pa
 from ..columns.arrays import Matrix, Vector
 from ..errors import ModelError, SettingsError
 from .encoding import Encoding, Features
+from .explaining import contributions, largest_as_json
 from .frames import check_columns, from_frame
+from .transforms.derived import Inputs
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -79,7 +80,7 @@ class Model:
     @property
     def columns(self) -> list[str]:
         """The columns that `predict` needs."""
-        return [column.name for column in self.encoding.inputs]
+        return self.encoding.names
 
     def predict(self, frame: "pd.DataFrame", threshold: float | None = None, explain: int = 0) -> "pd.DataFrame":
         """`prediction` and `proba_<class>` for each row, under the frame's own index.
@@ -111,7 +112,7 @@ class Model:
         for column in self.encoding.inputs:
             if guess := column.warning_of_one(row[column.name]):
                 warnings.warn(guess, stacklevel=2)
-        first, *others = self._predictions(self.encoding.row(row), threshold or self.threshold, explain)
+        first, *others = self._predictions(self.encoding.read_one(row), threshold or self.threshold, explain)
         prediction = self._classes[first[0]] if self._classes else float(first[0])
         values = [prediction, *(column[0] if isinstance(column, list) else float(column[0]) for column in others)]
         return dict(zip(self._output_names, values, strict=False))
@@ -136,12 +137,13 @@ class Model:
             raise SettingsError("A threshold is for two-class models, and lies between 0 and 1. Clear or correct it.")
 
     def _batch(self, table: pa.Table, threshold: float | None, explain: int) -> pa.RecordBatch:
-        first, *others = self._predictions(self.encoding.matrix(table), threshold, explain)
+        first, *others = self._predictions(self.encoding.read(table), threshold, explain)
         prediction = self.encoding.target.class_array.take(first) if self._classes else first
         return pa.record_batch([prediction, *others], schema=output_schema(self.encoding, explain))
 
-    def _predictions(self, matrix: Matrix, threshold: float | None, explain: int) -> list[Any]:
+    def _predictions(self, inputs: Inputs, threshold: float | None, explain: int) -> list[Any]:
         """The output's columns, with a class as its number."""
+        matrix = self.encoding.completed(inputs)
         scores = raw_scores(self.booster, self.encoding, matrix)
         columns: list[Any] = [scores.astype(np.float64)]
         if self._classes:
@@ -149,23 +151,6 @@ class Model:
             columns = [decide(chances, threshold), *chances.T]
         if explain:
             outputs = columns[0] if self.encoding.target.task == "multiclass" else np.zeros(len(matrix), np.int64)
-            columns.append(self._explanations(matrix, outputs, explain))
+            by_column = contributions(self.booster, self.encoding, inputs, matrix, outputs, self._threads)
+            columns.append(largest_as_json(by_column, self.columns, explain))
         return columns
-
-    def _explanations(self, matrix: Matrix, outputs: Vector, most: int) -> list[str]:
-        import xgboost
-
-        rows = xgboost.DMatrix(
-            matrix, feature_types=self.encoding.feature_types, enable_categorical=True, nthread=self._threads or None
-        )
-        shares = self.booster.predict(rows, pred_contribs=True, strict_shape=True)[np.arange(len(matrix)), outputs, :-1]
-        firsts = np.cumsum([0, *(len(column.feature_types) for column in self.encoding.inputs[:-1])])
-        by_column = np.add.reduceat(shares.astype(np.float64), firsts, axis=1)
-        largest = np.argsort(-np.abs(by_column), axis=1, kind="stable")[:, :most]
-        keys = [json.dumps(name, ensure_ascii=False) for name in self.columns]
-        return [
-            "{" + ", ".join(f"{keys[index]}: {value:.7g}" for index, value in zip(indexes, values, strict=True)) + "}"
-            for indexes, values in zip(
-                largest.tolist(), np.take_along_axis(by_column, largest, 1).tolist(), strict=True
-            )
-        ]

@@ -14,6 +14,7 @@ from .spool import Spool
 
 # A control character keeps these apart from users' column names.
 LABEL, WEIGHT, KEY, TIME, QUERY, HAND = (f"\x1f{name}" for name in ("label", "weight", "key", "time", "query", "hand"))
+ROW = "\x1frow"  # tells apart the rows that share a key
 _SORT_BYTES = 128 << 20
 
 

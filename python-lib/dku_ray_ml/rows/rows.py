@@ -29,7 +29,7 @@ from ..table.schema import Schema
 from ..table.shares import Piece
 from ..table.sources.base import TableSource
 from ..table.sources.folder import batch_rows
-from .batches import HAND, KEY, LABEL, QUERY, TIME, WEIGHT, Exchange, by_query, dealt, regrouped, with_dictionaries
+from .batches import HAND, KEY, LABEL, QUERY, ROW, TIME, WEIGHT, Exchange, by_query, dealt, regrouped, with_dictionaries
 from .spool import Spool
 
 
@@ -43,7 +43,7 @@ class Share:
 
 
 class Rows:
-    """Iterates over batches of the inputs and of `LABEL`, `KEY` and, where set, `WEIGHT`, `TIME` and `QUERY`."""
+    """Iterates over batches of the inputs and of `LABEL`, `KEY` and, where set, `WEIGHT`, `TIME`, `QUERY` and `ROW`."""
 
     def __init__(
         self,
@@ -93,6 +93,8 @@ class Rows:
         columns[LABEL] = self._labels(batch[settings.target])
         labelled = to_numpy(columns[LABEL].is_valid())
         columns[KEY] = mix(numbers)
+        if settings.split_by or settings.group:
+            columns[ROW] = columns[KEY]
         if settings.split_by:
             keys = composed(as_text(batch[settings.split_by], settings.split_by))
             columns[KEY] = np.where(to_numpy(keys.is_valid()), hash_text(keys), columns[KEY])

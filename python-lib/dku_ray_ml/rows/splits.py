@@ -61,7 +61,7 @@ class RandomSplit:
         held: Vector = mix(to_numpy(batch[KEY]) ^ mix(np.array([self.seed]))) < np.uint64(self.fraction * 2**64)
         if self.spared:
             held &= ~to_numpy(pc.is_in(batch[LABEL], pa.array(self.spared, batch[LABEL].type)))
-        return _by_query(np.logical_or, held, batch)
+        return per_query(np.logical_or, held, batch)
 
     def record(self) -> SplitRecord:
         drawn: SplitRecord = {"fraction": self.fraction, "seed": self.seed}
@@ -107,10 +107,10 @@ class InnerSplit:
 
 
 def row_times(batch: pa.Table) -> Vector:
-    return _by_query(np.fmax, to_numpy(batch[TIME]), batch)
+    return per_query(np.fmax, to_numpy(batch[TIME]), batch)
 
 
-def _by_query(combine: np.ufunc, values: Vector, batch: pa.Table) -> Vector:
+def per_query(combine: np.ufunc, values: Vector, batch: pa.Table) -> Vector:
     """A query stays whole, so all its rows get one value."""
     if QUERY not in batch.column_names:
         return values

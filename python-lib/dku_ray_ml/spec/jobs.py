@@ -63,6 +63,12 @@ class Job(Record):
         return f"ray-ml-{self.kind}-{self.id}"
 
     @property
+    def age_seconds(self) -> float:
+        """Since the submitter made it, if the two clocks agree."""
+        made = datetime.strptime(self.id[:15], "%Y%m%d-%H%M%S").replace(tzinfo=timezone.utc)
+        return (datetime.now(timezone.utc) - made).total_seconds()
+
+    @property
     def timeout_message(self) -> str:
         is_own = self.time_limit_seconds == 60 * self.settings.timeout_minutes
         setting = self.settings.title("timeout_minutes") if is_own else "the preset's max_minutes"

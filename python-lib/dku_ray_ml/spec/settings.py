@@ -1,14 +1,15 @@
 """The settings of every job, and those of training and scoring."""
 
 import codecs
+from collections.abc import Mapping
 from typing import Any, Literal
 
-from pydantic import field_validator
+from pydantic import field_validator, model_validator
 
 from .fields import Settings, section
 
 MAIN, COLUMNS, MODEL, VALIDATION = map(section, ("", "Columns", "Model", "Validation"))
-PUBLISHING = section("Publishing")
+PREDICTION, PUBLISHING = section("Prediction"), section("Publishing")
 MORE_COLUMNS = section("Advanced: columns", is_advanced=True)
 BOOSTING = section("Advanced: XGBoost", is_advanced=True)
 RESOURCES = section("Advanced: resources", is_advanced=True)
@@ -19,6 +20,15 @@ Task = Literal["binary", "multiclass", "regression", "ranking"]
 TWO_CLASSES = ("task", ("auto", "binary"))
 FEATURES = "Features", "Columns to learn from. Empty: all that are usable."
 EXCLUDED = "Leave out", "Columns to ignore, such as those not known at prediction time."
+_MARKS_OF_MANUAL = (
+    *("rounds", "max_depth", "learning_rate", "early_stopping_rounds"),
+    *("trials", "refit", "xgboost_params", "engine"),
+)
+
+
+def effort_of(given: Mapping[str, object]) -> object:
+    """Whoever sets one of the settings that are older than `effort`, and no effort, means `manual`."""
+    return given.get("effort") or ("manual" if any(name in given for name in _MARKS_OF_MANUAL) else "standard")
 
 
 class RunSettings(Settings):
@@ -60,6 +70,7 @@ class RunSettings(Settings):
 
     @property
     def searches(self) -> bool:
+        """With Optuna."""
         return False
 
 
@@ -115,19 +126,24 @@ class JobSettings(RunSettings):
 
 class TrainSettings(JobSettings):
     target: str = MAIN("Target", "The column to predict.", "", widget="COLUMN")
-    task: Literal["auto", Task] = MAIN(
+    effort: Literal["quick", "standard", "best", "manual"] = MAIN(
+        "Effort",
+        "Standard and Best choose features and settings from the data. Settings that you change stay fixed.",
+        "standard",
+        choices=(
+            "Quick: a fair model, soonest",
+            "Standard: a very good model",
+            "Best: the best model that the time allows",
+            "Manual: your rounds, depth and rate",
+        ),
+    )
+    task: Literal["auto", Task] = PREDICTION(
         "Prediction type",
         "Automatic: two values are two classes; more are classes if text, a regression if numbers.",
         "auto",
         choices=("Automatic", "Two classes", "Multiclass", "Regression", "Ranking"),
     )
-    effort: Literal["manual", "quick"] = MAIN(
-        "Effort",
-        "Quick aims for the accuracy of XGBoost's defaults in the least time. Settings that you change stay fixed.",
-        "manual",
-        choices=("Manual: the settings below", "Quick"),
-    )
-    group: str = MAIN(
+    group: str = PREDICTION(
         "Query column",
         "For ranking: rows with the same value are ranked against each other.",
         "",
@@ -138,6 +154,12 @@ class TrainSettings(JobSettings):
     exclude: list[str] = COLUMNS(*EXCLUDED, [], widget="COLUMNS")
     categorical: list[str] = COLUMNS(
         "Treat as categories", "Columns such as store numbers, whose order means nothing.", [], widget="COLUMNS"
+    )
+    text: list[str] = COLUMNS(
+        "Free text",
+        "Columns of sentences, read by their words. Standard and Best also find them.",
+        [],
+        widget="COLUMNS",
     )
     weight: str = COLUMNS(
         "Row weight", "How much each row counts, in training and in the metrics.", "", widget="COLUMN"
@@ -154,6 +176,13 @@ class TrainSettings(JobSettings):
         60_000,
         ge=2,
         le=1_000_000,
+    )
+    budget_minutes: float = MODEL(
+        "Time budget (min)",
+        "When it nears, the search ends and the best model so far is stored. 0: none, or 10 for Best.",
+        0,
+        ge=0,
+        affects_model=False,
     )
     rounds: int = MODEL("Rounds", "Trees to add. More fit closer and take longer.", 100, ge=1, le=100_000)
     max_depth: int = MODEL(
@@ -266,6 +295,11 @@ class TrainSettings(JobSettings):
         affects_model=False,
     )
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_effort(cls, given: Any) -> Any:
+        return {**given, "effort": effort_of(given)} if isinstance(given, dict) else given
+
     @field_validator("positive_class", mode="before")
     @classmethod
     def _class_as_text(cls, value: object) -> object:
@@ -292,7 +326,16 @@ class TrainSettings(JobSettings):
     def name_columns(self) -> set[str]:
         objective = str(self.xgboost_params.get("objective", "")).strip()
         has_classes = self.task in ("binary", "multiclass") or objective.startswith(("binary", "multi"))
-        return {*self.categorical, self.group, self.split_by, self.target if has_classes else ""} - {""}
+        return {*self.read_as_text, self.group, self.split_by, self.target if has_classes else ""} - {""}
+
+    @property
+    def read_as_text(self) -> list[str]:
+        return [*self.categorical, *self.text]
+
+    @property
+    def is_automatic(self) -> bool:
+        """Features and settings are searched for."""
+        return self.effort in ("standard", "best")
 
     @property
     def gpus(self) -> int:
@@ -306,13 +349,14 @@ class TrainSettings(JobSettings):
 
     @property
     def searches(self) -> bool:
-        return self.trials > 1
+        return self.trials > 1 and not self.is_automatic
 
     def conflicts(self) -> list[str]:
         name = self.title
         roles = (self.weight, self.group, self.time_column, self.split_by)
         unserved = {
             "effort": self.effort != "manual",
+            "text": self.text,
             "trials": self.trials > 1,
             "gpus_per_worker": self.gpus,
             "checkpoint_seconds": self.checkpoint_seconds not in (0, 60),
@@ -363,6 +407,11 @@ class TrainSettings(JobSettings):
                 f"The weight or query column cannot be a feature. Remove it from {name('features')}.",
             ),
             (
+                set(self.text) & {*self.categorical, self.target, self.time_column},
+                f"A column in {name('text')} is also the target, the time or in {name('categorical')}. Remove it from "
+                "one.",
+            ),
+            (
                 self.quantile != 0.5 and self.loss != "quantile",
                 f"{name('quantile')} has no effect unless {name('loss')} is quantile. Set that, or clear it.",
             ),
@@ -382,7 +431,7 @@ class TrainSettings(JobSettings):
         return [
             f"{self.title(name)} needs validation rows. Give a validation dataset, or raise "
             f"{self.title('validation_fraction')}."
-            for name in splitting + self.needing_validation()
+            for name in ([] if self.is_automatic else splitting) + self.needing_validation()
         ]
 
     def choosing(self) -> list[str]:

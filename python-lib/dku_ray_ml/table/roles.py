@@ -11,7 +11,7 @@ from .schema import Schema
 
 _ROW_INDEX = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
 _SINGLE = ("target", "weight", "group", "time_column", "split_by")
-_SEVERAL = ("features", "exclude", "categorical", "partition_columns")
+_SEVERAL = ("features", "exclude", "categorical", "text", "partition_columns")
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def assign_roles(schema: Schema, settings: TrainSettings) -> Roles:
             continue
         reason = _reason_to_leave_out(name, schema, settings)
         if not reason:
-            is_text = name in settings.categorical or column.kind == "text"
+            is_text = name in settings.read_as_text or column.kind == "text"
             inputs[name] = "text" if is_text else column.kind if column.kind in DATED else "number"
         elif name in settings.features and name not in settings.exclude:
             problems.add(
@@ -61,7 +61,7 @@ def assign_roles(schema: Schema, settings: TrainSettings) -> Roles:
         for name in (*inputs, *(getattr(settings, s) for s in _SINGLE))
         if name in schema.columns and (name or name in inputs)
     ]
-    check_usable(schema, used, [*settings.categorical, settings.group, settings.split_by], problems)
+    check_usable(schema, used, [*settings.read_as_text, settings.group, settings.split_by], problems)
     allowed = {
         "target": (*NUMERIC, "text"),
         "weight": NUMERIC,
@@ -121,7 +121,7 @@ def check_present(schema: Schema, names: Iterable[str], as_categories: Iterable[
 def _reason_to_leave_out(name: str, schema: Schema, settings: TrainSettings) -> str:
     column = schema.columns[name]
     is_chosen = name in settings.features or name in settings.partition_columns
-    is_named = is_chosen or name in settings.categorical
+    is_named = is_chosen or name in settings.read_as_text
     reasons = [
         (name and name == settings.weight, "it is the row weight"),
         (name and name == settings.group, "it is the query column"),

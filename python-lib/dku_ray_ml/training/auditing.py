@@ -36,10 +36,11 @@ def find_shared_rows(data: TrainingData, plan: MatrixPlan) -> list[str]:
     if validation <= train:
         return [f"The validation dataset is the training dataset, or a part of it, {remedy}"]
     sizes = {"validation": plan.validation_rows, "train": plan.train_rows}
-    samples = [_sample_of(data, name, plan.encoding, rows / _SHARED_ROWS) for name, rows in sizes.items()]
+    encoding = plan.encoding.without_derived()
+    samples = [_sample_of(data, name, encoding, rows / _SHARED_ROWS) for name, rows in sizes.items()]
     hashes = [row_hashes(*sample) for sample in samples]
     wanted = np.unique(np.concatenate(hashes))
-    counts = np.sum(data.ask(list, _count_copies, plan.encoding, wanted), axis=0)
+    counts = np.sum(data.ask(list, _count_copies, encoding, wanted), axis=0)
     of_validation, of_training = (counts[np.searchsorted(wanted, side)] for side in hashes)
     if share := shared_share(of_validation, of_training, could_repeat(samples[1][0], plan.train_rows)):
         return [f"About {share:.0%} of the validation rows are also training rows, {remedy}"]

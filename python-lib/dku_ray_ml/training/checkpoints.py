@@ -7,6 +7,7 @@ import time
 import zipfile
 import zlib
 from dataclasses import asdict, dataclass, field
+from typing import Any, TypedDict
 
 import numpy as np
 import xgboost
@@ -16,7 +17,7 @@ from ..channel.events import say, warn
 from ..columns.arrays import Matrix
 from ..errors import StorageError
 from ..metrics.figures import Parameters, RoundFigures
-from ..model.documents import Outcome, Trial
+from ..model.documents import Outcome, SearchRecord, Trial
 from ..predict.encoding import Encoding
 from ..spec.jobs import TrainJob
 from ..storage.store import Store
@@ -55,6 +56,28 @@ class Choice:
     trials: list[Trial]
 
 
+class Member(TypedDict):
+    candidate: dict[str, Any]
+    rounds: int
+
+
+class Design(TypedDict):
+    """What a search decided. All members have the same features."""
+
+    members: list[Member]
+    threshold: float | None
+    record: SearchRecord
+
+
+@dataclass
+class Searched:
+    """How far the efforts standard and best have come."""
+
+    results: dict[str, Any] = field(default_factory=dict)  # of the trials
+    design: Design | None = None
+    files: dict[str, bytes] = field(default_factory=dict)  # the trials' margins, and later the members' models
+
+
 @dataclass(frozen=True)
 class Checkpoint:
     encoding: Encoding
@@ -62,6 +85,13 @@ class Checkpoint:
     progress: Progress
     measured: Measured | None = None  # set during a refit
     choice: Choice | None = None
+    searched: Searched = field(default_factory=Searched)
+
+    @property
+    def step(self) -> str:
+        if self.progress.history and not self.progress.trials:
+            return f"round {len(self.progress.history)}"
+        return f"trial {len(self.progress.trials or self.searched.results)}"
 
     def to_bytes(self) -> bytes:
         content, reference = io.BytesIO(), io.BytesIO()
@@ -72,6 +102,9 @@ class Checkpoint:
             archive.writestr("state.json", json.dumps(state))
             archive.writestr("reference.npy", reference.getvalue())
             archive.writestr("model.ubj", self.progress.model)
+            archive.writestr("search.json", json.dumps([self.searched.results, self.searched.design]))
+            for name, file in self.searched.files.items():
+                archive.writestr(f"search/{name}", file)
         return content.getvalue()
 
     @classmethod
@@ -80,12 +113,15 @@ class Checkpoint:
             encoding, history, trials, measured, choice = json.loads(archive.read("state.json"))
             reference = np.load(io.BytesIO(archive.read("reference.npy")))
             progress = Progress(archive.read("model.ubj"), history, trials)
+            results, design = json.loads(archive.read("search.json"))
+            files = {name[7:]: archive.read(name) for name in archive.namelist() if name.startswith("search/")}
         return cls(
             Encoding.from_json(encoding),
             reference,
             progress,
             Measured(**measured) if measured else None,
             Choice(**choice) if choice else None,
+            Searched(results, design, files),
         )
 
 
@@ -111,12 +147,7 @@ class Checkpoints:
                 warn(f"Ignoring the damaged checkpoint {self._store.url(path)}")
                 continue
             stage = " of the refit" if found.measured else ""
-            step = (
-                f"trial {len(found.progress.trials)}"
-                if found.progress.trials
-                else f"round {len(found.progress.history)}"
-            )
-            say(f"Resuming after {step}{stage}, from {self._store.url(path)}")
+            say(f"Resuming after {found.step}{stage}, from {self._store.url(path)}")
             return found
         return None
 
@@ -126,8 +157,8 @@ class Checkpoints:
         if 0 < self._settings.checkpoint_seconds <= time.monotonic() - self._saved_at:
             self.save()
 
-    def save(self) -> int:
-        """Store the newest progress. Returns the rounds in the stored checkpoint."""
+    def save(self) -> str:
+        """Store the newest progress. Returns the step that the stored checkpoint has reached, if there is one."""
         if (newest := self._newest) and newest is not self._saved:
             try:
                 self._store.write(self._path, newest.to_bytes())
@@ -135,7 +166,7 @@ class Checkpoints:
             except StorageError as error:
                 warn(f"No checkpoint was stored. {error}")
             self._saved_at = time.monotonic()
-        return len(self._saved.progress.history) if self._saved else 0
+        return self._saved.step if self._saved else ""
 
     def remove(self) -> None:
         try:

@@ -11,7 +11,6 @@ from ..model.documents import Comparison
 from ..model.runs import Run, id_in_use, open_run
 from ..predict.encoding import Encoding, Features
 from ..predict.predictor import Model
-from ..predict.transforms.category import Category
 from ..predict.transforms.date import Date
 from ..rows.splits import SplitRecord
 from ..spec.jobs import TrainJob
@@ -59,9 +58,9 @@ def compare(data: TrainingData, plan: MatrixPlan, metrics: MetricPlan) -> Compar
 def _roles_for(data: TrainingData, encoding: Encoding) -> Roles:
     """How to read the validation rows for another run's encoding."""
     schema, ours = data.schemas.get("validation", data.schemas["train"]), data.roles
-    names = [column.name for column in encoding.inputs]
+    names = encoding.names
     check_present(schema, names, names, "The data")
-    inputs = {column.name: "text" if isinstance(column, Category) else "number" for column in encoding.inputs}
+    inputs = {column.name: "text" if column.reads_text else "number" for column in encoding.inputs}
     dates = [column for column in encoding.inputs if isinstance(column, Date) and not column.is_compact]
     for column in dates:
         inputs[column.name] = form if (form := ours.inputs.get(column.name, "")) in ("date", "text") else "timestamp"
@@ -86,7 +85,8 @@ def _measure_theirs(worker: Worker, features: Features, booster: bytes, roles: R
     if not roles.inputs.items() <= held.roles.inputs.items():
         name = "validation" if "validation" in held.shares else "train"
         held = HeldRows(worker, {name: held.shares[name]}, roles, held.settings)
-    scores, threshold = scores_of(model.booster, model.encoding, held.side(plan.split, True)), model.threshold or 0.5
+    matrices = map(model.encoding.matrix, held.side(plan.split, True))
+    scores, threshold = scores_of(model.booster, model.encoding, matrices), model.threshold or 0.5
     ours, theirs = plan.encoding.target.class_names, model.encoding.target.class_names
     if ours != theirs and plan.encoding.target.task == "binary":
         scores, threshold = -scores, 1 - threshold

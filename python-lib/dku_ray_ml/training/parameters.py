@@ -213,7 +213,7 @@ def check_values(settings: TrainSettings) -> None:
     """Have XGBoost judge the values now, in one round on a toy matrix."""
     task = requested_task(settings)
     constrained_columns(settings)
-    if settings.trials > 1:
+    if settings.searches:
         open_to_tuning(settings)
     if not settings.xgboost_params and settings.max_depth:
         return

@@ -1,17 +1,19 @@
 """The steps of one fit: encode, bin, boost and measure. Each returns what the next takes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from ..channel.events import say
 from ..columns.arrays import Matrix
 from ..errors import DataError, listed
+from ..features.out_of_fold import OutOfFold
 from ..features.profile import Profile
 from ..features.treatment import Treatment, treat
 from ..metrics.plan import MetricPlan
-from ..model.documents import Outcome
+from ..model.documents import Outcome, SearchRecord
 from ..predict.encoding import Encoding, Target
 from ..rows.splits import Split
+from ..spec.settings import TrainSettings
 from ..workers.sizing import bytes_per_value, training_bytes
 from .auditing import find_leaks, find_shared_rows
 from .auto.quick import quick
@@ -36,6 +38,13 @@ class Encoded:
     treatment: Treatment
     fit: Fit  # as the settings and their effort ask for it
     blocks: Blocks
+    out_of_fold: OutOfFold | None = None
+
+    def with_encoding(self, encoding: Encoding, out_of_fold: OutOfFold, settings: TrainSettings) -> "Encoded":
+        """Constraints go by the matrix's columns, which derived features change."""
+        constraints = {k: v for k, v in booster_parameters(settings, encoding).items() if k.endswith("_constraints")}
+        fit = replace(self.fit, parameters=self.fit.parameters | constraints)
+        return replace(self, encoding=encoding, fit=fit, out_of_fold=out_of_fold)
 
 
 @dataclass(frozen=True)
@@ -44,6 +53,11 @@ class Boosted:
     fit: Fit  # with the best trial's parameters
     end: Progress
     finished: Finished
+    search: SearchRecord | None = None
+
+    @property
+    def is_blend(self) -> bool:
+        return bool(self.search and len(self.search["members"]) > 1)
 
 
 def encode(data: TrainingData, split: Split, profile: Profile, target: Target, known: Encoding | None) -> Encoded:
@@ -52,7 +66,7 @@ def encode(data: TrainingData, split: Split, profile: Profile, target: Target, k
     treatment = treat(
         data.roles, profile, settings, monotone_columns(settings), data.schemas["train"].styles(data.roles.inputs)
     )
-    encoding = known or Encoding(treatment.inputs, target)
+    encoding = known.without_derived() if known else Encoding(treatment.inputs, target)
     if absent := [column.name for column in encoding.inputs if column.name in data.absent]:
         raise DataError(f"The validation dataset lacks the column(s) {listed(absent)}. Add or rename them.")
     parameters = booster_parameters(settings, encoding)
@@ -75,8 +89,9 @@ def bin_columns(data: TrainingData, encoded: Encoded, known: Matrix | None) -> M
     bins, outputs = int(parameters["max_bin"]), int(parameters.get("num_class", 1))
     rows = profile.train.rows + profile.validation.rows
     data.pool.needed_bytes = training_bytes(rows, len(encoding.owners), outputs, bytes_per_value(encoding, bins))
-    reference = sketch_bins(data, split, encoding, bins) if known is None else known
+    reference = sketch_bins(data, split, encoding, encoded.out_of_fold, bins) if known is None else known
     plan = plan_matrices(data, split, profile, encoding, reference, encoded.blocks)
+    plan = replace(plan, out_of_fold=encoded.out_of_fold)
     data.pool.with_recovery(partial(build, data, plan))
     return plan
 
@@ -91,8 +106,11 @@ def boost(
         fit, end = tune(engine, plan, fit, data.settings, start, on_progress)
     else:
         end = engine.fit(plan, fit, start, on_progress)
+    if fit.ends is not None and not fit.is_over(end.history):
+        data.context.warn(f"The time ran out after {len(end.history)} of {fit.rounds} rounds. More time would help.")
+        fit = replace(fit, rounds=len(end.history))
     if (kept := fit.kept(end.history)) < len(end.history):
-        say(f"Keeping the best round, {kept}, by {fit.metrics.deciding}")
+        say(f"Keeping the best round, {kept}, by {fit.metrics.loss if fit.is_watched else fit.metrics.deciding}")
     plan = fit.matrices(plan, end.history[:-1])
     return Boosted(plan, fit, end, finish(data, plan, end.model, kept))
 
@@ -100,10 +118,10 @@ def boost(
 def measure(data: TrainingData, boosted: Boosted) -> Measured:
     plan, fit, history = boosted.plan, boosted.fit, boosted.end.history
     seen = history[fit.kept(history) - 1]
-    found = evaluate(data, plan, boosted.finished.model, fit.metrics, seen)
+    found = evaluate(data, plan, boosted.finished.model, fit.metrics, None if boosted.is_blend else seen)
     train, validation = (found.train or seen["train"], found.figures) if plan.validation_rows else (found.figures, {})
     outcome: Outcome = {
-        "rounds": seen["round"],
+        "rounds": boosted.finished.rounds,
         "final": {"train": train, "validation": validation},
         "baseline": found.baseline,
         "diagnostics": found.diagnostics,

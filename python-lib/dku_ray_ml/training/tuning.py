@@ -1,5 +1,6 @@
 """Searching hyperparameters with Optuna, on the matrices that the workers already hold."""
 
+import time
 from dataclasses import replace
 
 import optuna
@@ -29,7 +30,11 @@ def tune(
     )
     study.enqueue_trial({name: fit.parameters.get(name, TUNED[name][0]) for name in space})
     best = start
+    ends = time.monotonic() + 60 * (settings.budget_minutes or float("inf"))
     for number in range(settings.trials):
+        if number >= max(len(start.trials), 1) and time.monotonic() > ends:
+            say(f"The time budget is spent after {number} trial(s)")
+            break
         judge = _Judge(study.ask(space), fit)
         if number < len(start.trials):  # resumed: Optuna is told what it was told before
             record = start.trials[number]

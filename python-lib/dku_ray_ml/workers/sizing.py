@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 from ..predict.encoding import Encoding
 from ..spec.cluster import Ceilings
-from ..spec.settings import JobSettings
+from ..spec.settings import JobSettings, TrainSettings
 
 GB = 1 << 30
 PROCESS_BYTES = 300 << 20
 _VALUES_PER_CPU = 20_000_000
+_SEARCHED_VALUES_PER_CPU, _SEARCH_CPUS, _BLEND_WORKERS = 1_000_000, 4, 5
 _BYTES_PER_GPU = 8 * GB
 # For a cluster that has no worker node yet and whose preset says nothing: sizes that any node can hold.
 _UNSEEN_CPUS, _UNSEEN_TOTAL_CPUS, _UNSEEN_BYTES_PER_CPU = 2, 32, 2 * GB
@@ -28,6 +29,8 @@ class Demand:
     rows: int
     columns: int
     bytes: int  # for all the rows, over all workers
+    cpus: int = 1  # that the work can use, however few the rows
+    workers: int = 1  # that can each fit a model of their own
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,13 @@ class Shape:
 def training_bytes(rows: int, columns: int, outputs: int = 1, bytes_per_value: float = 4) -> int:
     """XGBoost holds each value's bin twice, and for each row its label, index, gradients and predictions."""
     return int(rows * (columns * bytes_per_value + 40 + 20 * outputs))
+
+
+def training_demand(rows: int, columns: int, settings: TrainSettings) -> Demand:
+    """A search fits many models on few rows, so it can use more CPUs than those rows alone would get."""
+    cpus = min(math.ceil(rows * columns / _SEARCHED_VALUES_PER_CPU), _SEARCH_CPUS) if settings.is_automatic else 1
+    workers = _BLEND_WORKERS if settings.effort == "best" else 1
+    return Demand(rows, columns, training_bytes(rows, columns), max(cpus, 1) * workers, workers)
 
 
 def bytes_per_value(encoding: Encoding, bins: int) -> float:
@@ -76,7 +86,7 @@ def choose_shape(
     stated_memory = int(ceilings.max_worker_memory_gb * GB)
     worker_memory = stated_memory or max((node.memory for node in nodes), default=largest * _UNSEEN_BYTES_PER_CPU)
     for_memory = math.ceil(demand.bytes / max(worker_memory - PROCESS_BYTES, PROCESS_BYTES))
-    wanted = min(max(math.ceil(demand.rows * demand.columns / _VALUES_PER_CPU), for_memory, 1), allowed)
+    wanted = min(max(math.ceil(demand.rows * demand.columns / _VALUES_PER_CPU), for_memory, demand.cpus), allowed)
 
     def count(cpus: int) -> int:
         if settings.workers:
@@ -87,7 +97,7 @@ def choose_shape(
     def merit(cpus: int) -> tuple[bool, int, int, int]:
         total = count(cpus) * cpus
         fits = total <= allowed and (total > present or sum(node.cpus // cpus for node in nodes) >= count(cpus))
-        return fits or cpus == 1, min(count(cpus), for_memory), min(total, wanted), -count(cpus)
+        return fits or cpus == 1, min(count(cpus), max(for_memory, demand.workers)), min(total, wanted), -count(cpus)
 
     cpus = settings.cpus_per_worker or max(range(1, min(largest, wanted) + 1), key=merit)
     workers = max(min(count(cpus), demand.rows), 1)

@@ -7,14 +7,14 @@ from ...training.boosting.native import NativeEngine
 from ...training.checkpoints import Checkpoints
 from ...training.data.loading import TrainingData
 from ...training.trainer import train
-from ...workers.sizing import Demand, training_bytes
+from ...workers.sizing import training_demand
 from .publishing import publish
 from .xgboost_ray_engine.engine import XgboostRayEngine, check_python
 
 
 def run(job: TrainJob, driver: Driver) -> Event:
     rows, columns = sum(inventory.rows for inventory in job.inventories.values()), job.inventories["train"].columns
-    demand, context = Demand(rows, columns, training_bytes(rows, columns)), driver.context
+    demand, context = training_demand(rows, columns, job.settings), driver.context
     if job.settings.uses_xgboost_ray:
         check_python()
     checkpoints = Checkpoints(job, context.stores["output"])
@@ -32,8 +32,8 @@ def run(job: TrainJob, driver: Driver) -> Event:
             trained, workers = train(data, engine, checkpoints), len(pool)
         result = publish(job, driver, trained, workers, pool.restarts)
     except BaseException:
-        if rounds := checkpoints.save():
-            say(f"A checkpoint of round {rounds} is stored; the next run with these settings and files resumes there")
+        if step := checkpoints.save():
+            say(f"A checkpoint of {step} is stored; the next run with these settings and files resumes there")
         raise
     checkpoints.remove()
     return result

@@ -22,8 +22,9 @@ def publish(job: TrainJob, driver: Driver, trained: Trained, workers: int, resta
         trained.boosted.plan.encoding,
         trained.boosted.fit.metrics,
     )
+    format = 2 if trained.boosted.is_blend else encoding.format
     features: Features = {
-        "format": encoding.format,
+        "format": format,
         **encoding.to_json(),
         "threshold": measured.threshold,
         "styles": trained.styles,
@@ -33,6 +34,7 @@ def publish(job: TrainJob, driver: Driver, trained: Trained, workers: int, resta
     }
     metrics: RunMetrics = {
         "task": plan.task,
+        "search": trained.boosted.search,
         "restarts": restarts,
         "rows": trained.rows,
         "loss": plan.loss,
@@ -45,7 +47,7 @@ def publish(job: TrainJob, driver: Driver, trained: Trained, workers: int, resta
     context.warn(*measured.shared_rows, *findings(plan, metrics, measured.parameters, measured.leaks))
     record: RunRecord = {
         **provenance(job, run.folder, {name: version for name, (_, version) in installed().items()}),
-        "format": encoding.format,
+        "format": format,
         "xgboost_parameters": measured.parameters,
         "split": trained.split,
         "workers": workers,

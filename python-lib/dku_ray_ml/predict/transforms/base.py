@@ -19,6 +19,7 @@ class Transform(ABC):
     normalises: bool = False  # text is trimmed and composed, and a period is read by its name
 
     encoding: ClassVar[str]  # its name in a stored run
+    reads_text: ClassVar[bool] = False  # it takes a column of any type, as it is written
 
     @property
     def feature_types(self) -> list[str]:

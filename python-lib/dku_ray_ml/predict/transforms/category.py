@@ -23,6 +23,7 @@ class Category(Transform):
     date_style: str = ""  # how the training file wrote them, if they are dates
 
     encoding = "category"
+    reads_text = True
 
     @property
     def feature_types(self) -> list[str]:

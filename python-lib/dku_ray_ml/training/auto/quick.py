@@ -28,7 +28,7 @@ _STEERED_OBJECTIVES = (
 
 def quick(settings: TrainSettings, profile: Profile, encoding: Encoding, fit: Fit) -> tuple[Fit, Blocks]:
     fixed = fixed_by_user(settings)
-    blocks = _blocks(settings, profile, encoding)
+    blocks = blocks_for(settings, profile, encoding)
     # A row that is in every block has a share of its weight in each.
     chosen: Parameters = {"min_child_weight": 1 / blocks.count, "max_cat_threshold": 64}
     if _can_steer(profile, fit):
@@ -71,7 +71,7 @@ def _can_steer(profile: Profile, fit: Fit) -> bool:
     )
 
 
-def _blocks(settings: TrainSettings, profile: Profile, encoding: Encoding) -> Blocks:
+def blocks_for(settings: TrainSettings, profile: Profile, encoding: Encoding) -> Blocks:
     train, target = profile.train, encoding.target
     limits = [_MOST_BLOCKS, train.rows // _BLOCK_ROWS, profile.fewest_rows // _WORKER_ROWS]
     if target.task == "ranking":

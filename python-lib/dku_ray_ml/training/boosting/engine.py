@@ -24,6 +24,8 @@ class Fit:
     trials: int = 1
     is_hopeless: Callable[[History], bool] | None = None  # set for a trial
     steering: Steering | None = None
+    is_watched: bool = False  # it ends once the loss on the watched rows no longer falls
+    ends: float | None = None  # by the monotonic clock: the fit is cut short there, and tells the time that is left
 
     def for_exactly(self, rounds: int, parameters: Parameters) -> "Fit":
         """This fit again, once its rounds and parameters have been chosen."""
@@ -52,7 +54,7 @@ class Fit:
             limits.append(self.patience - (done - self.kept(history)) if history else 1)
         if self.is_hopeless:
             limits.append(self.stage - done % self.stage)
-        if self.steering:
+        if self.steering or self.is_watched:
             limits.append(WINDOW - done % WINDOW)
         return min(limits)
 
@@ -67,12 +69,16 @@ class Fit:
             return bool(history)
         if self.steering and self.steering.pace(history).is_over:
             return True
+        if self.is_watched:
+            return len(history) > 1.15 * self.kept(history) + 1 / float(self.parameters["learning_rate"]) + 2 * WINDOW
         return bool(self.patience and len(history) - self.kept(history) >= self.patience) or bool(
             self.is_hopeless and self.is_hopeless(history)
         )
 
     def kept(self, history: History) -> int:
         """The rounds that the stored model has."""
+        if self.is_watched and WINDOW <= len(history) < self.rounds:
+            return min(history[WINDOW - 1 :: WINDOW], key=lambda entry: entry["reading"]["watched"])["round"]
         if not self.patience:
             return len(history)
         self.value(history[0])

@@ -1,8 +1,9 @@
 """The native engine: the driver leads the workers in short steps, and so always knows where training stands."""
 
 import time
+from dataclasses import replace
 
-from ...channel.events import emit, say
+from ...channel.events import Event, emit, say
 from ...errors import JobError
 from ...metrics.figures import RoundFigures
 from ..checkpoints import Progress
@@ -23,7 +24,7 @@ class NativeEngine:
 
     def fit(self, plan: MatrixPlan, fit: Fit, start: Progress, on_progress: OnProgress) -> Progress:
         """Boost from `start` to the end. After a loss, all workers go back to the last snapshot."""
-        saved, announcer = start, _Announcer(fit)
+        saved, announcer = start, _Announcer(fit, len(start.history))
         # Measuring on all the validation rows takes as long as a round on one block.
         is_each_judged = fit.patience or fit.is_hopeless or plan.blocks.count == 1
         judged = {*range(0, fit.rounds, 1 if is_each_judged else WINDOW), fit.rounds}
@@ -35,7 +36,7 @@ class NativeEngine:
             return matrices
 
         def attempt() -> Progress:
-            nonlocal saved
+            nonlocal saved, fit
             matrices = take_up()
             history, taken_at, stride = list(saved.history), time.monotonic(), 1
             while not fit.is_over(history):
@@ -44,14 +45,17 @@ class NativeEngine:
                     saved = Progress(self._pool.first(snapshot), list(history))
                     matrices = take_up()
                 started, count = time.monotonic(), min(stride, fit.certain_rounds(history))
+                is_late = fit.ends is not None and started >= fit.ends
+                count = min(WINDOW - len(history) % WINDOW, fit.certain_rounds(history)) if is_late else count
                 is_due = started - taken_at >= len(saved.model) / _SNAPSHOT_BYTES_PER_SECOND
-                if fit.steering and (len(history) + count) % WINDOW:
+                if plan.blocks.watched_share and (len(history) + count) % WINDOW:
                     is_due = False  # a reading needs the whole of its window
                 rounds = range(len(history), len(history) + count)
                 step = Step(rounds, judged.intersection(n + 1 for n in rounds), fit.steered(history), is_due)
                 figures, model = next(self._pool.collective(boost, fit.parameters, fit.metrics, step))
                 history += figures
                 stride = max(min(int(_CALL_SECONDS * count / (time.monotonic() - started)), 2 * stride), 1)
+                fit = replace(fit, rounds=len(history)) if is_late else fit
                 if fit.is_over(history):
                     model = self._agreed_model()
                 if model:
@@ -74,8 +78,8 @@ class NativeEngine:
 class _Announcer:
     """Rounds go to the log ever more sparsely, since Ray returns the whole log at each look."""
 
-    def __init__(self, fit: Fit) -> None:
-        self._fit = fit
+    def __init__(self, fit: Fit, first: int) -> None:
+        self._fit, self._first = fit, first
         self._started = self._told = time.monotonic()
         self._round = 0
 
@@ -89,4 +93,8 @@ class _Announcer:
             shown = {f"{side} {name}": values[name] for name in self._fit.metrics.followed if name in values}
             likely = self._fit.likely_rounds(history)
             end = likely or (len(history) if is_last and self._fit.steering else self._fit.rounds)
-            emit({"event": "round", "round": self._round, "rounds": end, "metrics": shown, "is_estimate": bool(likely)})
+            event: Event = {"event": "round", "round": self._round, "rounds": end, "is_estimate": bool(likely)}
+            if self._fit.ends is not None and self._first < len(history) < end:
+                left = (now - self._started) * (end - len(history)) / (len(history) - self._first)
+                event["seconds_left"] = round(min(left, max(self._fit.ends - now, 0)), 1)
+            emit(event | {"metrics": shown})

@@ -10,11 +10,11 @@ import xgboost
 from ...channel.events import say
 from ...columns.arrays import Matrix, Vector
 from ...errors import ClusterError, JobError
+from ...features.out_of_fold import OutOfFold, training_matrix
 from ...features.profile import Profile
 from ...features.sketch import Sketch, Summary, reference_matrix
 from ...metrics.evaluation import Labels
 from ...predict.encoding import Encoding
-from ...predict.transforms.category import Category
 from ...rows.splits import Split
 from ...workers.memory import release_memory
 from ...workers.sizing import GB, PROCESS_BYTES
@@ -23,6 +23,8 @@ from .blocks import EVERY, WATCHED, Blocks
 from .loading import HeldRows, TrainingData
 from .matrices import Binned, bin_rows, labels_of
 from .matrix_plan import MatrixPlan, Storage
+
+_LEAST_MEAN_WEIGHT = 0.1
 
 
 @dataclass
@@ -38,7 +40,7 @@ class Matrices:
     loss_before: float = 0  # of a steered fit, on the block that it is reading
 
 
-def sketch_bins(data: TrainingData, split: Split, encoding: Encoding, bins: int) -> Matrix:
+def sketch_bins(data: TrainingData, split: Split, encoding: Encoding, versions: OutOfFold | None, bins: int) -> Matrix:
     """The reference matrix."""
 
     def merged(replies: Iterator[list[Summary]]) -> Matrix:
@@ -47,7 +49,7 @@ def sketch_bins(data: TrainingData, split: Split, encoding: Encoding, bins: int)
             sketch.add(summaries)
         return reference_matrix(encoding, sketch.summaries(), bins)
 
-    return data.ask(merged, _sketch, split, encoding, bins)
+    return data.ask(merged, _sketch, split, encoding, versions, bins)
 
 
 def plan_matrices(
@@ -77,9 +79,14 @@ def build(data: TrainingData, plan: MatrixPlan) -> None:
         )
 
 
+def weight_unit(profile: Profile) -> float:
+    """The mean of the weights that XGBoost is given."""
+    return mean if (mean := profile.train.weight / profile.train.rows) >= _LEAST_MEAN_WEIGHT else 1.0
+
+
 def _weight_scale(profile: Profile) -> float:
     """XGBoost's regularisation is in units of weight, so weights that sum to 1 would allow no split."""
-    if (mean := profile.train.weight / profile.train.rows) >= 0.1:
+    if (mean := profile.train.weight / profile.train.rows) >= _LEAST_MEAN_WEIGHT:
         return 1.0
     say(f"The weights average {mean:.3g}; training scales them to an average of 1")
     return 1 / mean
@@ -87,9 +94,8 @@ def _weight_scale(profile: Profile) -> float:
 
 def _cached_nodes(data: TrainingData, encoding: Encoding, reference: Matrix) -> int:
     """Left alone, XGBoost keeps a histogram for every node of a deep tree, whatever memory there is."""
-    codes = sum(column.codes for column in encoding.inputs if isinstance(column, Category))
     spare = data.pool.shape.memory_limit - PROCESS_BYTES - data.pool.needed_bytes / len(data.pool)
-    return max(int(min(spare / 8, GB) / (16 * (np.isfinite(reference).sum() + codes))), 64)
+    return max(int(min(spare / 8, GB) / (16 * (np.isfinite(reference).sum() + sum(encoding.codes)))), 64)
 
 
 def _storage(data: TrainingData) -> Storage:
@@ -105,10 +111,10 @@ def _storage(data: TrainingData) -> Storage:
     return "disk"
 
 
-def _sketch(worker: Worker, split: Split, encoding: Encoding, bins: int) -> list[Summary]:
+def _sketch(worker: Worker, split: Split, encoding: Encoding, versions: OutOfFold | None, bins: int) -> list[Summary]:
     sketch = Sketch(encoding, bins)
     for batch in worker.get(HeldRows).side(split, False):
-        sketch.observe(encoding.matrix(batch))
+        sketch.observe(training_matrix(encoding, versions, batch))
     return sketch.summaries()
 
 
@@ -145,7 +151,7 @@ def _training_matrices(worker: Worker, plan: MatrixPlan) -> tuple[list[Binned], 
 def _block(worker: Worker, plan: MatrixPlan, is_in: Vector, actual: Labels) -> Binned:
     def encoded() -> Iterator[Matrix]:
         batches = worker.get(HeldRows).picked(plan.split, is_in) if is_in.any() else iter(())
-        return (np.ascontiguousarray(plan.encoding.matrix(batch)) for batch in batches)
+        return (np.ascontiguousarray(plan.training_matrix(batch)) for batch in batches)
 
     # XGBoost reads the rows three times, and a small share of them can be kept meanwhile.
     kept = list(encoded()) if plan.storage == "memory" and is_in.mean() < 0.3 else None

@@ -32,7 +32,9 @@ def hold_out(data: TrainingData) -> tuple[Split, Profile]:
             if profile.validation.rows and not is_given
             else f"The target '{settings.target}' is empty in every training row. Choose another column, or fill it."
         )
-    needing = settings.needing_validation() + (["split_by"] if settings.split_by else [])
+    needing = settings.needing_validation() + (
+        ["split_by"] if settings.split_by and settings.validation_fraction else []
+    )
     if not profile.validation.rows and needing:
         raise DataError(
             f"{settings.title(needing[0])} needs validation rows with a label, and there are none. Raise "

@@ -50,7 +50,7 @@ class TrainingData:
             schema = self._survey("validation", validation_hints(job.settings, trained, self.roles))
             self.absent = [n for n, form in self.roles.inputs.items() if form == "text" and n not in schema.columns]
             schema = replace(schema, columns=schema.columns | dict.fromkeys(self.absent, Column("empty")))
-            check_present(schema, self.roles.kinds, job.settings.categorical, "The validation dataset")
+            check_present(schema, self.roles.kinds, job.settings.read_as_text, "The validation dataset")
             self.schemas["validation"] = schema
         self.label_kind = label_kind(self.roles, job.settings)
         for schema in self.schemas.values():

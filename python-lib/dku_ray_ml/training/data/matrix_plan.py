@@ -5,8 +5,10 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
+import pyarrow as pa
 
 from ...columns.arrays import Matrix
+from ...features.out_of_fold import OutOfFold, training_matrix
 from ...predict.encoding import Encoding
 from ...rows.splits import Split
 from .blocks import ONE_BLOCK, Blocks
@@ -27,7 +29,11 @@ class MatrixPlan:
     weight_scale: float = 1.0
     cached_nodes: int = 65_536  # histograms that a worker has room for; XGBoost's default
     blocks: Blocks = ONE_BLOCK
+    out_of_fold: OutOfFold | None = None
     token: str = field(default_factory=lambda: secrets.token_hex(8))
+
+    def training_matrix(self, batch: pa.Table) -> Matrix:
+        return training_matrix(self.encoding, self.out_of_fold, batch)
 
     def in_one_block(self) -> "MatrixPlan":
         if self.blocks.count == 1:
