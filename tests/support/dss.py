@@ -113,11 +113,13 @@ class Dss:
             "partitioning": {"dimensions": []},
         }
 
-    def train(self, preset, inputs=None, outputs=None, **config):
+    def train(self, preset, inputs=None, outputs=None, effort="manual", **config):
+        """With no search unless a test asks for one, since that takes several times as long."""
         if not self.folders:
             self.folder()
         roles = {"inputs": inputs or {"train": "data"}, "outputs": {"model": "model", **(outputs or {})}}
-        return self.start("custom-recipes/ray-ml-train/recipe", {"cluster": preset, **config}, **roles)
+        config |= {"cluster": preset, "effort": effort}
+        return self.start("custom-recipes/ray-ml-train/recipe", config, **roles)
 
     def script(self, preset, inputs=(), outputs=(), **config):
         roles = {"inputs": {"inputs": list(inputs)}, "outputs": {"outputs": list(outputs)}}

@@ -23,6 +23,26 @@ def customers(rows=2000, seed=0):
     )
 
 
+def orders(rows=1500, seed=0):
+    """`price` needs each kind of derived feature: a `note`'s words, a `seller`'s mean, a difference, and a sum."""
+    random = np.random.default_rng(seed)
+    seller, is_liked, days = random.integers(0, 120, rows), random.random(rows) < 0.5, random.integers(0, 6, rows)
+    placed = pd.Timestamp("2020-01-01") + pd.to_timedelta(random.integers(0, 1500, rows), "D")
+    praise = np.where(is_liked, random.choice(["great", "très bon"], rows), random.choice(["poor", "broken"], rows))
+    fillers = random.integers(0, 40, (rows, 4))
+    sizes = pd.DataFrame(random.normal(size=(rows, 4)).round(3)).add_prefix("size")
+    price = 20 + 2 * np.sin(seller) + 3 * is_liked + days + sizes.sum(axis=1) + random.normal(0, 0.3, rows)
+    return sizes.assign(
+        seller=[f"s{number}" for number in seller],
+        note=[
+            f"Item{a} and item{b}, {word} item{c} item{d}!" for word, (a, b, c, d) in zip(praise, fillers, strict=True)
+        ],
+        placed=placed.date,
+        shipped=(placed + pd.to_timedelta(days, "D")).date,
+        price=price.round(2),
+    )
+
+
 def reviews(rows=300):
     """A column of each of Ludwig's types. `liked` and `topic` follow the words of `review`, and `price` the size."""
     random = np.random.default_rng(0)

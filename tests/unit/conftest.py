@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import dku_ray_ml
+from tests.support.efforts import shorten
 from tests.support.tables import write
 from tests.support.threads import use_threads
 
@@ -40,5 +41,16 @@ def train(faults, tmp_path):
             target=target,
             **{name: value for name, value in (few | settings).items() if value is not None},
         )
+
+    return run
+
+
+@pytest.fixture
+def search(train, monkeypatch):
+    """Trains under `standard` or `best`, shortened."""
+
+    def run(data, target, effort="standard", sample=10**6, **settings):
+        shorten(monkeypatch, effort, sample)
+        return train(data, target, effort=effort, **{"rounds": None, "learning_rate": None} | settings)
 
     return run

@@ -24,6 +24,9 @@ from tests.support.parts import ROOT
 from tests.support.tables import customers, write
 from tools.generate import generated
 
+OLDER_SETTINGS = {"rounds": 100, "max_depth": 6, "learning_rate": 0.1, "early_stopping_rounds": 0, "trials": 1}
+OLDER_SETTINGS |= {"refit": False, "xgboost_params": {}, "engine": "native"}
+
 
 def test_forms_docs_and_the_code_env_follow_from_the_declarations():
     stale = [path for path, content in generated().items() if (ROOT / path).read_text(encoding="utf-8") != content]
@@ -43,6 +46,30 @@ def test_each_flag_sets_its_setting(command, kind):
             )
             values = parse_arguments([*command.split(), flag(name), *words])[1]
             assert getattr(kind.read({name: values[name]}, Problems()), name) == expected
+
+
+def test_a_new_recipe_shows_the_cluster_the_target_the_effort_and_switches():
+    params = json.loads((ROOT / "custom-recipes/ray-ml-train/recipe.json").read_text())["params"]
+
+    always = {param.get("name"): param.get("defaultValue") for param in params if "visibilityCondition" not in param}
+
+    assert always == {"cluster": None, "target": None, "effort": "standard", "show_advanced": False}
+    assert [
+        param["name"] for param in params if "model.show_" not in param.get("visibilityCondition", "model.show_")
+    ] == ["show_more"]
+
+
+@pytest.mark.parametrize(
+    ("given", "effort"),
+    [
+        ({}, "standard"),
+        ({"seed": 3, "time_column": "day", "budget_minutes": 5}, "standard"),
+        ({"effort": "best", "rounds": 7}, "best"),
+        *[({name: default}, "manual") for name, default in OLDER_SETTINGS.items()],
+    ],
+)
+def test_without_an_effort_an_older_setting_means_manual_even_at_its_default(given, effort):
+    assert TrainSettings.read({"target": "y", **given}, Problems()).effort == effort
 
 
 def test_the_clusters_packages_are_among_the_projects():

@@ -100,6 +100,7 @@ def test_avocado_type_on_a_terminal_with_an_assumed_role(ray, bucket, shared):
         "type",
         "--workers",
         "3",
+        "--effort=manual",
         "--role-arn",
         "arn:aws:iam::123456789012:role/test",
     ]
@@ -121,7 +122,13 @@ def test_fewer_rows_than_workers_still_trains(ray, tmp_path):
     write(tmp_path / "data.parquet", {"x": [1.0, 2.0], "y": [10.0, 30.0]})
 
     run = dku_ray_ml.train(
-        tmp_path / "data.parquet", tmp_path / "out", target="y", task="regression", workers=3, **ray.preset
+        tmp_path / "data.parquet",
+        tmp_path / "out",
+        target="y",
+        task="regression",
+        workers=3,
+        effort="manual",
+        **ray.preset,
     )
 
     assert run.metrics["rows"]["train"] == 2

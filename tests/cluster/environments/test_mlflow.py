@@ -10,7 +10,7 @@ import xgboost
 
 import dku_ray_ml
 from tests.support.parts import need
-from tests.support.tables import customers, write
+from tests.support.tables import orders, write
 
 # As DSS itself interprets an MLflow model, where this project is not installed.
 MLFLOW_USER = """
@@ -44,16 +44,16 @@ def test_the_cluster_a_notebook_and_mlflow_predict_the_same(table, ray, mlflow_p
     if table == "adult":
         data, new = (request.getfixturevalue("shared") / f"data/adult/{name}.parquet" for name in ("train", "test"))
     else:
-        frames = [customers(seed=seed).rename(columns={"churn": "income"}) for seed in (0, 1)]
+        frames = [orders(seed=seed) for seed in (0, 1)]
         for frame in frames:
-            frame["spend"] = [Decimal(f"{amount:.2f}") for amount in frame["spend"]]
-            frame["born"] = (pd.Timestamp("2024-01-01") - pd.to_timedelta(frame.pop("age") * 365, "D")).dt.date
+            frame["income"] = frame.pop("price") > 24
+            frame["size0"] = [Decimal(f"{amount:.2f}") for amount in frame["size0"]]
         data, new = (
             write(tmp_path / "a.parquet", frames[0]),
-            write(tmp_path / "b.parquet", frames[1].replace({"Pune": "Lima"})),
+            write(tmp_path / "b.parquet", frames[1].replace("s1", "new")),
         )
     run = dku_ray_ml.train(
-        data, tmp_path / "model", target="income", rounds=20, threshold="auto", export_mlflow=True, **ray.preset
+        data, tmp_path / "model", target="income", effort="standard", threshold="auto", export_mlflow=True, **ray.preset
     )
 
     dku_ray_ml.score(tmp_path / "model", new, tmp_path / "scored", workers=2, **ray.preset)
@@ -65,5 +65,6 @@ def test_the_cluster_a_notebook_and_mlflow_predict_the_same(table, ray, mlflow_p
 
     expected = dku_ray_ml.load_model(tmp_path / "model").predict(pd.read_parquet(new))
     assert expected["prediction"].nunique() == 2
+    assert table == "adult" or {one["kind"] for one in run.features["derived"]} >= {"words", "means", "arithmetic"}
     for found in (pd.read_parquet(tmp_path / "scored"), pd.read_parquet(tmp_path / "mlflow.parquet")):
         pd.testing.assert_frame_equal(found[expected.columns], expected, check_dtype=False, atol=1e-12, rtol=0)

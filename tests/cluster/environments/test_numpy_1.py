@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.parts import ROOT, need
 from tests.support.rays import Ray
-from tests.support.tables import customers
+from tests.support.tables import customers, orders
 
 
 @pytest.fixture(scope="module")
@@ -31,13 +31,13 @@ def python(tmp_path_factory):
 
 def test_the_recipes_train_and_score(python, dss, bucket):
     dss.python = python
-    dss.table("data", customers().assign(day=20240101))
+    dss.table("data", customers().assign(day=20240101, note=orders(2000)["note"]))
     dss.dataset("scored", [], is_output=True)
     roles = {"inputs": {"model": "model", "data": "data"}, "outputs": {"scored": "scored"}}
 
     with Ray(cpus=2, python=python) as ray:
         preset = {**ray.preset, "environment": "cluster"}
-        dss.train(preset, target="churn", workers=2, rounds=5).succeeds()
+        dss.train(preset, target="churn", effort="standard", workers=2, rounds=5).succeeds()
         scoring = dss.start("custom-recipes/ray-ml-score/recipe", {"cluster": preset}, **roles).succeeds()
 
     assert json.loads(bucket.latest("run.json"))["versions"]["numpy"].startswith("1.")

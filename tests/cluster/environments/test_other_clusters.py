@@ -78,7 +78,7 @@ def test_the_oldest_ray_on_another_python_with_nothing_else_installed(dss, bucke
         recipe = dss.train(ray.preset, target="churn", workers=2)
         assert recipe.process.wait(800) == 0, recipe.log
         until(lambda: free_cpus(ray.dashboard) >= 1)
-        small = dss.train(ray.preset, target="churn").succeeds()
+        small = dss.train(ray.preset, target="churn", effort="standard").succeeds()
         if also_a_script:
             dss.library, preset = {"python/greet.py": SCRIPT}, {**ray.preset, "pip_options": wheels}
             script = dss.script(preset, ["data"], script="greet", packages="ray-ml-greeting").succeeds()

@@ -1,5 +1,7 @@
 """Workers that die, hang, lose their node or run out of memory."""
 
+import json
+
 import pytest
 
 from dku_ray_ml.launch.small_jobs import free_cpus
@@ -8,6 +10,7 @@ from tests.support.gate import Gate
 from tests.support.parts import until
 from tests.support.proxy import proxy
 from tests.support.rays import QUICK_TO_NOTICE, Ray
+from tests.support.tables import orders
 
 HERE = "127.0.0.1"  # the one loopback address at which Ray can run a driver
 
@@ -39,6 +42,21 @@ def test_rank_0_and_then_its_replacement_are_killed_and_the_survivor_reads_nothi
     model, metrics = outcome(bucket)
     assert (model == undisturbed, metrics["restarts"]) == (True, 2)
     assert set(gate.reads) == {"a.parquet"}
+
+
+def test_a_search_and_its_blend_outlive_a_worker_each(dss, ray, bucket):
+    dss.table("data", orders(600)[["seller", "note", "size0", "price"]])
+
+    recipe = dss.train(ray.preset, target="price", effort="best")
+    for stage in ("Trying settings", "Fitting model 2 of 6"):
+        recipe.wait_for(stage)
+        ray.workers()[0].kill()
+    recipe.succeeds()
+
+    metrics = json.loads(bucket.latest("metrics.json"))
+    assert (metrics["restarts"], len(metrics["search"]["members"])) == (2, 6)
+    assert json.loads(bucket.latest("run.json"))["workers"] == 2
+    assert metrics["final"]["validation"]["rmse"] < metrics["baseline"]["rmse"]
 
 
 def test_a_worker_that_hangs_is_replaced(dss, ray, bucket, undisturbed):

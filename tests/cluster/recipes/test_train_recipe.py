@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import re
 import zipfile
 from contextlib import suppress
 
@@ -18,7 +19,7 @@ from dku_ray_ml.launch.small_jobs import free_cpus
 from tests.support.dss import DEFAULT_CSV, schema_of
 from tests.support.parts import ROOT, until
 from tests.support.s3 import KMS_KEY, READING
-from tests.support.tables import customers
+from tests.support.tables import customers, orders
 
 
 def test_adult_trains_to_the_reference_figures(dss, ray, bucket, shared):
@@ -51,6 +52,19 @@ def test_adult_trains_to_the_reference_figures(dss, ray, bucket, shared):
     for key in bucket.sizes("model/"):
         assert bucket.server.s3.head_object(Bucket=bucket.name, Key=key)["ServerSideEncryption"] == "aws:kms"
     ray.assert_nothing_left()
+
+
+def test_a_new_recipe_needs_two_picks_and_searches_for_its_model(dss, ray, bucket):
+    dss.table("data", orders().drop(columns=["placed", "shipped"]))
+    dss.folder()
+    roles = {"inputs": {"train": "data"}, "outputs": {"model": "model"}}
+
+    recipe = dss.start("custom-recipes/ray-ml-train/recipe", {"cluster": ray.preset, "target": "price"}, **roles)
+
+    assert re.search(r"Trying settings, .* left", recipe.succeeds().log)
+    metrics = json.loads(bucket.latest("metrics.json"))
+    assert metrics["search"]["effort"] == "standard"
+    assert metrics["final"]["validation"]["rmse"] < 2  # the dates alone hold 1.7, and the note and the seller 2.1 more
 
 
 def test_recipes_saved_by_the_first_release_train_and_score_as_they_did(dss, ray, bucket):

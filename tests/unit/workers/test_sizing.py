@@ -1,9 +1,10 @@
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dku_ray_ml.spec.cluster import Ceilings
-from dku_ray_ml.spec.settings import JobSettings
-from dku_ray_ml.workers.sizing import GB, Demand, Node, choose_shape, training_bytes
+from dku_ray_ml.spec.settings import JobSettings, TrainSettings
+from dku_ray_ml.workers.sizing import GB, Demand, Node, choose_shape, training_bytes, training_demand
 
 
 def shape(rows, nodes, settings=None, **ceilings):
@@ -19,6 +20,15 @@ def test_a_small_table_takes_one_cpu_and_a_large_one_the_cluster():
         (1, 1),
         (4, 16),
     ]
+
+
+@pytest.mark.parametrize(("effort", "size"), [("manual", (1, 1)), ("standard", (1, 4)), ("best", (5, 4))])
+def test_a_search_takes_more_cpus_and_a_blend_more_workers(effort, size):
+    given = TrainSettings(target="y", effort=effort)
+
+    chosen = choose_shape(training_demand(100_000, 50, given), given, Ceilings(), [Node(16, 64 * GB)] * 4)
+
+    assert (chosen.workers, chosen.cpus) == size
 
 
 def test_an_empty_cluster_is_asked_for_what_the_preset_allows():

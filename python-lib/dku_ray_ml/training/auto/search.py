@@ -27,6 +27,7 @@ from .sample import FEW_CODES, SamplePlan, share_sample
 from .trials import Rules, try_out
 
 _TWEEDIE_POWER = 1.4  # its loss is least at the mean, as squared error's is
+_ROWS_PER_BIN = 40  # on few rows, finer bins take most of the time and gain nothing
 _ROWS_PER_CODE = 2000  # with so many, trees can also split on a category itself without learning its noise
 
 
@@ -119,6 +120,7 @@ class Search:
     def _with_setting(self, candidate: Candidate, label: str, setting: Parameters) -> Candidate:
         """XGBoost's smoothing is in units of the hessian, which weights and the target's scale both change."""
         train, unit, chosen = self._encoded.profile.train, self._rules.weight_unit, dict(setting)
+        chosen.setdefault("max_bin", min(max(train.rows // _ROWS_PER_BIN, 64), 256))
         if candidate.is_log_scale:
             chosen |= {"objective": "reg:tweedie", "tweedie_variance_power": _TWEEDIE_POWER}
             unit *= (train.total / train.rows) ** (2 - _TWEEDIE_POWER)

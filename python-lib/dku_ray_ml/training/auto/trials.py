@@ -136,6 +136,7 @@ class _Fit:
         self._validation = xgboost.DMatrix(
             matrix[validated], feature_types=types, enable_categorical=True, nthread=worker.threads
         )
+        self._validation.set_label(sample.labels[validated])  # the quantile loss refuses a matrix without them
         self.booster = xgboost.Booster({**parameters, "nthread": worker.threads}, [self._train, self._validation])
 
     def boost(self, rounds: range) -> Matrix:
