@@ -49,14 +49,13 @@ def test_each_flag_sets_its_setting(command, kind):
 
 
 def test_a_new_recipe_shows_the_cluster_the_target_the_effort_and_switches():
-    params = json.loads((ROOT / "custom-recipes/ray-ml-train/recipe.json").read_text())["params"]
+    form = json.loads((ROOT / "custom-recipes/ray-ml-train/recipe.json").read_text())["params"]
+    conditions = {param["name"]: param.get("visibilityCondition", "") for param in form if "name" in param}
 
-    always = {param.get("name"): param.get("defaultValue") for param in params if "visibilityCondition" not in param}
+    shown = [name for name, condition in conditions.items() if "model.show_" not in condition]
 
-    assert always == {"cluster": None, "target": None, "effort": "standard", "show_advanced": False}
-    assert [
-        param["name"] for param in params if "model.show_" not in param.get("visibilityCondition", "model.show_")
-    ] == ["show_more"]
+    assert shown == ["cluster", "target", "effort", "show_more", "show_advanced"]
+    assert [param["defaultValue"] for param in form if param.get("name") in shown[2:]] == ["standard", False, False]
 
 
 @pytest.mark.parametrize(

@@ -103,7 +103,7 @@ def test_every_task_and_loss_is_searched_and_blended(target, settings, metric, s
 
     found, baseline = metrics["final"]["validation"][metric], metrics["baseline"][metric]
     assert found > baseline + 0.05 if metric in ("auc", "f1", "ndcg") else found < 0.93 * baseline
-    assert len(metrics["search"]["members"]) == 3
+    assert ["trees" in label for label in metrics["search"]["members"]] == [True] * 3
 
 
 def test_a_blend_reports_the_figures_of_what_it_stores(search):

@@ -76,6 +76,7 @@ class Search:
             lead = self._add_helpful(lead, options + ([] if number else self._log_scale(before)))
             if lead.candidate is before:
                 break
+        lead.candidate = replace(lead.candidate, label=self._settings[0][0])  # a blend names its members by setting
         others = [self._with_setting(lead.candidate, label, chosen) for label, chosen in self._settings[1:]]
         trials = [lead, *self._try("Trying settings", self._distinct(lead.candidate, others))]
         best = self._keep_best(lead, trials[1:])
