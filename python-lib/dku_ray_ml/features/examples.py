@@ -47,3 +47,4 @@ class Examples:
     outcomes: Matrix
     weights: Vector  # about 1 on average
     folds: Vector
+    groups: Vector  # alike for the rows of one query, or of one value of `split_by`

@@ -1,6 +1,5 @@
 """Learning the weights of a linear sum, and of a text's words, by ridge regression."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -8,13 +7,12 @@ import numpy as np
 from scipy import sparse
 
 from ..columns.arrays import Matrix, Vector
-from ..predict.transforms.derived import PRECISION, positions
+from ..predict.transforms.derived import PRECISION
 from ..predict.transforms.linear import Linear
-from ..predict.transforms.words import Words, term_keys, words_of
+from ..predict.transforms.words import Words
 from .examples import Examples
+from .vocabulary import learn_vocabulary
 
-LEAST_TEXTS = 5  # different ones that must hold a word, or a pair, before a run may store it
-_MOST_WORDS, _MOST_WEIGHTS = 50_000, 400_000
 _WORD_PENALTY, _LINEAR_PENALTY = 4.0, 15.0
 _STEPS, _TOLERANCE = 40, 1e-4
 
@@ -39,28 +37,14 @@ def learn_linear(linear: Linear, examples: Examples, learned_from: Matrix, tick:
 
 def learn_words(words: Words, examples: Examples, learned_from: Matrix, tick: Callable[[], None]) -> list[Words]:
     """One for each fold, and last the one for new rows."""
-    texts, width = examples.inputs.texts[words.sources[0]], examples.outcomes.shape[1]
-    numbers: dict[str, int] = {}
-    copies = np.array([numbers.setdefault(text, len(numbers)) for text in texts])
-    counts = Counter(word for text in numbers for word in set(words_of(text)))
-    common = sorted((word for word in counts if counts[word] >= LEAST_TEXTS), key=lambda word: (-counts[word], word))
-    words = replace(words, width=width, words=sorted(common[:_MOST_WORDS]))
-    tick()
-    rows, keys = map(np.concatenate, zip(*term_keys(list(numbers), words.numbers), strict=True))
-    known, frequencies = np.unique(keys, return_counts=True)
-    kept = np.sort(np.argsort(-frequencies, kind="stable")[: _MOST_WEIGHTS // (width + 2)])
-    kept = kept[frequencies[kept] >= LEAST_TEXTS]
-    rarities = 1 + np.log(len(numbers) / frequencies[kept])
-    words = replace(words, keys=known[kept], rarities=np.rint(rarities * PRECISION))
-    terms = positions(words.keys, keys)
-    cells = rows[terms >= 0], terms[terms >= 0]
-    present = sparse.csr_array((np.ones(len(cells[0])), cells), (len(numbers), len(kept)))[copies]
+    words, present = learn_vocabulary(replace(words, width=examples.outcomes.shape[1]), examples, tick)
+    rarities = words.rarities / PRECISION
     design = sparse.diags(1 / np.sqrt(np.maximum(present @ rarities**2, 1))) @ present @ sparse.diags(rarities)
     learned = []
     for outcomes, weights in _lessons(examples, learned_from, tick):
         # A term that tells the outcome on its own is penalised less, as in naive Bayes weighting.
         telling = np.abs(present.T @ (outcomes * weights[:, None])).sum(axis=1) / (present.T @ weights + 10)
-        scales = np.sqrt(telling / (telling.mean() or 1)) if len(kept) else telling
+        scales = np.sqrt(telling / (telling.mean() or 1)) if len(rarities) else telling
         found = _ridge(design @ sparse.diags(scales), outcomes, weights, _WORD_PENALTY) * (scales * rarities)[:, None]
         learned.append(replace(words, weights=np.rint(found * PRECISION).ravel()))
     return learned

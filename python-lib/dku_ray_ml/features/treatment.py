@@ -60,7 +60,7 @@ def treat(
         reason = "" if present else "it has no values"
         if form == "text" and present and not is_forced:
             reason = _not_categories(column, present, settings.max_categories)
-            if reason and settings.is_automatic and _has_words(column):
+            if settings.is_automatic and (reason or _has_sentences(column, present)) and _has_words(column):
                 is_text, reason = True, ""
         if reason:
             treatment.left_out[name] = reason
@@ -133,6 +133,12 @@ def _not_categories(column: ColumnProfile, present: int, limit: int) -> str:
     if (rarely_repeats and spaces >= 3) or (spaces >= 8 and len(counts) > max(200, 0.05 * present)):
         return "it is free text"
     return "its values rarely repeat, like identifiers" if rarely_repeats else ""
+
+
+def _has_sentences(column: ColumnProfile, present: int) -> bool:
+    """Texts that repeat a few times each, which as categories would be stored whole."""
+    values = column.tally.counts()["value"]
+    return len(values) > max(50, 0.05 * present) and bool(pc.mean(pc.count_substring(values, " ")).as_py() >= 3)
 
 
 def _has_words(column: ColumnProfile) -> bool:

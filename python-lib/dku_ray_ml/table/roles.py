@@ -127,7 +127,10 @@ def _reason_to_leave_out(name: str, schema: Schema, settings: TrainSettings) -> 
         (name and name == settings.group, "it is the query column"),
         (name in settings.exclude, "it was excluded"),
         (settings.features and not is_chosen, "it is not among the chosen features"),
-        (name and name == settings.split_by and not is_named, "the hold-out has none of its values"),
+        (
+            name and name == settings.split_by and not is_named,
+            "it groups the rows, and new groups have none of its values",
+        ),
         (
             name and name == settings.time_column and name in settings.categorical,
             "it orders the hold-out, which has none of its categories",

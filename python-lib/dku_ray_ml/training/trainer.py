@@ -59,13 +59,21 @@ def train(data: TrainingData, engine: Engine, checkpoints: Checkpoints) -> Train
         say(f"Refitting on all {rows['refit']:,} rows{extent}")
         encoded = encode(data, NoSplit(), profile_of(data, NoSplit()), target, resumed.encoding if resumed else None)
         if settings.is_automatic:
-            if layout:  # a design names features by their place, which the added rows can change
-                searched = Searched(design=searched.design if layout == _layout(encoded) else None)
+            if layout == _layout(encoded):
+                searched = Searched(design=searched.design)
+            elif layout:  # a design names features by their place
+                searched = Searched()
+                context.warn(
+                    "The validation rows change which columns are used, so the refit searched again. The stored model "
+                    "can have other features, settings and rounds than the one that was measured."
+                )
             boosted = fitter.search_and_fit(encoded, resumed, searched, budget, measured)
         else:
             encoded = with_words(data, encoded)
             again = encoded.fit.for_exactly(measured.outcome["rounds"], measured.parameters)
             boosted = fitter.fit(replace(encoded, fit=again), resumed, measured)
+    if boosted.search and boosted.search["is_cut_short"] and boosted.search["tried"]:
+        context.warn("The time ran out before all could be tried or fitted. The best model so far is stored.")
     styles = data.schemas["train"].styles(encoded.encoding.names)
     return Trained(boosted, measured, encoded.treatment.left_out, styles, rows, split.record())
 
@@ -134,9 +142,8 @@ class _Fitter:
             return blend(self.data, designer, boosted, searched, save, budget)
 
 
-def _layout(encoded: Encoded) -> list[tuple[str, str, int]]:
-    pairs = zip(encoded.encoding.columns, encoded.encoding.codes, strict=True)
-    return [(column.name, column.encoding, codes) for column, codes in pairs]
+def _layout(encoded: Encoded) -> list[tuple[str, str]]:
+    return [(column.name, column.encoding) for column in encoded.encoding.columns]
 
 
 def _tell_task(data: TrainingData, split: Split, profile: Profile, target: Target) -> None:

@@ -161,6 +161,7 @@ def test_what_the_user_set_stays_fixed_in_every_member(search):
     trees = xgboost.Booster(model_file=bytearray(run.booster_bytes)).get_dump()
     assert len(trees) == 3 * 7
     assert max(line.count("\t") for tree in trees for line in tree.splitlines()) == 2
+    assert all(label.startswith("Your trees") for label in run.metrics["search"]["members"])
     assert {"learning_rate": 0.11, "lambda": 9}.items() <= run.record["xgboost_parameters"].items()
 
 
@@ -202,3 +203,42 @@ def test_named_text_is_read_under_the_other_efforts(effort, train):
 def test_a_wrong_text_column_is_refused(text, words, search):
     with pytest.raises(RayMlError, match=words):
         search(ORDERS, "price", text=[text])
+
+
+def test_a_negative_target_among_the_refitted_rows_rules_out_the_logarithmic_scale(search):
+    frame = ORDERS[["size0", "size1"]][:400].assign(y=np.exp(ORDERS["size0"]))
+    settings = {"validation": frame[:20].assign(y=-1.0)}
+
+    plain, refitted = (search(frame, "y", refit=refit, **settings).metrics["search"] for refit in (False, True))
+
+    assert ["logarithmic" in json.dumps(found["tried"]) for found in (plain, refitted)] == [True, False]
+
+
+@pytest.mark.parametrize(("early", "searches_again"), [("old", False), (None, True)])
+def test_a_refit_searches_again_only_for_other_columns_and_says_so(early, searches_again, search, faults):
+    frame = ORDERS.filter(like="size")[:500]
+    frame = frame.assign(shop=np.where(frame.index < 480, early, "new"), day=frame.index, y=frame.sum(axis=1))
+
+    run = search(frame, "y", time_column="day", refit=True)
+
+    assert "linear" in kinds(run)
+    assert faults.calls.count("usable_splits") == 1 + searches_again
+    assert any("searched again" in warning for warning in run.metrics["warnings"]) == searches_again
+
+
+def test_no_word_of_one_group_or_of_weightless_rows_is_stored(search):
+    frame = ORDERS[["note", "price"]][:500].assign(author=np.arange(500) // 20, weight=1)
+    frame.loc[frame["author"] == 3, "note"] += " signed Ambrose"
+    frame.loc[::25, "note"] += " withdrawn"
+    frame.loc[::25, "weight"] = 0
+
+    run = search(frame, "price", split_by="author", weight="weight", validation_fraction=0)
+
+    assert {"great", "ambrose", "withdrawn"} & set(run.features["derived"][0]["words"]) == {"great"}
+
+
+def test_a_text_that_a_few_rows_share_is_not_stored_whole(search):
+    run = search(pd.concat([ORDERS[["note", "price"]][:150]] * 4), "price", validation_fraction=0)
+
+    assert "words" in kinds(run)
+    assert ORDERS["note"][0].split(",")[0].lower() not in json.dumps(run.features).lower()

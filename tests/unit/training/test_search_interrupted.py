@@ -66,6 +66,7 @@ def test_when_the_time_runs_out_the_best_model_so_far_is_stored(limit, trials, s
     metrics = search(ORDERS, "price", **limit).metrics
 
     assert (metrics["search"]["is_cut_short"], len(metrics["search"]["tried"])) == (True, trials)
+    assert any("time" in warning for warning in metrics["warnings"])
     assert metrics["final"]["validation"]["rmse"] < metrics["baseline"]["rmse"]
 
 

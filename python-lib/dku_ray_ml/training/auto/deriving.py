@@ -15,7 +15,7 @@ from ...predict.transforms.derived import StoredDerived
 from ...predict.transforms.means import Means
 from ...predict.transforms.text import Text
 from ...predict.transforms.words import Words
-from ...rows.batches import LABEL, WEIGHT
+from ...rows.batches import KEY, LABEL, WEIGHT
 from ...rows.folds import Folds
 from ...workers.worker import Worker
 from ..data.loading import HeldRows, TrainingData
@@ -70,7 +70,8 @@ def _sums(
         for batch in worker.get(HeldRows).side(plan.split, False):
             weights = to_numpy(batch[WEIGHT]) / unit if WEIGHT in batch.column_names else np.ones(len(batch))
             labels = plan.encoding.target.encode(batch[LABEL])
-            examples = Examples(plan.encoding.read(batch), outcomes(labels), weights, folds.of(batch))
+            inputs, groups = plan.encoding.read(batch), to_numpy(batch[KEY])
+            examples = Examples(inputs, outcomes(labels), weights, folds.of(batch), groups)
             yield [Sums.of(means, examples) for means in counted]
 
     return _merged(of_batches())

@@ -76,8 +76,6 @@ class Designer:
             chosen, gained = [trials[number] for number in numbers], gain(rules.judge, value, alone)
             record["tried"].append({"label": "A blend of settings", "value": value, "gain": gained, "is_kept": True})
             record["gain"] = 1 - (1 - record["gain"]) * (1 - gained)
-            for trial in chosen:
-                trial.tried["is_kept"] = True
         members = [self._member(trial.candidate, trial.result, number) for number, trial in enumerate(chosen)]
         return {"members": members, "threshold": threshold, "record": record}
 

@@ -58,7 +58,7 @@ def _linear(sample: Sample, encoding: Encoding, free: list[int]) -> Sequence[Der
         return []
     codes, sources = sample.plan.encoding.codes, sorted(free[: _LINEAR_VALUES // len(sample.labels)])
     numbers, categories = [n for n in sources if not codes[n]], [n for n in sources if codes[n]]
-    return [Linear([*numbers, *categories], codes=[codes[n] for n in categories])] if len(sources) > 1 else []
+    return [Linear([*numbers, *categories])] if len(sources) > 1 else []
 
 
 def _arithmetic(
@@ -107,7 +107,7 @@ def _alike(matrix: Matrix, numbers: list[int]) -> list[tuple[list[int], str]]:
         return []
     ranks = np.argsort(np.argsort(matrix[:, numbers], axis=0, kind="stable"), axis=0)
     correlations, (firsts, seconds) = np.corrcoef(ranks.T), np.triu_indices(len(numbers), 1)
-    found = correlations[firsts, seconds]
+    found = np.asarray(correlations)[firsts, seconds]
     return [
         (sorted([numbers[firsts[n]], numbers[seconds[n]]]), operator)
         for n in np.argsort(-np.abs(found), kind="stable")[:_MOST_ALIKE]

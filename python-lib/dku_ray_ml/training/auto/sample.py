@@ -3,7 +3,7 @@
 import json
 import math
 import secrets
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +16,7 @@ from ...features.profile import Profile
 from ...metrics.evaluation import Labels
 from ...predict.encoding import Encoding, derived_from
 from ...predict.transforms.derived import Inputs, StoredDerived
+from ...predict.transforms.linear import Linear
 from ...predict.transforms.text import Text
 from ...rows.batches import KEY, LABEL, QUERY, ROW, TIME, WEIGHT
 from ...rows.folds import Folds, time_folds
@@ -72,7 +73,7 @@ class Sample:
         weights = to_numpy(rows[WEIGHT])
         weights = weights / (weights.mean() or 1)
         self.outcomes = Outcomes.of(self.labels, weights, len(plan.encoding.target.classes))
-        self.examples = Examples(inputs, self.outcomes(self.labels), weights, self.folds.of(rows))
+        self.examples = Examples(inputs, self.outcomes(self.labels), weights, self.folds.of(rows), to_numpy(rows[KEY]))
         self._learned: dict[str, tuple[Learned, Matrix]] = {}
 
     def learned(self, derived: StoredDerived) -> Learned:
@@ -109,7 +110,10 @@ class Sample:
 
     def _learn(self, derived: StoredDerived) -> tuple[Learned, Matrix]:
         if (key := json.dumps(derived, sort_keys=True)) not in self._learned:
-            learned = learn(derived_from(derived), self.examples, self.folds, self._tick)
+            one, codes = derived_from(derived), self.plan.encoding.codes
+            if isinstance(one, Linear):  # not part of a design, as a refit can have more categories
+                one = replace(one, codes=[codes[source] for source in one.sources if codes[source]])
+            learned = learn(one, self.examples, self.folds, self._tick)
             self._learned[key] = learned, out_of_fold([learned], self.examples.inputs, self.examples.folds)[0]
         return self._learned[key]
 

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 
@@ -54,7 +54,8 @@ class Search:
     ) -> None:
         self._data, self._encoded, self._plan, self._rules = data, encoded, plan, rules
         self._searched, self._save, self._budget = searched, save, budget
-        self._settings = list(SETTINGS.items())[: max(rules.effort.settings, data.settings.trials)]
+        settings = list(SETTINGS.items())[: max(rules.effort.settings, data.settings.trials)]
+        self._settings = _distinct(settings, fixed_by_user(data.settings))
         self._planned = 2 + 4 * rules.effort.passes + len(self._settings)  # about; it is for the time left
         self.trials: list[Trial] = []
         self.is_cut_short = False
@@ -78,7 +79,7 @@ class Search:
                 break
         lead.candidate = replace(lead.candidate, label=self._settings[0][0])  # a blend names its members by setting
         others = [self._with_setting(lead.candidate, label, chosen) for label, chosen in self._settings[1:]]
-        trials = [lead, *self._try("Trying settings", self._distinct(lead.candidate, others))]
+        trials = [lead, *self._try("Trying settings", others)]
         best = self._keep_best(lead, trials[1:])
         return [best, *(trial for trial in trials if trial is not best)]
 
@@ -111,7 +112,8 @@ class Search:
         """For a skewed target that is never negative, where the user left the loss open."""
         train, settings = self._encoded.profile.train, self._data.settings
         is_open = self._encoded.fit.parameters["objective"] == "reg:squarederror"
-        if not is_open or fixed_by_user(settings) & {"objective", "base_score", "loss"} or train.low < 0:
+        low = min(train.low, self._encoded.profile.validation.low) if settings.refit else train.low
+        if not is_open or fixed_by_user(settings) & {"objective", "base_score", "loss"} or low < 0:
             return []
         if not 0 < train.total / train.rows < 3 * math.sqrt(train.variance):
             return []
@@ -127,14 +129,6 @@ class Search:
             unit *= (train.total / train.rows) ** (2 - _TWEEDIE_POWER)
         chosen |= {name: float(f"{float(chosen[name]) * unit:.4g}") for name in ("lambda", "min_child_weight")}
         return replace(candidate, label=label, chosen=chosen)
-
-    def _distinct(self, known: Candidate, candidates: list[Candidate]) -> list[Candidate]:
-        """What the user has set can leave two settings alike."""
-        fixed = fixed_by_user(self._data.settings)
-        free = [{k: v for k, v in one.chosen.items() if k not in fixed} for one in (known, *candidates)]
-        suffix = ", with your settings" if any(fixed & one.chosen.keys() for one in candidates) else ""
-        numbered = enumerate(candidates, 1)
-        return [replace(one, label=one.label + suffix) for n, one in numbered if free[n] not in free[:n]]
 
     def _keep_best(self, lead: Trial, others: list[Trial]) -> Trial:
         best = max([lead, *others], key=lambda trial: 0 if trial is lead else self._gain(trial, lead) - 1e-4)
@@ -193,6 +187,17 @@ def gain(metric: str, value: float, before: float) -> float:
     if not METRICS[metric.partition("@")[0]].is_lower_better:
         value, before = 1 - value, 1 - before
     return 1 - value / before if before > 0 else 0
+
+
+def _distinct(settings: list[tuple[str, Parameters]], fixed: Set[str]) -> list[tuple[str, Parameters]]:
+    """What the user has set can leave two settings alike, and their names untrue."""
+    free = [{name: value for name, value in setting.items() if name not in fixed} for _, setting in settings]
+    is_overridden = any(fixed & setting.keys() for _, setting in settings)
+    return [
+        (f"Your trees, variant {number + 1}" if is_overridden else label, setting)
+        for number, (label, setting) in enumerate(settings)
+        if free[number] not in free[:number]
+    ]
 
 
 def _key(candidate: Candidate, proposes: bool) -> str:
