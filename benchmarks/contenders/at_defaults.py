@@ -29,6 +29,7 @@ if peer == "catboost":
     model = kind(thread_count=1, verbose=0, **options)
 else:
     frame = frame.drop(columns=table["text"]).astype(dict.fromkeys(categories, "category"))
+    frame = frame if len(frame.columns) else frame.assign(constant=0.0)  # the table was only text
     if peer == "lightgbm":
         import lightgbm
 
