@@ -1,6 +1,7 @@
 """An HTTP proxy in front of one of the tests' own servers, through which faults come from outside the product."""
 
 import http.client
+import os
 import ssl
 import threading
 from contextlib import contextmanager
@@ -44,7 +45,8 @@ def serving(handler, certificate=None):
 
 
 def proxy(target, meddle, certificate=None):
-    """`meddle(request)` returns None, a status to answer with, "drop", "lose reply" or "cut short".
+    """`meddle(request)` returns None, a status or a status and body to answer with, "drop", "lose reply",
+    "cut short", or "garble" for a TLS record of junk in mid-body.
 
     `target` is a URL, or gives one for each request.
     """
@@ -57,6 +59,8 @@ def proxy(target, meddle, certificate=None):
             fault = meddle(self)
             if isinstance(fault, int):
                 self.reply(fault, headers={"Connection": "close"})
+            elif isinstance(fault, tuple):
+                self.reply(*fault, headers={"Connection": "close"})
             elif fault != "drop":
                 url = target() if callable(target) else target
                 upstream = http.client.HTTPConnection(url.removeprefix("http://"), timeout=60)
@@ -70,8 +74,9 @@ def proxy(target, meddle, certificate=None):
                     "Connection": "close"
                 }
                 if fault != "lose reply":
-                    self.reply(
-                        response.status, content[: len(content) // 2] if fault == "cut short" else content, headers
-                    )
+                    is_cut = fault in ("cut short", "garble")
+                    self.reply(response.status, content[: len(content) // 2] if is_cut else content, headers)
+                if fault == "garble":
+                    os.write(self.connection.fileno(), b"\x17\x03\x03\x00\x20" + bytes(32))
 
     return serving(Handler, certificate)

@@ -34,6 +34,7 @@ class Connection:
             endpoint="" if is_region else given if "://" in given else f"https://{given}",
             region=given if is_region else in_endpoint[1] if in_endpoint else "",
             path_style=bool(params.get("usePathMode")),
+            host_style=params.get("usePathMode") is False and not is_region,
             encryption=_ENCRYPTION[mode],
             kms_key_id=params.get("encryptionKeyId") or "" if mode == "SSE_KMS" else "",
         )

@@ -20,6 +20,7 @@ class Location(Record):
     endpoint: str = ""
     region: str = ""
     path_style: bool = False
+    host_style: bool = False  # the bucket goes into the host name, even of a custom endpoint
     encryption: Literal["", "AES256", "aws:kms"] = ""
     kms_key_id: str = ""
 

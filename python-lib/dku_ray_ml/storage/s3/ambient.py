@@ -28,6 +28,7 @@ def ambient_location(url: str) -> Location:
         endpoint="" if is_default else meta.endpoint_url,
         region=session.region_name or os.environ.get("AWS_REGION", ""),
         path_style=style == "path",
+        host_style=style == "virtual",
     )
 
 

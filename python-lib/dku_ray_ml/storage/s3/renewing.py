@@ -8,7 +8,8 @@ from botocore.credentials import CredentialProvider, Credentials, ReadOnlyCreden
 
 from ...spec.locations import Location
 from ..credentials import Keyring
-from .store import encryption_options, is_refusal, new_client
+from .client import encryption_options, new_client
+from .refusals import is_refusal
 
 
 def renewing_client(location: Location, name: str, keyring: Keyring) -> Any:

@@ -3,7 +3,7 @@
 import random
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple
 from datetime import datetime
@@ -12,18 +12,26 @@ from typing import Any, TypeVar
 
 import boto3
 import botocore.exceptions as aws
-from botocore.config import Config
+import urllib3.exceptions
 
 from ...errors import NotFoundError, StorageError
 from ...spec.locations import Entry, Location
-from ..credentials import Credentials, Keyring
+from ..credentials import Credentials, Keyring, without_secrets
 from ..store import changed
+from .client import encryption_options, new_client
+from .refusals import is_refusal, remedy_for
 
 Result = TypeVar("Result")
 
 _BUSY = {"SlowDown", "RequestTimeout", "Throttling", "OperationAborted", "IncompleteBody"}
-_EXPIRED = {"ExpiredToken", "InvalidToken", "TokenRefreshRequired", "InvalidTokenId", "400"}
-_DROPPED = (aws.ConnectionError, aws.HTTPClientError, aws.IncompleteReadError, aws.FlexibleChecksumError)
+_DROPPED = (
+    aws.ConnectionError,
+    aws.HTTPClientError,
+    aws.IncompleteReadError,
+    aws.FlexibleChecksumError,
+    urllib3.exceptions.SSLError,  # botocore lets it through while a body is read
+)
+_LOOKUP_TRIES = 7  # for a node's own role, whose service misses some of the processes that ask at once
 _KEY_NAMES = ("aws_access_key_id", "aws_secret_access_key", "aws_session_token")
 _CONTENT_TYPES = {"html": "text/html; charset=utf-8", "json": "application/json"}
 
@@ -34,33 +42,6 @@ class _ReplacedError(StorageError):
 
 class _RefusedError(StorageError):
     pass
-
-
-def new_client(session: Any, location: Location, attempts: int) -> Any:
-    config = Config(
-        connect_timeout=5,
-        read_timeout=30,
-        retries={"total_max_attempts": attempts},
-        max_pool_connections=32,
-        s3={"addressing_style": "path" if location.path_style else "auto"},
-        # Many S3-compatible servers reject boto3's default checksum trailers.
-        request_checksum_calculation="when_required",
-        response_checksum_validation="when_required",
-    )
-    return session.client(
-        "s3", endpoint_url=location.endpoint or None, region_name=location.region or None, config=config
-    )
-
-
-def encryption_options(location: Location) -> dict[str, str]:
-    options = {"ServerSideEncryption": location.encryption, "SSEKMSKeyId": location.kms_key_id}
-    return {name: value for name, value in options.items() if value}
-
-
-def is_refusal(reply: Mapping[str, Any]) -> bool:
-    """Whether new credentials might get another answer."""
-    status, code = reply.get("ResponseMetadata", {}).get("HTTPStatusCode"), reply.get("Error", {}).get("Code")
-    return status == 403 or code in _EXPIRED
 
 
 class S3Store:
@@ -185,7 +166,7 @@ class S3Store:
         botocore's errors are not chained, as they can quote the signed request with its token.
         """
         cannot = partial("Cannot {} {}: {}".format, verb, self.url(path))
-        refusals, pause, failing_since = 0, 0.1, None
+        refusals, lookups, pause, failing_since = 0, 0, 0.1, None
         while True:
             used = self._keyring.get(self._name)
             try:
@@ -193,27 +174,34 @@ class S3Store:
             except aws.ClientError as error:
                 code = error.response.get("Error", {}).get("Code", "")
                 status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+                message = error.response.get("Error", {}).get("Message") or ""
+                cause = without_secrets(f"{code}: {message}".rstrip(".: "), used.secrets if used else ())
+                remedy = remedy_for(error.response)
                 if is_refusal(error.response):
                     refusals += 1
                     if self._keyring.get(self._name) != used or (renews and self._keyring.renew(self._name, refusals)):
                         continue
-                    raise _RefusedError(
-                        cannot(
-                            f"S3 refused the credentials ({code}). Check that they are valid and that their IAM "
-                            "policy allows it."
-                        )
-                    ) from None
+                    raise _RefusedError(cannot(f"S3 refused the credentials ({cause}). {remedy}")) from None
                 if code == "NoSuchBucket":
                     raise StorageError(cannot("the bucket does not exist. Check its name and the endpoint.")) from None
                 if status == 404:
                     raise NotFoundError(f"{self.url(path)} does not exist.") from None
                 if status in (412, 416):
                     raise _ReplacedError(code) from None
-                cause = f"{code}: {error.response.get('Error', {}).get('Message', '')}"
                 if status not in (429, 500, 502, 503, 504) and code not in _BUSY:
-                    raise StorageError(cannot(f"{cause}. Check the connection's settings.")) from None
+                    raise StorageError(cannot(f"{cause}. {remedy}")) from None
             except _DROPPED as error:
-                cause = str(error)
+                if "CERTIFICATE_VERIFY_FAILED" in (cause := str(error)):
+                    remedy = "Name its authority's certificate in AWS_CA_BUNDLE, on DSS and on every node."
+                    raise StorageError(cannot(f"the server's certificate is not trusted ({cause}). {remedy}")) from None
+            except (aws.NoCredentialsError, aws.CredentialRetrievalError) as error:
+                cause, lookups = str(error), lookups + 1
+                if lookups == _LOOKUP_TRIES:
+                    raise StorageError(cannot(f"{cause}. Give the node a role, or send it credentials.")) from None
+                with self._lock:
+                    self._made = None  # a client keeps the finding that there are none
+                time.sleep(0.1 * 2**lookups * random.uniform(0.5, 1.5))
+                continue
             except (aws.BotoCoreError, ValueError) as error:
                 raise StorageError(cannot(f"{error}. Check the location and its credentials.")) from None
             failing_since = failing_since or time.monotonic()
