@@ -27,6 +27,7 @@ REQUIRED = {
 }
 _HEAD_ONLY = {"jinja2", "optuna"}
 _MUST_MATCH = ("xgboost", "pyarrow")
+_XGBOOST_BUILDS = ("xgboost-cpu", "xgboost", "xgboost-cu12", "xgboost-cu13")  # of those on a node, the last counts
 
 ActorOptions = dict[str, Any]  # as Ray takes them
 RuntimeEnv = dict[str, Any]
@@ -58,7 +59,7 @@ def installed() -> Installed:
     return {
         name: (distribution, version)
         for name in REQUIRED
-        for distribution in (("xgboost-cpu", "xgboost") if name == "xgboost" else (name,))
+        for distribution in (_XGBOOST_BUILDS if name == "xgboost" else (name,))
         if (version := version_of(distribution))
     }
 
@@ -136,14 +137,14 @@ class Packages:
                     f"Node {node} has {name} {there[name][1]}, but the head node has {ours[name]}. Install one "
                     "version on every node."
                 )
-        lacks_cuda = self.needs_cuda and _distribution("xgboost", there) != "xgboost"
+        lacks_cuda = self.needs_cuda and _distribution("xgboost", there) == "xgboost-cpu"
         if not self.may_install or not (differing or lacks_cuda):
             return None
         if is_head and not lacks_cuda and _HEAD_ENVIRONMENT in os.environ:
             return self.environment(os.environ[_HEAD_ENVIRONMENT].split())
         # Those that match are pinned too, so that installing the others cannot move them.
         return self.environment(
-            [f"{name if self.needs_cuda else _distribution(name, there)}=={version}" for name, version in ours.items()]
+            [f"{name if lacks_cuda else _distribution(name, there)}=={version}" for name, version in ours.items()]
         )
 
     def _loose(self, name: str, here: Installed) -> str:
@@ -158,7 +159,7 @@ class Packages:
 
 
 def _distribution(name: str, there: Installed) -> str:
-    """Keep to the XGBoost build that a node has, as the two clash. Else take the small one."""
+    """Keep to the XGBoost build that a node has, as the builds clash. Else take the small one."""
     return there[name][0] if name in there else "xgboost-cpu" if name == "xgboost" and sys.platform == "linux" else name
 
 

@@ -72,7 +72,7 @@ def _zipped(files: Mapping[str, bytes]) -> bytes:
 
 
 def _our_xgboost() -> str:
-    for distribution in ("xgboost", "xgboost-cpu"):
+    for distribution in ("xgboost", "xgboost-cpu", "xgboost-cu12", "xgboost-cu13"):
         try:
             return metadata.version(distribution)
         except metadata.PackageNotFoundError:

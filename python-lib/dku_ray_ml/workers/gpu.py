@@ -21,6 +21,9 @@ def check_gpu() -> None:
     except xgboost.core.XGBoostError:
         device = "cpu"
     if not device.startswith("cuda"):
+        cuda = xgboost.build_info()["CUDA_VERSION"][0]
+        other = " For a driver of CUDA 12, install xgboost-cu12 on the GPU nodes." if cuda > 12 else ""
         raise ClusterError(
-            "Ray gave a worker a GPU, but XGBoost cannot use it. Check the node's NVIDIA driver, or train with no GPUs."
+            f"Ray gave a worker a GPU, but XGBoost cannot use it. It is built for CUDA {cuda}. Check that the node's "
+            f"NVIDIA driver supports that, or train with no GPUs.{other}"
         )

@@ -85,5 +85,5 @@ def test_a_gpu_that_is_absent_or_unusable_is_an_error_and_never_a_run_on_the_cpu
 
     assert "no room for 1 worker(s) of 1 CPU(s), 1 GPU" in absent
     assert "0 GPU(s)" in absent
-    assert "XGBoost cannot use it" in unusable
+    assert "XGBoost cannot use it. It is built for CUDA 1" in unusable
     assert not bucket.sizes("model/")

@@ -1,0 +1,33 @@
+"""Which build of XGBoost a node is given."""
+
+import pytest
+
+from dku_ray_ml.cluster import packages
+
+
+def node_with(monkeypatch, build, version):
+    """What `installed` finds on a node that has this build, and our other packages."""
+    real = packages.version_of
+    with monkeypatch.context() as patch:
+        patch.setattr(packages, "version_of", lambda name: version * (name == build) if "xgboost" in name else real(name))
+        return packages.installed()
+
+
+@pytest.mark.parametrize("build", ["xgboost", "xgboost-cu12", "xgboost-cu13"])
+@pytest.mark.parametrize("may_install", [True, False])
+def test_a_gpu_node_with_the_heads_version_keeps_its_build(build, may_install, monkeypatch):
+    there = node_with(monkeypatch, build, packages.installed()["xgboost"][1])
+
+    assert packages.Packages(may_install, [], "", True, []).for_worker(there, "a node", False) is None
+
+
+@pytest.mark.parametrize(
+    ("build", "needs_cuda", "given"),
+    [("xgboost-cu12", True, "xgboost-cu12"), ("xgboost-cpu", True, "xgboost"), ("xgboost-cpu", False, "xgboost-cpu")],
+)
+def test_another_version_is_replaced_by_the_same_build_if_that_serves(build, needs_cuda, given, monkeypatch):
+    there = node_with(monkeypatch, build, "3.0.0.1")
+
+    environment = packages.Packages(True, [], "", needs_cuda, []).for_worker(there, "a node", False)
+
+    assert f"{given}=={packages.installed()['xgboost'][1]}" in environment["pip"]["packages"]
