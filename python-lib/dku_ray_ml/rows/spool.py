@@ -1,13 +1,12 @@
 """Keeps a worker's batches on local disk, so that S3 is read once however many passes follow."""
 
 import os
-import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 
 import pyarrow as pa
 
-_RESERVE_BYTES = 1 << 30
+from ..storage.temporary import room_in, temporary_folder
 
 
 class Spool:
@@ -19,7 +18,8 @@ class Spool:
     def __init__(self, batches: Iterable[pa.Table], again: Callable[[], Iterable[pa.Table]] | None = None) -> None:
         self._again = again
         self._kept: list[tuple[int, int] | pa.Table] = []
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115 (lives as long as the spool)
+        self._folder = temporary_folder()
+        self._file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115 (lives as long as the spool)
         self.is_local = True
         for batch in batches:
             if not (span := self._append(batch)) and again:
@@ -42,7 +42,7 @@ class Spool:
 
     def _append(self, batch: pa.Table) -> tuple[int, int] | None:
         """Where it starts in the file, and its size."""
-        if shutil.disk_usage(tempfile.gettempdir()).free < _RESERVE_BYTES + batch.nbytes:
+        if room_in(self._folder) < batch.nbytes:
             return None
         start = self._file.tell()
         try:

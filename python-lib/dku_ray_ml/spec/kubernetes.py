@@ -39,7 +39,7 @@ class KubernetesSettings(Settings):
     kube_worker_gpus: int = KUBERNETES("GPUs per pod", "As nvidia.com/gpu.", 0, ge=0)
     kube_head_template: str = KUBERNETES(
         "Head pod template",
-        "YAML, for tolerations, volumes or another size than 1 CPU and 4 GB.",
+        "YAML, for tolerations, volumes or another size than 1 CPU and 6 GB.",
         "",
         widget="TEXTAREA",
     )

@@ -10,6 +10,7 @@ from ..spec.settings import JobSettings, TrainSettings
 
 GB = 1 << 30
 PROCESS_BYTES = 300 << 20
+JOBS_SHARE = 0.7  # of a machine's memory; Ray keeps the rest
 _VALUES_PER_CPU = 20_000_000
 _SEARCHED_VALUES_PER_CPU, _SEARCH_CPUS, _BLEND_WORKERS = 1_000_000, 4, 5
 _BYTES_PER_GPU = 8 * GB

@@ -33,6 +33,7 @@ class Worker:
             check_gpu()
         pa.set_cpu_count(threads)
         self.threads, self.keyring, self.tick, self.peers = threads, keyring, tick, Collective(address)
+        self.address = address
         self.tables: dict[str, TableSource] = {
             name: open_table(open_store(name, source.location, keyring), source, settings, tick)
             for name, source in sources.items()

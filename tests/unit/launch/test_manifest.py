@@ -45,8 +45,18 @@ def test_a_bare_pod_spec_keeps_its_size_and_ports_and_gets_the_rest():
 
     (container,) = spec["containers"]
     assert (spec["serviceAccountName"], container["name"], len(container["env"])) == ("own", "ray", 2)
-    assert container["resources"] == {side: {"cpu": 1, "memory": "8Gi"} for side in ("requests", "limits")}
+    size = {"cpu": 1, "memory": "8Gi"}
+    assert container["resources"] == {"requests": size | {"ephemeral-storage": "4Gi"}, "limits": size}
     assert [port["name"] for port in container["ports"]] == ["debug", "gcs-server", "dashboard"]
+
+
+def test_a_pod_is_not_to_be_evicted_unless_its_template_allows_it():
+    mark = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+
+    ours, theirs = head_of(), head_of(kube_head_template=f"{{metadata: {{annotations: {{{mark}: 'true'}}}}, spec: {{}}}}")
+
+    assert [pod["metadata"]["annotations"][mark] for pod in (ours, theirs)] == ["false", "true"]
+    assert ours["spec"]["containers"][0]["resources"]["limits"]["memory"] == "6Gi"
 
 
 @pytest.mark.parametrize(

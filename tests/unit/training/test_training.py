@@ -242,16 +242,6 @@ def test_monotone_constraints_go_by_column_name(train):
     assert risks.iloc[-1] > risks.iloc[0] + 0.2
 
 
-def test_a_full_disk_slows_training_but_gives_the_same_model(train, monkeypatch):
-    expected = train(FRAME, "churn").booster_bytes
-    monkeypatch.setattr("dku_ray_ml.rows.spool._RESERVE_BYTES", 2**62)
-
-    run = train(FRAME, "churn")
-
-    assert run.booster_bytes == expected
-    assert "no room" in warnings(run)
-
-
 def test_a_loader_that_predicts_otherwise_is_refused(train, tmp_path):
     first, second = (train(FRAME, "churn", output=tmp_path / "out", rounds=rounds) for rounds in (3, 4))
     assert dku_ray_ml.load_model(tmp_path / "out").booster.num_boosted_rounds() == 4

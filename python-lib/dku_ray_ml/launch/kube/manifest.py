@@ -10,12 +10,15 @@ from typing import Any
 from ...errors import SettingsError
 from ...spec.jobs import Job, Owner
 from ...spec.kubernetes import KubernetesSettings, pod_template, ray_release
+from ...workers.sizing import JOBS_SHARE
 from .api import Json, quantity
 
 PREFIX = "ray-ml/"
 TOKEN_KEY, GPU = "auth_token", "nvidia.com/gpu"
 _PORTS = {"gcs-server": 6379, "dashboard": 8265}
-_SUBMIT_SECONDS, _JOBS_SHARE = 600, 0.7
+_SUBMIT_SECONDS = 600
+_DISK = "ephemeral-storage"
+_NOT_EVICTED = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}
 
 
 def name_of(job: Job) -> str:
@@ -41,7 +44,7 @@ def ray_job(job: Job, settings: KubernetesSettings, namespace: str) -> Json:
     labels = labels_of(job.owner) | {f"{PREFIX}recipe": label_value(job.owner.recipe), f"{PREFIX}job": job.name}
     lifetime, workers = math.ceil(3600 * settings.kube_lifetime_hours), settings.kube_workers
     before_running = settings.kube_start_seconds + job.settings.orphan_seconds + _SUBMIT_SECONDS
-    head = _pod(settings, settings.kube_head_template, settings.kube_head_image, {"cpu": 1, "memory": "4Gi"}, labels)
+    head = _pod(settings, settings.kube_head_template, settings.kube_head_image, {"cpu": 1, "memory": "6Gi"}, labels)
     container = head["spec"]["containers"][0]
     named = {port.get("name") for port in container.get("ports") or []}
     # Once any port is listed, KubeRay gives the service only those.
@@ -77,7 +80,7 @@ def ray_job(job: Job, settings: KubernetesSettings, namespace: str) -> Json:
                         "groupName": "workers",
                         **dict.fromkeys(("replicas", "minReplicas", "maxReplicas"), workers),
                         # Or KubeRay offers jobs the whole limit, with no room for Ray itself.
-                        "rayStartParams": {"memory": str(int(_JOBS_SHARE * pod_size(settings)[2]))},
+                        "rayStartParams": {"memory": str(int(JOBS_SHARE * pod_size(settings)[2]))},
                         "template": _worker_pod(settings, labels),
                     }
                 ],
@@ -136,10 +139,11 @@ def _pod(settings: KubernetesSettings, text: str, image: str, size: Json, labels
     given = _mapping(own.get("resources"))
     theirs = _mapping(given.get("requests")) | _mapping(given.get("limits"))
     size = {name: theirs.get(name, amount) for name, amount in size.items()}
-    own = _merged({"name": "ray", "image": image, "resources": {"requests": size, "limits": size}}, own)
+    requests = size | {_DISK: theirs.get(_DISK, "4Gi")}  # pods that use more than they asked for are evicted first
+    own = _merged({"name": "ray", "image": image, "resources": {"requests": requests, "limits": size}}, own)
     account = {"serviceAccountName": settings.kube_service_account} if settings.kube_service_account else {}
     return {
-        "metadata": _merged(pod["metadata"], {"labels": dict(labels)}),
+        "metadata": _merged(_merged({"annotations": _NOT_EVICTED}, pod["metadata"]), {"labels": dict(labels)}),
         "spec": account | pod["spec"] | {"containers": [own, *containers]},
     }
 

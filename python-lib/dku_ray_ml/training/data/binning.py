@@ -22,6 +22,7 @@ from ...workers.worker import Worker
 from .blocks import EVERY, WATCHED, Blocks
 from .loading import HeldRows, TrainingData
 from .matrices import Binned, bin_rows, labels_of
+from .room import choose_storage
 from .matrix_plan import MatrixPlan, Storage
 
 _LEAST_MEAN_WEIGHT = 0.1
@@ -61,7 +62,7 @@ def plan_matrices(
         encoding,
         reference,
         *rows,
-        _storage(data),
+        choose_storage(data),
         _weight_scale(profile),
         _cached_nodes(data, encoding, reference),
         blocks,
@@ -96,19 +97,6 @@ def _cached_nodes(data: TrainingData, encoding: Encoding, reference: Matrix) -> 
     """Left alone, XGBoost keeps a histogram for every node of a deep tree, whatever memory there is."""
     spare = data.pool.shape.memory_limit - PROCESS_BYTES - data.pool.needed_bytes / len(data.pool)
     return max(int(min(spare / 8, GB) / (16 * (np.isfinite(reference).sum() + sum(encoding.codes)))), 64)
-
-
-def _storage(data: TrainingData) -> Storage:
-    need, limit = PROCESS_BYTES + data.pool.needed_bytes / len(data.pool), data.pool.shape.memory_limit
-    if data.settings.uses_xgboost_ray:
-        return "unbinned"
-    if need <= limit:
-        return "memory"
-    sizes = f"Each worker needs about {need / GB:.1f} GB and can have {limit / GB:.1f} GB"
-    if data.settings.gpus:
-        raise ClusterError(f"{sizes}, and GPUs cannot train from disk. Use more workers, or no GPUs.")
-    say(f"{sizes}, so the workers keep their rows on local disk (XGBoost's external memory). That is slower")
-    return "disk"
 
 
 def _sketch(worker: Worker, split: Split, encoding: Encoding, versions: OutOfFold | None, bins: int) -> list[Summary]:

@@ -71,7 +71,7 @@ class TrainingData:
             if not all(self.pool.each(_load, own, self.roles, self.settings)):
                 self.context.warn(
                     "A worker's disk has no room for its rows, so they are read from the source several times. That "
-                    "is slower."
+                    "is slower. Point the nodes' TMPDIR at a disk, not a tmpfs, of which over 15% stays free."
                 )
             self._loaded = state
 
