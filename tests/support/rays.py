@@ -3,6 +3,7 @@
 import os
 import secrets
 import signal
+import subprocess
 import sys
 import tempfile
 from contextlib import ExitStack, suppress
@@ -61,12 +62,17 @@ class Ray(ExitStack):
             raise
         return self
 
-    def start_head(self):
-        return self._start("127.0.0.1", self._cpus, head_options(self.folder, *self._ports))
+    def start_head(self, *options):
+        return self._start("127.0.0.1", self._cpus, [*head_options(self.folder, *self._ports), *options])
 
     def add_node(self, cpus, *options, address="", **environment):
         address = address or f"127.0.0.{len(self.nodes) + 1}"
         return self._start(address, cpus, [f"--address=127.0.0.1:{self._port}", *options], **environment)
+
+    def run(self, code):
+        """As a driver of this cluster. Gives what it printed."""
+        environment = self._environment | {"RAY_ADDRESS": f"127.0.0.1:{self._port}"}
+        return subprocess.check_output([self._python, "-c", code], env=environment, text=True, timeout=120)
 
     def kill_node(self, node):
         processes = psutil.Process(node.pid).children(recursive=True)

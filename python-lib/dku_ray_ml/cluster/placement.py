@@ -1,9 +1,12 @@
 """Reserving all of a job's workers at once, or none."""
 
 import time
+from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 
 import ray
+from packaging.version import Version
 from ray.util.placement_group import PlacementGroup, placement_group, placement_group_table, remove_placement_group
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy, PlacementGroupSchedulingStrategy
 
@@ -11,35 +14,49 @@ from ..channel.events import say
 from ..errors import ClusterError
 from ..spec.jobs import TableJob
 from ..spec.settings import JobSettings, RunSettings
-from ..workers.sizing import GB, Demand, Node, Shape, choose_shape
+from ..workers.sizing import GB, PROCESS_BYTES, Demand, Node, Shape, bundle_for, choose_shape, is_far_below, offered_memory
 from .packages import ActorOptions
 from .ray_internals import free_by_node
 
 
 def reserve(job: TableJob, demand: Demand, adapt: Callable[[Shape], Shape]) -> tuple[PlacementGroup, Shape]:
     """Raises `ClusterError` after `wait_seconds`. A size of our own choosing then falls back to what is free."""
-    settings = job.settings
-    shape = adapt(choose_shape(demand, settings, job.ceilings, _nodes(is_free=True) or _nodes(is_free=False)))
+    settings, up = job.settings, _nodes(is_free=False)
+    whole = choose_shape(demand, settings, job.ceilings, up)
+
+    def by_free(may_grow: bool) -> Shape | None:
+        free = _nodes(is_free=True)
+        return choose_shape(demand, settings, job.ceilings, free, may_grow, _nodes(is_free=False)) if free else None
+
+    def fair() -> Shape | None:
+        """What is free, unless that is far less than the cluster could give."""
+        return shape if (shape := by_free(True)) and not is_far_below(shape, whole, demand) else None
+
+    started, chosen = time.monotonic(), fair()
+    shape = adapt(chosen or whole)
     say(f"Asking for {shape}")
-    group = _placed(shape, settings.wait_seconds)
-    if not group and (free := _nodes(is_free=True)):
-        smaller = adapt(choose_shape(demand, settings, job.ceilings, free, may_grow=False))
-        if smaller != shape and (group := _placed(smaller, 5)):
-            say(f"The cluster did not grow in {settings.wait_seconds:g} s; going on with {smaller}")
-            shape = smaller
+    group = _placed(job, shape, settings.wait_seconds, lambda: not chosen and bool(up) and fair() not in (None, whole))
+    if not group and (left := started + settings.wait_seconds - time.monotonic()) > 0:
+        shape = adapt(fair() or whole)
+        say(f"Asking for {shape} instead")
+        group = _placed(job, shape, left)
+    smaller = None if group else by_free(False)
+    if smaller and adapt(smaller) != shape and (group := _placed(job, adapt(smaller), 5)):
+        shape = adapt(smaller)
+        say(f"The cluster did not grow in {settings.wait_seconds:g} s; going on with {shape}")
     if not group:
         raise ClusterError(
             f"The cluster had no room for {shape} within {settings.wait_seconds:g} s. {_supply()} "
-            f"Ask for fewer or smaller workers, add nodes, or raise {settings.title('wait_seconds')}."
+            f"Ask for fewer or smaller workers, add nodes, or raise {settings.title('wait_seconds')}.{_old_autoscaler()}"
         )
-    return group, shape
+    return group, replace(shape, memory_limit=_memory_limit(job, group))
 
 
 def shape_of_driver(job: TableJob) -> Shape:
     here = ray.get_runtime_context().get_node_id()
     memory = next(int(node["Resources"].get("memory", GB)) for node in ray.nodes() if node["NodeID"] == here)
     say("The table is small, so the driver does the work itself")
-    return Shape(1, 1, 0, min(int(job.ceilings.max_worker_memory_gb * GB) or memory, memory))
+    return Shape(1, 1, 0, min(offered_memory(job.ceilings, []) or memory, memory))
 
 
 def seats(group: PlacementGroup, shape: Shape, settings: JobSettings) -> list[ActorOptions]:
@@ -70,17 +87,45 @@ def wait_for_room(bundles: list[dict[str, float]], settings: RunSettings) -> Non
     remove_placement_group(group)
 
 
-def _placed(shape: Shape, seconds: float) -> PlacementGroup | None:
-    bundle: dict[str, float] = {"CPU": shape.cpus, "memory": shape.memory} | ({"GPU": 1} if shape.gpus else {})
-    return _group([bundle] * shape.workers, seconds)
+def _placed(
+    job: TableJob, shape: Shape, seconds: float, is_outdated: Callable[[], bool] = lambda: False
+) -> PlacementGroup | None:
+    bundle = bundle_for(shape, _nodes(is_free=True))
+    # Nothing else would keep apart the workers that each need most of a node's memory.
+    is_alone = "memory" not in bundle and not shape.gpus and 0 < offered_memory(job.ceilings, []) < 2 * shape.memory
+    is_alone &= shape.memory > 4 * PROCESS_BYTES
+    return _group([bundle] * shape.workers, seconds, "STRICT_SPREAD" if is_alone else "PACK", is_outdated)
 
 
-def _group(bundles: list[dict[str, float]], seconds: float) -> PlacementGroup | None:
-    group: PlacementGroup = placement_group(bundles, strategy="PACK")
+def _memory_limit(job: TableJob, group: PlacementGroup) -> int:
+    """For each worker, on the nodes that they really got."""
+    sharing = Counter(placement_group_table(group)["bundles_to_node_id"].values())
+    reserved, free = group.bundle_specs[0].get("memory", 0), free_by_node()
+    totals = {node["NodeID"]: node["Resources"].get("memory", 0) for node in ray.nodes()}
+    limit = min(
+        min(totals[node], free.get(node, {"memory": totals[node]}).get("memory", 0) + count * reserved) / count
+        for node, count in sharing.items()
+    )
+    return int(min(limit, offered_memory(job.ceilings, []) or limit))
+
+
+def _old_autoscaler() -> str:
+    if Version(ray.__version__) >= Version("2.45"):
+        return ""
+    return " If the cluster autoscales, use Ray 2.45 or later, or an idle limit above the time that a node takes to start."
+
+
+def _group(
+    bundles: list[dict[str, float]],
+    seconds: float,
+    strategy: str = "PACK",
+    is_outdated: Callable[[], bool] = lambda: False,
+) -> PlacementGroup | None:
+    group: PlacementGroup = placement_group(bundles, strategy=strategy)
     started = time.monotonic()
     remind = started + min(3, seconds / 2)
     while not group.wait(1):
-        if time.monotonic() > started + seconds:
+        if time.monotonic() > started + seconds or is_outdated():
             remove_placement_group(group)
             return None
         if time.monotonic() > remind:

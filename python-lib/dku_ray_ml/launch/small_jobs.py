@@ -6,6 +6,7 @@ from ..errors import JobError, RayMlError
 from ..spec.jobs import Job, ScoreJob, TableJob
 from ..spec.settings import ScoreSettings, TrainSettings
 from .dashboard import Dashboard
+from .load import read_load
 from .status import read_nodes, total_of
 
 _VALUES, _SEARCHED_VALUES, _ROUNDS = 2_000_000, 1_000_000, 2000
@@ -42,5 +43,5 @@ def free_cpus(dashboard: Dashboard) -> float:
         if any(node["node_ip"].startswith("127.") and node["node_ip"] != "127.0.0.1" for node in nodes):
             return 0
         total = total_of("CPU", nodes)
-        used = dashboard.get("/api/cluster_status")["data"]["clusterStatus"]["loadMetricsReport"]["usage"]["CPU"][0]
+        used = read_load(dashboard).used["CPU"]
     return total - used

@@ -16,6 +16,7 @@ from ..spec.operations import StatusSettings
 from .dashboard import Dashboard, JobState
 from .deadline import in_background
 from .job_list import JobView, is_owned, job_id, view, with_log
+from .load import Load, read_load
 
 _SECONDS = 6.0
 _JOBS_SHOWN, _LOGS_READ, _DEMANDS_SHOWN = 100, 25, 8
@@ -85,7 +86,7 @@ def look(dashboard: Dashboard, settings: StatusSettings, viewer: Owner | None, s
     deadline, status = time.monotonic() + seconds, Status(dashboard.address)
     dashboard.timeout = seconds
     version, nodes = in_background(dashboard.version), in_background(partial(read_nodes, dashboard))
-    load, jobs = (in_background(partial(dashboard.get, path)) for path in ("/api/cluster_status", "/api/jobs/"))
+    load, jobs = in_background(partial(read_load, dashboard)), in_background(partial(dashboard.get, "/api/jobs/"))
     try:
         status.ray_version = _awaited(version, deadline, dashboard)[:40]
     except ClusterError as error:
@@ -143,21 +144,19 @@ def _judge_nodes(status: Status, nodes: list[NodeState]) -> None:
         )
 
 
-def _judge_load(status: Status, reply: Mapping[str, Any]) -> None:
-    if error := reply["data"].get("autoscalingError"):
+def _judge_load(status: Status, load: Load) -> None:
+    if load.failure is None:
+        status.notes.append("This cluster's autoscaler does not report its own health.")
+    elif load.failure:
         status.degrade(
-            f"The autoscaler has failed: {str(error).strip()[-200:]}",
+            f"The autoscaler has failed: {load.failure.strip()[-200:]}",
             "The cluster cannot grow. Read the autoscaler's log on the head node.",
         )
-    report = reply["data"]["clusterStatus"]["loadMetricsReport"]
-    for name, amounts in status.resources.items():
-        amounts["used"] = min(float(report["usage"].get(name, [0])[0]), amounts["total"] or 0)
+    for name, amounts in status.resources.items() if load.used else ():
+        amounts["used"] = min(load.used.get(name, 0), amounts["total"] or 0)
     demands: Counter[str] = Counter()
-    for bundle, count in [*report.get("resourceDemand", []), *report.get("requestDemand", [])]:
+    for bundle, count in load.waiting:
         demands[_bundle(bundle)] += count
-    for group, groups in report.get("pgDemand", []):
-        for bundle, count in group["bundles"]:
-            demands[_bundle(bundle)] += count * groups
     status.waiting = [f"{count:,} × {bundle}" for bundle, count in demands.most_common(_DEMANDS_SHOWN)]
 
 

@@ -28,7 +28,10 @@ class Ceilings(Settings):
         "CPUs of the largest worker", "What one node can hold. 0: judge by the nodes that are up.", 0, ge=0
     )
     max_worker_memory_gb: float = CEILINGS(
-        "Memory of the largest worker (GB)", "What one node can hold. 0: judge by the nodes that are up.", 0, ge=0
+        "Memory of the largest worker (GB)",
+        "The whole machine's or pod's, of which Ray offers jobs 70%. 0: judge by the nodes that are up.",
+        0,
+        ge=0,
     )
 
 

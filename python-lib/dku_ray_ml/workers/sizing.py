@@ -13,7 +13,7 @@ PROCESS_BYTES = 300 << 20
 JOBS_SHARE = 0.7  # of a machine's memory; Ray keeps the rest
 _VALUES_PER_CPU = 20_000_000
 _SEARCHED_VALUES_PER_CPU, _SEARCH_CPUS, _BLEND_WORKERS = 1_000_000, 4, 5
-_BYTES_PER_GPU = 8 * GB
+_BYTES_PER_GPU, _UNSEEN_CPUS_PER_GPU = 8 * GB, 4
 # For a cluster that has no worker node yet and whose preset says nothing: sizes that any node can hold.
 _UNSEEN_CPUS, _UNSEEN_TOTAL_CPUS, _UNSEEN_BYTES_PER_CPU = 2, 32, 2 * GB
 
@@ -67,24 +67,35 @@ def bytes_per_value(encoding: Encoding, bins: int) -> float:
     return width + (4 * (1 - missing) if missing else width)
 
 
+def offered_memory(ceilings: Ceilings, up: Sequence[Node]) -> int:
+    """What a job can have of the preset's largest node; 0 if the preset does not say."""
+    stated = int(JOBS_SHARE * ceilings.max_worker_memory_gb * GB)
+    # One with as many CPUs and not far less memory is taken to be of that kind.
+    alike = [node.memory for node in up if node.cpus >= ceilings.max_worker_cpus > 0 and node.memory > 0.75 * stated]
+    return min(stated, max(alike, default=stated))
+
+
 def choose_shape(
-    demand: Demand, settings: JobSettings, ceilings: Ceilings, nodes: Sequence[Node], may_grow: bool = True
+    demand: Demand,
+    settings: JobSettings,
+    ceilings: Ceilings,
+    nodes: Sequence[Node],
+    may_grow: bool = True,
+    up: Sequence[Node] = (),
 ) -> Shape:
-    """`nodes` holds what is free. Only a preset's `max_cpus`, or an empty cluster, invites asking for more."""
+    """`nodes` holds what is free, and `up` the whole nodes. Only `max_cpus`, or no nodes, invites asking for more."""
+    largest, stated_memory = ceilings.max_worker_cpus, offered_memory(ceilings, up or nodes)
     if settings.gpus:
-        nodes = [node for node in nodes if node.gpus]
         most = (ceilings.max_gpus if may_grow else 0) or sum(node.gpus for node in nodes) or 1
         most = min(most, ceilings.max_gpus or most, (ceilings.max_cpus // max(settings.cpus_per_worker, 1)) or most)
         settings = settings.model_copy(
             update={"workers": settings.workers or min(math.ceil(demand.bytes / _BYTES_PER_GPU) or 1, most)}
         )
-        nodes = [
-            Node(max(node.cpus // node.gpus, 1), node.memory // node.gpus) for node in nodes for _ in range(node.gpus)
-        ]
+        largest = min(largest, max((share.cpus for share in _per_gpu(up or nodes)), default=_UNSEEN_CPUS_PER_GPU))
+        nodes = _per_gpu(nodes)
     present = sum(node.cpus for node in nodes)
     allowed = (ceilings.max_cpus if may_grow else min(ceilings.max_cpus, present)) or present or _UNSEEN_TOTAL_CPUS
-    largest = ceilings.max_worker_cpus or max((node.cpus for node in nodes), default=_UNSEEN_CPUS)
-    stated_memory = int(ceilings.max_worker_memory_gb * GB)
+    largest = largest or max((node.cpus for node in nodes), default=_UNSEEN_CPUS)
     worker_memory = stated_memory or max((node.memory for node in nodes), default=largest * _UNSEEN_BYTES_PER_CPU)
     for_memory = math.ceil(demand.bytes / max(worker_memory - PROCESS_BYTES, PROCESS_BYTES))
     wanted = min(max(math.ceil(demand.rows * demand.columns / _VALUES_PER_CPU), for_memory, demand.cpus), allowed)
@@ -109,6 +120,27 @@ def choose_shape(
         or max(worker_memory * cpus // largest, 0 if nodes else _UNSEEN_BYTES_PER_CPU * cpus)
     )
     return Shape(workers, cpus, min(PROCESS_BYTES + demand.bytes // workers, limit), limit, settings.gpus)
+
+
+def is_far_below(shape: Shape, other: Shape, demand: Demand) -> bool:
+    """Whether the other is worth waiting for."""
+    fits = [PROCESS_BYTES + demand.bytes / one.workers <= one.memory_limit for one in (shape, other)]
+    return 4 * shape.workers * shape.cpus <= other.workers * other.cpus or fits == [False, True]
+
+
+def bundle_for(shape: Shape, free: Sequence[Node]) -> dict[str, float]:
+    """With memory only where no node need start: on GCP and Azure a node type states none, and would never fit."""
+    bundle: dict[str, float] = {"CPU": shape.cpus} | ({"GPU": 1} if shape.gpus else {})
+    seats = (
+        min(node.cpus // shape.cpus, node.memory // max(shape.memory, 1), node.gpus if shape.gpus else node.cpus)
+        for node in free
+    )
+    return bundle | {"memory": shape.memory} if sum(seats) >= shape.workers else bundle
+
+
+def _per_gpu(nodes: Sequence[Node]) -> list[Node]:
+    usable = [(node, min(node.gpus, node.cpus)) for node in nodes]
+    return [Node(node.cpus // gpus, node.memory // gpus) for node, gpus in usable for _ in range(gpus)]
 
 
 def _room(nodes: Sequence[Node], workers: int, cpus: int) -> int:

@@ -111,7 +111,7 @@ def test_nodes_that_join_a_head_with_no_cpus_after_the_submit(dss, bucket):
         addresses = {node["node_id"]: node["node_ip"] for node in ray.state("nodes")}
         used = {addresses[actor["node_id"]] for actor in ray.state("actors") if actor["class_name"] == "WorkerActor"}
 
-    assert [bundle["unit_resources"].keys() for bundle in group["bundles"]] == [{"CPU", "memory"}] * 2
+    assert [bundle["unit_resources"].keys() for bundle in group["bundles"]] == [{"CPU"}] * 2
     assert used == {"127.0.0.2", "127.0.0.3"}
     assert json.loads(bucket.latest("metrics.json"))["rows"]["train"] == 2000
     assert "Installing" not in recipe.log

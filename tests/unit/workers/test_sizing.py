@@ -1,10 +1,11 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from ray.autoscaler._private.resource_demand_scheduler import get_bin_pack_residual
 
 from dku_ray_ml.spec.cluster import Ceilings
 from dku_ray_ml.spec.settings import JobSettings, TrainSettings
-from dku_ray_ml.workers.sizing import GB, Demand, Node, choose_shape, training_bytes, training_demand
+from dku_ray_ml.workers.sizing import GB, Demand, Node, bundle_for, choose_shape, is_far_below, training_bytes, training_demand
 
 
 def shape(rows, nodes, settings=None, **ceilings):
@@ -32,7 +33,7 @@ def test_a_search_takes_more_cpus_and_a_blend_more_workers(effort, size):
 
 
 def test_an_empty_cluster_is_asked_for_what_the_preset_allows():
-    chosen = shape(10**9, [], max_cpus=100, max_worker_cpus=8, max_worker_memory_gb=30)
+    chosen = shape(10**9, [], max_cpus=100, max_worker_cpus=8, max_worker_memory_gb=44)
 
     assert 96 <= chosen.workers * chosen.cpus <= 100
     assert chosen.workers * chosen.memory >= training_bytes(10**9, 50)
@@ -53,4 +54,47 @@ def test_a_chosen_size_keeps_the_ceilings_and_without_them_fits_the_nodes(nodes,
     assert sum(min(node.cpus // free.cpus, node.memory // free.memory) for node in nodes) >= free.workers >= 1
     assert capped.workers * capped.cpus <= total
     assert capped.cpus <= largest
-    assert capped.memory <= memory * GB
+    assert capped.memory <= 0.7 * memory * GB
+
+
+@pytest.mark.parametrize("offered", [None, 41])
+def test_a_worker_fits_what_ray_offers_of_the_stated_node(offered):
+    nodes = [Node(16, offered * GB)] if offered else []
+
+    chosen = shape(9 * 10**8, nodes, max_cpus=64, max_worker_cpus=16, max_worker_memory_gb=64)
+
+    assert (chosen.workers, chosen.memory) == (4, int((offered or 0.7 * 64) * GB))
+
+
+@pytest.mark.parametrize(("nodes", "cpus"), [([Node(48, 130 * GB, 4)], 12), ([Node(8, 20 * GB)], 4)])
+def test_a_gpu_worker_takes_its_share_of_a_node(nodes, cpus):
+    preset = {"max_cpus": 192, "max_gpus": 16, "max_worker_cpus": 48, "max_worker_memory_gb": 192}
+
+    chosen = shape(12 * 10**7, nodes, {"gpus_per_worker": 1}, **preset)
+
+    assert (chosen.workers, chosen.cpus) == (4, cpus)
+
+
+@pytest.mark.parametrize(("rows", "free", "waits"), [(10**4, 1, False), (10**8, 1, True), (10**8, 40, False)])
+def test_a_job_waits_only_if_far_less_is_free_than_it_could_use(rows, free, waits):
+    demand = Demand(rows, 50, training_bytes(rows, 50))
+
+    assert is_far_below(shape(rows, [Node(free, 200 * GB)]), shape(rows, [Node(64, 200 * GB)]), demand) == waits
+
+
+@settings(max_examples=150)
+@given(
+    st.lists(st.builds(Node, st.integers(1, 64), st.integers(GB, 256 * GB), st.integers(0, 8)), max_size=4),
+    st.floats(0, 10).map(lambda power: int(10**power)),
+    st.sampled_from([0, 16, 200]),
+    st.integers(0, 1),
+)
+def test_memory_is_asked_for_only_where_no_node_need_start(nodes, rows, total, gpus):
+    chosen = shape(rows, nodes, {"gpus_per_worker": gpus}, max_cpus=total)
+
+    bundle = bundle_for(chosen, nodes)
+
+    offers = [{"CPU": node.cpus, "memory": node.memory, "GPU": node.gpus} for node in nodes]
+    unplaced = get_bin_pack_residual(offers, [bundle | {"memory": chosen.memory}] * chosen.workers)[0]
+    assert ("memory" in bundle) == (not unplaced)
+    assert total or not unplaced or not any(node.gpus >= gpus for node in nodes)
