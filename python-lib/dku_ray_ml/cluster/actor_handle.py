@@ -63,6 +63,8 @@ class ActorHandle:
         except ray.exceptions.RayError as error:
             if isinstance(error, ray.exceptions.OutOfMemoryError) or "running low on memory" in str(error):
                 self.dismiss(Loss.OUT_OF_MEMORY)
+            if getattr(error, "preempted", False):
+                self.dismiss(Loss.PREEMPTED)
             self.dismiss(Loss.NODE_LOST if "node has died" in str(error) or "node was" in str(error) else Loss.DIED)
             return None
 

@@ -13,6 +13,7 @@ class Loss(Enum):
     DIED = "died"
     OUT_OF_MEMORY = "ran out of memory"
     NODE_LOST = "lost its node"
+    PREEMPTED = "had its node taken back"
     STALLED = "made no progress for {seconds:g} s"
     STUCK = "stayed stuck"
     UNPLACED = "found no place"

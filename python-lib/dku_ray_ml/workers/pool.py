@@ -33,6 +33,7 @@ class WorkerPool:
         self._handles = [runtime.start(seat) for seat in range(self.shape.workers)]
         self._created: set[WorkerHandle] = set()
         self.restarts = 0
+        self._fruitless = 0  # restarts since the work last advanced
         self.generation = 0  # rises whenever the workers change
         self.needed_bytes = 0  # for the data, as far as is known
         self._is_collective = False
@@ -49,13 +50,17 @@ class WorkerPool:
         self._runtime.release()
 
     def with_recovery(self, action: Callable[[], Result]) -> Result:
-        """Run `action`, and again after each recovery, up to `max_restarts` in the job. All calls go within one."""
+        """Run `action`, and again after each recovery, up to `max_restarts` in a row. All calls go within one."""
         while True:
             try:
                 self._start_workers()
                 return action()
             except _DisruptedError as disruption:
                 self._recover(str(disruption))
+
+    def note_advance(self) -> None:
+        """Work was done that no later loss undoes, so the restarts before it no longer count."""
+        self._fruitless = 0
 
     def keep(self, count: int) -> None:
         for handle in self._handles[count:]:
@@ -165,15 +170,18 @@ class WorkerPool:
             raise JobError(
                 f"The worker on {starved.address} ran out of memory, and Ray ended it. {self._memory_advice()}"
             )
-        if self.restarts >= settings.max_restarts:
+        is_preempted = losses.keys() - {None} == {Loss.PREEMPTED}
+        if self._fruitless >= settings.max_restarts and not is_preempted:
             hint = f"If it ran out of memory: {self._memory_advice()}"
             raise JobError(
-                f"Gave up after {self.restarts} restart(s): {cause}. Raise {settings.title('max_restarts')} if nodes "
+                f"Gave up after {self._fruitless} restart(s): {cause}. Raise {settings.title('max_restarts')} if nodes "
                 "come and go. " + (hint if Loss.DIED in losses else f"Or raise {settings.title('stall_seconds')}.")
             )
         self.restarts += 1
         self.generation += 1
-        warn(f"Restart {self.restarts} of at most {settings.max_restarts}: {cause}")
+        self._fruitless += not is_preempted
+        count = "that is not counted" if is_preempted else f"{self._fruitless} of at most {settings.max_restarts}"
+        warn(f"Restart {count}: {cause}")
         if self._is_collective:
             # A peer that vanished without closing its sockets leaves the survivors waiting for it.
             leave = self._packed(Worker.leave_collective)

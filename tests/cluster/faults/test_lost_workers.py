@@ -13,6 +13,12 @@ from tests.support.rays import QUICK_TO_NOTICE, Ray
 from tests.support.tables import orders
 
 HERE = "127.0.0.1"  # the one loopback address at which Ray can run a driver
+DRAIN = """
+import os, time, ray
+from ray.core.generated.autoscaler_pb2 import DrainNodeReason as Reason
+client, deadline = ray._raylet.GcsClient(os.environ["RAY_ADDRESS"]), int(1000 * time.time())
+assert client.drain_node("{}", Reason.DRAIN_NODE_REASON_PREEMPTION, "spot", deadline)[0]
+"""
 
 
 @pytest.fixture(scope="module")
@@ -80,9 +86,11 @@ def test_a_lost_node_is_made_up_for_by_the_workers_that_are_left(dss, ray, bucke
     assert outcome(bucket)[1]["final"]["validation"]["auc"] > 0.8
 
 
-def test_a_lost_node_is_made_up_for_by_a_new_one(dss, ray, bucket, undisturbed):
-    recipe = start(dss, ray.preset)
+def test_a_preempted_node_is_made_up_for_by_a_new_one_at_no_restart(dss, ray, bucket, undisturbed):
+    recipe = start(dss, ray.preset, max_restarts=0)
     recipe.wait_for("Round ")
+    (worker,) = [worker for worker in ray.workers() if ray.nodes[-1].pid in {one.pid for one in worker.parents()}]
+    ray.run(DRAIN.format(next(actor["node_id"] for actor in ray.state("actors") if actor["pid"] == worker.pid)))
     ray.kill_node(ray.nodes[-1])
     ray.add_node(1, address=HERE)
     recipe.succeeds()

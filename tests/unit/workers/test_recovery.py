@@ -93,6 +93,16 @@ def test_a_worker_lost_while_scoring_loses_and_repeats_no_row(step, train, fault
     assert list(scored["proba_yes"]) == list(run.model.predict(DATA)["proba_yes"])
 
 
+def test_preemptions_and_losses_with_rounds_between_them_use_up_no_restarts(train, faults):
+    faults.seat = 1
+    whole = train(DATA, "churn", **SAMPLED)
+    faults.at = {"_profile": Loss.PREEMPTED, "_sketch": Loss.PREEMPTED, "begin": Loss.DIED, "fingerprint": Loss.DIED}
+
+    run = train(DATA, "churn", **SAMPLED, max_restarts=1)
+
+    assert (run.metrics["restarts"], outcome(run)) == (4, outcome(whole))
+
+
 def test_a_worker_that_hangs_is_replaced_after_the_stall_limit(train, faults, capsys):
     whole = train(DATA, "churn", **SAMPLED)
     faults.at, faults.seat, faults.clock.now = {"_sketch": "hangs"}, 1, 0

@@ -60,6 +60,7 @@ class NativeEngine:
                     model = self._agreed_model()
                 if model:
                     saved, taken_at = Progress(model, list(history)), time.monotonic()
+                    self._pool.note_advance()
                     on_progress(saved)
                 announcer.tell(next((one for one in reversed(figures) if one["validation"]), history[-1]), history)
             return saved
