@@ -26,7 +26,8 @@ class AutoscalingRay(Ray):
             "cluster_name": "test",
             "max_workers": 4,
             "provider": {
-                "type": "fake_multinode",
+                "type": "external",  # the wheel lacks the defaults that the provider's own name would load
+                "module": "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider",
                 "gcs_address": f"127.0.0.1:{self._port}",
                 "head_node_id": FAKE_HEAD_NODE_ID,
                 "launch_multiple": version == 2,

@@ -14,7 +14,17 @@ from ..channel.events import say
 from ..errors import ClusterError
 from ..spec.jobs import TableJob
 from ..spec.settings import JobSettings, RunSettings
-from ..workers.sizing import GB, PROCESS_BYTES, Demand, Node, Shape, bundle_for, choose_shape, is_far_below, offered_memory
+from ..workers.sizing import (
+    GB,
+    PROCESS_BYTES,
+    Demand,
+    Node,
+    Shape,
+    bundle_for,
+    choose_shape,
+    is_far_below,
+    offered_memory,
+)
 from .packages import ActorOptions
 from .ray_internals import free_by_node
 
@@ -47,7 +57,8 @@ def reserve(job: TableJob, demand: Demand, adapt: Callable[[Shape], Shape]) -> t
     if not group:
         raise ClusterError(
             f"The cluster had no room for {shape} within {settings.wait_seconds:g} s. {_supply()} "
-            f"Ask for fewer or smaller workers, add nodes, or raise {settings.title('wait_seconds')}.{_old_autoscaler()}"
+            f"Ask for fewer or smaller workers, add nodes, or raise {settings.title('wait_seconds')}."
+            + _old_autoscaler()
         )
     return group, replace(shape, memory_limit=_memory_limit(job, group))
 
@@ -112,7 +123,9 @@ def _memory_limit(job: TableJob, group: PlacementGroup) -> int:
 def _old_autoscaler() -> str:
     if Version(ray.__version__) >= Version("2.45"):
         return ""
-    return " If the cluster autoscales, use Ray 2.45 or later, or an idle limit above the time that a node takes to start."
+    return (
+        " If the cluster autoscales, use Ray 2.45 or later, or an idle limit above the time that a node takes to start."
+    )
 
 
 def _group(

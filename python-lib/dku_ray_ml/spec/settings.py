@@ -84,7 +84,11 @@ class JobSettings(RunSettings):
         "CPUs per worker", "Threads of each worker. 0: as many as the data needs.", 0, ge=0, affects_model=False
     )
     max_restarts: int = RECOVERY(
-        "Restarts", "How many times in a row lost workers are replaced, with no round gained, before the job fails.", 3, ge=0, affects_model=False
+        "Restarts",
+        "How many times in a row lost workers are replaced, with no round gained, before the job fails.",
+        3,
+        ge=0,
+        affects_model=False,
     )
     stall_seconds: float = RECOVERY(
         "Stall limit (s)",

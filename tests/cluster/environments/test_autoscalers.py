@@ -15,12 +15,13 @@ RESERVE = """
 import json, ray, types
 from dku_ray_ml.cluster.placement import reserve
 from dku_ray_ml.spec.cluster import Ceilings
-from dku_ray_ml.spec.settings import JobSettings
+from dku_ray_ml.spec.settings import TrainSettings
 from dku_ray_ml.workers.sizing import GB, Demand
 
 ray.init(address="auto")
 ceilings = Ceilings(max_cpus=32, max_gpus=8, max_worker_cpus=8)
-job = types.SimpleNamespace(settings=JobSettings(gpus_per_worker=1, wait_seconds=60), ceilings=ceilings)
+settings = TrainSettings(target="y", gpus_per_worker=1, wait_seconds=60)
+job = types.SimpleNamespace(settings=settings, ceilings=ceilings)
 _, shape = reserve(job, Demand(10**8, 100, 12 * GB), lambda shape: shape)
 nodes = [node["Resources"] for node in ray.nodes() if node["Resources"].get("GPU")]
 is_real = shape.memory_limit == int(nodes[0]["memory"] / 2)

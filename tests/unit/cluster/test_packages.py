@@ -9,7 +9,9 @@ def node_with(monkeypatch, build, version):
     """What `installed` finds on a node that has this build, and our other packages."""
     real = packages.version_of
     with monkeypatch.context() as patch:
-        patch.setattr(packages, "version_of", lambda name: version * (name == build) if "xgboost" in name else real(name))
+        patch.setattr(
+            packages, "version_of", lambda name: version * (name == build) if "xgboost" in name else real(name)
+        )
         return packages.installed()
 
 

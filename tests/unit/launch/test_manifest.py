@@ -53,7 +53,10 @@ def test_a_bare_pod_spec_keeps_its_size_and_ports_and_gets_the_rest():
 def test_a_pod_is_not_to_be_evicted_unless_its_template_allows_it():
     mark = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 
-    ours, theirs = head_of(), head_of(kube_head_template=f"{{metadata: {{annotations: {{{mark}: 'true'}}}}, spec: {{}}}}")
+    ours, theirs = (
+        head_of(),
+        head_of(kube_head_template=f"{{metadata: {{annotations: {{{mark}: 'true'}}}}, spec: {{}}}}"),
+    )
 
     assert [pod["metadata"]["annotations"][mark] for pod in (ours, theirs)] == ["false", "true"]
     assert ours["spec"]["containers"][0]["resources"]["limits"]["memory"] == "6Gi"

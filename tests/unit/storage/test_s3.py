@@ -35,7 +35,11 @@ def access(bucket, endpoint, fetches=None):
         (fetches if fetches is not None else []).append(1)
         return Credentials(*bucket.server.keys.values())
 
-    return Location(url=bucket.url("out"), endpoint=endpoint, region="us-east-1"), "own", FetchingKeyring({"own": fetch})
+    return (
+        Location(url=bucket.url("out"), endpoint=endpoint, region="us-east-1"),
+        "own",
+        FetchingKeyring({"own": fetch}),
+    )
 
 
 @pytest.fixture
@@ -106,7 +110,7 @@ def test_an_untrusted_certificate_is_not_tried_again(bucket, certificate, monkey
 
     with (
         proxy(bucket.server.endpoint, lambda _: None, certificate) as endpoint,
-        pytest.raises(StorageError, match="not trusted.*AWS_CA_BUNDLE"),
+        pytest.raises(StorageError, match=r"not trusted.*AWS_CA_BUNDLE"),
     ):
         S3Store(*access(bucket, endpoint)).read("a")
 

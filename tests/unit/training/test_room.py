@@ -46,7 +46,9 @@ def test_training_from_a_disk_without_room_names_the_disk_the_node_and_the_need(
 
 
 @pytest.mark.parametrize(("limit", "workers", "is_on_disk"), [("max", 2, False), (7e8, 1, False), (7e8, 2, True)])
-def test_workers_share_part_of_their_containers_memory(limit, workers, is_on_disk, train, monkeypatch, tmp_path, capsys):
+def test_workers_share_part_of_their_containers_memory(
+    limit, workers, is_on_disk, train, monkeypatch, tmp_path, capsys
+):
     (tmp_path / "memory.max").write_text(f"{limit if limit == 'max' else int(limit)}\n")
     monkeypatch.setattr("dku_ray_ml.training.data.room._CONTAINER_LIMITS", [tmp_path / "memory.max"])
 

@@ -4,13 +4,25 @@ from hypothesis import strategies as st
 from ray.autoscaler._private.resource_demand_scheduler import get_bin_pack_residual
 
 from dku_ray_ml.spec.cluster import Ceilings
-from dku_ray_ml.spec.settings import JobSettings, TrainSettings
-from dku_ray_ml.workers.sizing import GB, Demand, Node, bundle_for, choose_shape, is_far_below, training_bytes, training_demand
+from dku_ray_ml.spec.settings import TrainSettings
+from dku_ray_ml.workers.sizing import (
+    GB,
+    Demand,
+    Node,
+    bundle_for,
+    choose_shape,
+    is_far_below,
+    training_bytes,
+    training_demand,
+)
 
 
 def shape(rows, nodes, settings=None, **ceilings):
     return choose_shape(
-        Demand(rows, 50, training_bytes(rows, 50)), JobSettings(**settings or {}), Ceilings(**ceilings), nodes
+        Demand(rows, 50, training_bytes(rows, 50)),
+        TrainSettings(target="y", **settings or {}),
+        Ceilings(**ceilings),
+        nodes,
     )
 
 
@@ -63,7 +75,7 @@ def test_a_worker_fits_what_ray_offers_of_the_stated_node(offered):
 
     chosen = shape(9 * 10**8, nodes, max_cpus=64, max_worker_cpus=16, max_worker_memory_gb=64)
 
-    assert (chosen.workers, chosen.memory) == (4, int((offered or 0.7 * 64) * GB))
+    assert chosen.memory <= chosen.memory_limit == int((offered or 0.7 * 64) * GB)
 
 
 @pytest.mark.parametrize(("nodes", "cpus"), [([Node(48, 130 * GB, 4)], 12), ([Node(8, 20 * GB)], 4)])

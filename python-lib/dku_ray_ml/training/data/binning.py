@@ -9,7 +9,7 @@ import xgboost
 
 from ...channel.events import say
 from ...columns.arrays import Matrix, Vector
-from ...errors import ClusterError, JobError
+from ...errors import JobError
 from ...features.out_of_fold import OutOfFold, training_matrix
 from ...features.profile import Profile
 from ...features.sketch import Sketch, Summary, reference_matrix
@@ -22,8 +22,8 @@ from ...workers.worker import Worker
 from .blocks import EVERY, WATCHED, Blocks
 from .loading import HeldRows, TrainingData
 from .matrices import Binned, bin_rows, labels_of
+from .matrix_plan import MatrixPlan
 from .room import choose_storage
-from .matrix_plan import MatrixPlan, Storage
 
 _LEAST_MEAN_WEIGHT = 0.1
 

@@ -42,7 +42,7 @@ def choose_storage(data: TrainingData) -> Storage:
             has = "is kept in memory" if machine.is_in_memory else f"can spare {machine.disk_bytes / GB:.2f} GB"
             raise StorageError(
                 f"{sizes} of memory. Training from disk needs {on_disk / GB:.2f} GB in {machine.folder} on "
-                f"{machine.address}, which {has}. Point that node's TMPDIR at a larger disk, or use more or larger nodes."
+                f"{machine.address}, which {has}. Point that node's TMPDIR at a larger disk, or add nodes."
             )
     say(f"{sizes}, so the workers keep their rows on local disk (XGBoost's external memory). That is slower")
     return "disk"
