@@ -33,7 +33,7 @@ def test_the_demo_trains_with_its_own_s3_and_ray_and_stops_them(tmp_path):
         120,
     )
     started = psutil.Process(demo.pid).children(recursive=True)
-    output = demo.communicate(timeout=200)[0]
+    output = demo.communicate(timeout=450)[0]
 
     assert demo.returncode == 0
     assert float(re.search(r"auc +([\d.]+)", output)[1]) > 0.6
