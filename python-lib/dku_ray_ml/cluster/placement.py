@@ -50,10 +50,11 @@ def reserve(job: TableJob, demand: Demand, adapt: Callable[[Shape], Shape]) -> t
         shape = adapt(fair() or whole)
         say(f"Asking for {shape} instead")
         group = _placed(job, shape, left)
-    smaller = None if group else by_free(False)
-    if smaller and adapt(smaller) != shape and (group := _placed(job, adapt(smaller), 5)):
-        shape = adapt(smaller)
-        say(f"The cluster did not grow in {settings.wait_seconds:g} s; going on with {shape}")
+    if not group and (available := by_free(may_grow=False)):
+        smaller = adapt(available)
+        if smaller != shape and (group := _placed(job, smaller, 5)):
+            say(f"The cluster did not grow in {settings.wait_seconds:g} s; going on with {smaller}")
+            shape = smaller
     if not group:
         raise ClusterError(
             f"The cluster had no room for {shape} within {settings.wait_seconds:g} s. {_supply()} "

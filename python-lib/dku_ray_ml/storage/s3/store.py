@@ -195,9 +195,9 @@ class S3Store:
                     remedy = "Name its authority's certificate in AWS_CA_BUNDLE, on DSS and on every node."
                     raise StorageError(cannot(f"the server's certificate is not trusted ({cause}). {remedy}")) from None
             except (aws.NoCredentialsError, aws.CredentialRetrievalError) as error:
-                cause, lookups = str(error), lookups + 1
+                lookups += 1
                 if lookups == _LOOKUP_TRIES:
-                    raise StorageError(cannot(f"{cause}. Give the node a role, or send it credentials.")) from None
+                    raise StorageError(cannot(f"{error}. Give the node a role, or send it credentials.")) from None
                 with self._lock:
                     self._made = None  # a client keeps the finding that there are none
                 time.sleep(0.1 * 2**lookups * random.uniform(0.5, 1.5))
