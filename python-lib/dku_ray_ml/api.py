@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from .channel.events import Event
 from .errors import Problems, SettingsError
 from .model.runs import Run, open_run
+from .spec.checkup import Finding
 from .spec.cluster import Cluster
 from .spec.jobs import Owner, ScoreJob, TrainJob
 from .spec.locations import Location, Source, normal_url
@@ -82,6 +83,18 @@ def score(
     return {"run": result["run"], "rows": result["rows"], "files": result["files"]}
 
 
+def doctor(
+    cluster: Cluster, data: str, output: str, role_arn: str, wait_seconds: float, listen: "Listener"
+) -> list[Finding]:
+    from .launch.doctor import check_up
+
+    problems = Problems()
+    places = {name: _location(given, problems) for name, given in (("data", data), ("folder", output)) if given}
+    problems.raise_any()
+    source, providers = Source(location=places["data"]) if data else None, _providers(places, cluster, role_arn)
+    return check_up(cluster, _owner(), source, places.get("folder"), providers, wait_seconds, listen)
+
+
 def load_model(location: PathOrUrl | Run, *, role_arn: str = "") -> "Model":
     """The model in use in an output folder, or the model of one run."""
     if isinstance(location, Run):
@@ -106,12 +119,12 @@ def _run(
 ) -> Event:
     from .launch.submission import log_event, run_job
 
-    on_s3 = [
-        name
-        for name, location in job.locations.items()
-        if location.scheme == "s3" and cluster.credentials == "connection"
-    ]
-    return run_job(job, cluster, {name: _provider(role_arn) for name in on_s3}, problems, listen or log_event)
+    return run_job(job, cluster, _providers(job.locations, cluster, role_arn), problems, listen or log_event)
+
+
+def _providers(locations: Mapping[str, Location], cluster: Cluster, role_arn: str) -> dict[str, Provider]:
+    on_s3 = [name for name, location in locations.items() if location.scheme == "s3"]
+    return {name: _provider(role_arn) for name in on_s3 if cluster.credentials == "connection"}
 
 
 def _location(given: PathOrUrl, problems: Problems) -> Location:

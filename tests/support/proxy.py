@@ -4,7 +4,7 @@ import http.client
 import os
 import ssl
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
@@ -28,9 +28,10 @@ class QuietHandler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def serving(handler, certificate=None):
-    """Yields the server's URL."""
-    server = ThreadingHTTPServer(("127.0.0.1", 0), handler)
+def serving(handler, certificate=None, host=None):
+    """Yields the server's URL. It listens on loopback, or on a `Network`'s host."""
+    with host or nullcontext("127.0.0.1") as address:
+        server = ThreadingHTTPServer((address, 0), handler)
     server.handle_error = lambda *_: None
     if certificate:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -38,13 +39,13 @@ def serving(handler, certificate=None):
         server.socket = context.wrap_socket(server.socket, server_side=True)
     threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
     try:
-        yield f"http{'s' * bool(certificate)}://127.0.0.1:{server.server_port}"
+        yield f"http{'s' * bool(certificate)}://{address}:{server.server_port}"
     finally:
         server.shutdown()
         server.server_close()
 
 
-def proxy(target, meddle, certificate=None):
+def proxy(target, meddle, certificate=None, host=None):
     """`meddle(request)` returns None, a status or a status and body to answer with, "drop", "lose reply",
     "cut short", or "garble" for a TLS record of junk in mid-body.
 
@@ -79,4 +80,4 @@ def proxy(target, meddle, certificate=None):
                 if fault == "garble":
                     os.write(self.connection.fileno(), b"\x17\x03\x03\x00\x20" + bytes(32))
 
-    return serving(Handler, certificate)
+    return serving(Handler, certificate, host)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TypedDict, cast
 
 if TYPE_CHECKING:
     from ..metrics.figures import Figures, FinalFigures
+    from ..spec.checkup import Finding
     from ..table.dss_types import DssColumn
 
 MARK = "ray-ml: "
@@ -14,15 +15,17 @@ _lock = threading.Lock()
 
 
 class Event(TypedDict, total=False):
-    event: str  # key, refused, info, warning, round, progress, done or failed; output, for any other line
+    event: str  # submitted, key, refused, info, warning, round, progress, finding, done or failed; output, for any other line
     text: str
     key: str  # the job's public key
     error: str  # the name of a failure's class
+    remedy: str  # of a failure, where its text does not hold it
     round: int
     rounds: int
     is_estimate: bool  # of `rounds`
     seconds_left: float
     metrics: "Figures"
+    finding: "Finding"
     # A result has those of its kind of job.
     run: str
     final: "FinalFigures"

@@ -10,7 +10,7 @@ from .. import __version__
 from ..errors import SettingsError
 from ..spec.cluster import Cluster
 from ..spec.fields import Settings
-from ..spec.settings import ScoreSettings, TrainSettings
+from ..spec.settings import RunSettings, ScoreSettings, TrainSettings
 
 _SHORT = {"xgboost_params": "--param", "headers": "--header"}
 _REACHING = ("address", "ca_certificate", "headers", "kubernetes", "kubeconfig", "kube_context", "kube_namespace")
@@ -53,6 +53,17 @@ def build_parser() -> argparse.ArgumentParser:
         _add_flags(subparser, Cluster, Cluster.ordered_names())
     status = command("status", "Show the cluster's health and its jobs.", "[--address URL] [--json]")
     status.add_argument("--json", dest="as_json", action="store_true", help="Print JSON.")
+    doctor = command(
+        "doctor",
+        "Try all that a training needs, with one small job.",
+        "[--address URL] [--data DATA] [--output FOLDER]",
+    )
+    doctor.add_argument("--data", metavar="DATA", help=f"A table for the workers to read: {_PLACES}.")
+    doctor.add_argument("--output", metavar="FOLDER", help="A folder for them to write in. Nothing stays there.")
+    doctor.add_argument("--role-arn", metavar="ARN", help="An IAM role to assume for S3.")
+    doctor.add_argument("--json", dest="as_json", action="store_true", help="Print JSON.")
+    _add_flags(doctor, RunSettings, ["wait_seconds"])
+    _add_flags(doctor, Cluster, Cluster.ordered_names())
     stop = command("stop", "Stop a job, and confirm that it ended.", "JOB [--address URL]")
     stop.add_argument("job", metavar="JOB", help="The job's id, as status shows it.")
     for subparser in (status, stop):

@@ -8,10 +8,12 @@ from typing import Any
 from .. import api
 from ..channel.events import Event
 from ..errors import Problems, SettingsError
+from ..spec.checkup import STEPS
 from ..spec.cluster import Cluster
 from ..spec.operations import StatusSettings
+from ..spec.settings import RunSettings
 from .figures import print_figures
-from .progress import Progress
+from .progress import Progress, printable
 
 
 def train(data: str, output: str, **settings: Any) -> int:
@@ -42,6 +44,24 @@ def status(as_json: bool = False, **preset: Any) -> int:
     found = status_of(_named_cluster(preset), StatusSettings(), None)
     print(json.dumps(asdict(found), indent=1) if as_json else status_table(found))
     return int(found.verdict == "unreachable")
+
+
+def doctor(as_json: bool = False, data: str = "", output: str = "", role_arn: str = "", **settings: Any) -> int:
+    problems = Problems()
+    wait = RunSettings.read({"wait_seconds": settings.pop("wait_seconds", None)}, problems).wait_seconds
+    problems.raise_any()
+    with Progress() as progress:
+        findings = api.doctor(_named_cluster(settings), data, output, role_arn, wait, progress)
+    has_passed = all(finding["state"] != "failed" for finding in findings)
+    if as_json:
+        print(json.dumps({"passed": has_passed, "steps": findings}, indent=1))
+    else:
+        for finding in findings:
+            remedy = f"\n{'':9}Remedy: {finding['remedy']}" if finding["remedy"] else ""
+            print(
+                printable(f"{finding['state'].upper():<9}{STEPS[finding['name']].title}: {finding['detail']}{remedy}")
+            )
+    return int(not has_passed)
 
 
 def stop(job: str, **preset: Any) -> int:

@@ -46,5 +46,8 @@ class WorkerActor:
         keyring = self._recipient.keyring
         return Pulse(self._runner.progress, keyring.waiting > 0, keyring.edition)
 
+    async def hang_up(self) -> None:
+        self._runner.hang_up()
+
     async def call(self, call: bytes) -> bytes | Failure:
         return await asyncio.get_running_loop().run_in_executor(self._thread, self._runner.run, call)

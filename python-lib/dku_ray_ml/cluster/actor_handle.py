@@ -68,6 +68,9 @@ class ActorHandle:
             self.dismiss(Loss.NODE_LOST if "node has died" in str(error) or "node was" in str(error) else Loss.DIED)
             return None
 
+    def hang_up(self) -> None:
+        self._actor.hang_up.remote()
+
     def dismiss(self, loss: Loss) -> None:
         self.loss = self.loss or loss
         ray.kill(self._actor)

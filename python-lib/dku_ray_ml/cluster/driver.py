@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import ray
-from ray.util.placement_group import remove_placement_group
+from ray.util.placement_group import PlacementGroup, remove_placement_group
 
 from ..spec.jobs import TableJob
 from ..workers.context import Context
@@ -14,8 +14,8 @@ from ..workers.handles import Clock, WorkerHandle
 from ..workers.in_process import ThreadRuntime
 from ..workers.sizing import Demand, Shape
 from .actor_handle import ActorHandle
-from .packages import Packages
-from .placement import reserve, seats, shape_of_driver
+from .packages import ActorOptions, Packages
+from .placement import reserve, seats, seats_on_each_node, shape_of_driver
 from .session import Session
 
 if TYPE_CHECKING:
@@ -39,14 +39,22 @@ class Driver:
 
         if job.in_driver:
             return WorkerPool(job, ThreadRuntime(shape_of_driver(job), self.session.keyring))
-        return WorkerPool(job, _RayRuntime(job, self, demand, adapt))
+        group, shape = reserve(job, demand, adapt)
+        return WorkerPool(job, _RayRuntime(job, self, shape, seats(group, shape, job.settings), group))
+
+    def start_on_each_node(self, job: TableJob) -> "WorkerPool":
+        """Workers that hold no CPU, so that a busy cluster has room for them."""
+        from ..workers.pool import WorkerPool
+
+        options = seats_on_each_node(job)
+        return WorkerPool(job, _RayRuntime(job, self, Shape(len(options), 1, 0, 0), options, None))
 
 
 class _RayRuntime:
-    def __init__(self, job: TableJob, driver: Driver, demand: Demand, adapt: Callable[[Shape], Shape]) -> None:
-        self._job, self._driver = job, driver
-        self._group, self.shape = reserve(job, demand, adapt)
-        self._seats = seats(self._group, self.shape, job.settings)
+    def __init__(
+        self, job: TableJob, driver: Driver, shape: Shape, seats: list[ActorOptions], group: PlacementGroup | None
+    ) -> None:
+        self._job, self._driver, self.shape, self._seats, self._group = job, driver, shape, seats, group
         self.clock: Clock = time
 
     def start(self, seat: int) -> WorkerHandle:
@@ -59,4 +67,5 @@ class _RayRuntime:
         return list(ray.wait(tickets, num_returns=len(tickets), timeout=seconds, fetch_local=False)[1])
 
     def release(self) -> None:
-        remove_placement_group(self._group)
+        if self._group:
+            remove_placement_group(self._group)

@@ -8,8 +8,6 @@ import subprocess
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +17,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from ..channel.events import say
 from ..errors import ClusterError
+from ..spec.builds import XGBOOST_BUILDS, version_of
 
 INSTALL_SECONDS = 900
 _HEAD_ENVIRONMENT, _HEAD_PYTHON = "RAY_ML_HEAD_PACKAGES", "RAY_ML_HEAD_PYTHON"
@@ -27,7 +26,6 @@ REQUIRED = {
 }
 _HEAD_ONLY = {"jinja2", "optuna"}
 _MUST_MATCH = ("xgboost", "pyarrow")
-_XGBOOST_BUILDS = ("xgboost-cpu", "xgboost", "xgboost-cu12", "xgboost-cu13")  # of those on a node, the last counts
 
 ActorOptions = dict[str, Any]  # as Ray takes them
 RuntimeEnv = dict[str, Any]
@@ -46,20 +44,11 @@ def shun_optional_imports() -> None:
     sys.meta_path.insert(0, _Shunner)
 
 
-@cache
-def version_of(distribution: str) -> str:
-    """Empty if it is not installed."""
-    try:
-        return metadata.version(distribution)
-    except metadata.PackageNotFoundError:
-        return ""
-
-
 def installed() -> Installed:
     return {
         name: (distribution, version)
         for name in REQUIRED
-        for distribution in (_XGBOOST_BUILDS if name == "xgboost" else (name,))
+        for distribution in (XGBOOST_BUILDS if name == "xgboost" else (name,))
         if (version := version_of(distribution))
     }
 
@@ -67,6 +56,11 @@ def installed() -> Installed:
 def node_python() -> tuple[str, bool]:
     """The head's own Python, and whether it had all that the job needs."""
     return os.environ.get(_HEAD_PYTHON, sys.executable), _HEAD_PYTHON not in os.environ
+
+
+def is_in_added_environment() -> bool:
+    """Whether Ray installed packages for this process."""
+    return "runtime_resources" in sys.executable
 
 
 def connect() -> None:
@@ -77,8 +71,8 @@ def install_failure(error: object, remedy: str = "Install cluster-requirements.t
     causes = dict.fromkeys(re.findall(r"^\s*(?:ERROR|error): (.*)", str(error), re.MULTILINE))
     cause = " ".join(list(causes)[-2:]) or str(error).strip().rpartition("\n")[2]
     return ClusterError(
-        f"The cluster could not install the job's packages: {cause[:600]}. {remedy}, or point the preset's pip "
-        "options at an index that the nodes can reach."
+        f"The cluster could not install the job's packages: {cause[:600]}.",
+        f"{remedy}, or point the preset's pip options at an index that the nodes can reach.",
     )
 
 
@@ -179,6 +173,6 @@ def _works(name: str, there: Mapping[str, tuple[str, str]]) -> bool:
 
 def _lacking(node: str, names: list[str]) -> ClusterError:
     return ClusterError(
-        f"{node} lacks {', '.join(str(REQUIRED[name]) for name in names)}. Install cluster-requirements.txt on every "
-        "node, or let the preset add what is missing (environment: plugin)."
+        f"{node} lacks {', '.join(str(REQUIRED[name]) for name in names)}.",
+        "Install cluster-requirements.txt on every node, or let the preset add what is missing (environment: plugin).",
     )

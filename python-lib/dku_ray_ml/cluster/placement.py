@@ -28,30 +28,15 @@ from ..workers.sizing import (
 from .packages import ActorOptions
 from .ray_internals import free_by_node
 
+_CHECKED_NODES = 16
+
 
 def reserve(job: TableJob, demand: Demand, adapt: Callable[[Shape], Shape]) -> tuple[PlacementGroup, Shape]:
     """Raises `ClusterError` after `wait_seconds`. A size of our own choosing then falls back to what is free."""
-    settings, up = job.settings, _nodes(is_free=False)
-    whole = choose_shape(demand, settings, job.ceilings, up)
-
-    def by_free(may_grow: bool) -> Shape | None:
-        free = _nodes(is_free=True)
-        return choose_shape(demand, settings, job.ceilings, free, may_grow, _nodes(is_free=False)) if free else None
-
-    def fair() -> Shape | None:
-        """What is free, unless that is far less than the cluster could give."""
-        return shape if (shape := by_free(True)) and not is_far_below(shape, whole, demand) else None
-
-    started, chosen = time.monotonic(), fair()
-    shape = adapt(chosen or whole)
-    say(f"Asking for {shape}")
-    group = _placed(job, shape, settings.wait_seconds, lambda: not chosen and bool(up) and fair() not in (None, whole))
-    if not group and (left := started + settings.wait_seconds - time.monotonic()) > 0:
-        shape = adapt(fair() or whole)
-        say(f"Asking for {shape} instead")
-        group = _placed(job, shape, left)
-    if not group and (available := by_free(may_grow=False)):
-        smaller = adapt(available)
+    settings = job.settings
+    group, shape = _wait_for_fair_share(job, demand, adapt)
+    if not group and (free := _shape_of_free(job, demand, may_grow=False)):
+        smaller = adapt(free)
         if smaller != shape and (group := _placed(job, smaller, 5)):
             say(f"The cluster did not grow in {settings.wait_seconds:g} s; going on with {smaller}")
             shape = smaller
@@ -62,6 +47,34 @@ def reserve(job: TableJob, demand: Demand, adapt: Callable[[Shape], Shape]) -> t
             + _old_autoscaler()
         )
     return group, replace(shape, memory_limit=_memory_limit(job, group))
+
+
+def _wait_for_fair_share(
+    job: TableJob, demand: Demand, adapt: Callable[[Shape], Shape]
+) -> tuple[PlacementGroup | None, Shape]:
+    """Take what is free. If that is far less than the cluster could give, ask for more until enough comes free."""
+    deadline, up = time.monotonic() + job.settings.wait_seconds, _nodes(is_free=False)
+    is_scaled_to_zero = job.autoscales and sum(node["Alive"] for node in ray.nodes()) == 1
+    whole = choose_shape(demand, job.settings, job.ceilings, [] if is_scaled_to_zero else up)
+
+    def fair() -> Shape | None:
+        free = _shape_of_free(job, demand, may_grow=True)
+        return free if free and not is_far_below(free, whole, demand) else None
+
+    chosen = fair()
+    say(f"Asking for {(shape := adapt(chosen or whole))}")
+    if chosen or not up:
+        return _placed(job, shape, job.settings.wait_seconds), shape
+    group = _placed(job, shape, job.settings.wait_seconds, is_outdated=lambda: fair() not in (None, whole))
+    if group or time.monotonic() > deadline:
+        return group, shape
+    say(f"Asking for {(shape := adapt(fair() or whole))} instead")
+    return _placed(job, shape, deadline - time.monotonic()), shape
+
+
+def _shape_of_free(job: TableJob, demand: Demand, may_grow: bool) -> Shape | None:
+    free = _nodes(is_free=True)
+    return choose_shape(demand, job.settings, job.ceilings, free, may_grow, _nodes(is_free=False)) if free else None
 
 
 def shape_of_driver(job: TableJob) -> Shape:
@@ -86,6 +99,24 @@ def seats(group: PlacementGroup, shape: Shape, settings: JobSettings) -> list[Ac
     nodes = placement_group_table(group)["bundles_to_node_id"].values()
     remove_placement_group(group)
     return [{"num_cpus": 0, "scheduling_strategy": NodeAffinitySchedulingStrategy(node, soft=True)} for node in nodes]
+
+
+def seats_on_each_node(job: TableJob) -> list[ActorOptions]:
+    """At least two, and GPU nodes first. A cluster with no worker node is asked for one."""
+    if not _nodes(is_free=False):
+        wait_for_room([{"CPU": 1}], job.settings)
+    free = free_by_node()
+    nodes = [node["NodeID"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU", 0) >= 1]
+    gpus = {node: min(int(free.get(node, {}).get("GPU", 0)), 1) for node in nodes}
+    chosen = sorted(nodes, key=lambda node: -gpus[node])[:_CHECKED_NODES]
+    return [
+        {
+            "num_cpus": 0,
+            "num_gpus": gpus.pop(node, 0),
+            "scheduling_strategy": NodeAffinitySchedulingStrategy(node, soft=False),
+        }
+        for node in (chosen if len(chosen) > 1 else 2 * chosen)
+    ]
 
 
 def wait_for_room(bundles: list[dict[str, float]], settings: RunSettings) -> None:

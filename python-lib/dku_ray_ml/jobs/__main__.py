@@ -29,7 +29,7 @@ def main() -> int:
         emit({"event": "done", **run_job((spec / "job.json").read_bytes(), packages)})
         return 0
     except RayMlError as error:
-        emit({"event": "failed", "error": type(error).__name__, "text": str(error)})
+        emit({"event": "failed", "error": type(error).__name__, "text": error.cause, "remedy": error.remedy})
     except Exception as error:
         traceback.print_exc(limit=-4)
         cause = f"The job failed unexpectedly with {type(error).__name__}: {error}"

@@ -20,6 +20,7 @@ _MODULES = {
     "score": ".score.job",
     "script": ".user_script.job",
     "ludwig": ".ludwig.job",
+    "doctor": ".doctor",
     "reserve": ".reserve",
 }
 

@@ -5,10 +5,10 @@ import io
 import json
 import zipfile
 from collections.abc import Mapping
-from importlib import metadata
 from pathlib import Path
 
 from ..errors import SettingsError
+from ..spec.builds import xgboost_version
 from ..spec.cluster import Cluster
 from ..spec.jobs import Job, TableJob
 from ..spec.project_library import ANCHOR, shipped_path
@@ -36,7 +36,7 @@ def build_bundle(job: Job, cluster: Cluster, library: bytes) -> dict[str, bytes]
     packages = {
         "may_install": cluster.environment == "plugin",
         "pip_lines": cluster.pip_lines,
-        "newest_xgboost": _our_xgboost(),
+        "newest_xgboost": xgboost_version(),
         "needs_cuda": job.settings.gpus > 0,
         "unneeded": ([] if job.settings.searches else ["optuna"]) + ([] if is_ours else ["xgboost", "jinja2"]),
     }
@@ -69,12 +69,3 @@ def _zipped(files: Mapping[str, bytes]) -> bytes:
         for name, file in files.items():
             archive.writestr(zipfile.ZipInfo(name), file, zipfile.ZIP_DEFLATED, 1)
     return content.getvalue()
-
-
-def _our_xgboost() -> str:
-    for distribution in ("xgboost", "xgboost-cpu", "xgboost-cu12", "xgboost-cu13"):
-        try:
-            return metadata.version(distribution)
-        except metadata.PackageNotFoundError:
-            continue
-    return ""

@@ -67,6 +67,10 @@ class Dashboard:
     def stop(self, name: str) -> None:
         self._request("POST", f"/api/jobs/{quote(name, safe='')}/stop")
 
+    def delete(self, name: str) -> None:
+        """The record of a job that has ended."""
+        self._request("DELETE", f"/api/jobs/{quote(name, safe='')}")
+
     def get(self, path: str, **query: str | int) -> Any:
         """The JSON at `path`; None for a 404."""
         response = self._request("GET", path, params=query)

@@ -84,8 +84,9 @@ class Follower:
                 self._tell("output", line)
         elif event["event"] == "key":
             self._sender.address_to(event["key"])
+            self._listen({"event": "key"})
         elif event["event"] == "failed":
-            self._failure = error_named(event["error"])(event["text"])
+            self._failure = error_named(event["error"])(event["text"], event.get("remedy", ""))
         else:
             if event["event"] == "refused":
                 self._sender.renew_now()

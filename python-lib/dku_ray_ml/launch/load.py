@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from ..errors import RayMlError
 from .dashboard import Dashboard
 
 _USAGE = re.compile(r"^ ([\d.]+)([KMGT]i)?B?/\S+ (CPU|GPU|memory)\b", re.MULTILINE)
+_NODE_TYPES = re.compile(r"^ \d+ (\S+)$", re.MULTILINE)
 _UNITS = {"": 1, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40}
 
 
@@ -30,9 +33,21 @@ def read_load(dashboard: Dashboard) -> Load:
     return Load(used, waiting, str(data.get("autoscalingError") or ""))
 
 
+def autoscales(dashboard: Dashboard) -> bool:
+    """Without an autoscaler, Ray gives each node a type that is named after its id."""
+    with suppress(RayMlError, LookupError, TypeError):
+        types = _NODE_TYPES.findall(_text(dashboard).partition("Pending:")[0])
+        return any(not re.fullmatch(r"node_[\da-f]{56}", name) for name in types)
+    return False
+
+
+def _text(dashboard: Dashboard) -> str:
+    return str(dashboard.get("/api/cluster_status", format=1)["data"]["clusterStatus"])
+
+
 def _from_text(dashboard: Dashboard) -> Load:
     """The second autoscaler gives only the text of `ray status`."""
-    text = dashboard.get("/api/cluster_status", format=1)["data"]["clusterStatus"]
+    text = _text(dashboard)
     if not (used := {name: float(amount) * _UNITS[unit] for amount, unit, name in _USAGE.findall(text)}):
         raise LookupError("no load")
     pending: dict[str, Any] = {"filter_keys": "state", "filter_predicates": "=", "filter_values": "PENDING"}

@@ -20,6 +20,8 @@ def heard(line: str, secrets: list[str]) -> tuple[Event | None, str]:
     """A log line's event, and the line. Only prose is masked: a column may well be named like a header's value."""
     if (event := parse(line)) and "text" in event:
         event["text"] = without_secrets(str(event["text"]), secrets)
+    if event and "finding" in event:
+        event["finding"]["detail"] = without_secrets(event["finding"]["detail"], secrets)
     return event, without_secrets(line, secrets)
 
 

@@ -18,6 +18,7 @@ from .bundle import ENTRYPOINT, build_bundle
 from .dashboard import Dashboard
 from .embedded import embedded_ray
 from .following import Follower, Listener
+from .load import autoscales
 from .retrying import retried
 from .small_jobs import DriverUnfitError, fits_in_driver
 from .stopping import stop_and_confirm
@@ -63,6 +64,7 @@ def run_job(
         listen({"event": "info", "text": f"Submitting job {job.name} to {dashboard.address}"})
         try:
             _submit(job, build_bundle(job, cluster, library), dashboard)
+            listen({"event": "submitted"})
             if ephemeral:
                 ephemeral.adopt_job()
             return follower.follow()
@@ -87,6 +89,7 @@ def run_job(
             dashboard = stack.enter_context(ephemeral)
         elif cluster.address:
             dashboard = Dashboard(cluster)
+            job = job.model_copy(update={"autoscales": autoscales(dashboard)})
         else:
             listen({"event": "info", "text": "No address was given: starting Ray on this machine"})
             dashboard = Dashboard(cluster.model_copy(update=stack.enter_context(embedded_ray())))

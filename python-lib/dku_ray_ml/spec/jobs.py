@@ -45,6 +45,7 @@ class Job(Record):
     host: str = Field(default_factory=socket.gethostname)
     settings: RunSettings
     inventories: dict[str, Inventory] = {}  # empty when the submitter has no credentials to list with
+    autoscales: bool = False  # as far as the dashboard tells
     in_driver: bool = False  # the driver is given a CPU, and is the only worker
 
     @property
@@ -138,6 +139,23 @@ class ScoreJob(TableJob):
         return {"data": self.data}
 
 
+class DoctorJob(TableJob):
+    """Tries on the nodes all that a training needs of them."""
+
+    kind: Literal["doctor"] = "doctor"
+    data: Source | None = None
+    folder: Location | None = None
+    submitter: str  # its versions, in words
+
+    @property
+    def locations(self) -> dict[str, Location]:
+        return ({"data": self.data.location} if self.data else {}) | ({"folder": self.folder} if self.folder else {})
+
+    @property
+    def tables(self) -> dict[str, Source]:
+        return {}
+
+
 class ReserveJob(Job):
     """Asks for resources, so that an autoscaler adds them, and does nothing with them."""
 
@@ -189,4 +207,4 @@ class LudwigJob(TrainingJob):
         return 1, self.settings.cpus_per_worker, 1
 
 
-AnyJob = Annotated[TrainJob | ScoreJob | ReserveJob | ScriptJob | LudwigJob, Field(discriminator="kind")]
+AnyJob = Annotated[TrainJob | ScoreJob | DoctorJob | ReserveJob | ScriptJob | LudwigJob, Field(discriminator="kind")]

@@ -18,7 +18,14 @@ class StatusSettings(Settings):
     )
     job: str = MAIN("Job id", "One of this project's jobs, to see its details and the end of its log.", "")
     fail_if_unhealthy: bool = MAIN(
-        "Fail unless healthy", "For scenarios: fail the step when the cluster is degraded or unreachable.", False
+        "Fail unless healthy",
+        "For scenarios: fail the step when the cluster is degraded or unreachable, or fails the setup check.",
+        False,
+    )
+    doctor: bool = MAIN("Check the setup", "Run one small job that tries all that a training needs.", False)
+    dataset: str = MAIN("Dataset to read", "Optional.", "", widget="DATASET", when=("doctor", (True,)))
+    folder: str = MAIN(
+        "Folder to write in", "Optional. Nothing stays there.", "", widget="MANAGED_FOLDER", when=("doctor", (True,))
     )
 
 

@@ -51,6 +51,9 @@ class LocalStore:
         except (OSError, IndexError):
             return []
 
+    def check_readable(self, entries: Sequence[Entry]) -> None:
+        """A listing of a disk tells nothing of that."""
+
     def read(self, path: str) -> bytes:
         with self._explained("read", path):
             return (self._root / path).read_bytes()

@@ -31,6 +31,9 @@ class Store(Folder, Protocol):
     def peek(self, up: int, folder: str) -> list[str]:
         """Some names in `folder` of the place `up` levels above the root. None, if that may not be listed."""
 
+    def check_readable(self, entries: Sequence[Entry]) -> None:
+        """Raises if the listing gave away that one of them cannot be read."""
+
     def read_range(self, entry: Entry, start: int, stop: int) -> bytes:
         """Bytes of that very version. Raises `DataError` if the file was replaced or deleted."""
 

@@ -51,6 +51,11 @@ class CallRunner:
         if self._worker:
             self._worker.leave_collective()
 
+    def hang_up(self) -> None:
+        """Unlike the others, for any thread."""
+        if self._worker:
+            self._worker.peers.hang_up()
+
     def _tick(self) -> None:
         self.progress += 1
 

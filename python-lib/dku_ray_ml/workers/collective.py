@@ -1,5 +1,6 @@
 """A worker's part in XGBoost's all-reduce."""
 
+import socket
 from contextlib import suppress
 from typing import TypeVar
 
@@ -8,6 +9,7 @@ from xgboost import collective
 from xgboost.tracker import RabitTracker
 
 from ..columns.arrays import Vector
+from .connections import Endpoint, listen, native_sockets, shut_down_all_but
 
 Value = TypeVar("Value")
 Tracker = dict[str, str | int]  # how to reach the rendezvous
@@ -17,7 +19,18 @@ class Collective:
     def __init__(self, address: str) -> None:
         self._address, self.rank, self.size = address, 0, 1
         self._is_joined = False
+        self._other_sockets: set[int] = set()
+        self._listener: socket.socket | None = None
         self._trackers: list[RabitTracker] = []  # never freed: that can block on one whose workers died
+
+    def listen(self) -> Endpoint:
+        """For peers to test their way here."""
+        self._listener = listen(self._address)
+        return self._address, self._listener.getsockname()[1]
+
+    def stop_listening(self) -> None:
+        if self._listener:
+            self._listener.close()
 
     def open_tracker(self, size: int) -> Tracker:
         """Start the rendezvous here and not on the head node, which then needs no open port."""
@@ -29,7 +42,7 @@ class Collective:
         self.leave()
         self.rank, self.size = rank, size
         if size > 1:
-            self._is_joined = True
+            self._other_sockets, self._is_joined = native_sockets(), True
             # Not collective.init: only the context finds NCCL, which GPUs need.
             collective.CommunicatorContext(
                 **tracker, dmlc_task_id=f"{rank:06d}", dmlc_timeout=int(timeout), dmlc_retry=1
@@ -37,9 +50,14 @@ class Collective:
 
     def leave(self) -> None:
         if self._is_joined:
-            self._is_joined = False
             with suppress(Exception):  # it fails once a peer is dead, but still closes its sockets
                 collective.finalize()
+            self._is_joined = False
+
+    def hang_up(self) -> None:
+        """From another thread. A host that lost its power or its network closes no socket, so we close ours."""
+        if self._is_joined:
+            shut_down_all_but(self._other_sockets)
 
     def total(self, values: Vector) -> Vector:
         values = np.array(values, np.float64)

@@ -46,6 +46,9 @@ class WorkerHandle(Protocol):
     def fetch(self, ticket: object) -> bytes | Failure | None:
         """The reply to a finished call; None if the worker is gone."""
 
+    def hang_up(self) -> None:
+        """Have it end its connections to its peers, even in the middle of a call."""
+
     def dismiss(self, loss: Loss) -> None: ...
 
 

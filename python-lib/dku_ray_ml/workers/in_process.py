@@ -38,6 +38,9 @@ class ThreadHandle:
     def fetch(self, ticket: Any) -> bytes | Failure | None:
         return None if self.loss else cast(bytes | Failure, ticket.result())
 
+    def hang_up(self) -> None:
+        self._runner.hang_up()
+
     def dismiss(self, loss: Loss) -> None:
         self.loss = self.loss or loss
         self._calls.put(None)

@@ -1,5 +1,6 @@
 """A job's workers as one: calls to all of them, with a deadline, and replacing those that are lost."""
 
+import math
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
@@ -8,6 +9,7 @@ from ..channel.events import say, warn
 from ..errors import ClusterError, JobError
 from ..spec.jobs import TableJob
 from .calls import Failure, Fault
+from .connections import Endpoint, unreachable
 from .handles import Loss, Runtime, WorkerHandle
 from .sizing import GB, PROCESS_BYTES
 from .worker import Worker
@@ -16,7 +18,7 @@ Result = TypeVar("Result")
 Own = TypeVar("Own")
 Rest = ParamSpec("Rest")
 
-_UNWIND_SECONDS, _CHECK_SECONDS = 20, 3
+_UNWIND_SECONDS, _CHECK_SECONDS, _JOIN_SECONDS = 20, 3, 60
 
 
 class _DisruptedError(Exception):
@@ -35,6 +37,7 @@ class WorkerPool:
         self.restarts = 0
         self._fruitless = 0  # restarts since the work last advanced
         self.generation = 0  # rises whenever the workers change
+        self._checked_generation = -1
         self.needed_bytes = 0  # for the data, as far as is known
         self._is_collective = False
         self._longest_seconds = 0.0
@@ -96,12 +99,32 @@ class WorkerPool:
         calls = [self._packed(step, one, *args, **kwargs) for one in own]
         return self._call(dict(zip(self._handles, calls, strict=False)), is_collective=self._is_collective)
 
+    def check_connections(self) -> None:
+        """Raise unless the workers' hosts reach one another. XGBoost would wait for its whole timeout."""
+        if self._checked_generation == self.generation or len({handle.address for handle in self._handles}) == 1:
+            return
+        by_host = {host: port for host, port in self.all(_listen)}
+        blocked = [
+            (handle, found[0])
+            for handle, found in zip(self._handles, self.all(_reach, list(by_host.items())), strict=True)
+            if found
+        ]
+        self.all(_stop_listening)  # a host that was lost, and so could not be reached, is noticed here
+        for handle, ((host, port), cause) in blocked:
+            raise ClusterError(
+                f"The worker on {handle.address} cannot connect to the one on {host}, port {port}: {cause.lower()}.",
+                "XGBoost needs more than Ray's ports: have the firewall, security group or network policy allow all "
+                "TCP between the worker nodes.",
+            )
+        self._checked_generation = self.generation
+
     def connect(self) -> None:
         """Bring the workers into one collective."""
+        self.check_connections()
         size, seconds = len(self), 2 * self._settings.stall_seconds + 10
         tracker = self.first(Worker.open_tracker, size) if size > 1 else {}
         calls = [self._packed(Worker.join_collective, rank, size, tracker, seconds) for rank in range(size)]
-        self._call(dict(zip(self._handles, calls, strict=True)), is_collective=True)
+        self._call(dict(zip(self._handles, calls, strict=True)), is_collective=True, seconds=_JOIN_SECONDS + size)
 
     def watch(self, busy: Sequence[WorkerHandle] = ()) -> None:
         """Feel every pulse. The `busy` must also be getting on."""
@@ -119,7 +142,9 @@ class WorkerPool:
     def _packed(self, step: object, /, *args: object, **kwargs: object) -> object:
         return self._runtime.share(pickle.dumps((step, args, kwargs)))
 
-    def _call(self, calls: dict[WorkerHandle, object], is_collective: bool = False) -> Iterator[Any]:
+    def _call(
+        self, calls: dict[WorkerHandle, object], is_collective: bool = False, seconds: float = math.inf
+    ) -> Iterator[Any]:
         self._is_collective, started = is_collective, self._clock.monotonic()
         tickets = {handle.send(call): handle for handle, call in calls.items()}
         for handle in calls:
@@ -130,6 +155,8 @@ class WorkerPool:
             for ticket in set(waited).difference(pending):
                 broken = self._judge(tickets[ticket], tickets[ticket].fetch(ticket)) or broken
             self.watch([tickets[ticket] for ticket in pending])
+            if pending and self._clock.monotonic() > started + seconds:
+                raise _DisruptedError(f"the workers did not meet within {seconds:g} s")
         if broken:
             self._check_alive(60)  # peers notice a death before Ray does
             self.watch()
@@ -183,15 +210,23 @@ class WorkerPool:
         count = "that is not counted" if is_preempted else f"{self._fruitless} of at most {settings.max_restarts}"
         warn(f"Restart {count}: {cause}")
         if self._is_collective:
-            # A peer that vanished without closing its sockets leaves the survivors waiting for it.
-            leave = self._packed(Worker.leave_collective)
-            tickets = {h.send(leave): h for h in self._handles if h in self._created and not h.loss}
-            grace = min(_UNWIND_SECONDS + 2 * self._longest_seconds, settings.stall_seconds)
-            for ticket in self._runtime.unfinished(list(tickets), grace) if tickets else []:
-                tickets[ticket].dismiss(Loss.STUCK)
+            self._leave_collective()
         self._is_collective = False
         self._check_alive(_CHECK_SECONDS)  # those lost together cost one restart
         self._handles = [self._runtime.start(handle.seat) if handle.loss else handle for handle in self._handles]
+
+    def _leave_collective(self) -> None:
+        """Survivors may still be waiting for a peer that vanished. One that cannot be woken is replaced."""
+        leave = self._packed(Worker.leave_collective)
+        tickets = {h.send(leave): h for h in self._handles if h in self._created and not h.loss}
+        pending = list(tickets)
+        for _second in range(math.ceil(min(_UNWIND_SECONDS + 2 * self._longest_seconds, self._settings.stall_seconds))):
+            if not pending:
+                break
+            for ticket in (pending := self._runtime.unfinished(pending, 1)):
+                tickets[ticket].hang_up()  # again each time, as leaving opens a connection too
+        for ticket in pending:
+            tickets[ticket].dismiss(Loss.STUCK)
 
     def _start_workers(self) -> None:
         """Wait for new workers, and do without those that find no place."""
@@ -222,3 +257,15 @@ class WorkerPool:
             f"The data needs about {each * len(self) / GB:.1f} GB, or {each / GB:.1f} GB on each of {len(self)} "
             "worker(s). Use more workers on more nodes, larger nodes, or fewer columns."
         )
+
+
+def _listen(worker: Worker) -> Endpoint:
+    return worker.peers.listen()
+
+
+def _reach(worker: Worker, endpoints: list[Endpoint]) -> list[tuple[Endpoint, str]]:
+    return unreachable(endpoints)
+
+
+def _stop_listening(worker: Worker) -> None:
+    worker.peers.stop_listening()

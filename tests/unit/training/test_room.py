@@ -50,7 +50,7 @@ def test_workers_share_part_of_their_containers_memory(
     limit, workers, is_on_disk, train, monkeypatch, tmp_path, capsys
 ):
     (tmp_path / "memory.max").write_text(f"{limit if limit == 'max' else int(limit)}\n")
-    monkeypatch.setattr("dku_ray_ml.training.data.room._CONTAINER_LIMITS", [tmp_path / "memory.max"])
+    monkeypatch.setattr("dku_ray_ml.workers.machines._CONTAINER_LIMITS", [tmp_path / "memory.max"])
 
     train(FRAME, "churn", workers=workers)
 

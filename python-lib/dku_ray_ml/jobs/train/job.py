@@ -24,7 +24,7 @@ def run(job: TrainJob, driver: Driver) -> Event:
         with pool:
             pool.needed_bytes = demand.bytes
             with context.phase("starting"):
-                pool.with_recovery(lambda: None)
+                pool.with_recovery(pool.check_connections)
             with context.phase("reading"):
                 data = TrainingData(job, context, pool)
                 pool.with_recovery(data.load)

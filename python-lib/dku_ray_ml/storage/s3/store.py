@@ -32,6 +32,7 @@ _DROPPED = (
     urllib3.exceptions.SSLError,  # botocore lets it through while a body is read
 )
 _LOOKUP_TRIES = 7  # for a node's own role, whose service misses some of the processes that ask at once
+_ARCHIVES = ("GLACIER", "DEEP_ARCHIVE")
 _KEY_NAMES = ("aws_access_key_id", "aws_secret_access_key", "aws_session_token")
 _CONTENT_TYPES = {"html": "text/html; charset=utf-8", "json": "application/json"}
 
@@ -50,6 +51,7 @@ class S3Store:
         self._bucket, _, self._root = location.url.removeprefix("s3://").partition("/")
         self._lock = threading.Lock()
         self._made: tuple[Credentials | None, Any] | None = None
+        self._archived: set[str] = set()  # of the paths that were listed
         self._encryption = encryption_options(location)
 
     def url(self, path: str = "") -> str:
@@ -87,11 +89,18 @@ class S3Store:
         while True:
             page = self._call("list", "", lambda client: client.list_objects_v2(**request))
             for item in page.get("Contents", []):
+                if item.get("StorageClass") in _ARCHIVES:
+                    self._archived.add(item["Key"][skip:])
                 if not item["Key"].endswith("/"):
                     yield Entry(item["Key"][skip:], item["Size"], item["ETag"].strip('"')), item["LastModified"]
             if not page.get("IsTruncated"):
                 return
             request["ContinuationToken"] = page["NextContinuationToken"]
+
+    def check_readable(self, entries: Sequence[Entry]) -> None:
+        # A restored file keeps its storage class, so only a read tells.
+        with ThreadPoolExecutor(16) as pool:
+            list(pool.map(lambda one: self.read_range(one, 0, 1), [e for e in entries if e.path in self._archived]))
 
     def read(self, path: str) -> bytes:
         try:
@@ -181,33 +190,35 @@ class S3Store:
                     refusals += 1
                     if self._keyring.get(self._name) != used or (renews and self._keyring.renew(self._name, refusals)):
                         continue
-                    raise _RefusedError(cannot(f"S3 refused the credentials ({cause}). {remedy}")) from None
+                    raise _RefusedError(cannot(f"S3 refused the credentials ({cause})."), remedy) from None
                 if code == "NoSuchBucket":
-                    raise StorageError(cannot("the bucket does not exist. Check its name and the endpoint.")) from None
+                    raise StorageError(
+                        cannot("the bucket does not exist."), "Check its name and the endpoint."
+                    ) from None
                 if status == 404:
                     raise NotFoundError(f"{self.url(path)} does not exist.") from None
                 if status in (412, 416):
                     raise _ReplacedError(code) from None
                 if status not in (429, 500, 502, 503, 504) and code not in _BUSY:
-                    raise StorageError(cannot(f"{cause}. {remedy}")) from None
+                    raise StorageError(cannot(f"{cause}."), remedy) from None
             except _DROPPED as error:
                 if "CERTIFICATE_VERIFY_FAILED" in (cause := str(error)):
                     remedy = "Name its authority's certificate in AWS_CA_BUNDLE, on DSS and on every node."
-                    raise StorageError(cannot(f"the server's certificate is not trusted ({cause}). {remedy}")) from None
+                    raise StorageError(cannot(f"the server's certificate is not trusted ({cause})."), remedy) from None
             except (aws.NoCredentialsError, aws.CredentialRetrievalError) as error:
                 lookups += 1
                 if lookups == _LOOKUP_TRIES:
-                    raise StorageError(cannot(f"{error}. Give the node a role, or send it credentials.")) from None
+                    raise StorageError(cannot(f"{error}."), "Give the node a role, or send it credentials.") from None
                 with self._lock:
                     self._made = None  # a client keeps the finding that there are none
                 time.sleep(0.1 * 2**lookups * random.uniform(0.5, 1.5))
                 continue
             except (aws.BotoCoreError, ValueError) as error:
-                raise StorageError(cannot(f"{error}. Check the location and its credentials.")) from None
+                raise StorageError(cannot(f"{error}."), "Check the location and its credentials.") from None
             failing_since = failing_since or time.monotonic()
             if time.monotonic() - failing_since > self._keyring.patience_seconds:
                 raise StorageError(
-                    cannot(f"S3 keeps failing ({cause}). Check the endpoint and the network path to it.")
+                    cannot(f"S3 keeps failing ({cause})."), "Check the endpoint and the network path to it."
                 )
             time.sleep(pause * random.uniform(0.5, 1.5))
             pause = min(2 * pause, self._keyring.patience_seconds / 16)

@@ -61,6 +61,7 @@ def data_files(store: Store, source: Source) -> list[Entry]:
             f"{store.url()} is empty or does not exist: it has no data file. Check the path, or build the dataset "
             "first."
         )
+    store.check_readable(files)
     return files
 
 

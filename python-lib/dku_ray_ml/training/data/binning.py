@@ -17,13 +17,13 @@ from ...metrics.evaluation import Labels
 from ...predict.encoding import Encoding
 from ...rows.splits import Split
 from ...workers.memory import release_memory
-from ...workers.sizing import GB, PROCESS_BYTES
+from ...workers.sizing import GB
 from ...workers.worker import Worker
 from .blocks import EVERY, WATCHED, Blocks
 from .loading import HeldRows, TrainingData
 from .matrices import Binned, bin_rows, labels_of
 from .matrix_plan import MatrixPlan
-from .room import choose_storage
+from .room import find_room
 
 _LEAST_MEAN_WEIGHT = 0.1
 
@@ -56,15 +56,15 @@ def sketch_bins(data: TrainingData, split: Split, encoding: Encoding, versions: 
 def plan_matrices(
     data: TrainingData, split: Split, profile: Profile, encoding: Encoding, reference: Matrix, blocks: Blocks
 ) -> MatrixPlan:
-    rows = profile.train.rows, profile.validation.rows
+    rows, room = (profile.train.rows, profile.validation.rows), find_room(data)
     return MatrixPlan(
         split,
         encoding,
         reference,
         *rows,
-        choose_storage(data),
+        room.storage,
         _weight_scale(profile),
-        _cached_nodes(data, encoding, reference),
+        _cached_nodes(room.spare_bytes, encoding, reference),
         blocks,
     )
 
@@ -93,9 +93,8 @@ def _weight_scale(profile: Profile) -> float:
     return 1 / mean
 
 
-def _cached_nodes(data: TrainingData, encoding: Encoding, reference: Matrix) -> int:
+def _cached_nodes(spare: float, encoding: Encoding, reference: Matrix) -> int:
     """Left alone, XGBoost keeps a histogram for every node of a deep tree, whatever memory there is."""
-    spare = data.pool.shape.memory_limit - PROCESS_BYTES - data.pool.needed_bytes / len(data.pool)
     return max(int(min(spare / 8, GB) / (16 * (np.isfinite(reference).sum() + sum(encoding.codes)))), 64)
 
 

@@ -1,0 +1,19 @@
+"""XGBoost's distributions. Only the standard library is used, as a node may have nothing else yet."""
+
+from functools import cache
+from importlib import metadata
+
+XGBOOST_BUILDS = ("xgboost-cpu", "xgboost", "xgboost-cu12", "xgboost-cu13")  # of those installed, the last counts
+
+
+@cache
+def version_of(distribution: str) -> str:
+    """Empty if it is not installed."""
+    try:
+        return metadata.version(distribution)
+    except metadata.PackageNotFoundError:
+        return ""
+
+
+def xgboost_version() -> str:
+    return next(filter(None, map(version_of, reversed(XGBOOST_BUILDS))), "")
