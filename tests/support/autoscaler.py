@@ -1,6 +1,7 @@
 """Ray's own autoscaler, whose fake provider starts each node as processes on this machine."""
 
 import json
+from pathlib import Path
 
 from ray.autoscaler._private.fake_multi_node.node_provider import FAKE_HEAD_NODE_ID, FAKE_HEAD_NODE_TYPE
 
@@ -10,11 +11,12 @@ from .rays import Ray
 class AutoscalingRay(Ray):
     """Not Ray's `AutoscalingCluster`, which ends every Ray on the machine."""
 
-    def __init__(self, version, resources):
-        """It has a head without CPUs, and one type of worker node."""
+    def __init__(self, version, resources, head_cpus=0):
+        """It has a head, and one type of worker node."""
         second = {"RAY_CLOUD_INSTANCE_ID": FAKE_HEAD_NODE_ID} if version == 2 else {}
         super().__init__(
-            cpus=0,
+            cpus=head_cpus,
+            PYTHONPATH=str(Path(__file__).parent),
             has_token=False,
             RAY_FAKE_CLUSTER="1",
             AUTOSCALER_UPDATE_INTERVAL_S="1",
@@ -26,8 +28,8 @@ class AutoscalingRay(Ray):
             "cluster_name": "test",
             "max_workers": 4,
             "provider": {
-                "type": "external",  # the wheel lacks the defaults that the provider's own name would load
-                "module": "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider",
+                "type": "external",
+                "module": "node_provider.Provider",
                 "gcs_address": f"127.0.0.1:{self._port}",
                 "head_node_id": FAKE_HEAD_NODE_ID,
                 "launch_multiple": version == 2,
@@ -37,7 +39,7 @@ class AutoscalingRay(Ray):
             },
             "head_node_type": FAKE_HEAD_NODE_TYPE,
             "available_node_types": {
-                FAKE_HEAD_NODE_TYPE: {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
+                FAKE_HEAD_NODE_TYPE: {"resources": {"CPU": head_cpus}, "node_config": {}, "max_workers": 0},
                 "worker": {"resources": resources, "node_config": {}, "min_workers": 0, "max_workers": 4},
             },
             "auth": {},

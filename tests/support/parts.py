@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import time
 from pathlib import Path
 
@@ -18,6 +19,13 @@ def need(part, reason):
 
 def program(name):
     return shutil.which(name, path=f"{ROOT / '.tools/bin'}{os.pathsep}{os.environ['PATH']}")
+
+
+def python_of(version):
+    """A pyenv shim is there whether its Python is active or not, so each is tried."""
+    found = [ROOT / f".tools/python{version}/bin/python", program(f"python{version}")]
+    working = (path for path in found if path and Path(path).exists())
+    return next((path for path in working if subprocess.run([path, "-V"], capture_output=True).returncode == 0), None)
 
 
 def until(condition, seconds=90):

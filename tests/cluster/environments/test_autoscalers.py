@@ -1,16 +1,20 @@
-"""Clusters that start as a lone head, with node types that state no memory, as on GCP and Azure."""
+"""Clusters that start as a lone head. A node type states no memory on GCP and Azure, and does on AWS and KubeRay."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from dku_ray_ml.launch.load import autoscales
 from dku_ray_ml.launch.status import look
 from dku_ray_ml.spec.operations import StatusSettings
+from dku_ray_ml.workers.sizing import GB
 from tests.support.autoscaler import AutoscalingRay
 from tests.support.parts import until
+from tests.support.rays import Ray
 from tests.support.tables import customers
 
-# The reservation alone, since no device is behind a logical GPU.
+# The reservation alone, since no device is behind a logical GPU, and no table behind these sizes.
 RESERVE = """
 import json, ray, types
 from dku_ray_ml.cluster.placement import reserve
@@ -19,14 +23,19 @@ from dku_ray_ml.spec.settings import TrainSettings
 from dku_ray_ml.workers.sizing import GB, Demand
 
 ray.init(address="auto")
-ceilings = Ceilings(max_cpus=32, max_gpus=8, max_worker_cpus=8)
-settings = TrainSettings(target="y", gpus_per_worker=1, wait_seconds=60)
-job = types.SimpleNamespace(settings=settings, ceilings=ceilings)
-_, shape = reserve(job, Demand(10**8, 100, 12 * GB), lambda shape: shape)
-nodes = [node["Resources"] for node in ray.nodes() if node["Resources"].get("GPU")]
-is_real = shape.memory_limit == int(nodes[0]["memory"] / 2)
-print(json.dumps({"workers": shape.workers, "cpus": shape.cpus, "nodes": len(nodes), "has_real_memory": is_real}))
+settings = TrainSettings(target="y", gpus_per_worker={gpus}, wait_seconds=60)
+job = types.SimpleNamespace(settings=settings, ceilings=Ceilings(**{ceilings}), autoscales={autoscales})
+group, shape = reserve(job, Demand({rows}, 100, {gigabytes} * GB), lambda shape: shape)
+hosts = set(ray.util.placement_group_table(group)["bundles_to_node_id"].values())
+memory = [node["Resources"]["memory"] for node in ray.nodes() if node["NodeID"] in hosts]
+print(json.dumps([shape.workers, shape.cpus, shape.memory_limit, memory]))
 """
+
+
+def reserved(ray, rows, gigabytes, gpus=0, **ceilings):
+    """The workers, the CPUs and the memory limit of each, and the memory of each node that they are on."""
+    sizes = {"rows": rows, "gigabytes": gigabytes, "gpus": gpus, "ceilings": ceilings}
+    return json.loads(ray.run(RESERVE.format(autoscales=autoscales(ray.dashboard), **sizes)).splitlines()[-1])
 
 
 @pytest.mark.parametrize("version", [1, 2])
@@ -47,6 +56,28 @@ def test_a_job_makes_the_cluster_grow_and_the_status_shows_what_waits(version, d
 
 def test_gpu_workers_share_a_node_and_get_its_real_memory():
     with AutoscalingRay(2, {"CPU": 8, "GPU": 2}) as ray:
-        found = ray.run(RESERVE)
+        workers, cpus, limit, (memory,) = reserved(ray, 10**8, 12, gpus=1, max_cpus=32, max_gpus=8, max_worker_cpus=8)
 
-    assert json.loads(found.splitlines()[-1]) == {"workers": 2, "cpus": 4, "nodes": 1, "has_real_memory": True}
+    assert (workers, cpus, limit) == (2, 4, int(memory / 2))
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_large_job_does_not_settle_for_the_head_and_gets_a_node_for_each_worker_that_fills_one(version):
+    offered = int(0.7 * 6 * GB)
+
+    with AutoscalingRay(version, {"CPU": 4, "memory": offered}, head_cpus=1) as ray:
+        found = reserved(ray, 8 * 10**5, 6, max_worker_cpus=4, max_worker_memory_gb=6)
+
+    assert found == [2, 2, offered, [offered, offered]]
+
+
+def test_a_job_waits_for_a_busy_cluster_and_does_not_settle_for_its_last_cpu():
+    with Ray(cpus=8) as ray, ThreadPoolExecutor() as threads:
+        other = "import ray; from ray.util import *; ray.init(namespace='other'); "
+        ray.run(other + "placement_group([{'CPU': 7}], name='held', lifetime='detached').wait()")
+        waiting = threads.submit(reserved, ray, 10**7, 1)
+        until(lambda: "PENDING" in [group["state"] for group in ray.state("placement_groups")] or waiting.done())
+        ray.run(other + "remove_placement_group(get_placement_group('held'))")
+
+        assert not autoscales(ray.dashboard)
+        assert waiting.result()[:2] == [1, 8]

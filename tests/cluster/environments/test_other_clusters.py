@@ -12,7 +12,7 @@ import trustme
 import dku_ray_ml
 from dku_ray_ml.errors import ClusterError
 from dku_ray_ml.launch.small_jobs import free_cpus
-from tests.support.parts import ROOT, need, program, until
+from tests.support.parts import ROOT, need, python_of, until
 from tests.support.proxy import proxy
 from tests.support.rays import Ray
 from tests.support.tables import customers
@@ -32,12 +32,7 @@ print(ray.get(work.remote(script.inputs["data"])), ray.get_runtime_context().run
 
 
 def other_python():
-    for minor in {10, 11, 12} - {sys.version_info.minor}:
-        if (python := program(f"python3.{minor}")) and subprocess.run(
-            [python, "-V"], capture_output=True
-        ).returncode == 0:
-            return python
-    return None
+    return next(filter(None, (python_of(f"3.{minor}") for minor in {10, 11, 12} - {sys.version_info.minor})), None)
 
 
 @pytest.fixture

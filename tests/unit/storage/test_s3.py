@@ -10,12 +10,13 @@ import pytest
 import trustme
 
 from dku_ray_ml.errors import StorageError
-from dku_ray_ml.spec.locations import Location
+from dku_ray_ml.spec.locations import Location, Source
 from dku_ray_ml.storage.credentials import Credentials, FetchingKeyring
 from dku_ray_ml.storage.s3.ambient import ambient_location
 from dku_ray_ml.storage.s3.client import new_client
 from dku_ray_ml.storage.s3.renewing import renewing_client
 from dku_ray_ml.storage.s3.store import S3Store
+from dku_ray_ml.table.sources.listing import data_files
 from tests.support.proxy import QuietHandler, proxy, serving
 
 KMS_DENIAL = (
@@ -158,3 +159,26 @@ def test_the_configured_addressing_style_is_used(endpoint, style, start, monkeyp
     client = new_client(boto3.Session("key", "secret"), ambient_location("s3://data"), 1)
 
     assert client.generate_presigned_url("get_object", {"Bucket": "data", "Key": "a"}).startswith(start)
+
+
+@pytest.mark.parametrize("is_restored", [False, True])
+def test_an_archived_file_is_named_from_the_listing_unless_it_was_restored(is_restored, bucket):
+    bucket.put("out/a.csv", b"x\n1\n")
+    bucket.put("out/b.csv", b"x\n2\n")
+    etag = bucket.server.s3.head_object(Bucket=bucket.name, Key="out/b.csv")["ETag"]
+    item = "<Contents><Key>out/{}.csv</Key><LastModified>2026-01-01T00:00:00Z</LastModified><Size>4</Size>"
+    item += f"<ETag>{etag}</ETag><StorageClass>{{}}</StorageClass></Contents>"
+    listing = f"<ListBucketResult>{item.format('a', 'STANDARD')}{item.format('b', 'GLACIER')}</ListBucketResult>"
+
+    def archive(request):
+        if "list-type" in request.path:
+            return 200, listing.encode() if "prefix=out%2F&" in request.path else b"<ListBucketResult/>"
+        return None if is_restored else aws_error(403, "InvalidObjectState", "Not valid for its storage class")
+
+    with proxy(bucket.server.endpoint, archive) as endpoint:
+        store, source = S3Store(*(given := access(bucket, endpoint))), Source(location=given[0])
+        if is_restored:
+            assert [file.path for file in data_files(store, source)] == ["a.csv", "b.csv"]
+        else:
+            with pytest.raises(StorageError, match=r"b\.csv.*Restore it"):
+                data_files(store, source)

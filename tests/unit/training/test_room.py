@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from dku_ray_ml.errors import StorageError
+from dku_ray_ml.storage.temporary import temporary_folder
 from dku_ray_ml.workers.sizing import GB
 from tests.support.parts import need
 from tests.support.tables import customers
@@ -55,3 +56,10 @@ def test_workers_share_part_of_their_containers_memory(
     train(FRAME, "churn", workers=workers)
 
     assert ("keep their rows on local disk" in capsys.readouterr().out) == is_on_disk
+
+
+def test_where_tmp_is_memory_large_files_go_to_var_tmp(monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", "/tmp")
+    monkeypatch.setattr("dku_ray_ml.storage.temporary.is_in_memory", lambda folder: folder == "/tmp")
+
+    assert temporary_folder() == "/var/tmp"

@@ -156,3 +156,15 @@ def test_the_data_is_blamed_only_for_known_causes(text, fault, error):
     failure = failure_of(raised.value, "a node")
 
     assert (failure.fault, failure.error) == (fault, error)
+
+
+def test_workers_that_never_meet_are_given_up_long_before_the_stall_limit(train, faults, monkeypatch):
+    monkeypatch.setattr("dku_ray_ml.workers.worker.Worker.join_collective", join_collective)
+    faults.at, faults.seat = {"join_collective": "hangs"}, 1
+
+    with pytest.raises(JobError, match="the workers did not meet within 62 s"):
+        train(DATA, "churn", **SAMPLED, max_restarts=0)
+
+
+def join_collective(*_):
+    """The real one would wait for its peer until the tests end."""

@@ -7,6 +7,7 @@ from dku_ray_ml.spec.cluster import Ceilings
 from dku_ray_ml.spec.settings import TrainSettings
 from dku_ray_ml.workers.sizing import (
     GB,
+    PROCESS_BYTES,
     Demand,
     Node,
     bundle_for,
@@ -15,6 +16,8 @@ from dku_ray_ml.workers.sizing import (
     training_bytes,
     training_demand,
 )
+
+NODES = st.builds(Node, st.integers(1, 32), st.integers(1, 128).map(lambda size: size * GB))
 
 
 def shape(rows, nodes, settings=None, **ceilings):
@@ -53,9 +56,7 @@ def test_an_empty_cluster_is_asked_for_what_the_preset_allows():
 
 @settings(max_examples=150)
 @given(
-    st.lists(
-        st.builds(Node, st.integers(1, 32), st.integers(1, 128).map(lambda size: size * GB)), min_size=1, max_size=5
-    ),
+    st.lists(NODES, min_size=1, max_size=5),
     st.floats(0, 10).map(lambda power: int(10**power)),
     *[st.integers(1, 40)] * 3,
 )
@@ -110,3 +111,19 @@ def test_memory_is_asked_for_only_where_no_node_need_start(nodes, rows, total, g
     unplaced = get_bin_pack_residual(offers, [bundle | {"memory": chosen.memory}] * chosen.workers)[0]
     assert ("memory" in bundle) == (not unplaced)
     assert total or not unplaced or not any(node.gpus >= gpus for node in nodes)
+
+
+@settings(max_examples=300)
+@given(st.lists(NODES, min_size=1, max_size=4), NODES, st.floats(0, 10).map(lambda power: int(10**power)))
+def test_more_room_never_gives_a_worse_shape(nodes, added, rows):
+    """Worse: what was in memory goes to disk, or the job gets far fewer CPUs for no gain in memory."""
+    demand = Demand(rows, 50, training_bytes(rows, 50))
+    larger = [Node(node.cpus, 2 * node.memory) for node in nodes]
+
+    def fits(one):
+        return PROCESS_BYTES + demand.bytes / one.workers <= one.memory_limit
+
+    before = shape(rows, nodes)
+    for after in (shape(rows, [*nodes, added]), shape(rows, larger)):
+        assert fits(after) >= fits(before)
+        assert fits(after) > fits(before) or 2 * after.workers * after.cpus >= before.workers * before.cpus
