@@ -10,6 +10,7 @@ from importlib import metadata
 
 import grimp
 import pytest
+from packaging.requirements import Requirement
 
 import dku_ray_ml
 from dku_ray_ml.cli import main
@@ -72,9 +73,9 @@ def test_without_an_effort_an_older_setting_means_manual_even_at_its_default(giv
 
 
 def test_the_clusters_packages_are_among_the_projects():
-    assert set((ROOT / "python-lib/dku_ray_ml/cluster/requirements.txt").read_text().split()) <= set(
-        metadata.requires("dku-ray-ml")
-    )
+    needed = (ROOT / "python-lib/dku_ray_ml/cluster/requirements.txt").read_text().split()
+
+    assert set(map(Requirement, needed)) <= set(map(Requirement, metadata.requires("dku-ray-ml")))
 
 
 def test_the_plugin_has_the_packages_version():

@@ -15,7 +15,8 @@ _lock = threading.Lock()
 
 
 class Event(TypedDict, total=False):
-    event: str  # submitted, key, refused, info, warning, round, progress, finding, done or failed; output, for any other line
+    # submitted, key, refused, info, warning, round, progress, finding, done or failed; output, for any other line
+    event: str
     text: str
     key: str  # the job's public key
     error: str  # the name of a failure's class

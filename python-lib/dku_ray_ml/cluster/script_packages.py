@@ -15,8 +15,9 @@ from packaging.version import Version
 
 from ..channel.events import say, warn
 from ..errors import ClusterError, listed
+from ..spec.builds import version_of
 from ..spec.requirements import parsed
-from .packages import REQUIRED, Packages, RuntimeEnv, hold, install_failure, node_python, version_of
+from .packages import REQUIRED, Packages, RuntimeEnv, hold, install_failure, node_python
 
 _API_NEEDS = ["pyarrow", *(str(REQUIRED[name]) for name in ("boto3", "pydantic", "pynacl"))]
 _INSTALL_SECONDS = 3600  # deep learning libraries run to gigabytes

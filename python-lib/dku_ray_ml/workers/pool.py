@@ -103,7 +103,7 @@ class WorkerPool:
         """Raise unless the workers' hosts reach one another. XGBoost would wait for its whole timeout."""
         if self._checked_generation == self.generation or len({handle.address for handle in self._handles}) == 1:
             return
-        by_host = {host: port for host, port in self.all(_listen)}
+        by_host = dict(self.all(_listen))
         blocked = [
             (handle, found[0])
             for handle, found in zip(self._handles, self.all(_reach, list(by_host.items())), strict=True)

@@ -1,7 +1,7 @@
 """How many workers, and how large, for the data, the preset's ceilings and the nodes that are up."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ..predict.encoding import Encoding
@@ -119,7 +119,24 @@ def choose_shape(
         or room
         or max(worker_memory * cpus // largest, 0 if nodes else _UNSEEN_BYTES_PER_CPU * cpus)
     )
+    if room and not settings.workers and PROCESS_BYTES + demand.bytes / workers > limit:
+        sizes = [settings.cpus_per_worker] if settings.cpus_per_worker else range(1, min(largest, wanted) + 1)
+        workers, cpus, limit = max(
+            _in_memory(demand, nodes, sizes, allowed, stated_memory),
+            key=lambda one: (min(one[0] * one[1], wanted), -one[0], -one[1]),
+            default=(workers, cpus, limit),
+        )
     return Shape(workers, cpus, min(PROCESS_BYTES + demand.bytes // workers, limit), limit, settings.gpus)
+
+
+def _in_memory(
+    demand: Demand, nodes: Sequence[Node], sizes: Iterable[int], allowed: int, stated_memory: int
+) -> Iterator[tuple[int, int, int]]:
+    """Workers, CPUs and memory with which the rows fit. Shares are equal, so a node with little may have to idle."""
+    for cpus in sizes:
+        for workers, offer in enumerate(_offers(nodes, cpus)[: allowed // cpus], 1):
+            if PROCESS_BYTES + demand.bytes / workers <= (limit := min(offer, stated_memory or offer)):
+                yield workers, cpus, limit
 
 
 def is_far_below(shape: Shape, other: Shape, demand: Demand) -> bool:
@@ -145,7 +162,12 @@ def _per_gpu(nodes: Sequence[Node]) -> list[Node]:
 
 def _room(nodes: Sequence[Node], workers: int, cpus: int) -> int:
     """The most memory that each worker can have on these nodes; 0 if their CPUs do not suffice."""
-    offers = sorted(
+    offers = _offers(nodes, cpus)
+    return offers[workers - 1] if len(offers) >= workers else 0
+
+
+def _offers(nodes: Sequence[Node], cpus: int) -> list[int]:
+    """The memory of each worker if there are one, two, three and so on."""
+    return sorted(
         (node.memory // sharing for node in nodes for sharing in range(1, node.cpus // cpus + 1)), reverse=True
     )
-    return offers[workers - 1] if len(offers) >= workers else 0
