@@ -16,7 +16,7 @@ class AutoscalingRay(Ray):
         second = {"RAY_CLOUD_INSTANCE_ID": FAKE_HEAD_NODE_ID} if version == 2 else {}
         super().__init__(
             cpus=head_cpus,
-            PYTHONPATH=str(Path(__file__).parent),
+            PYTHONPATH=str(Path(__file__).with_name("ray_plugins")),
             has_token=False,
             RAY_FAKE_CLUSTER="1",
             AUTOSCALER_UPDATE_INTERVAL_S="1",

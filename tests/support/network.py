@@ -26,7 +26,7 @@ class Network(ExitStack):
         need(program("ip"), "needs iproute2")
         self._spaces, self._numbers = {}, count(2)
         self._add_space(ROUTER)
-        self._ip(ROUTER, f"address add {ROUTER}/32 dev lo")
+        self._ip(ROUTER, f"address add {ROUTER}/32 dev lo", "rule add priority 1 iif lo lookup main")
         with self.at(ROUTER), open("/proc/sys/net/ipv4/ip_forward", "w") as forwarding:
             forwarding.write("1")
 
@@ -52,8 +52,8 @@ class Network(ExitStack):
 
     @contextmanager
     def firewall(self, action):
-        """Lets only Ray's ports through. `action` is "blackhole" to drop the rest, or "prohibit" to reject it."""
-        rule = f"ipproto tcp sport {_EPHEMERAL} dport {_EPHEMERAL} {action}"
+        """Lets only Ray's ports through between hosts. `action`: "blackhole" drops the rest, "prohibit" rejects it."""
+        rule = f"priority 2 ipproto tcp sport {_EPHEMERAL} dport {_EPHEMERAL} {action}"
         self._ip(ROUTER, f"rule add {rule}")
         try:
             yield

@@ -33,13 +33,12 @@ def python(tmp_path_factory):
 
 
 @pytest.mark.timeout(1200)
-@pytest.mark.parametrize("tests", [CLOSE_TO_XGBOOST])
-def test_it_trains_recovers_and_resumes_to_the_byte(tests, python):
+def test_it_trains_recovers_and_resumes_to_the_byte(python):
     environment = os.environ | {"PYTHONPATH": str(ROOT / "python-lib")}
 
     version = subprocess.check_output([python, "-c", "import xgboost; print(xgboost.__version__)"], text=True)
     done = subprocess.run(
-        [python, "-m", "pytest", "-q", *tests], cwd=ROOT, env=environment, capture_output=True, text=True
+        [python, "-m", "pytest", "-q", *CLOSE_TO_XGBOOST], cwd=ROOT, env=environment, capture_output=True, text=True
     )
 
     major, minor = map(int, version.split(".")[:2])

@@ -46,9 +46,13 @@ def start(network, ray, tmp_path, monkeypatch):
     def run(*arguments):
         command = [sys.executable, "-m", "dku_ray_ml.cli", *arguments, "--address", ray.preset["address"]]
         with network.at(ROUTER), (tmp_path / "log").open("w") as log:
-            return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True)
+            started.append(subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True))
+        return started[-1]
 
+    started = []
     yield run
+    for command in started:
+        command.terminate()
     ray.assert_nothing_left()
 
 
@@ -71,9 +75,9 @@ def test_a_firewall_that_drops_packets_is_named_before_any_row_is_read(network, 
 
 def test_the_doctor_names_a_firewall_that_rejects_packets(network, start):
     with network.firewall("prohibit"):
-        steps = json.loads(start("doctor", "--json").communicate(timeout=90)[0])["steps"]
+        steps = json.loads(start("doctor", "--json", "--environment=cluster").communicate(timeout=90)[0])["steps"]
 
-    (failed,) = [step for step in steps if step["state"] == "failed" and step["name"] != "packages"]
+    (failed,) = [step for step in steps if step["state"] == "failed"]
     assert failed["name"] == "connections"
     assert ("10.99.0.2" in failed["detail"], "10.99.0.3" in failed["detail"]) == (True, True)
     assert "firewall" in failed["remedy"]
