@@ -46,6 +46,10 @@ class UnreachableError(ClusterError):
     """The cluster's dashboard does not answer."""
 
 
+class PackagesError(ClusterError):
+    """A node lacks a package, has another version, or cannot install one."""
+
+
 class DssError(RayMlError):
     """DSS failed or refused."""
 

@@ -1,6 +1,7 @@
 """The driver's hold on one worker: starting it with the right packages, and knowing whether it lives."""
 
 import time
+from dataclasses import replace
 from typing import Any
 
 import ray
@@ -24,6 +25,8 @@ class ActorHandle:
     def __init__(self, job: TableJob, session: Session, packages: Packages, seat: int, options: ActorOptions) -> None:
         """`options` say where Ray is to put it."""
         self._job, self._session, self._packages, self._options, self.seat = job, session, packages, options, seat
+        if options.get("num_gpus"):
+            self._packages = replace(packages, needs_cuda=True)
         self._actor = _Actor.options(**options).remote()
         self.address = self._key = ""
         self.loss: Loss | None = None

@@ -16,7 +16,7 @@ from packaging.requirements import Requirement
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from ..channel.events import say
-from ..errors import ClusterError
+from ..errors import ClusterError, PackagesError
 from ..spec.builds import XGBOOST_BUILDS, version_of
 
 INSTALL_SECONDS = 900
@@ -70,7 +70,7 @@ def connect() -> None:
 def install_failure(error: object, remedy: str = "Install cluster-requirements.txt on every node") -> ClusterError:
     causes = dict.fromkeys(re.findall(r"^\s*(?:ERROR|error): (.*)", str(error), re.MULTILINE))
     cause = " ".join(list(causes)[-2:]) or str(error).strip().rpartition("\n")[2]
-    return ClusterError(
+    return PackagesError(
         f"The cluster could not install the job's packages: {cause[:600]}.",
         f"{remedy}, or point the preset's pip options at an index that the nodes can reach.",
     )
@@ -127,9 +127,9 @@ class Packages:
             if unmet := [name for name in _unmet(there) if name not in _HEAD_ONLY]:
                 raise _lacking(f"Node {node}", unmet)
             for name in set(differing) & set(_MUST_MATCH):
-                raise ClusterError(
-                    f"Node {node} has {name} {there[name][1]}, but the head node has {ours[name]}. Install one "
-                    "version on every node."
+                raise PackagesError(
+                    f"Node {node} has {name} {there[name][1]}, but the head node has {ours[name]}.",
+                    "Install one version on every node.",
                 )
         lacks_cuda = self.needs_cuda and _distribution("xgboost", there) == "xgboost-cpu"
         if not self.may_install or not (differing or lacks_cuda):
@@ -172,7 +172,7 @@ def _works(name: str, there: Mapping[str, tuple[str, str]]) -> bool:
 
 
 def _lacking(node: str, names: list[str]) -> ClusterError:
-    return ClusterError(
+    return PackagesError(
         f"{node} lacks {', '.join(str(REQUIRED[name]) for name in names)}.",
         "Install cluster-requirements.txt on every node, or let the preset add what is missing (environment: plugin).",
     )

@@ -125,7 +125,7 @@ def wait_for_room(bundles: list[dict[str, float]], settings: RunSettings) -> Non
         cpus, gpus = (sum(bundle.get(name, 0) for bundle in bundles) for name in ("CPU", "GPU"))
         raise ClusterError(
             f"The cluster had no room for {cpus:g} CPU(s) and {gpus:g} GPU(s) within {settings.wait_seconds:g} s. "
-            f"{_supply()} Ask for fewer, add nodes, or raise {settings.title('wait_seconds')}."
+            f"{_supply()} Ask for fewer, add nodes, or raise {settings.title('wait_seconds')}." + _old_autoscaler()
         )
     remove_placement_group(group)
 
@@ -133,7 +133,7 @@ def wait_for_room(bundles: list[dict[str, float]], settings: RunSettings) -> Non
 def _placed(
     job: TableJob, shape: Shape, seconds: float, is_outdated: Callable[[], bool] = lambda: False
 ) -> PlacementGroup | None:
-    bundle = bundle_for(shape, _nodes(is_free=True))
+    bundle = bundle_for(shape, _nodes(is_free=job.autoscales))  # a fixed cluster can only come free
     # Nothing else would keep apart the workers that each need most of a node's memory.
     is_alone = "memory" not in bundle and not shape.gpus and 0 < offered_memory(job.ceilings, []) < 2 * shape.memory
     is_alone &= shape.memory > 4 * PROCESS_BYTES

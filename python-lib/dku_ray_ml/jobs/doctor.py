@@ -37,7 +37,12 @@ def run(job: DoctorJob, driver: Driver) -> Event:
     with driver.start_on_each_node(job) as pool:
         hosts = pool.with_recovery(lambda: {machine.address for machine in pool.all(machine_of)})
         _tell(passed("channel", "The driver and each worker opened a message that was sealed for it."))
-        _tell(passed("workers", f"They started on {', '.join(sorted(hosts))}."))
+        started = f"They started on {', '.join(sorted(hosts))}."
+        if absent := pool.shape.workers - len(pool):
+            remedy = "Look at the other nodes in Ray's dashboard, and at their way to the head."
+            _tell(failed("workers", ClusterError(f"{started} {absent} did not start.", remedy)))
+        else:
+            _tell(passed("workers", started))
         _on_each(pool, "packages", partial(_try_installing, driver.packages))
         if job.data:
             _on_each(pool, "reading", partial(_try_reading, job))

@@ -8,7 +8,7 @@ from contextlib import suppress
 from .. import __version__
 from ..channel.events import Event
 from ..checks.access import try_reading, try_writing
-from ..errors import ClusterError, Problems, RayMlError
+from ..errors import ClusterError, PackagesError, Problems, RayMlError, SettingsError
 from ..spec.builds import xgboost_version
 from ..spec.checkup import STEPS, Finding, failed, passed, skipped
 from ..spec.cluster import Cluster
@@ -99,9 +99,16 @@ def _run(
 
     try:
         run_job(job, cluster, providers, Problems(), hear)
+    except PackagesError as error:
+        found["packages"] = failed("packages", error)
     except RayMlError as error:
+        if isinstance(error, SettingsError) and (local := [n for n, at in job.locations.items() if not is_shared(at)]):
+            stage = "reading" if local[0] == "data" else "writing"
+        elif stage == "dashboard" and stage in found:  # it takes the token, so it is the upload that was refused
+            stage, error = "channel", ClusterError(error.cause)
         found[stage] = failed(stage, error)
-    if not cluster.kubernetes:
-        time.sleep(1)  # a job that is deleted as it ends can come back
-        with suppress(RayMlError):
-            Dashboard(cluster, timeout=8).delete(job.name)
+    finally:
+        if not cluster.kubernetes:
+            time.sleep(1)  # a job that is deleted as it ends can come back
+            with suppress(RayMlError):
+                Dashboard(cluster, timeout=8).delete(job.name)

@@ -23,6 +23,11 @@ def room_in(folder: str) -> int:
     return 0 if is_in_memory(folder) else max(usage.free - reserve, 0)
 
 
+def is_nearly_full(folder: str) -> bool:
+    """Others have eaten into the reserve."""
+    return shutil.disk_usage(folder).free < _RESERVE_BYTES // 2
+
+
 @cache
 def is_in_memory(folder: str) -> bool:
     device, mounts = os.stat(folder).st_dev, _MOUNTS.read_bytes().splitlines() if _MOUNTS.exists() else []

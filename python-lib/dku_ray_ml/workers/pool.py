@@ -199,10 +199,14 @@ class WorkerPool:
             )
         is_preempted = losses.keys() - {None} == {Loss.PREEMPTED}
         if self._fruitless >= settings.max_restarts and not is_preempted:
-            hint = f"If it ran out of memory: {self._memory_advice()}"
+            hint = "Or allow all TCP between the worker nodes."
+            if Loss.DIED in losses:
+                hint = f"If it ran out of memory: {self._memory_advice()}"
+            elif any(losses):
+                hint = f"Or raise {settings.title('stall_seconds')}."
             raise JobError(
                 f"Gave up after {self._fruitless} restart(s): {cause}. Raise {settings.title('max_restarts')} if nodes "
-                "come and go. " + (hint if Loss.DIED in losses else f"Or raise {settings.title('stall_seconds')}.")
+                f"come and go. {hint}"
             )
         self.restarts += 1
         self.generation += 1

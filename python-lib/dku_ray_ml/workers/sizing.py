@@ -98,6 +98,8 @@ def choose_shape(
     largest = largest or max((node.cpus for node in nodes), default=_UNSEEN_CPUS)
     worker_memory = stated_memory or max((node.memory for node in nodes), default=largest * _UNSEEN_BYTES_PER_CPU)
     for_memory = math.ceil(demand.bytes / max(worker_memory - PROCESS_BYTES, PROCESS_BYTES))
+    if stated_memory and ceilings.max_cpus and allowed > present and not settings.gpus:
+        for_memory = min(for_memory, max(allowed // largest, len(nodes), 1))  # each takes a whole node, with its CPUs
     wanted = min(max(math.ceil(demand.rows * demand.columns / _VALUES_PER_CPU), for_memory, demand.cpus), allowed)
 
     def count(cpus: int) -> int:

@@ -66,6 +66,7 @@ def test_a_large_job_does_not_settle_for_the_head_and_gets_a_node_for_each_worke
     offered = int(0.7 * 6 * GB)
 
     with AutoscalingRay(version, {"CPU": 4, "memory": offered}, head_cpus=1) as ray:
+        until(lambda: autoscales(ray.dashboard), 30)
         found = reserved(ray, 8 * 10**5, 6, max_worker_cpus=4, max_worker_memory_gb=6)
 
     assert found == [2, 2, offered, [offered, offered]]

@@ -6,6 +6,7 @@ import pytest
 
 from dku_ray_ml.cli import main
 from dku_ray_ml.spec.checkup import STEPS
+from tests.support.proxy import proxy
 from tests.support.s3 import READING
 from tests.support.tables import customers
 
@@ -57,3 +58,13 @@ def test_the_macro_names_each_fault_and_goes_on_to_the_other_steps(dss, ray, ope
     assert "Install nothing" in rows["Packages"][2]
     assert [rows[title][0] for title in ("Reading the data", "Connections between workers")] == ["Passed"] * 2
     assert not any(secret in page.content() + macro.log for secret in {ray.token, *dss.bucket.server.secrets})
+
+
+def test_a_gateway_that_refuses_uploads_is_not_taken_for_a_wrong_token(ray, monkeypatch, capsys):
+    monkeypatch.setenv("RAY_AUTH_TOKEN", ray.token)
+
+    with proxy(ray.preset["address"], lambda request: 403 if request.command == "PUT" else None) as gateway:
+        assert main(["doctor", "--json", "--address", gateway]) == 1
+
+    (failed,) = [step for step in json.loads(capsys.readouterr().out)["steps"] if step["state"] == "failed"]
+    assert (failed["name"], "allow PUT" in failed["remedy"]) == ("channel", True)

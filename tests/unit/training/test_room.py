@@ -63,3 +63,11 @@ def test_where_tmp_is_memory_large_files_go_to_var_tmp(monkeypatch):
     monkeypatch.setattr("dku_ray_ml.storage.temporary.is_in_memory", lambda folder: folder == "/tmp")
 
     assert temporary_folder() == "/var/tmp"
+
+
+def test_a_disk_that_fills_while_the_pages_are_written_is_named_too(train, monkeypatch):
+    monkeypatch.setattr("dku_ray_ml.workers.machines.room_in", lambda _: 100 * GB)
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(total=1000 * GB, free=1000))
+
+    with pytest.raises(StorageError, match=rf"disk of 127.0.0.1 is full.*about \d\.\d\d GB in {tempfile.gettempdir()}"):
+        train(FRAME, "churn", max_worker_memory_gb=0.01)

@@ -127,3 +127,10 @@ def test_more_room_never_gives_a_worse_shape(nodes, added, rows):
     for after in (shape(rows, [*nodes, added]), shape(rows, larger)):
         assert fits(after) >= fits(before)
         assert fits(after) > fits(before) or 2 * after.workers * after.cpus >= before.workers * before.cpus
+
+
+@pytest.mark.parametrize("rows", [9 * 10**8, 2 * 10**9])
+def test_rows_that_need_more_memory_start_no_more_nodes_than_the_presets_cpus_allow(rows):
+    chosen = shape(rows, [], max_cpus=64, max_worker_cpus=16, max_worker_memory_gb=64)
+
+    assert (chosen.workers, chosen.cpus) == (4, 16)

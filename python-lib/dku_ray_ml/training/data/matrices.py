@@ -14,7 +14,9 @@ from ...columns.arrays import Matrix, Vector, to_numpy
 from ...metrics.evaluation import Labels
 from ...predict.encoding import Target
 from ...rows.batches import LABEL, QUERY, WEIGHT, query_starts
+from ...storage.temporary import is_nearly_full, temporary_folder
 from ...workers.scratch import scratch_folder
+from ...workers.sizing import GB, training_bytes
 from .matrix_plan import MatrixPlan
 
 EncodedRows = Callable[[], Iterator[Matrix]]
@@ -120,7 +122,7 @@ def bin_rows(encoded: EncodedRows, actual: Labels, plan: MatrixPlan, threads: in
     def batches() -> Iterator[Matrix]:
         by_row = (np.ascontiguousarray(batch) for batch in encoded())
         ordered = (ordering.ordered(*numbered) for numbered in enumerate(by_row)) if ordering else by_row
-        return _paged(ordered) if plan.storage == "disk" else ordered
+        return _with_room(_paged(ordered), len(actual.values)) if plan.storage == "disk" else ordered
 
     shared: dict[str, Any] = {"max_bin": len(plan.reference), "enable_categorical": True}
     cuts = xgboost.QuantileDMatrix(plan.reference, feature_types=encoding.feature_types, nthread=1, **shared)
@@ -147,3 +149,12 @@ def _paged(batches: Iterator[Matrix]) -> Iterator[Matrix]:
             yield page
     if pending:
         yield np.concatenate(pending)
+
+
+def _with_room(pages: Iterator[Matrix], rows: int) -> Iterator[Matrix]:
+    """XGBoost aborts the process when it cannot write a page."""
+    for page in pages:
+        if is_nearly_full(folder := temporary_folder()):
+            need = training_bytes(rows, page.shape[1]) / GB
+            raise OSError(f"No space left on device: training from disk needs about {need:.2f} GB in {folder}")
+        yield page

@@ -70,7 +70,7 @@ class XgboostRayEngine:
                 "num_actors": len(shards),
                 "cpus_per_actor": pool.shape.cpus,
                 "gpus_per_actor": 0,
-                "max_actor_restarts": settings.max_restarts - pool.restarts,
+                "max_actor_restarts": max(settings.max_restarts - pool.restarts, 0),
             }
             call = trainer.fit.remote(
                 shards, plan.encoding.feature_types, fit.parameters, fit.rounds, options, plan.probe_rows().tolist()
