@@ -162,7 +162,7 @@ def test_workers_that_never_meet_are_given_up_long_before_the_stall_limit(train,
     monkeypatch.setattr("dku_ray_ml.workers.worker.Worker.join_collective", join_collective)
     faults.at, faults.seat = {"join_collective": "hangs"}, 1
 
-    with pytest.raises(JobError, match="the workers did not meet within 62 s.*allow all TCP"):
+    with pytest.raises(JobError, match=r"the workers did not meet within 62 s.*allow all TCP"):
         train(DATA, "churn", **SAMPLED, max_restarts=0)
 
 
