@@ -13,7 +13,7 @@ class AutoscalingRay(Ray):
 
     def __init__(self, version, resources, head_cpus=0):
         """It has a head, and one type of worker node."""
-        second = {"RAY_CLOUD_INSTANCE_ID": FAKE_HEAD_NODE_ID} if version == 2 else {}
+        as_ray_up_sets = {"RAY_CLOUD_INSTANCE_ID": FAKE_HEAD_NODE_ID, "RAY_NODE_TYPE_NAME": FAKE_HEAD_NODE_TYPE}
         super().__init__(
             cpus=head_cpus,
             PYTHONPATH=str(Path(__file__).with_name("ray_plugins")),
@@ -21,7 +21,7 @@ class AutoscalingRay(Ray):
             RAY_FAKE_CLUSTER="1",
             AUTOSCALER_UPDATE_INTERVAL_S="1",
             RAY_enable_autoscaler_v2=str(version - 1),
-            **second,
+            **(as_ray_up_sets if version == 2 else {}),
         )
         resources = resources | {"object_store_memory": 200_000_000}
         config = {

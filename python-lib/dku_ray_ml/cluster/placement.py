@@ -63,7 +63,7 @@ def _wait_for_fair_share(
 
     chosen = fair()
     say(f"Asking for {(shape := adapt(chosen or whole))}")
-    if chosen or not up:
+    if chosen or not up or is_scaled_to_zero:
         return _placed(job, shape, job.settings.wait_seconds), shape
     group = _placed(job, shape, job.settings.wait_seconds, is_outdated=lambda: fair() not in (None, whole))
     if group or time.monotonic() > deadline:
