@@ -54,6 +54,8 @@ def train(
         problems.add(
             SettingsError("Only the DSS recipe can import a saved model. Use export_mlflow to get the MLflow model.")
         )
+    if job.settings.insight:
+        problems.add(SettingsError("Only the DSS recipe can publish an insight. The run's report.html is that page."))
     return Run(_store(job.output, role_arn), _run(job, cluster, role_arn, problems, listen)["run"])
 
 

@@ -43,6 +43,13 @@ def orders(rows=1500, seed=0):
     )
 
 
+def policies(rows=1000, seed=0):
+    """`claims` come at a rate that falls with `age`, over so many `years`."""
+    random = np.random.default_rng(seed)
+    age, years = random.integers(18, 80, rows), random.uniform(0.05, 3, rows).round(2)
+    return pd.DataFrame({"age": age, "years": years, "claims": random.poisson(years * 5 * np.exp(-age / 25))})
+
+
 def reviews(rows=300):
     """A column of each of Ludwig's types. `liked` and `topic` follow the words of `review`, and `price` the size."""
     random = np.random.default_rng(0)

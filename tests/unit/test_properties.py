@@ -20,7 +20,8 @@ from dku_ray_ml.channel.events import parse, pass_on, say
 from dku_ray_ml.channel.sealing import Recipient, seal
 from dku_ray_ml.columns.arrays import mix
 from dku_ray_ml.features.sketch import merge, summarise
-from dku_ray_ml.metrics.evaluation import Evaluation, Labels
+from dku_ray_ml.metrics.evaluation import Evaluation
+from dku_ray_ml.metrics.labels import Labels
 from dku_ray_ml.metrics.plan import MetricPlan
 from dku_ray_ml.model.documents import to_json
 from dku_ray_ml.predict.encoding import Encoding, Target

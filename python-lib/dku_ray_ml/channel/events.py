@@ -6,7 +6,7 @@ import threading
 from typing import TYPE_CHECKING, TypedDict, cast
 
 if TYPE_CHECKING:
-    from ..metrics.figures import Figures, FinalFigures
+    from ..metrics.figures import Figures, FinalFigures, Intervals
     from ..spec.checkup import Finding
     from ..table.dss_types import DssColumn
 
@@ -30,6 +30,8 @@ class Event(TypedDict, total=False):
     # A result has those of its kind of job.
     run: str
     final: "FinalFigures"
+    intervals: "Intervals"
+    folds: "dict[str, Figures]"  # their mean and std
     rows: int
     files: list[str]
     columns: "list[DssColumn]"

@@ -4,7 +4,7 @@ import pyarrow as pa
 
 from ..columns.values import DATED, kind_of
 from ..errors import DataError, Problems, SettingsError, listed, suggest
-from ..predict.encoding import Encoding
+from ..predict.encoding import Encoding, Features
 from ..predict.predictor import output_schema
 from ..predict.transforms.date import Date
 from ..spec.jobs import ScoreJob
@@ -22,15 +22,15 @@ _PARSED = {
 _DATE_TYPES = {"date": pa.timestamp("ms", "UTC"), "datetimenotz": pa.timestamp("ms"), "dateonly": pa.date32()}
 
 
-def scored_schema(job: ScoreJob, schema: Schema, encoding: Encoding, is_certain: bool = True) -> pa.Schema:
+def scored_schema(job: ScoreJob, schema: Schema, features: Features, is_certain: bool = True) -> pa.Schema:
     """The input columns that are copied, each with the one type that holds all its values, then the predictions.
 
     Raises for a table that the model cannot score. Unless `is_certain`, only names are judged.
     """
     problems = Problems()
     with problems.gather():
-        _check_inputs(schema, encoding, is_certain)
-    added, types = output_schema(encoding, job.settings.explain), {}
+        check_inputs(schema, Encoding.from_json(features), is_certain)
+    added, types = output_schema(features, job.settings.explain), {}
     title = job.settings.title("columns")
     for name in copied_columns(job, schema):
         if name not in schema.columns:
@@ -53,8 +53,8 @@ def copied_columns(job: ScoreJob, schema: Schema) -> list[str]:
     return job.settings.columns or [name for name, column in schema.columns.items() if column.is_listed]
 
 
-def _check_inputs(schema: Schema, encoding: Encoding, is_certain: bool) -> None:
-    needed, problems = encoding.names, Problems()
+def check_inputs(schema: Schema, encoding: Encoding, is_certain: bool) -> None:
+    needed, problems = encoding.needed, Problems()
     categories = [column.name for column in encoding.inputs if column.reads_text]
     with problems.gather():
         check_present(schema, needed, categories if is_certain else needed, "The dataset to score")

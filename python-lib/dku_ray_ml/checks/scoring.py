@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from ..errors import Problems, SettingsError
 from ..features.hints import as_trained, scoring_hints
 from ..model.runs import open_run
-from ..predict.encoding import Encoding
 from ..spec.jobs import Inventory, ScoreJob
 from ..storage.store import Store
 from ..table.inference import Hints
@@ -15,23 +14,22 @@ from .scored import scored_schema
 
 
 def check_scoring(job: ScoreJob, stores: Mapping[str, Store], problems: Problems) -> dict[str, Inventory]:
-    inventories, encoding, hints = {}, None, Hints()
+    inventories, features, hints = {}, None, Hints()
     if "output" in stores:
         with problems.gather():
             check_output(job, stores["output"])
     if "model" in stores:
         with problems.gather():
             features = open_run(stores["model"], job.settings.run).features
-            job, encoding, hints = as_trained(job, features), Encoding.from_json(features), scoring_hints(features)
-            if job.settings.threshold and encoding.target.task != "binary":
+            job, hints = as_trained(job, features), scoring_hints(features)
+            if job.settings.threshold and (task := features["target"]["task"]) != "binary":
                 raise SettingsError(
-                    f"{job.settings.title('threshold')} is for two classes, but the model is for "
-                    f"{encoding.target.task}. Clear it."
+                    f"{job.settings.title('threshold')} is for two classes, but the model is for {task}. Clear it."
                 )
     if "data" in stores:
         with problems.gather():
             glance = glance_at(job.settings, stores["data"], job.data, hints)
             inventories["data"] = glance.inventory
-            if encoding and glance.has_all_names:
-                scored_schema(job, glance.schema, encoding, is_certain=glance.has_all_kinds)
+            if features and glance.has_all_names:
+                scored_schema(job, glance.schema, features, is_certain=glance.has_all_kinds)
     return inventories

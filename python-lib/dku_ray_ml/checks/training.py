@@ -45,6 +45,6 @@ def check_training(job: TrainJob, stores: Mapping[str, Store], problems: Problem
             inventories["validation"] = glance.inventory
             if roles and glance.has_all_names:
                 # Text may yet turn out to be identifiers, which the model does without.
-                needed = [name for name in roles.kinds if roles.inputs.get(name) != "text"]
+                needed = [name for name in roles.kinds if roles.inputs.get(name) != "text" or name in settings.segments]
                 check_present(glance.schema, needed, needed, "The validation dataset")
     return inventories

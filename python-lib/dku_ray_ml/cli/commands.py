@@ -25,7 +25,7 @@ def train(data: str, output: str, **settings: Any) -> int:
             progress(event)
 
         run = api.train(data, output, listen=listen, **settings)
-    print_figures(result["final"])
+    print_figures(result)
     print(f"Run:    {run.location}\nReport: {run.report}")
     return 0
 

@@ -66,7 +66,7 @@ def run_demo(output: str) -> None:
             validation=None,
             **cluster,
         )
-        print_figures(run.metrics["final"])
+        print_figures({"final": run.metrics["final"], "intervals": run.metrics["intervals"]})
         scored = api.score(run, "s3://demo/flights", "s3://demo/scored", role_arn=_ROLE, listen=progress, **cluster)
         for earlier in Path(output, "scored").glob("part-*.snappy.parquet"):
             earlier.unlink()

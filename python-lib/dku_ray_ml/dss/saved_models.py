@@ -53,9 +53,7 @@ def import_run(run: Run, folder: str, dataset: str, declared_types: Mapping[str,
             set_active=False,
             binary_classification_threshold=run.features["threshold"] or 0.5,
         )
-        features = [
-            {"name": column.name, "type": declared_types.get(column.name, "string")} for column in encoding.inputs
-        ]
+        features = [{"name": column, "type": declared_types.get(column, "string")} for column in encoding.needed]
         version.set_core_metadata(
             target.name, target.class_names or None, features_list=features, container_exec_config_name="NONE"
         )

@@ -3,7 +3,7 @@
 import dataiku
 from dataiku import customrecipe
 
-from ..errors import Problems, listed
+from ..errors import Problems, RayMlError, listed
 from ..launch.submission import run_job
 from ..metrics.figures import RoundFigures
 from ..model.runs import Run
@@ -39,6 +39,8 @@ def run_recipe() -> None:
     )
     run = Run(store, result["run"])
     record_figures(folder, result["final"])
+    if job.settings.insight:
+        _publish_insight(folder, run)
     if dataset := output_name("metrics"):
         _write_history(dataset, run)
     if job.settings.saved_model:
@@ -56,6 +58,20 @@ def run_recipe() -> None:
         )
         if job.settings.promote == "always":
             activate(run)
+
+
+def _publish_insight(folder: str, run: Run) -> None:
+    """One for each model folder."""
+    import dataiku.insights
+
+    id, label = f"ray-ml-{folder.rpartition('.')[2]}", f"Model report: {run.features['target']['name']}"
+    try:
+        page = run.folder.read(f"{run.prefix}report.html")
+        ask("publish the report as an insight", lambda: dataiku.insights.save_data(id, page, "text/html", label=label))
+    except RayMlError as error:
+        logger.warning("%s The report is in %s.", error, run.report)
+    else:
+        logger.info("Published the report as the insight '%s'", label)
 
 
 def _write_history(name: str, run: Run) -> None:

@@ -26,8 +26,9 @@ def validation_hints(settings: TrainSettings, trained: Schema, roles: Roles) -> 
 
 def scoring_hints(features: Features) -> Hints:
     """Categories and free text stay as they are written, unless the run is older than that rule."""
-    inputs = Encoding.from_json(features).inputs
-    parsed = [c.name for c in inputs if not c.reads_text or c.kind in DATED or not c.normalises]
+    encoding = Encoding.from_json(features)
+    kept = {c.name for c in encoding.inputs if c.reads_text and c.kind not in DATED and c.normalises}
+    parsed = [name for name in encoding.needed if name not in kept]
     return Hints(features["styles"], dict.fromkeys(parsed, tuple(MISSING)), parsed=parsed)
 
 

@@ -42,7 +42,7 @@ def decide_target(kind: str, profile: Profile, settings: TrainSettings, task: st
                 f"The target '{name}' holds text, such as {listed(list(counts)[:3])}, but {task} needs numbers. "
                 f"Change {set_task}, or the column's type."
             )
-        return Target(name, task, kind)
+        return Target(name, task, kind, exposure=settings.exposure)
     many = f"more than {MAX_CLASSES:,}" if len(counts) > MAX_CLASSES else f"{len(counts):,}"
     if task == "binary" and len(counts) > 2:
         raise DataError(

@@ -13,7 +13,7 @@ from ..columns.arrays import Vector, flat, to_numpy
 from ..columns.ranks import LARGE, large_values
 from ..columns.spelling import from_compact, parse
 from ..columns.values import Label, as_numbers, milliseconds
-from ..rows.batches import LABEL, QUERY, WEIGHT, query_starts
+from ..rows.batches import GIVEN_WEIGHT, LABEL, QUERY, WEIGHT, query_starts
 from ..table.evidence import Evidence
 from .sketch import Summary, merge, summarise
 
@@ -130,6 +130,7 @@ class ColumnProfile:
 class LabelProfile:
     rows: int = 0
     weight: float = 0.0
+    given_weight: float = 0.0  # without what an exposure adds
     counts: Counter[Label] = field(default_factory=Counter)  # counting stops past MAX_CLASSES
     low: float = math.inf
     total: float = 0.0  # of labels that are numbers
@@ -143,9 +144,9 @@ class LabelProfile:
     def observe(self, batch: pa.Table) -> None:
         labels = flat(batch[LABEL])
         self.rows += len(batch)
-        self.weight += (
-            float(to_numpy(batch[WEIGHT]).sum(dtype=np.float64)) if WEIGHT in batch.column_names else len(batch)
-        )
+        sums = {n: to_numpy(batch[n]).sum(dtype=np.float64) for n in (WEIGHT, GIVEN_WEIGHT) if n in batch.column_names}
+        self.weight += (weight := float(sums.get(WEIGHT, len(batch))))
+        self.given_weight += float(sums.get(GIVEN_WEIGHT, weight))
         if len(batch) and not pa.types.is_string(labels.type):
             self.low = min(self.low, float(pc.min(labels).as_py()))
             numbers = to_numpy(labels).astype(np.float64)
@@ -159,6 +160,7 @@ class LabelProfile:
     def merge(self, other: "LabelProfile") -> None:
         self.rows += other.rows
         self.weight += other.weight
+        self.given_weight += other.given_weight
         self.total, self.squares = self.total + other.total, self.squares + other.squares
         self.queries += other.queries
         self.low = min(self.low, other.low)

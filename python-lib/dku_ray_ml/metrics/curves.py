@@ -6,11 +6,13 @@ of the positives' scores stand in, and AUC is off by less than half the share be
 """
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import numpy as np
 
 from ..columns.arrays import Vector
+
+Value = TypeVar("Value")
 
 _EDGES = 65_536
 
@@ -24,6 +26,9 @@ class Peers(Protocol):
     def total(self, values: Vector) -> Vector:
         """The sum of every worker's array, as float64."""
 
+    def gathered(self, value: Value) -> list[Value]:
+        """Every worker's, by rank."""
+
 
 class Alone:
     """In place of peers, for rows that one worker has all of."""
@@ -32,6 +37,9 @@ class Alone:
 
     def total(self, values: Vector) -> Vector:
         return np.array(values, np.float64)
+
+    def gathered(self, value: Value) -> list[Value]:
+        return [value]
 
 
 @dataclass(frozen=True)
@@ -71,9 +79,21 @@ class Curve:
         return float(area / self.hits[-1] / self.false_alarms[-1])
 
     def average_precision(self) -> float:
+        return float(np.diff(self.hits, prepend=0) @ self.step_precisions / self.hits[-1])
+
+    @property
+    def step_precisions(self) -> Vector:
+        """For the positives that each step adds. Those between two edges lie midway."""
         precisions = self.precisions
-        precisions[2::2] = (precisions[2::2] + precisions[1::2]) / 2  # positives between two edges lie midway
-        return float(np.diff(self.hits, prepend=0) @ precisions / self.hits[-1])
+        precisions[2::2] = (precisions[2::2] + precisions[1::2]) / 2
+        return precisions
+
+    def steps(self, scores: Vector) -> Vector:
+        """The one at which each of these rows is first flagged."""
+        rising = self.edges[::-1].astype(scores.dtype)
+        not_above = np.searchsorted(rising, scores, "right")
+        steps: Vector = 2 * (len(rising) - not_above) + (rising[np.maximum(not_above - 1, 0)] == scores)
+        return steps
 
     def best_f1_edge(self) -> float:
         hits, false_alarms = self.hits[1::2], self.false_alarms[1::2]

@@ -4,10 +4,11 @@ import numpy as np
 
 from ..columns.arrays import Vector
 from .curves import Curve, ratio
-from .evaluation import Evaluation
-from .figures import Diagnostics, Points
+from .evaluation import Evaluation, is_within
+from .figures import Diagnostics, Figures, Points
 
 _ALERT_RATES = (0.001, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2)
+_THRESHOLDS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 _FINE_BINS = 400
 MOST_CLASSES_SHOWN = 15
 
@@ -24,13 +25,37 @@ def diagnostics(evaluation: Evaluation) -> Diagnostics:
     confusion = evaluation.confusion
     shown = np.sort(np.argsort(-confusion.sum(1), kind="stable")[:MOST_CLASSES_SHOWN])
     found: Diagnostics = {"confusion": {"classes": shown.tolist(), "counts": confusion[np.ix_(shown, shown)].tolist()}}
-    chances, labels = evaluation.probabilities, evaluation.actual.values
-    if task == "multiclass":
-        confidence = chances.max(axis=1)
-        found["calibration"] = _means(evaluation, confidence, confidence, chances.argmax(axis=1) == labels, (0, 1))
+    found["calibration"] = reliability(evaluation)
+    if task == "multiclass" or not evaluation.curves[0].is_defined:
         return found
-    found["calibration"] = _means(evaluation, evaluation.scores, chances[:, 1], labels, (-12, 12))
-    return found | _of_curve(evaluation.curves[0]) if evaluation.curves[0].is_defined else found
+    return found | _of_curve(evaluation.curves[0]) | {"thresholds": _thresholds(evaluation)}
+
+
+def reliability(evaluation: Evaluation) -> Points:
+    """Of the positive class's probability, or else of the likeliest class's."""
+    chances, labels = evaluation.probabilities, evaluation.actual.values
+    if evaluation.plan.task == "binary":
+        return _means(evaluation, evaluation.scores, chances[:, 1], labels, (-12, 12))
+    confidence = chances.max(axis=1)
+    return _means(evaluation, confidence, confidence, chances.argmax(axis=1) == labels, (0, 1))
+
+
+def _thresholds(evaluation: Evaluation) -> list[Figures]:
+    """What flagging the rows above each would do. Of those that flag the same rows, only one is listed."""
+    cuts, chosen = np.unique([*_THRESHOLDS, evaluation.threshold]), evaluation.threshold
+    bins, count = np.searchsorted(cuts, evaluation.probabilities[:, 1]), len(cuts) + 1
+    by_bin = evaluation.peers.total(np.bincount(bins, minlength=count)), evaluation.binned(bins, count)
+    from_each = np.array([*by_bin, evaluation.binned(bins, count, evaluation.actual.values)])[:, ::-1].cumsum(axis=1)
+    (all_rows, weight, positive), *above = from_each.T[::-1].tolist()
+    table: dict[float, Figures] = {}
+    for cut, (rows, flagged, hits) in zip(cuts.tolist(), above, strict=True):
+        if cut == chosen or (0 < rows < all_rows and rows not in table):
+            precision = hits / flagged if flagged else 0
+            table[rows] = {"threshold": cut, "rows": int(rows), "share": flagged / weight, "precision": precision}
+            table[rows] |= {"recall": hits / positive, "lift": precision * weight / positive}
+            if costs := evaluation.plan.costs:
+                table[rows]["cost"] = (costs[0] * (flagged - hits) + costs[1] * (positive - hits)) / weight
+    return list(table.values())
 
 
 def _of_curve(curve: Curve) -> Diagnostics:
@@ -56,10 +81,15 @@ def _of_numbers(evaluation: Evaluation) -> Diagnostics:
     centre = evaluation.mean(lambda _, predicted: predicted)
     spread = 4 * evaluation.mean(lambda _, predicted: (predicted.astype(np.float64) - centre) ** 2) ** 0.5 or 1.0
     weights = evaluation.binned(_bins(labels - scores, -reach, reach, 41), 41)
-    return {
+    found: Diagnostics = {
         "residuals": _points(np.linspace(-reach, reach, 83)[1::2], weights / weights.sum()),
         "calibration": _means(evaluation, scores, scores, labels, (centre - spread, centre + spread)),
     }
+    if (ranges := evaluation.ranges) is not None:
+        widths, usual = ranges[:, 1] - ranges[:, 0], evaluation.figures(["width"])["width"] or 1.0
+        order = np.log(widths / usual + 1e-9)
+        found["coverage_by_width"] = _means(evaluation, order, widths, is_within(labels, ranges), (-8, 4))
+    return found
 
 
 def _means(

@@ -1,9 +1,10 @@
 """Metrics over all rows. Workers add up sums and counts, never their own metrics."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from ..columns.arrays import Matrix, Vector
 from ..predict.predictor import decide, probabilities
 from .curves import Curve, Peers, ratio
 from .figures import Figures
+from .labels import Labels
 from .plan import MetricPlan
 from .ranking import Queries
 
@@ -18,43 +20,41 @@ _CHUNK = 1 << 17
 _WORST_LOG_LOSS = -math.log(np.finfo(np.float64).eps)  # where scikit-learn clips
 
 
-@dataclass(frozen=True)
-class Labels:
-    values: Vector
-    weights: Vector | None = None
-    query_starts: Vector = field(default_factory=lambda: np.empty(0, np.int64))
-
-    @classmethod
-    def joined(cls, parts: Sequence["Labels"]) -> "Labels":
-        if len(parts) == 1:
-            return parts[0]
-        offsets, weights = np.cumsum([0, *(len(part.values) for part in parts)]), None
-        if any(part.weights is not None for part in parts):
-            weights = np.concatenate([np.ones_like(p.values) if p.weights is None else p.weights for p in parts])
-        starts = np.concatenate([offset + part.query_starts for offset, part in zip(offsets, parts, strict=False)])
-        return cls(np.concatenate([part.values for part in parts]), weights, starts)
-
-
 class Evaluation:
-    """One worker's part in measuring `scores`: margins for classes, predictions otherwise."""
+    """One worker's part in measuring `scores`: margins for classes, and otherwise predictions for one unit of exposure.
 
-    def __init__(self, plan: MetricPlan, actual: Labels, scores: Matrix, peers: Peers) -> None:
-        self.plan, self.actual, self.scores, self.peers = plan, actual, scores, peers
+    `ranges` has each row's low and high prediction. The formulas also serve arrays with a value for each resample.
+    """
+
+    def __init__(
+        self, plan: MetricPlan, actual: Labels, scores: Matrix, peers: Peers, ranges: Matrix | None = None
+    ) -> None:
+        if actual.exposures is not None:
+            actual, scores = actual.as_amounts(plan.variance_power), scores * actual.exposures
+        if plan.ignores_weights:
+            actual = replace(actual, weights=None)
+        self.plan, self.actual, self.scores, self.peers, self.ranges = plan, actual, scores, peers, ranges
         # Not cached_property: before Python 3.12 its lock is shared, and workers that are threads would wait forever.
         self._curves: list[Curve] = []
         self._confusion: Matrix | None = None
 
     def figures(self, names: Iterable[str]) -> Figures:
         """The metrics that are defined on these rows; AUC, say, is not with one class."""
-        values = {name: self._figure(name) for name in names}
+        values = {name: float(self._figure(name)) for name in names}
         return {name: value for name, value in values.items() if math.isfinite(value)}
 
-    def mean(self, of_rows: Callable[[Vector, Matrix], Vector]) -> float:
+    def take(self, is_in: Vector) -> "Evaluation":
+        """Some of the rows, at the threshold of all."""
+        plan = replace(self.plan, threshold=self.threshold) if self.plan.task == "binary" else self.plan
+        ranges = None if self.ranges is None else self.ranges[is_in]
+        return Evaluation(plan, self.actual.take(is_in), self.scores[is_in], self.peers, ranges)
+
+    def mean(self, of_rows: Callable[[Vector, Matrix], Vector], scores: Matrix | None = None) -> Any:
         """The weighted mean of a function of labels and scores."""
-        sums = np.zeros(2)
+        sums, scores = np.zeros(2), self.scores if scores is None else scores
         for start in range(0, len(self.scores), _CHUNK):
             chunk = slice(start, start + _CHUNK)
-            values = of_rows(self.actual.values[chunk], self.scores[chunk])
+            values = of_rows(self.actual.values[chunk], scores[chunk])
             if self.actual.weights is None:
                 sums += values.sum(dtype=np.float64), len(values)
             else:
@@ -76,10 +76,13 @@ class Evaluation:
     def curves(self) -> list[Curve]:
         """The positive class's, or each class's against the rest."""
         if not self._curves:
-            labels, weights = self.actual.values, self.actual.weights
-            by_class = [(1, self.scores)] if self.plan.task == "binary" else enumerate(self.probabilities.T)
-            self._curves = [Curve.of(scores, labels == k, weights, self.peers) for k, scores in by_class]
+            self._curves = [Curve.of(*one, self.actual.weights, self.peers) for one in self._against_the_rest()]
         return self._curves
+
+    def _against_the_rest(self) -> Iterator[tuple[Vector, Vector]]:
+        """For each curve, the rows' scores and which are positive."""
+        by_class = [(1, self.scores)] if self.plan.task == "binary" else enumerate(self.probabilities.T)
+        return ((scores, self.actual.values == number) for number, scores in by_class)
 
     @property
     def threshold(self) -> float:
@@ -95,32 +98,57 @@ class Evaluation:
         """Actual classes down, predicted ones across."""
         if self._confusion is None:
             classes = self.probabilities.shape[1]
-            predicted = decide(self.probabilities, self.threshold if self.plan.task == "binary" else None)
-            cells = self.actual.values.astype(np.int64) * classes + predicted
+            cells = self.actual.values.astype(np.int64) * classes + self.predicted
             self._confusion = self.binned(cells, classes**2).reshape(classes, classes)
         return self._confusion
 
-    def _figure(self, name: str) -> float:
+    @property
+    def predicted(self) -> Vector:
+        return decide(self.probabilities, self.threshold if self.plan.task == "binary" else None)
+
+    def _figure(self, name: str) -> Any:
         if self.plan.task == "ranking":
-            return self._of_queries(name)
+            return self._mean_of_queries(self._of_queries(name) if len(self.scores) else np.empty(0))
         if self.plan.task == "regression":
             return self._of_numbers(name)
         if name == "logloss":
             return self.mean(_log_loss)
         if name in ("auc", "average_precision"):
-            values = [getattr(curve, name)() for curve in self.curves if curve.is_defined]
-            return float(np.mean(values)) if values else math.nan
-        right, actual, predicted = self.confusion.diagonal(), self.confusion.sum(1), self.confusion.sum(0)
+            return self._of_curves(name)
+        right, actual, predicted = self._class_weights()
         if name == "accuracy":
-            return float(right.sum() / actual.sum())
+            return over(right.sum(-1), actual.sum(-1))
+        if name == "cost":
+            assert self.plan.costs
+            return over((actual - right) @ np.array(self.plan.costs), actual.sum(-1))
         by_class = ratio(right, {"precision": predicted, "recall": actual, "f1": (predicted + actual) / 2}[name])
-        return float(by_class[1] if self.plan.task == "binary" else by_class[actual + predicted > 0].mean())
+        if self.plan.task == "binary":
+            return np.where(actual.any(-1), by_class[..., 1], math.nan)
+        return over(by_class.sum(-1), (actual + predicted > 0).sum(-1))
 
-    def _of_numbers(self, name: str) -> float:
+    def _class_weights(self) -> tuple[Matrix, Matrix, Matrix]:
+        """Of each class's rows that are predicted rightly, of all its rows, and of those predicted to be it."""
+        return self.confusion.diagonal(), self.confusion.sum(1), self.confusion.sum(0)
+
+    def _of_curves(self, name: str) -> Any:
+        values = [getattr(curve, name)() for curve in self.curves if curve.is_defined]
+        return np.mean(values) if values else math.nan
+
+    def _of_numbers(self, name: str) -> Any:
+        def mean(of_rows: Callable[[Vector, Matrix], Vector]) -> Any:
+            return self.mean(lambda labels, scores: of_rows(labels.astype(np.float64), scores.astype(np.float64)))
+
         if name == "r2":
-            centre = self.mean(lambda labels, _: labels)
-            spread = self.mean(lambda labels, _: (labels.astype(np.float64) - centre) ** 2)
-            return 1 - self._of_numbers("rmse") ** 2 / spread if spread else math.nan
+            centre = Evaluation.mean(self, lambda labels, _: labels)
+            squares = mean(lambda y, _: (y - centre) ** 2)
+            spread = squares - mean(lambda y, _: y - centre) ** 2
+            return 1 - over(self._of_numbers("rmse") ** 2, spread * (spread > 1e-9 * squares))
+        if name == "wape":
+            return over(self._of_numbers("mae"), mean(lambda y, _: np.abs(y)))
+        if name == "mape":  # of the rows whose target is not 0
+            return over(mean(lambda y, p: ratio(np.abs(y - p), np.abs(y))), mean(lambda y, _: y != 0))
+        if self.plan.has_ranges and name in _OF_RANGES:
+            return math.nan if self.ranges is None else self.mean(_OF_RANGES[name], self.ranges)
         level, power = self.plan.quantile, self.plan.tweedie_power
         losses: dict[str, Callable[[Vector, Vector], Vector]] = {
             "rmse": lambda y, p: (y - p) ** 2,
@@ -130,23 +158,36 @@ class Evaluation:
             "poisson_deviance": lambda y, p: _deviance(y, p, 1),
             "tweedie_deviance": lambda y, p: _deviance(y, p, power),
         }
-        value = self.mean(lambda labels, scores: losses[name](labels.astype(np.float64), scores.astype(np.float64)))
-        return math.sqrt(value) if name == "rmse" else value
+        return mean(losses[name]) ** 0.5 if name == "rmse" else mean(losses[name])
 
     @cached_property
     def _queries(self) -> Queries:
         return Queries(self.actual.values, self.scores, self.actual.query_starts)
 
-    def _of_queries(self, name: str) -> float:
-        values: Vector = np.empty(0)
-        if len(self.scores):
-            values = (
-                self._queries.average_precision()
-                if name == "map"
-                else self._queries.ndcg(float(name.partition("@")[2] or "inf"))
-            )
-        total, count = self.peers.total(np.array([values.sum(), len(values)]))
-        return float(total / count)
+    def _of_queries(self, name: str) -> Vector:
+        if name == "map":
+            return self._queries.average_precision()
+        return self._queries.ndcg(float(name.partition("@")[2] or "inf"))
+
+    def _mean_of_queries(self, values: Vector) -> Any:
+        return over(*self.peers.total(np.array([values.sum(), len(values)])))
+
+
+def over(part: Any, whole: Any) -> Vector:
+    """NaN where the whole is 0."""
+    quotients: Vector = np.divide(part, whole, out=np.full(np.shape(part), math.nan), where=whole > 0)
+    return quotients
+
+
+def is_within(labels: Vector, ranges: Matrix) -> Vector:
+    within: Vector = (ranges[:, 0] <= labels) & (labels <= ranges[:, 1])
+    return within
+
+
+_OF_RANGES: dict[str, Callable[[Vector, Matrix], Vector]] = {
+    "coverage": is_within,
+    "width": lambda _, ranges: ranges[:, 1] - ranges[:, 0],
+}
 
 
 def _log_loss(labels: Vector, margins: Matrix) -> Vector:

@@ -1,10 +1,11 @@
 """Figures, as a run stores them."""
 
-from typing import TypedDict
+from typing import Literal, TypedDict
 
 Figures = dict[str, float]  # by metric
 Parameters = dict[str, float | str]  # of XGBoost
 Points = list[list[float]]
+Intervals = dict[str, list[float]]  # by metric, the low and the high end
 
 
 class FinalFigures(TypedDict):
@@ -41,9 +42,25 @@ class Diagnostics(TypedDict, total=False):
 
     confusion: Confusion
     calibration: Points
+    calibration_before: Points  # of a model that was calibrated
+    thresholds: list[Figures]
+    coverage_by_width: Points
     positive_share: float
     roc: Points
     precision_recall: Points
     alerts: list[Figures]
     residuals: Points
     ndcg_by_depth: Points
+
+
+class SegmentNote(TypedDict, total=False):
+    verdict: Literal["", "worse", "too few rows"]
+    interval: list[float]  # of the metric that judges
+
+
+class Effect(TypedDict):
+    """The mean prediction of some rows, as they are all given each of a column's values in turn."""
+
+    kind: Literal["number", "date", "category"]
+    values: list[float] | list[str]  # a date is in milliseconds
+    lines: dict[str, list[float]]  # by class; one, with no name, for a number

@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeVar
 
+from ..columns.arrays import Vector
 from ..errors import SettingsError, suggest
 from ..spec.settings import TrainSettings
 from .figures import Parameters, RoundFigures
+
+Figure = TypeVar("Figure", float, Vector)
 
 
 class Metric(NamedTuple):
@@ -22,18 +25,21 @@ METRICS = {
     **{name: Metric(name.capitalize(), False) for name in ("accuracy", "precision", "recall", "f1")},
     "rmse": Metric("RMSE", True),
     "mae": Metric("MAE", True),
+    "mape": Metric("MAPE", True),
+    "wape": Metric("WAPE", True),
     "r2": Metric("R²", False),
     "ndcg": Metric("NDCG", False),
     "map": Metric("MAP", False),
     "poisson_deviance": Metric("Poisson deviance", True),
     "tweedie_deviance": Metric("Tweedie deviance", True),
     "pinball": Metric("Pinball loss", True),
+    "cost": Metric("Cost per row", True),
 }
 _OF_CLASSES = ("auc", "average_precision", "logloss", "accuracy", "precision", "recall", "f1")
 _BY_TASK = {
     "binary": _OF_CLASSES,
     "multiclass": _OF_CLASSES,
-    "regression": ("rmse", "mae", "r2"),
+    "regression": ("rmse", "mae", "r2", "mape", "wape"),
     "ranking": ("ndcg", "map"),
 }
 _FOLLOWED = {"binary": ["auc"], "multiclass": ["accuracy"], "regression": ["mae"], "ranking": ["map"]}
@@ -61,6 +67,15 @@ def metric_name(given: str) -> str:
     return name
 
 
+def label_of(name: str) -> str:
+    return METRICS[name].label if name in METRICS else name.upper() if "@" in name else name.capitalize()
+
+
+def error_of(name: str, value: Figure) -> Figure:
+    """A metric's value as an error. For a score such as AUC, that is what it lacks of 1."""
+    return value if METRICS[name.partition("@")[0]].is_lower_better else 1 - value
+
+
 def merit(name: str, value: float) -> float:
     """A metric's value, signed so that more is better."""
     return -value if METRICS[name.partition("@")[0]].is_lower_better else value
@@ -74,29 +89,43 @@ class MetricPlan:
     threshold: float | None = 0.5  # None: the one with the best F1
     quantile: float = 0.5
     tweedie_power: float = 1.5
+    costs: tuple[float, float] | None = None  # of a false positive, and of a false negative
+    has_ranges: bool = False
+    ignores_weights: bool = False  # they are class weights, which a calibration has undone
 
     @classmethod
     def of(cls, settings: TrainSettings, task: str, parameters: Parameters) -> "MetricPlan":
         loss = _LOSS_OF_OBJECTIVE.get(str(parameters.get("objective")), _LOSS_OF_TASK[task])
         followed = [metric_name(name) for name in settings.metrics] or [*_FOLLOWED[task], loss]
+        costs = (settings.cost_false_positive, settings.cost_false_negative) if settings.threshold == "cost" else None
+        known = dict.fromkeys([*_BY_TASK[task], loss, *(["cost"] if costs else [])])
         for name in followed:
-            if name.partition("@")[0] not in (*_BY_TASK[task], loss):
+            if name.partition("@")[0] not in known:
                 raise SettingsError(
-                    f"The metric '{name}' does not apply to this {task} model. Choose from "
-                    f"{', '.join(dict.fromkeys([*_BY_TASK[task], loss]))}."
+                    f"The metric '{name}' does not apply to this {task} model. Choose from {', '.join(known)}."
                 )
-        for name, is_set in (("positive_class", settings.positive_class), ("threshold", settings.threshold != 0.5)):
-            if is_set and task != "binary":
-                raise SettingsError(f"{settings.title(name)} is for two classes, but the task is {task}. Clear it.")
-        threshold = None if settings.threshold == "auto" else settings.threshold
-        return cls(
+        _check_task(settings, task, loss)
+        plan = cls(
             task,
             loss,
             tuple(followed),
-            threshold,
+            None if isinstance(settings.threshold, str) else settings.threshold,
             float(parameters.get("quantile_alpha", 0.5)),
             float(parameters.get("tweedie_variance_power", 1.5)),
+            costs,
+            bool(settings.coverage),
         )
+        return replace(plan, threshold=plan.break_even) if costs else plan
+
+    @property
+    def break_even(self) -> float:
+        """The true probability above which flagging a row costs less than not flagging it."""
+        assert self.costs
+        return self.costs[0] / (sum(self.costs) or 1)
+
+    @property
+    def variance_power(self) -> float:
+        return self.tweedie_power if self.loss == "tweedie_deviance" else 1
 
     @property
     def deciding(self) -> str:
@@ -108,9 +137,26 @@ class MetricPlan:
 
     @property
     def final(self) -> list[str]:
-        coverage = ["coverage"] if self.loss == "pinball" else []
-        return list(dict.fromkeys([*_BY_TASK[self.task], self.loss, *coverage, *self.followed]))
+        more = {"coverage": self.loss == "pinball" or self.has_ranges, "width": self.has_ranges, "cost": self.costs}
+        return list(dict.fromkeys([*_BY_TASK[self.task], self.loss, *filter(more.get, more), *self.followed]))
 
     def best_round(self, history: Sequence[RoundFigures]) -> int:
         """The first round with the best validation figure."""
         return max(history, key=lambda entry: merit(self.deciding, entry["validation"][self.deciding]))["round"]
+
+
+def _check_task(settings: TrainSettings, task: str, loss: str) -> None:
+    limited = (
+        ("positive_class", settings.positive_class, "two classes", ["binary"]),
+        ("threshold", settings.threshold != 0.5, "two classes", ["binary"]),
+        ("calibrate", settings.calibrate, "classes", ["binary", "multiclass"]),
+        ("coverage", settings.coverage, "a regression", ["regression"]),
+    )
+    for name, is_set, purpose, tasks in limited:
+        if is_set and task not in tasks:
+            raise SettingsError(f"{settings.title(name)} is for {purpose}, but the task is {task}. Clear it.")
+    if settings.coverage and loss == "pinball":
+        raise SettingsError(
+            f"{settings.title('coverage')} gives a range around a prediction, which a quantile is only one end of. "
+            f"Clear it, or change {settings.title('loss')}."
+        )

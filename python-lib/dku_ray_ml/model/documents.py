@@ -1,10 +1,19 @@
 """The JSON documents of a model folder: plain dicts, as users get them, which keep a later release's keys."""
 
 import json
-from typing import TypedDict, TypeVar, cast
+from typing import Literal, TypedDict, TypeVar, cast
 
 from ..errors import ModelError
-from ..metrics.figures import Diagnostics, Figures, FinalFigures, Parameters, RoundFigures
+from ..metrics.figures import (
+    Diagnostics,
+    Effect,
+    Figures,
+    FinalFigures,
+    Intervals,
+    Parameters,
+    RoundFigures,
+    SegmentNote,
+)
 from ..rows.splits import SplitRecord
 from ..storage.store import Folder
 
@@ -55,8 +64,25 @@ class Comparison(TypedDict, total=False):
 
     run: str
     validation: Figures
+    difference: Intervals  # of this run's figures less its
     may_have_seen: bool
     problem: str  # why it has no figures
+
+
+class Fold(TypedDict):
+    figures: Figures
+    rows: dict[str, int]  # for training and for validation
+    since: str  # where a backtest's period starts
+    is_cut_short: bool
+
+
+class CrossValidation(TypedDict):
+    kind: Literal["random", "stratified", "group", "time"]
+    folds: list[Figures]
+    mean: Figures
+    std: Figures
+    rows: list[dict[str, int]]
+    since: list[str]  # empty unless by time
 
 
 class Outcome(TypedDict):
@@ -64,6 +90,11 @@ class Outcome(TypedDict):
 
     rounds: int
     final: FinalFigures
+    intervals: Intervals
+    segments: dict[str, dict[str, Figures]]
+    segment_notes: dict[str, dict[str, SegmentNote]]
+    segment_metric: str  # by which a segment is worse
+    effects: dict[str, Effect]
     baseline: Figures
     diagnostics: Diagnostics
     history: list[RoundFigures]
@@ -76,6 +107,7 @@ class RunMetrics(Outcome):
 
     task: str
     search: SearchRecord | None
+    cross_validation: CrossValidation | None
     restarts: int
     rows: dict[str, int]
     loss: str

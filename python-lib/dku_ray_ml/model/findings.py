@@ -9,7 +9,9 @@ from .documents import RunMetrics
 _SKILL = {"binary": "auc", "multiclass": "accuracy", "regression": "r2", "ranking": "ndcg"}
 
 
-def findings(plan: MetricPlan, metrics: RunMetrics, parameters: Parameters, leaks: list[str]) -> list[str]:
+def findings(
+    plan: MetricPlan, metrics: RunMetrics, parameters: Parameters, leaks: list[str], coverage: float
+) -> list[str]:
     """`leaks` are the warnings about columns that give the target away on part of the rows."""
     if not any(metrics["importance"].values()):
         constrained = " Check the signs of monotone_constraints." if "monotone_constraints" in parameters else ""
@@ -19,16 +21,18 @@ def findings(plan: MetricPlan, metrics: RunMetrics, parameters: Parameters, leak
         ]
     if not metrics["final"]["validation"]:
         return [
-            "There were no validation rows, so the figures are on training rows and flatter the model.",
+            "There were no validation rows, so the figures are on training rows and flatter the model."
+            + (" Go by those of the folds." if metrics["cross_validation"] else ""),
             *leaks,
             *_one_sided(plan, metrics, "training"),
         ]
     weight = float(parameters.get("scale_pos_weight", 1))
+    is_skewed = weight != 1 and "calibration_before" not in metrics["diagnostics"]
     return [
         *(_leak(plan, metrics) or leaks),
-        *(_fit(plan, metrics) if weight == 1 else _weighted_fit(plan, metrics, weight)),
+        *(_weighted_fit(plan, metrics, weight) if is_skewed else _fit(plan, metrics)),
         *_one_sided(plan, metrics, "validation"),
-        *_coverage(plan, metrics),
+        *(_ranges(metrics, coverage) if coverage else _coverage(plan, metrics)),
     ]
 
 
@@ -49,7 +53,8 @@ def _fit(plan: MetricPlan, metrics: RunMetrics) -> list[str]:
     if final is None:
         return []
     trivial = metrics["baseline"].get(plan.loss, final)
-    found = _overfitting(plan, metrics, final, trivial)
+    # The history is of the scores before calibration.
+    found = [] if "calibration_before" in metrics["diagnostics"] else _overfitting(plan, metrics, final, trivial)
     if merit(plan.loss, final) <= merit(plan.loss, trivial):
         found.append(
             f"The model is no better than a constant: validation {plan.loss} is {final:.4g}, against {trivial:.4g}. "
@@ -88,7 +93,7 @@ def _weighted_fit(plan: MetricPlan, metrics: RunMetrics, weight: float) -> list[
     found = [
         f"scale_pos_weight={weight:g} makes the positive class's probabilities too {'high' if weight > 1 else 'low'}, "
         f"so logloss is {held_out['logloss']:.4g}, where a constant has {metrics['baseline']['logloss']:.4g}. For true "
-        f"probabilities, remove it and set the threshold instead.{decides}"
+        f"probabilities, calibrate, or remove it and set the threshold instead.{decides}"
     ]
     if held_out.get("auc", 1) <= 0.52:
         found.append(
@@ -118,4 +123,14 @@ def _coverage(plan: MetricPlan, metrics: RunMetrics) -> list[str]:
         f"The quantile {level:g} should cover {level:.0%} of the rows, but its coverage of the validation rows is "
         f"{covered:.0%}. The target may have moved since the training rows, or have many equal values; otherwise "
         "change the number of rounds."
+    ]
+
+
+def _ranges(metrics: RunMetrics, wanted: float) -> list[str]:
+    covered, (_, most) = metrics["final"]["validation"]["coverage"], metrics["intervals"].get("coverage", (0, 1))
+    if most >= wanted - (1 - wanted) / 5:
+        return []
+    return [
+        f"The ranges should hold {wanted:.0%} of new rows, but hold {covered:.0%} of the validation rows, which "
+        "differ from the training rows. Train on rows that are more like them, or raise the coverage."
     ]

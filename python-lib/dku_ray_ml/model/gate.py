@@ -56,6 +56,8 @@ def _comparison(run: Run, in_use: str | None, settings: CheckSettings) -> str:
             "raise the tolerance."
         )
     if merit(name, value) < merit(name, theirs) - settings.tolerance - 1e-9:
+        if ends := compared.get("difference", {}).get(name):
+            caveat = f" The 95% interval of the difference is {ends[0]:+.3g} to {ends[1]:+.3g}.{caveat}"
         return (
             f"Its {name} is {value:.5g}, where {compared['run']} has {theirs:.5g} on the same rows (tolerance "
             f"{settings.tolerance:g}).{caveat}"

@@ -5,6 +5,8 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from ..metrics.plan import label_of
+
 
 def figure(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 10_000 else f"{value:.4f}" if 0.01 <= abs(value) <= 1 else f"{value:.4g}"
@@ -24,7 +26,7 @@ _PAGES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_PAGES.filters.update(figure=figure, duration=duration, count="{:,.0f}".format, percent="{:.1%}".format)
+_PAGES.filters.update(figure=figure, duration=duration, count="{:,.0f}".format, percent="{:.1%}".format, label=label_of)
 
 
 def render(template: str, **values: Any) -> str:

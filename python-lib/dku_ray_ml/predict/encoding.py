@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from itertools import accumulate
-from typing import Any, TypedDict
+from typing import TypedDict
 
 import numpy as np
 import pyarrow as pa
@@ -13,8 +13,9 @@ import pyarrow.compute as pc
 
 from ..columns.arrays import Matrix, Vector, flat, to_numpy
 from ..columns.values import LABEL_TYPES, Label, as_numbers, as_text
+from .adjustments import StoredAdjustments
 from .transforms.arithmetic import Arithmetic
-from .transforms.base import Transform
+from .transforms.base import Transform, built
 from .transforms.category import Category
 from .transforms.date import Date
 from .transforms.derived import Derived, Inputs, StoredDerived
@@ -37,6 +38,8 @@ class StoredEncoding(TypedDict, total=False):
     derived: list[StoredDerived]
     unused: list[int]
     is_log_scale: bool
+    exposure: str
+    adjustments: StoredAdjustments
 
 
 class Probes(TypedDict):
@@ -64,6 +67,7 @@ class Target:
     task: str
     kind: str
     classes: list[Label] = field(default_factory=list)  # of two, the second is the positive one
+    exposure: str = ""  # the column that multiplies the prediction
 
     @property
     def class_array(self) -> pa.Array:
@@ -93,6 +97,11 @@ class Encoding:
     @property
     def names(self) -> list[str]:
         return [column.name for column in self.inputs]
+
+    @property
+    def needed(self) -> list[str]:
+        """The columns that a prediction takes."""
+        return [*self.names, self.target.exposure] if self.target.exposure else self.names
 
     @cached_property
     def columns(self) -> list[Transform]:
@@ -130,7 +139,8 @@ class Encoding:
 
     @property
     def format(self) -> int:
-        return 2 if self.derived or self.unused or self.is_log_scale else max(one.format for one in self.inputs)
+        is_plain = not (self.derived or self.unused or self.is_log_scale or self.target.exposure)
+        return max(one.format for one in self.inputs) if is_plain else 2
 
     def feature_name(self, index: int) -> str:
         """Of one of the columns' own features, for people."""
@@ -188,6 +198,8 @@ class Encoding:
             rules[column.name] |= asdict(column)
             inputs.append({key: rules[column.name].pop(key) for key in _INPUT_KEYS})
         stored: StoredEncoding = {"inputs": inputs, "target": asdict(self.target), "rules": rules}
+        if exposure := stored["target"].pop("exposure"):  # on which a reader of format 1 would stumble
+            stored["exposure"] = str(exposure)
         if self.derived or self.unused or self.is_log_scale:
             derived = [one.to_json() for one in self.derived]
             stored |= {"derived": derived, "unused": self.unused, "is_log_scale": self.is_log_scale}
@@ -197,16 +209,12 @@ class Encoding:
     def from_json(cls, document: StoredEncoding) -> "Encoding":
         rules = document.get("rules", {})
         merged = (stored | rules.get(str(stored["name"]), {}) for stored in document["inputs"])
-        inputs = [_built(_TRANSFORMS[str(stored["encoding"])], stored) for stored in merged]
-        target, derived = _built(Target, document["target"]), list(map(derived_from, document.get("derived", [])))
+        inputs = [built(_TRANSFORMS[str(stored["encoding"])], stored) for stored in merged]
+        target = built(Target, document["target"] | {"exposure": document.get("exposure", "")})
+        derived = list(map(derived_from, document.get("derived", [])))
         return cls(inputs, target, derived, document.get("unused", []), document.get("is_log_scale", False))
 
 
 def derived_from(stored: StoredDerived) -> Derived:
-    derived: Derived = _built(_DERIVED[stored["kind"]], stored)
+    derived: Derived = built(_DERIVED[stored["kind"]], stored)
     return derived
-
-
-def _built(kind: Any, stored: dict[str, object]) -> Any:
-    """A later release may add keys that no prediction depends on."""
-    return kind(**{one.name: stored[one.name] for one in fields(kind) if one.name in stored})

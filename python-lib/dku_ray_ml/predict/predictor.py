@@ -2,16 +2,19 @@
 
 import warnings
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from ..columns.arrays import Matrix, Vector
-from ..errors import ModelError, SettingsError
-from .encoding import Encoding, Features
+from ..columns.values import as_numbers
+from ..errors import DataError, ModelError, SettingsError
+from .adjustments import Adjustments
+from .encoding import Encoding, Features, Target
 from .explaining import contributions, largest_as_json
-from .frames import check_columns, from_frame
+from .frames import check_columns, from_frame, one_value
+from .transforms.base import built
 from .transforms.derived import Inputs
 
 if TYPE_CHECKING:
@@ -46,26 +49,56 @@ def raw_scores(booster: "xgboost.Booster", encoding: Encoding, matrix: Matrix) -
     return np.asarray(booster.inplace_predict(np.ascontiguousarray(matrix), predict_type=kind))
 
 
-def output_schema(encoding: Encoding, explain: int = 0) -> pa.Schema:
-    target = encoding.target
+def output_schema(features: Features, explain: int = 0) -> pa.Schema:
+    target = built(Target, features["target"])
     fields = [("prediction", target.class_array.type if target.classes else pa.float64())]
     fields += [(f"proba_{name}", pa.float64()) for name in target.class_names]
+    if "ranges" in features.get("adjustments", {}):
+        fields += [("prediction_low", pa.float64()), ("prediction_high", pa.float64())]
     return pa.schema([*fields, ("explanations", pa.string())] if explain else fields)
 
 
-class Model:
+class Scores(NamedTuple):
+    raw: Matrix  # the booster's
+    calibrated: Matrix
+    ranges: Matrix | None
+
+
+class Scorer:
+    """From encoded rows to scores. Training measures with it too, so that its figures are those of what is stored."""
+
+    def __init__(self, encoding: Encoding, booster: bytes, adjustments: Adjustments, threads: int) -> None:
+        import xgboost
+
+        self.encoding, self.adjustments, self._threads = encoding, adjustments, threads
+        self.booster = xgboost.Booster({"nthread": threads}, model_file=bytearray(booster or b"?"))
+
+    def scores(self, inputs: Inputs, matrix: Matrix, exposures: Vector | None) -> Scores:
+        """They are for one unit of exposure, and the ranges for the whole."""
+        raw, ranges = raw_scores(self.booster, self.encoding, matrix), None
+        if self.adjustments.ranges:
+            ranges = self.adjustments.ranges.apply(inputs, amounts(raw, exposures), exposures, self._threads)
+        return Scores(raw, self.adjustments.calibrated(raw), ranges)
+
+
+def amounts(scores: Vector, exposures: Vector | None) -> Vector:
+    return scores.astype(np.float64) if exposures is None else scores * exposures
+
+
+class Model(Scorer):
     """A trained model with its encodings. Loading checks that this XGBoost predicts what the trainer's did."""
 
     def __init__(self, features: Features, booster: bytes, threads: int = 0) -> None:
         import xgboost
 
-        self.encoding = Encoding.from_json(features)
+        encoding, adjustments = Encoding.from_json(features), Adjustments.from_json(features.get("adjustments", {}))
         self.threshold: float | None = features["threshold"]
-        self._threads, self._output_names = threads, output_schema(self.encoding, explain=1).names
-        self._classes = self.encoding.target.class_array.to_pylist()
+        self._schemas = [output_schema(features, explain) for explain in (0, 1)]
+        self._output_names = self._schemas[1].names
+        self._classes = encoding.target.class_array.to_pylist()
         probes = features["probes"]
         try:
-            self.booster = xgboost.Booster({"nthread": threads}, model_file=bytearray(booster or b"?"))
+            super().__init__(encoding, booster, adjustments, threads)
             margins = self.booster.inplace_predict(np.array(probes["rows"], np.float32), predict_type="margin")
             scale = np.abs(probes["margins"]).max()
             is_faithful = np.allclose(margins, probes["margins"], rtol=1e-5, atol=1e-5 * scale)
@@ -80,10 +113,10 @@ class Model:
     @property
     def columns(self) -> list[str]:
         """The columns that `predict` needs."""
-        return self.encoding.names
+        return self.encoding.needed
 
     def predict(self, frame: "pd.DataFrame", threshold: float | None = None, explain: int = 0) -> "pd.DataFrame":
-        """`prediction` and `proba_<class>` for each row, under the frame's own index.
+        """`prediction`, and `proba_<class>` or `prediction_low` and `prediction_high`, under the frame's own index.
 
         Columns may come in any order, and others are ignored. `threshold` replaces the run's. `explain`
         adds `explanations`, a JSON object of each row's largest SHAP contributions to its margin.
@@ -107,12 +140,14 @@ class Model:
     ) -> dict[str, Any]:
         """As `predict`, for serving: one row's values by column in, and the same result by column out."""
         self._check_threshold(threshold)
-        if not all(column.name in row for column in self.encoding.inputs):
+        if not all(name in row for name in self.columns):
             check_columns(list(row), self.columns)
         for column in self.encoding.inputs:
             if guess := column.warning_of_one(row[column.name]):
                 warnings.warn(guess, stacklevel=2)
-        first, *others = self._predictions(self.encoding.read_one(row), threshold or self.threshold, explain)
+        name = self.encoding.target.exposure
+        exposures = self._exposures(one_value(row[name])) if name else None
+        first, *others = self._predictions(self.encoding.read_one(row), exposures, threshold or self.threshold, explain)
         prediction = self._classes[first[0]] if self._classes else float(first[0])
         values = [prediction, *(column[0] if isinstance(column, list) else float(column[0]) for column in others)]
         return dict(zip(self._output_names, values, strict=False))
@@ -130,27 +165,41 @@ class Model:
             self._batch(table[at : at + size], threshold or self.threshold, explain)
             for at in range(0, len(table), size)
         ]
-        return pa.Table.from_batches(batches, output_schema(self.encoding, explain))
+        return pa.Table.from_batches(batches, self._schemas[bool(explain)])
 
     def _check_threshold(self, threshold: float | None) -> None:
         if threshold is not None and (self.threshold is None or not 0 < threshold < 1):
             raise SettingsError("A threshold is for two-class models, and lies between 0 and 1. Clear or correct it.")
 
     def _batch(self, table: pa.Table, threshold: float | None, explain: int) -> pa.RecordBatch:
-        first, *others = self._predictions(self.encoding.read(table), threshold, explain)
+        name = self.encoding.target.exposure
+        exposures = self._exposures(table[name]) if name else None
+        first, *others = self._predictions(self.encoding.read(table), exposures, threshold, explain)
         prediction = self.encoding.target.class_array.take(first) if self._classes else first
-        return pa.record_batch([prediction, *others], schema=output_schema(self.encoding, explain))
+        return pa.record_batch([prediction, *others], schema=self._schemas[bool(explain)])
 
-    def _predictions(self, inputs: Inputs, threshold: float | None, explain: int) -> list[Any]:
+    def _exposures(self, column: pa.Array) -> Vector:
+        name = self.encoding.target.exposure
+        exposures = as_numbers(column, name).astype(np.float64)
+        if len(bad := exposures[~((exposures >= 0) & np.isfinite(exposures))]):
+            raise DataError(
+                f"The exposure column '{name}' holds {'a missing value' if np.isnan(bad[0]) else f'{bad[0]:g}'}. Give "
+                "every row an exposure of 0 or more: 1 predicts the rate."
+            )
+        return exposures
+
+    def _predictions(
+        self, inputs: Inputs, exposures: Vector | None, threshold: float | None, explain: int
+    ) -> list[Any]:
         """The output's columns, with a class as its number."""
         matrix = self.encoding.completed(inputs)
-        scores = raw_scores(self.booster, self.encoding, matrix)
-        columns: list[Any] = [scores.astype(np.float64)]
+        _, scores, ranges = self.scores(inputs, matrix, exposures)
+        columns: list[Any] = [amounts(scores, exposures), *([] if ranges is None else ranges.T)]
         if self._classes:
             chances = probabilities(scores)
             columns = [decide(chances, threshold), *chances.T]
         if explain:
             outputs = columns[0] if self.encoding.target.task == "multiclass" else np.zeros(len(matrix), np.int64)
             by_column = contributions(self.booster, self.encoding, inputs, matrix, outputs, self._threads)
-            columns.append(largest_as_json(by_column, self.columns, explain))
+            columns.append(largest_as_json(by_column, self.encoding.names, explain))
         return columns

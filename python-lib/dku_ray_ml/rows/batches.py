@@ -15,6 +15,9 @@ from .spool import Spool
 # A control character keeps these apart from users' column names.
 LABEL, WEIGHT, KEY, TIME, QUERY, HAND = (f"\x1f{name}" for name in ("label", "weight", "key", "time", "query", "hand"))
 ROW = "\x1frow"  # tells apart the rows that share a key
+# With an exposure, the label is a rate, and the weight is the one that makes its loss that of the whole amount.
+EXPOSURE, GIVEN_WEIGHT = "\x1fexposure", "\x1fgiven weight"
+SEGMENT = "\x1fsegment "  # before a column's name
 _SORT_BYTES = 128 << 20
 
 
@@ -91,3 +94,8 @@ def _concatenated(batches: list[pa.Table]) -> pa.Table:
                 columns = [pa.array(as_numbers(column, name), pa.float64()) for column in columns]
             batches = [batch.set_column(index, name, c) for batch, c in zip(batches, columns, strict=True)]
     return pa.concat_tables(batches).combine_chunks()
+
+
+def identities(batch: pa.Table) -> Vector:
+    """A number for each row, whichever worker holds it."""
+    return to_numpy(batch[ROW if ROW in batch.column_names else KEY])

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +11,7 @@ import pyarrow as pa
 from ..columns.arrays import Vector, hash_text, mix, to_numpy
 from ..columns.ranks import LARGE
 from ..columns.values import (
+    DATED,
     LABEL_TYPES,
     NUMERIC,
     as_float32,
@@ -20,6 +22,7 @@ from ..columns.values import (
     decoded,
     kind_of,
     milliseconds,
+    normalised,
 )
 from ..columns.zones import in_utc
 from ..errors import DataError
@@ -29,7 +32,23 @@ from ..table.schema import Schema
 from ..table.shares import Piece
 from ..table.sources.base import TableSource
 from ..table.sources.folder import batch_rows
-from .batches import HAND, KEY, LABEL, QUERY, ROW, TIME, WEIGHT, Exchange, by_query, dealt, regrouped, with_dictionaries
+from .batches import (
+    EXPOSURE,
+    GIVEN_WEIGHT,
+    HAND,
+    KEY,
+    LABEL,
+    QUERY,
+    ROW,
+    SEGMENT,
+    TIME,
+    WEIGHT,
+    Exchange,
+    by_query,
+    dealt,
+    regrouped,
+    with_dictionaries,
+)
 from .spool import Spool
 
 
@@ -43,7 +62,7 @@ class Share:
 
 
 class Rows:
-    """Iterates over batches of the inputs and of `LABEL`, `KEY` and, where set, `WEIGHT`, `TIME`, `QUERY` and `ROW`."""
+    """Iterates over batches of the inputs, of `LABEL` and `KEY`, and of the other columns that the settings need."""
 
     def __init__(
         self,
@@ -108,6 +127,9 @@ class Rows:
             columns[KEY] = columns[KEY] if settings.split_by else numbers
         if settings.weight:
             columns[WEIGHT] = self._weights(batch[settings.weight], labelled)
+        if settings.exposure and not pa.types.is_string(columns[LABEL].type):
+            columns |= self._as_rates(batch[settings.exposure], columns, labelled)
+        columns |= {SEGMENT + name: self._segment(batch[name], name) for name in settings.segments}
         if settings.time_column:
             name = settings.time_column
             convert = as_numbers if self._roles.kinds[name] in NUMERIC else milliseconds
@@ -153,10 +175,41 @@ class Rows:
             )
         return weights
 
+    def _as_rates(self, column: pa.Array, columns: dict[str, Any], labelled: Vector) -> dict[str, Any]:
+        """These give XGBoost the very gradients that an offset of log(exposure) would."""
+        name, weights = self._settings.exposure, columns.get(WEIGHT, np.ones(len(column), np.float32))
+        exposures = np.where(labelled, as_numbers(column, name).astype(np.float64), 1)
+        if len(bad := exposures[~((exposures > 0) & np.isfinite(exposures))]):
+            raise DataError(
+                f"The exposure column '{name}' holds {'a missing value' if np.isnan(bad[0]) else f'{bad[0]:g}'}. Give "
+                "every row an exposure above 0, or filter those rows out."
+            )
+        return {
+            LABEL: pa.array(to_numpy(columns[LABEL]) / exposures, mask=~labelled),
+            WEIGHT: (weights * exposures ** (2 - self._settings.variance_power)).astype(np.float32),
+            GIVEN_WEIGHT: weights,
+            EXPOSURE: exposures,
+        }
+
+    def _segment(self, column: pa.Array, name: str) -> pa.Array:
+        """Text, instants or float64."""
+        kind = self._roles.kinds[name]
+        if kind in ("text", "boolean") or name in self._settings.read_as_text:
+            return normalised(as_names(column, name))
+        if kind in DATED:
+            return in_utc(column, name, self._roles.zones.get(name, "")).cast(pa.timestamp("ms"))
+        numbers = as_numbers(column, name).astype(np.float64)
+        if kind == "integer" and (np.abs(numbers) > 2**53).any():
+            raise DataError(
+                f"The segment column '{name}' has numbers too large for ranges. Name it in "
+                f"{self._settings.title('categorical')}."
+            )
+        return pa.array(numbers, mask=~np.isfinite(numbers))
+
 
 def label_kind(roles: Roles, settings: TrainSettings) -> str:
     kind = roles.kinds[settings.target]
-    return "float" if kind == "time" else kind
+    return "float" if kind == "time" or (settings.exposure and kind != "text") else kind
 
 
 def _narrowed(column: pa.Array, name: str) -> pa.Array:

@@ -106,6 +106,23 @@ class InnerSplit:
         return self.inner.record()
 
 
+@dataclass(frozen=True)
+class WithoutFold:
+    """Trains on a fold's training rows. It never sees the fold's validation rows, and the hold-out only if asked."""
+
+    fold: InnerSplit
+    keeps_hold_out: bool = False
+
+    def sides(self, batch: pa.Table, table: str) -> Vector:
+        sides = np.where(self.fold.sides(batch, table) == TRAIN, TRAIN, UNUSED)
+        if self.keeps_hold_out:
+            sides[self.fold.outer.sides(batch, table) == VALIDATION] = VALIDATION
+        return sides
+
+    def record(self) -> SplitRecord:
+        return self.fold.record()
+
+
 def row_times(batch: pa.Table) -> Vector:
     return per_query(np.fmax, to_numpy(batch[TIME]), batch)
 

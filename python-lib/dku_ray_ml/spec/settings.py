@@ -2,6 +2,7 @@
 
 import codecs
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, Literal
 
 from pydantic import field_validator, model_validator
@@ -168,6 +169,12 @@ class TrainSettings(JobSettings):
     weight: str = COLUMNS(
         "Row weight", "How much each row counts, in training and in the metrics.", "", widget="COLUMN"
     )
+    exposure: str = COLUMNS(
+        "Exposure",
+        "For the Poisson and Tweedie losses: a column, such as years insured, that multiplies the prediction.",
+        "",
+        widget="COLUMN",
+    )
     partition_columns: list[str] = MORE_COLUMNS(
         "Partition dimensions as features",
         "Dimensions are not in the dataset's schema: type those to learn from.",
@@ -206,12 +213,32 @@ class TrainSettings(JobSettings):
     positive_class: str = MODEL(
         "Positive class", "For two classes: the one to detect. Empty: the rarer.", "", when=TWO_CLASSES
     )
-    threshold: float | Literal["auto"] = MODEL(
+    threshold: float | Literal["auto", "cost"] = MODEL(
         "Threshold",
-        "The positive class is predicted above this probability. 'auto': the best F1 on validation.",
+        "The positive class is predicted above this probability. 'auto': the best F1. 'cost': the least cost.",
         0.5,
         widget="STRING",
         when=TWO_CLASSES,
+    )
+    cost_false_positive: float = MODEL(
+        "Cost of a false alarm", "For the threshold 'cost': of flagging a negative row.", 0, when=TWO_CLASSES, ge=0
+    )
+    cost_false_negative: float = MODEL(
+        "Cost of a miss", "For the threshold 'cost': of not flagging a positive row.", 0, when=TWO_CLASSES, ge=0
+    )
+    calibrate: bool = MODEL(
+        "Calibrate",
+        "For classes: makes a probability of 0.8 come true 80% of the time. Takes up to five more fits.",
+        False,
+        when=("task", ("auto", "binary", "multiclass")),
+    )
+    coverage: float = MODEL(
+        "Coverage",
+        "For a regression: 0.9 adds a low and a high prediction that hold 90% of new rows. Takes up to five more fits.",
+        0,
+        when=("task", ("auto", "regression")),
+        ge=0,
+        lt=1,
     )
     xgboost_params: dict[str, Any] = BOOSTING(
         "XGBoost parameters", 'Such as subsample: 0.8, or monotone_constraints: {"age": 1}.', {}
@@ -232,6 +259,20 @@ class TrainSettings(JobSettings):
     )
     split_by: str = VALIDATION(
         "Keep together by", "A column such as the customer: each value stays on one side.", "", widget="COLUMN"
+    )
+    folds: int = VALIDATION(
+        "Folds",
+        "Cross-validates on the training rows; with a time column, backtests. Each is one more training. 0: off.",
+        0,
+        ge=0,
+        le=50,
+    )
+    segments: list[str] = VALIDATION(
+        "Segments",
+        "Columns to break the figures down by. They need not be features.",
+        [],
+        widget="COLUMNS",
+        max_length=20,
     )
     early_stopping_rounds: int = VALIDATION(
         "Early stopping", "Stop after this many rounds with no gain, and keep the best. 0: off.", 0, ge=0
@@ -269,6 +310,13 @@ class TrainSettings(JobSettings):
     )
     export_mlflow: bool = PUBLISHING(
         "Export for MLflow", "Also store the run as an MLflow model that takes raw columns.", False, affects_model=False
+    )
+    insight: bool = PUBLISHING(
+        "Report as an insight",
+        "Also publish the report for dashboards. Each run replaces the last one's.",
+        False,
+        is_flag=False,
+        affects_model=False,
     )
     saved_model: str = PUBLISHING(
         "Saved model",
@@ -317,14 +365,14 @@ class TrainSettings(JobSettings):
     @field_validator("threshold", mode="before")
     @classmethod
     def _probability(cls, value: Any) -> object:
-        if str(value).strip().lower() == "auto":
-            return "auto"
+        if (word := str(value).strip().lower()) in ("auto", "cost"):
+            return word
         try:
             if 0 < float(value) < 1:
                 return float(value)
         except (TypeError, ValueError):
             pass
-        raise ValueError("give a probability between 0 and 1, or 'auto'")
+        raise ValueError("give a probability between 0 and 1, 'auto' or 'cost'")
 
     @property
     def name_columns(self) -> set[str]:
@@ -355,13 +403,31 @@ class TrainSettings(JobSettings):
     def searches(self) -> bool:
         return self.trials > 1 and not self.is_automatic
 
+    @property
+    def is_adjusted(self) -> bool:
+        """Something is learned from how the model errs on rows that it did not train on."""
+        return bool(self.calibrate or self.coverage or self.threshold == "cost")
+
+    @property
+    def variance_power(self) -> float:
+        """Of the Poisson or the Tweedie loss; 0 for any other."""
+        given = {name.strip(): str(value).strip() for name, value in self.xgboost_params.items()}
+        if self.loss == "tweedie" or given.get("objective") == "reg:tweedie":
+            with suppress(ValueError):  # which the check of the parameters names
+                return float(given.get("tweedie_variance_power", 1.5))
+            return 1.5
+        return float(self.loss == "poisson" or given.get("objective") == "count:poisson")
+
     def conflicts(self) -> list[str]:
         name = self.title
-        roles = (self.weight, self.group, self.time_column, self.split_by)
+        roles = (self.weight, self.group, self.time_column, self.split_by, self.exposure)
+        costs = f"{name('cost_false_positive')} and {name('cost_false_negative')}"
         unserved = {
             "effort": self.effort != "manual",
             "text": self.text,
             "trials": self.trials > 1,
+            "threshold": self.threshold == "cost",
+            **{setting: getattr(self, setting) for setting in ("folds", "calibrate", "coverage", "exposure")},
             "gpus_per_worker": self.gpus,
             "checkpoint_seconds": self.checkpoint_seconds not in (0, 60),
         }
@@ -400,7 +466,8 @@ class TrainSettings(JobSettings):
             ),
             (
                 self.target and self.target in roles,
-                f"The target '{self.target}' cannot also be the weight, query, time or split column. Choose another.",
+                f"The target '{self.target}' cannot also be the weight, exposure, query, time or split column. Choose "
+                "another.",
             ),
             (
                 self.target in self.features,
@@ -419,12 +486,36 @@ class TrainSettings(JobSettings):
                 self.quantile != 0.5 and self.loss != "quantile",
                 f"{name('quantile')} has no effect unless {name('loss')} is quantile. Set that, or clear it.",
             ),
+            (self.folds == 1, f"{name('folds')} is 1, which leaves no rows to train on. Give 2 or more, or 0."),
+            (
+                self.threshold == "cost" and not (self.cost_false_positive and self.cost_false_negative),
+                f"{name('threshold')} is cost, which needs both {costs}. Give each a value above 0.",
+            ),
+            (
+                self.threshold != "cost" and (self.cost_false_positive or self.cost_false_negative),
+                f"{costs} have no effect unless {name('threshold')} is cost. Set that, or clear them.",
+            ),
+            (
+                self.coverage and (self.calibrate or self.threshold != 0.5),
+                f"{name('coverage')} is for a regression, and {name('calibrate' if self.calibrate else 'threshold')} "
+                "for classes. Clear one.",
+            ),
+            (
+                self.exposure and not self.variance_power,
+                f"{name('exposure')} needs {name('loss')} set to poisson or tweedie. Set that, or clear it.",
+            ),
+            (
+                self.exposure and self.exposure in (*self.features, *self.read_as_text),
+                f"{name('exposure')} names '{self.exposure}', which multiplies the prediction and cannot be a feature "
+                "too. Remove it from the features, or copy the column.",
+            ),
         ]
         return [message for broken, message in rules if broken]
 
     def validation_conflicts(self, has_validation_set: bool) -> list[str]:
         """The settings that cannot be honoured with, or without, validation rows."""
-        splitting = [name for name in ("time_column", "split_by") if getattr(self, name)]
+        has_folds = self.folds or self.is_adjusted  # which these two also shape
+        splitting = [name for name in ("time_column", "split_by") if getattr(self, name) and not has_folds]
         if has_validation_set:
             return [
                 f"{self.title(name)} chooses a hold-out, but there is a validation dataset. Remove one of them."
@@ -442,14 +533,14 @@ class TrainSettings(JobSettings):
         """The settings in use that choose something on rows which the model did not train on."""
         used = {
             "early_stopping_rounds": self.early_stopping_rounds,
-            "threshold": self.threshold == "auto",
+            "threshold": self.threshold == "auto" and not self.calibrate,
             "trials": self.searches,
         }
         return [name for name, is_used in used.items() if is_used]
 
     def needing_validation(self) -> list[str]:
         """Any effort but manual chooses inside the training rows."""
-        used = {"promote": self.promote == "after_check", "refit": self.refit}
+        used = {"promote": self.promote == "after_check", "refit": self.refit, "segments": self.segments}
         return (self.choosing() if self.effort == "manual" else []) + [name for name in used if used[name]]
 
 

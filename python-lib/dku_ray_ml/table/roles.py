@@ -10,8 +10,8 @@ from ..spec.settings import TrainSettings
 from .schema import Schema
 
 _ROW_INDEX = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
-_SINGLE = ("target", "weight", "group", "time_column", "split_by")
-_SEVERAL = ("features", "exclude", "categorical", "text", "partition_columns")
+_SINGLE = ("target", "weight", "exposure", "group", "time_column", "split_by")
+_SEVERAL = ("features", "exclude", "categorical", "text", "partition_columns", "segments")
 
 
 @dataclass(frozen=True)
@@ -58,19 +58,20 @@ def assign_roles(schema: Schema, settings: TrainSettings) -> Roles:
             left_out[name] = reason
     used = [
         name
-        for name in (*inputs, *(getattr(settings, s) for s in _SINGLE))
+        for name in (*inputs, *(getattr(settings, s) for s in _SINGLE), *settings.segments)
         if name in schema.columns and (name or name in inputs)
     ]
     check_usable(schema, used, [*settings.read_as_text, settings.group, settings.split_by], problems)
     allowed = {
         "target": (*NUMERIC, "text"),
         "weight": NUMERIC,
+        "exposure": NUMERIC,
         "time_column": (*NUMERIC, *DATED, "text"),
         "group": USABLE,
         "split_by": USABLE,
     }
-    for setting, kinds in allowed.items():
-        name = getattr(settings, setting)
+    named = [(setting, getattr(settings, setting), kinds) for setting, kinds in allowed.items()]
+    for setting, name, kinds in [*named, *(("segments", name, USABLE) for name in settings.segments)]:
         if name and name in schema.columns and (kind := schema.columns[name].kind) not in kinds:
             holds = "no values" if kind == "empty" else f"{kind} values"
             problems.add(
@@ -124,6 +125,7 @@ def _reason_to_leave_out(name: str, schema: Schema, settings: TrainSettings) -> 
     is_named = is_chosen or name in settings.read_as_text
     reasons = [
         (name and name == settings.weight, "it is the row weight"),
+        (name and name == settings.exposure, "it is the exposure"),
         (name and name == settings.group, "it is the query column"),
         (name in settings.exclude, "it was excluded"),
         (settings.features and not is_chosen, "it is not among the chosen features"),

@@ -6,8 +6,9 @@ import json
 import time
 import zipfile
 import zlib
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field
-from typing import Any, TypedDict
+from typing import Any, TypedDict, TypeVar
 
 import numpy as np
 import xgboost
@@ -17,11 +18,13 @@ from ..channel.events import say, warn
 from ..columns.arrays import Matrix
 from ..errors import StorageError
 from ..metrics.figures import Parameters, RoundFigures
-from ..model.documents import Outcome, SearchRecord, Trial
+from ..model.documents import Fold, Outcome, SearchRecord, Trial
 from ..predict.encoding import Encoding
 from ..spec.jobs import TrainJob
 from ..storage.store import Store
 from .parameters import fixed_by_user
+
+Stored = TypeVar("Stored")
 
 _MALFORMED = (KeyError, TypeError, ValueError, EOFError, NotImplementedError)
 
@@ -130,26 +133,42 @@ class Checkpoints:
         self._store, self._settings = store, job.settings
         self._folder = f"checkpoints/{_fingerprint(job)}"
         self._path = f"{self._folder}/{job.id}.zip"
+        self._folds_path = f"{self._folder}/{job.id}.folds.json"
+        self.folds: list[Fold] = []  # those that are stored
         self._earlier: list[str] = []
         self._saved: Checkpoint | None = None
         self._saved_at = time.monotonic()
         self._newest: Checkpoint | None = None
 
     def find(self) -> Checkpoint | None:
-        """The newest whole checkpoint of an earlier run like this one."""
+        """The newest whole checkpoint of an earlier run like this one. It also takes up that run's folds."""
         if not self._settings.resume:
             return None
         self._earlier = self._store.paths(self._folder)
-        for path in reversed(self._earlier):
-            try:
-                found = Checkpoint.from_bytes(self._store.read(path))
-            except (zipfile.BadZipFile, zlib.error, *_MALFORMED, StorageError):
-                warn(f"Ignoring the damaged checkpoint {self._store.url(path)}")
-                continue
+        if newest := next(self._whole(".folds.json", json.loads), None):
+            path, self.folds = newest
+            say(f"Resuming after fold {len(self.folds)}, from {self._store.url(path)}")
+        for path, found in self._whole(".zip", Checkpoint.from_bytes):
             stage = " of the refit" if found.measured else ""
             say(f"Resuming after {found.step}{stage}, from {self._store.url(path)}")
             return found
         return None
+
+    def _whole(self, suffix: str, read: Callable[[bytes], Stored]) -> Iterator[tuple[str, Stored]]:
+        """The newest first."""
+        for path in (path for path in reversed(self._earlier) if path.endswith(suffix)):
+            try:
+                yield path, read(self._store.read(path))
+            except (zipfile.BadZipFile, zlib.error, *_MALFORMED, StorageError):
+                warn(f"Ignoring the damaged checkpoint {self._store.url(path)}")
+
+    def save_folds(self, folds: list[Fold]) -> None:
+        try:
+            if self._settings.checkpoint_seconds:
+                self._store.write(self._folds_path, json.dumps(folds).encode())
+                self.folds = folds
+        except StorageError as error:
+            warn(f"No checkpoint was stored. {error}")
 
     def offer(self, checkpoint: Checkpoint) -> None:
         """Take note of progress, and store it if that is due."""
@@ -166,11 +185,11 @@ class Checkpoints:
             except StorageError as error:
                 warn(f"No checkpoint was stored. {error}")
             self._saved_at = time.monotonic()
-        return self._saved.step if self._saved else ""
+        return self._saved.step if self._saved else f"fold {len(self.folds)}" if self.folds else ""
 
     def remove(self) -> None:
         try:
-            self._store.delete([*self._earlier, self._path])
+            self._store.delete([*self._earlier, self._path, *([self._folds_path] if self.folds else [])])
         except StorageError as error:
             warn(f"A checkpoint was left behind. {error}")
 

@@ -1,26 +1,29 @@
 """Looking at a finished model: its cut, probes and importance, and its final figures."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import xgboost
 
-from ..columns.arrays import Matrix, Vector
+from ..columns.arrays import Vector
 from ..errors import DataError, JobError
 from ..metrics.baseline import baseline
-from ..metrics.diagnostics import diagnostics
-from ..metrics.evaluation import Evaluation, Labels
-from ..metrics.figures import Diagnostics, Figures, RoundFigures
+from ..metrics.bootstrap import Resampled, Spread
+from ..metrics.diagnostics import diagnostics, reliability
+from ..metrics.evaluation import Evaluation
+from ..metrics.figures import Diagnostics, Figures, Intervals, RoundFigures
+from ..metrics.labels import Labels
 from ..metrics.plan import MetricPlan
+from ..metrics.scored import Scored
+from ..metrics.segments import Segmented, by_segment
+from ..predict.adjustments import UNADJUSTED, Adjustments
 from ..predict.encoding import Encoding, Probes
-from ..predict.predictor import raw_scores
+from ..predict.predictor import Scorer, raw_scores
 from ..workers.worker import Worker
-from .boosting.booster import cached_evaluation, round_figures
+from .boosting.booster import cached_evaluation, cached_scores, round_figures
 from .data.binning import Matrices, build
 from .data.loading import HeldRows, TrainingData
-from .data.matrices import labels_of
 from .data.matrix_plan import MatrixPlan
 
 
@@ -29,7 +32,18 @@ class Finished:
     model: bytes  # as it is stored
     rounds: int
     importance: dict[str, float]  # each column's share of the gain
+    gains: list[float]  # for each of the columns' own features
     probes: Probes
+
+
+@dataclass(frozen=True)
+class Judged:
+    """A model as it is stored, and how to measure it."""
+
+    model: bytes
+    metrics: MetricPlan
+    adjustments: Adjustments = UNADJUSTED
+    segment_metric: str = ""  # empty: neither intervals nor segments are wanted
 
 
 @dataclass(frozen=True)
@@ -40,6 +54,9 @@ class Evaluated:
     threshold: float | None
     baseline: Figures
     diagnostics: Diagnostics
+    spread: Spread
+    intervals: Intervals
+    segmented: Segmented
 
 
 def finish(data: TrainingData, plan: MatrixPlan, model: bytes, rounds: int | None = None) -> Finished:
@@ -52,9 +69,7 @@ def finish(data: TrainingData, plan: MatrixPlan, model: bytes, rounds: int | Non
     return data.pool.with_recovery(attempt)
 
 
-def evaluate(
-    data: TrainingData, plan: MatrixPlan, model: bytes, metrics: MetricPlan, seen: RoundFigures | None
-) -> Evaluated:
+def evaluate(data: TrainingData, plan: MatrixPlan, judged: Judged, seen: RoundFigures | None) -> Evaluated:
     """The final figures, from the model as it is stored and the rows as a scorer would see them.
 
     Raises unless they agree with those `seen` in training. A blend has none, as no fit saw it.
@@ -63,9 +78,9 @@ def evaluate(
     def attempt() -> Evaluated:
         build(data, plan)
         data.pool.connect()
-        return next(data.pool.collective(_evaluate if seen else _evaluate_blend, model, metrics))
+        return next(data.pool.collective(_evaluate if seen else _evaluate_blend, judged))
 
-    found = data.pool.with_recovery(attempt)
+    found, metrics = data.pool.with_recovery(attempt), judged.metrics
     stored = found.loss
     trained = seen["validation" if plan.validation_rows else "train"].get(metrics.loss, math.nan) if seen else stored
     if not math.isclose(stored, trained, rel_tol=1e-3, abs_tol=1e-6 * found.baseline.get(metrics.loss, 1)):
@@ -81,11 +96,6 @@ def evaluate(
     return found
 
 
-def scores_of(booster: xgboost.Booster, encoding: Encoding, matrices: Iterator[Matrix]) -> Matrix:
-    none = raw_scores(booster, encoding, np.empty((0, 0)))
-    return np.concatenate([none, *(raw_scores(booster, encoding, matrix) for matrix in matrices)])
-
-
 def gains_of(booster: xgboost.Booster, encoding: Encoding) -> Vector:
     """The gain of all splits, for each of the columns' own features."""
     gains = np.zeros(booster.num_features())
@@ -98,7 +108,8 @@ def _finish(worker: Worker, model: bytes, rounds: int | None) -> Finished:
     booster = xgboost.Booster({"nthread": worker.threads}, model_file=bytearray(model))[:rounds]
     plan = worker.get(Matrices).plan
     rows, gains = plan.probe_rows(), dict.fromkeys(plan.encoding.names, 0.0)
-    for column, gain in zip(plan.encoding.columns, gains_of(booster, plan.encoding).tolist(), strict=True):
+    by_feature = gains_of(booster, plan.encoding).tolist()
+    for column, gain in zip(plan.encoding.columns, by_feature, strict=True):
         gains[column.name] += gain
     total = sum(gains.values()) or 1.0
     probes: Probes = {
@@ -107,56 +118,77 @@ def _finish(worker: Worker, model: bytes, rounds: int | None) -> Finished:
         "margins": booster.inplace_predict(rows, predict_type="margin").tolist(),
     }
     shares = {name: gain / total for name, gain in gains.items()}
-    return Finished(bytes(booster.save_raw("ubj")), booster.num_boosted_rounds(), shares, probes)
+    return Finished(bytes(booster.save_raw("ubj")), booster.num_boosted_rounds(), shares, by_feature, probes)
 
 
-def _evaluate(worker: Worker, model: bytes, metrics: MetricPlan) -> Evaluated:
-    built, booster = worker.get(Matrices), xgboost.Booster({"nthread": worker.threads}, model_file=bytearray(model))
+def _evaluate(worker: Worker, judged: Judged) -> Evaluated:
+    built, metrics = worker.get(Matrices), replace(judged.metrics, ignores_weights=False)
     parts = [*built.blocks, built.watched] if built.watched.rows else built.blocks
     plan, train = built.plan, Labels.joined([part.actual for part in parts])
-    actual, seen = built.validation.actual if plan.validation_rows else train, None
+    scorer, seen, on_train = Scorer(plan.encoding, judged.model, judged.adjustments, worker.threads), None, {}
     # The booster that trained has the training rows' scores, which would take as long as many rounds to compute.
-    built.booster, rounds, on_train = built.booster or booster, booster.num_boosted_rounds(), {}
+    built.booster, rounds = built.booster or scorer.booster, scorer.booster.num_boosted_rounds()
     if plan.validation_rows:
-        scores = scores_of(
-            booster, plan.encoding, map(plan.encoding.matrix, worker.get(HeldRows).side(plan.split, True))
-        )
+        scored = _held_out(worker, plan, scorer)
         if len(parts) > 1 and metrics.task != "ranking":
             on_train = cached_evaluation(worker, metrics, parts, rounds).figures([metrics.loss])
     else:
-        scores = cached_evaluation(worker, metrics, parts, rounds).scores
+        scores = cached_scores(worker, parts, rounds)
+        scored = Scored(train, scores, judged.adjustments.calibrated(scores))
         seen = round_figures(worker, metrics, rounds)["train"] if len(parts) > 1 else None
         del built, parts
         worker.forget(Matrices)  # to make room for the charts' arrays
-    return _evaluated(Evaluation(metrics, actual, scores, worker.peers), plan, train, on_train, seen)
+    return _evaluated(worker, judged, scored, plan, train, on_train, seen)
 
 
-def _evaluate_blend(worker: Worker, model: bytes, metrics: MetricPlan) -> Evaluated:
-    plan, held = worker.get(Matrices).plan, worker.get(HeldRows)
-    booster = xgboost.Booster({"nthread": worker.threads}, model_file=bytearray(model))
-
-    def of_side(is_held_out: bool) -> Evaluation:
-        matrices = map(
-            plan.encoding.matrix if is_held_out else plan.training_matrix, held.side(plan.split, is_held_out)
-        )
-        actual = labels_of(held.side(plan.split, is_held_out), plan.encoding.target, bool(held.settings.weight))
-        return Evaluation(metrics, actual, scores_of(booster, plan.encoding, matrices), worker.peers)
-
-    train = of_side(False)
+def _evaluate_blend(worker: Worker, judged: Judged) -> Evaluated:
+    plan, held, metrics = worker.get(Matrices).plan, worker.get(HeldRows), judged.metrics
+    encoding, scorer = plan.encoding, Scorer(plan.encoding, judged.model, judged.adjustments, worker.threads)
+    train = Labels.joined(Labels.of(batch, encoding.target) for batch in held.side(plan.split, False))
+    matrices = map(plan.training_matrix, held.side(plan.split, False))
+    scores = np.concatenate([raw_scores(scorer.booster, encoding, matrix) for matrix in matrices])
+    scored = Scored(train, scores, judged.adjustments.calibrated(scores))
     if not plan.validation_rows:
-        return _evaluated(train, plan, train.actual, {}, None)
-    return _evaluated(of_side(True), plan, train.actual, train.figures([metrics.loss]), None)
+        return _evaluated(worker, judged, scored, plan, train, {}, None)
+    on_train = scored.evaluation(metrics, worker.peers).figures([metrics.loss])
+    return _evaluated(worker, judged, _held_out(worker, plan, scorer), plan, train, on_train, None)
+
+
+def _held_out(worker: Worker, plan: MatrixPlan, scorer: Scorer) -> Scored:
+    held = worker.get(HeldRows)
+    scored = Scored.of(scorer, held.side(plan.split, True), plan.encoding.target, held.settings.segments)
+    return scored.with_weights_times(plan.weight_scale)
 
 
 def _evaluated(
-    evaluation: Evaluation, plan: MatrixPlan, train: Labels, on_train: Figures, seen: Figures | None
+    worker: Worker,
+    judged: Judged,
+    scored: Scored,
+    plan: MatrixPlan,
+    train: Labels,
+    on_train: Figures,
+    seen: Figures | None,
 ) -> Evaluated:
-    metrics = evaluation.plan
+    metrics, peers = judged.metrics, worker.peers
+    evaluation = scored.evaluation(metrics, peers)
+    figures, details = evaluation.figures(metrics.final), diagnostics(evaluation)
+    if judged.adjustments.calibration:
+        details["calibration_before"] = reliability(Evaluation(metrics, scored.actual, scored.raw, peers))
+        as_trained = Evaluation(replace(metrics, ignores_weights=False), scored.actual, scored.raw, peers)
+        seen = seen or as_trained.figures([metrics.loss])
+    spread, intervals, segmented = Spread({}, 0), {}, Segmented({}, {})
+    if plan.validation_rows and judged.segment_metric:
+        resampled = Resampled(evaluation)
+        intervals = resampled.intervals(figures, spread := resampled.spread(figures))
+        segmented = by_segment(evaluation, spread, judged.segment_metric, scored.segments)
     return Evaluated(
-        figures := evaluation.figures(metrics.final),
+        figures,
         on_train,
         (seen or figures).get(metrics.loss, math.nan),
         evaluation.threshold if metrics.task == "binary" else None,
-        baseline(metrics, train, evaluation.actual, len(plan.encoding.target.classes), evaluation.peers),
-        diagnostics(evaluation),
+        baseline(metrics, train, scored.actual, len(plan.encoding.target.classes), peers),
+        details,
+        spread,
+        intervals,
+        segmented,
     )

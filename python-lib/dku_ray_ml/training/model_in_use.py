@@ -4,26 +4,25 @@ from dataclasses import replace
 
 from ..channel.events import say
 from ..errors import DataError, ModelError, NotFoundError
-from ..metrics.evaluation import Evaluation
+from ..metrics.bootstrap import Resampled, Spread
 from ..metrics.figures import Figures
 from ..metrics.plan import MetricPlan
+from ..metrics.scored import Scored
 from ..model.documents import Comparison
 from ..model.runs import Run, id_in_use, open_run
-from ..predict.encoding import Encoding, Features
+from ..predict.encoding import Encoding, Features, Target
 from ..predict.predictor import Model
 from ..predict.transforms.date import Date
-from ..rows.splits import SplitRecord
+from ..rows.splits import Split, SplitRecord
 from ..spec.jobs import TrainJob
 from ..table.roles import Roles, check_present
 from ..workers.worker import Worker
-from .data.binning import Matrices, build
 from .data.loading import HeldRows, TrainingData
-from .data.matrices import labels_of
 from .data.matrix_plan import MatrixPlan
-from .measuring import scores_of
+from .measuring import Evaluated
 
 
-def compare(data: TrainingData, plan: MatrixPlan, metrics: MetricPlan) -> Comparison | None:
+def compare(data: TrainingData, plan: MatrixPlan, metrics: MetricPlan, new: Evaluated) -> Comparison | None:
     """Its figures, or why there are none. One that does not fit never fails the new run."""
     folder = data.context.stores["output"]
     if not plan.validation_rows or not (run_id := id_in_use(folder)):
@@ -34,25 +33,29 @@ def compare(data: TrainingData, plan: MatrixPlan, metrics: MetricPlan) -> Compar
         ours, theirs = plan.encoding.target, encoding.target
         if (ours.name, ours.task, set(ours.class_names)) != (theirs.name, theirs.task, set(theirs.class_names)):
             raise ModelError("It has another target, task or set of classes.")
+        if ours.exposure != theirs.exposure:
+            raise ModelError("It has another exposure.")
         roles = _roles_for(data, encoding)
-
-        def attempt() -> Figures:
-            build(data, plan)
-            data.pool.connect()
-            return next(data.pool.collective(_measure_theirs, run.features, run.booster_bytes, roles, metrics))
-
-        figures = data.pool.with_recovery(attempt)
+        figures, spread = data.together(
+            _measure_theirs, run.features, run.booster_bytes, roles, plan.split, ours, metrics
+        )
     except (DataError, ModelError, NotFoundError) as error:
         say(f"The model in use, {run_id}, cannot be measured on these rows. {error}")
         return {"run": run_id, "problem": str(error)}
-    if metrics.deciding in figures:
-        say(f"The model in use, {run_id}, has {metrics.deciding} {figures[metrics.deciding]:.5g} on the same rows")
+    differences = {name: value - figures[name] for name, value in new.figures.items() if name in figures}
+    intervals, name = (new.spread - spread).around(differences), metrics.deciding
+    if name in figures:
+        ends = (
+            "; the new one's differs by {:+.3g} to {:+.3g} (95%)".format(*intervals[name]) if name in intervals else ""
+        )
+        say(f"The model in use, {run_id}, has {name} {figures[name]:.5g} on the same rows{ends}")
     if ours.task == "binary" and ours.class_names != theirs.class_names:
         data.context.warn(
             f"The positive class is now '{ours.class_names[1]}', but '{theirs.class_names[1]}' in the model in use. "
             f"Set {data.settings.title('positive_class')} to keep it from changing."
         )
-    return {"run": run_id, "validation": figures, "may_have_seen": _may_have_seen(run, data.job, plan.split.record())}
+    may_have_seen = _may_have_seen(run, data.job, plan.split.record())
+    return {"run": run_id, "validation": figures, "difference": intervals, "may_have_seen": may_have_seen}
 
 
 def _roles_for(data: TrainingData, encoding: Encoding) -> Roles:
@@ -79,18 +82,20 @@ def _may_have_seen(run: Run, job: TrainJob, split: SplitRecord) -> bool:
     return split["kind"] == "group" and theirs != split
 
 
-def _measure_theirs(worker: Worker, features: Features, booster: bytes, roles: Roles, metrics: MetricPlan) -> Figures:
+def _measure_theirs(
+    worker: Worker, features: Features, booster: bytes, roles: Roles, split: Split, target: Target, metrics: MetricPlan
+) -> tuple[Figures, Spread]:
     """Reads the validation rows again if that model needs other columns."""
-    model, held, plan = Model(features, booster, worker.threads), worker.get(HeldRows), worker.get(Matrices).plan
+    model, held = Model(features, booster, worker.threads), worker.get(HeldRows)
     if not roles.inputs.items() <= held.roles.inputs.items():
         name = "validation" if "validation" in held.shares else "train"
         held = HeldRows(worker, {name: held.shares[name]}, roles, held.settings)
-    matrices = map(model.encoding.matrix, held.side(plan.split, True))
-    scores, threshold = scores_of(model.booster, model.encoding, matrices), model.threshold or 0.5
-    ours, theirs = plan.encoding.target.class_names, model.encoding.target.class_names
-    if ours != theirs and plan.encoding.target.task == "binary":
+    scored = Scored.of(model, held.side(split, True), target)
+    scores, threshold = scored.calibrated, model.threshold or 0.5
+    ours, theirs = target.class_names, model.encoding.target.class_names
+    if ours != theirs and target.task == "binary":
         scores, threshold = -scores, 1 - threshold
     elif ours != theirs:
         scores = scores[:, [theirs.index(name) for name in ours]]
-    actual = labels_of(held.side(plan.split, True), plan.encoding.target, bool(held.settings.weight))
-    return Evaluation(replace(metrics, threshold=threshold), actual, scores, worker.peers).figures(metrics.final)
+    evaluation = replace(scored, calibrated=scores).evaluation(replace(metrics, threshold=threshold), worker.peers)
+    return (figures := evaluation.figures(metrics.final)), Resampled(evaluation).spread(figures)

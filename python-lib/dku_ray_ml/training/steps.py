@@ -11,6 +11,7 @@ from ..features.profile import Profile
 from ..features.treatment import Treatment, treat
 from ..metrics.plan import MetricPlan
 from ..model.documents import Outcome, SearchRecord
+from ..predict.adjustments import UNADJUSTED, Adjustments
 from ..predict.encoding import Encoding, Target
 from ..rows.splits import Split
 from ..spec.settings import TrainSettings
@@ -23,7 +24,8 @@ from .data.binning import build, plan_matrices, sketch_bins
 from .data.blocks import ONE_BLOCK, Blocks
 from .data.loading import TrainingData
 from .data.matrix_plan import MatrixPlan
-from .measuring import Finished, evaluate, finish
+from .effects import effects
+from .measuring import Finished, Judged, evaluate, finish
 from .model_in_use import compare
 from .parameters import booster_parameters, monotone_columns
 
@@ -54,6 +56,7 @@ class Boosted:
     end: Progress
     finished: Finished
     search: SearchRecord | None = None
+    adjustments: Adjustments = UNADJUSTED
 
     @property
     def is_blend(self) -> bool:
@@ -118,15 +121,23 @@ def boost(
 def measure(data: TrainingData, boosted: Boosted) -> Measured:
     plan, fit, history = boosted.plan, boosted.fit, boosted.end.history
     seen = history[fit.kept(history) - 1]
-    found = evaluate(data, plan, boosted.finished.model, fit.metrics, None if boosted.is_blend else seen)
+    is_skewed = fit.parameters.get("scale_pos_weight", 1) != 1 and not boosted.adjustments.calibration
+    segment_metric = "auc" if is_skewed and fit.metrics.deciding == "logloss" else fit.metrics.deciding
+    judged = Judged(boosted.finished.model, fit.metrics, boosted.adjustments, segment_metric)
+    found = evaluate(data, plan, judged, None if boosted.is_blend else seen)
     train, validation = (found.train or seen["train"], found.figures) if plan.validation_rows else (found.figures, {})
     outcome: Outcome = {
         "rounds": boosted.finished.rounds,
         "final": {"train": train, "validation": validation},
+        "intervals": found.intervals,
+        "segments": found.segmented.figures,
+        "segment_notes": found.segmented.notes,
+        "segment_metric": segment_metric,
+        "effects": effects(data, plan, judged, boosted.finished.gains),
         "baseline": found.baseline,
         "diagnostics": found.diagnostics,
         "history": history,
-        "in_use": compare(data, plan, fit.metrics),
+        "in_use": compare(data, plan, fit.metrics, found),
         "trials": boosted.end.trials,
     }
     leaks = find_leaks(data, plan, boosted.finished.importance)

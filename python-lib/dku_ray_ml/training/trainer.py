@@ -1,26 +1,24 @@
-"""A training from end to end: hold out, search or choose, fit and measure, and fit again on all rows if asked."""
+"""A training from end to end: hold out, cross-validate, fit and measure, and fit again on all rows if asked."""
 
 from dataclasses import dataclass, replace
-
-import numpy as np
 
 from ..channel.events import say
 from ..features.labels import check_positive_class, decide_target
 from ..features.profile import Profile
+from ..model.documents import CrossValidation
 from ..predict.encoding import Target
 from ..predict.transforms.date import Date
 from ..rows.splits import NoSplit, RandomSplit, Split, SplitRecord
-from .auto.blending import blend
+from .adjusting import adjust, adjusted, inner_folds
 from .auto.budget import Budget
-from .auto.choosing import as_chosen, choose, within_training_rows
-from .auto.deriving import with_words
-from .auto.designing import Designer
 from .boosting.engine import Engine
-from .checkpoints import Checkpoint, Checkpoints, Choice, Measured, Progress, Searched
+from .checkpoints import Checkpoint, Checkpoints, Measured, Searched
+from .cross_validation import cross_validate
 from .data.hold_out import hold_out, profile_of
 from .data.loading import TrainingData
+from .fitting import Fitter
 from .parameters import requested_task, user_parameters
-from .steps import Boosted, Encoded, bin_columns, boost, encode, measure
+from .steps import Boosted, Encoded, encode, measure
 
 
 @dataclass(frozen=True)
@@ -31,115 +29,60 @@ class Trained:
     styles: dict[str, str]
     rows: dict[str, int]
     split: SplitRecord
+    threshold: float | None
+    cross_validation: CrossValidation | None
 
 
 def train(data: TrainingData, engine: Engine, checkpoints: Checkpoints) -> Trained:
-    settings, context, fitter = data.settings, data.context, _Fitter(data, engine, checkpoints)
+    settings, context, fitter = data.settings, data.context, Fitter(data, engine, checkpoints.offer)
     with context.phase("profiling"):
         split, profile = hold_out(data)
     target = decide_target(data.label_kind, profile, settings, requested_task(settings))
     _tell_task(data, split, profile, target)
-    resumed, budget = checkpoints.find(), Budget.of(data.job, context)
+    resumed = checkpoints.find()
+    budget = Budget.of(data.job, context, settings.folds - len(checkpoints.folds))
     searched, layout = resumed.searched if resumed else Searched(), None
-    if resumed and resumed.measured:
-        measured = resumed.measured
-    else:
+    measured = resumed.measured if resumed else None
+    if not measured:
         encoded = encode(data, split, profile, target, resumed.encoding if resumed else None)
         _tell_treatment(data, encoded)
-        if settings.is_automatic:
-            boosted = fitter.search_and_fit(encoded, resumed, searched, budget.part(0.6 if settings.refit else 1))
-        else:
-            boosted = fitter.choose_and_fit(encoded, resumed)
+    folds = cross_validate(fitter, split, profile, target, checkpoints, budget) if settings.folds else None
+    if not measured:
+        boosted = adjusted(fitter, encoded, resumed, searched, budget.part(0.6 if settings.refit else 1))
         with context.phase("measuring"):
             measured, resumed, layout = measure(data, boosted), None, _layout(encoded)
     rows = {"train": profile.train.rows, "validation": profile.validation.rows, "dropped": profile.unlabelled}
     rows["refit"] = rows["train"] + rows["validation"] if settings.refit else 0
+    threshold = measured.threshold
     if settings.refit:
         extent = "" if settings.is_automatic else f" for {measured.outcome['rounds']} rounds"
         say(f"Refitting on all {rows['refit']:,} rows{extent}")
         encoded = encode(data, NoSplit(), profile_of(data, NoSplit()), target, resumed.encoding if resumed else None)
-        if settings.is_automatic:
-            if layout == _layout(encoded):
-                searched = Searched(design=searched.design)
-            elif layout:  # a design names features by their place
-                searched = Searched()
-                context.warn(
-                    "The validation rows change which columns are used, so the refit searched again. The stored model "
-                    "can have other features, settings and rounds than the one that was measured."
-                )
-            boosted = fitter.search_and_fit(encoded, resumed, searched, budget, measured)
-        else:
-            encoded = with_words(data, encoded)
-            again = encoded.fit.for_exactly(measured.outcome["rounds"], measured.parameters)
-            boosted = fitter.fit(replace(encoded, fit=again), resumed, measured)
+        if layout == _layout(encoded):
+            searched = Searched(design=searched.design)
+        elif layout and settings.is_automatic:  # a design names features by their place
+            searched = Searched()
+            context.warn(
+                "The validation rows change which columns are used, so the refit searched again. The stored model "
+                "can have other features, settings and rounds than the one that was measured."
+            )
+        boosted = _refit(replace(fitter, measured=measured), encoded, resumed, searched, budget)
+        threshold = boosted.fit.metrics.threshold if settings.is_adjusted and threshold else threshold
     if boosted.search and boosted.search["is_cut_short"] and boosted.search["tried"]:
         context.warn("The time ran out before all could be tried or fitted. The best model so far is stored.")
-    styles = data.schemas["train"].styles(encoded.encoding.names)
-    return Trained(boosted, measured, encoded.treatment.left_out, styles, rows, split.record())
+    styles = data.schemas["train"].styles(encoded.encoding.needed)
+    return Trained(boosted, measured, encoded.treatment.left_out, styles, rows, split.record(), threshold, folds)
 
 
-@dataclass(frozen=True)
-class _Fitter:
-    """Fits that go on from a checkpoint, and leave new ones."""
-
-    data: TrainingData
-    engine: Engine
-    checkpoints: Checkpoints
-
-    def fit(
-        self,
-        encoded: Encoded,
-        start: Checkpoint | None,
-        measured: Measured | None = None,
-        choice: Choice | None = None,
-        searched: Searched | None = None,
-    ) -> Boosted:
-        with self.data.context.phase("binning"):
-            plan = bin_columns(self.data, encoded, start.reference if start else None)
-
-        def offer(progress: Progress) -> None:
-            stages = measured, choice, searched or Searched()
-            self.checkpoints.offer(Checkpoint(plan.encoding.without_derived(), plan.reference, progress, *stages))
-
-        with self.data.context.phase("refitting" if measured else "boosting"):
-            return boost(self.data, self.engine, plan, encoded.fit, start.progress if start else Progress(), offer)
-
-    def choose_and_fit(self, encoded: Encoded, start: Checkpoint | None) -> Boosted:
-        data, choice = self.data, start.choice if start else None
-        if data.settings.effort != "manual" and data.settings.choosing() and not choice:
-            choice, start = choose(data, self.fit(with_words(data, within_training_rows(data, encoded)), start)), None
-        encoded = with_words(data, encoded)
-        if not choice:
-            return self.fit(encoded, start)
-        boosted = self.fit(as_chosen(encoded, choice), start, choice=choice)
-        return replace(boosted, end=replace(boosted.end, trials=choice.trials))
-
-    def search_and_fit(
-        self,
-        encoded: Encoded,
-        start: Checkpoint | None,
-        searched: Searched,
-        budget: Budget,
-        measured: Measured | None = None,
-    ) -> Boosted:
-        designer, phase = Designer(self.data, encoded, budget), self.data.context.phase
-        reference, progress = np.empty(0), Progress()
-
-        def save() -> None:
-            self.checkpoints.offer(Checkpoint(encoded.encoding, reference, progress, measured, None, searched))
-
-        with phase("searching"):
-            if not searched.design:
-                searched.design, searched.files = designer.search(searched, save), {}
-                save()
-            designed = designer.encoded(searched.design)
-        boosted = self.fit(designed, start if start and start.progress.history else None, measured, None, searched)
-        boosted = replace(boosted, search=searched.design["record"])
-        if len(searched.design["members"]) == 1:
-            return boosted
-        reference, progress = boosted.plan.reference, boosted.end
-        with phase("blending"):
-            return blend(self.data, designer, boosted, searched, save, budget)
+def _refit(fitter: Fitter, encoded: Encoded, start: Checkpoint | None, searched: Searched, budget: Budget) -> Boosted:
+    data, measured = fitter.data, fitter.measured
+    assert measured
+    if data.settings.is_automatic:
+        return adjusted(fitter, encoded, start, searched, budget)
+    boosted = fitter.again(encoded, measured.outcome["rounds"], measured.parameters, start)
+    if not data.settings.is_adjusted:
+        return boosted
+    return adjust(fitter, encoded, boosted, searched, inner_folds(data, encoded), budget)
 
 
 def _layout(encoded: Encoded) -> list[tuple[str, str]]:

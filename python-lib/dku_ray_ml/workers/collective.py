@@ -63,6 +63,9 @@ class Collective:
         values = np.array(values, np.float64)
         return collective.allreduce(values, collective.Op.SUM).reshape(values.shape) if self.size > 1 else values
 
+    def gathered(self, value: Value) -> list[Value]:
+        return [self.broadcast([value], rank)[0] for rank in range(self.size)] if self.size > 1 else [value]
+
     def broadcast(self, value: Value, source: int) -> Value:
         shared: Value = collective.broadcast(value, source)
         return shared

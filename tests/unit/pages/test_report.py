@@ -20,7 +20,8 @@ def test_it_is_whole_offline_and_keeps_names_as_text(train, open_page):
     assert (page.fetched, page.dialogs, page.locator("img, script").count()) == ([], [], 0)
     assert HOSTILE in page.inner_text("#importance")
     assert "<script>alert(2)</script>" in page.inner_text("#confusion")
-    assert f"ROC AUC\n{run.metrics['final']['validation']['auc']:.4f}\nbaseline 0.5000" in page.inner_text("#headline")
+    auc, (low, high) = run.metrics["final"]["validation"]["auc"], run.metrics["intervals"]["auc"]
+    assert f"ROC AUC\n{auc:.4f}\n{low:.4f} to {high:.4f}\nbaseline 0.5000" in page.inner_text("#headline")
     assert {
         "ROC",
         "Precision and recall",
@@ -28,7 +29,7 @@ def test_it_is_whole_offline_and_keeps_names_as_text(train, open_page):
         "Learning curve: Log loss",
         "Time by phase",
         "Columns",
-    } <= set(page.locator("h2").all_inner_texts())
+    } <= set(page.locator("h3").all_inner_texts())
     assert all(line.bounding_box()["width"] > 100 for line in page.locator("polyline").all())
     page.set_viewport_size({"width": 380, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") <= 380
@@ -55,7 +56,7 @@ def test_rare_positives_lead_with_average_precision_and_alert_rates(train, open_
 def test_each_task_has_its_charts(target, settings, chart, train, open_page):
     page = open_page(Path(train(FRAME, target, rounds=1, **settings).report).read_text())
 
-    assert chart in page.locator("h2").all_inner_texts()
+    assert chart in page.locator("h3").all_inner_texts()
     assert "nan" not in page.content().lower().replace("non", "")
 
 

@@ -54,8 +54,8 @@ def run(job: ScoreJob, driver: Driver) -> Event:
         with driver.start_workers(job, Demand(inventory.rows, cost * len(encoding.owners), 0), _one_cpu_each) as pool:
             parts, found = survey(pool, "data", open_table(store, job.data, job.settings), inventory.files)
             schema = reconcile(found, inventory.files, job.data, job.settings, scoring_hints(model.features))
-            written, rows = scored_schema(job, schema, encoding), sum(found.rows)
-            context.warn(*schema.warnings, *(schema.columns[name].warning for name in encoding.names))
+            written, rows = scored_schema(job, schema, model.features), sum(found.rows)
+            context.warn(*schema.warnings, *(schema.columns[name].warning for name in encoding.needed))
             say(f"Scoring {rows:,} rows with run {model.id}")
             # A text file can only be read from its start, so more files would parse it more often.
             waves = math.ceil(rows / len(pool) / _ROWS_PER_FILE) if schema.is_parquet else 1

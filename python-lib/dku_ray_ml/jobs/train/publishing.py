@@ -22,19 +22,23 @@ def publish(job: TrainJob, driver: Driver, trained: Trained, workers: int, resta
         trained.boosted.plan.encoding,
         trained.boosted.fit.metrics,
     )
-    format = 2 if trained.boosted.is_blend else encoding.format
+    adjustments = trained.boosted.adjustments
+    format = 2 if trained.boosted.is_blend or adjustments.calibration else encoding.format
     features: Features = {
         "format": format,
         **encoding.to_json(),
-        "threshold": measured.threshold,
+        "threshold": trained.threshold,
         "styles": trained.styles,
         "csv_missing": job.settings.csv_missing,
         "left_out": trained.left_out,
         "probes": finished.probes,
     }
+    if stored := adjustments.to_json():
+        features["adjustments"] = stored
     metrics: RunMetrics = {
         "task": plan.task,
         "search": trained.boosted.search,
+        "cross_validation": trained.cross_validation,
         "restarts": restarts,
         "rows": trained.rows,
         "loss": plan.loss,
@@ -44,7 +48,9 @@ def publish(job: TrainJob, driver: Driver, trained: Trained, workers: int, resta
         **measured.outcome,
         "warnings": context.warnings,
     }
-    context.warn(*measured.shared_rows, *findings(plan, metrics, measured.parameters, measured.leaks))
+    context.warn(
+        *measured.shared_rows, *findings(plan, metrics, measured.parameters, measured.leaks, job.settings.coverage)
+    )
     record: RunRecord = {
         **provenance(job, run.folder, {name: version for name, (_, version) in installed().items()}),
         "format": format,
@@ -64,4 +70,7 @@ def publish(job: TrainJob, driver: Driver, trained: Trained, workers: int, resta
     run.store(files, record)
     if job.settings.promote == "always":
         run.promote()
-    return {"run": run.id, "final": metrics["final"], "text": f"Stored the run in {run.location}"}
+    told: Event = {"final": metrics["final"], "intervals": metrics["intervals"]}
+    if folds := metrics["cross_validation"]:
+        told["folds"] = {"mean": folds["mean"], "std": folds["std"]}
+    return told | {"run": run.id, "text": f"Stored the run in {run.location}"}

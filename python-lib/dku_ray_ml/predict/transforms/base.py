@@ -1,8 +1,8 @@
 """What every transform has. Each is a dataclass, stored in `features.json`."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -49,3 +49,8 @@ class Transform(ABC):
 
     def warning_of_one(self, value: object) -> str:
         return ""
+
+
+def built(kind: Any, stored: dict[str, Any]) -> Any:
+    """A dataclass from its stored fields. A later release may add keys that no prediction depends on."""
+    return kind(**{one.name: stored[one.name] for one in fields(kind) if one.name in stored})

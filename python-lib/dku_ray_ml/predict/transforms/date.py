@@ -33,6 +33,10 @@ def as_days(instants: Vector) -> Vector:
     return instants / DAY_MS - _ORIGIN_DAYS
 
 
+def from_days(days: Vector) -> Vector:
+    return (days.astype(np.float64) + _ORIGIN_DAYS) * DAY_MS
+
+
 @dataclass
 class Date(Transform):
     parts: list[str] = field(default_factory=list)

@@ -21,6 +21,11 @@ class Inputs(NamedTuple):
     matrix: Matrix
     texts: dict[int, Texts]  # by the index of the column's first feature
 
+    @classmethod
+    def joined(cls, parts: list["Inputs"]) -> "Inputs":
+        texts = {index: [text for part in parts for text in part.texts[index]] for index in parts[0].texts}
+        return cls(np.concatenate([part.matrix for part in parts]), texts)
+
     def take(self, rows: Vector) -> "Inputs":
         texts = {index: [texts[row] for row in rows.tolist()] for index, texts in self.texts.items()}
         return Inputs(self.matrix[rows], texts)

@@ -8,6 +8,7 @@ from ...spec.jobs import TrainJob
 from ...workers.context import Context
 
 _BEST_MINUTES = 10
+FOLD_SHARE = 0.6  # the time of a fold, against that of the stored model
 
 
 @dataclass(frozen=True)
@@ -15,10 +16,11 @@ class Budget:
     ends: float = math.inf  # by the driver's monotonic clock
 
     @classmethod
-    def of(cls, job: TrainJob, context: Context) -> "Budget":
+    def of(cls, job: TrainJob, context: Context, folds: int) -> "Budget":
         """It leaves time to measure and store the model, which takes about as long as reading the rows did."""
         settings, now = job.settings, time.monotonic()
-        seconds = 60 * (settings.budget_minutes or (_BEST_MINUTES if settings.effort == "best" else math.inf))
+        usual = _BEST_MINUTES * (1 + FOLD_SHARE * folds) if settings.effort == "best" else math.inf
+        seconds = 60 * (settings.budget_minutes or usual)
         # The submitter's clock for the time limit has also run while the cluster installed packages.
         spent = max(now - context.started, min(job.age_seconds, job.time_limit_seconds / 2))
         left = min(0.92 * seconds - (now - context.started), 0.85 * job.time_limit_seconds - spent)

@@ -8,7 +8,7 @@ from ...rows.splits import InnerSplit, RandomSplit
 from ..checkpoints import Choice
 from ..data.hold_out import profile_of
 from ..data.loading import TrainingData
-from ..measuring import evaluate
+from ..measuring import Judged, evaluate
 from ..steps import Boosted, Encoded
 
 _SHARE = 0.15
@@ -28,7 +28,7 @@ def within_training_rows(data: TrainingData, encoded: Encoded) -> Encoded:
 
 def choose(data: TrainingData, boosted: Boosted) -> Choice:
     fit, history = boosted.fit, boosted.end.history
-    found = evaluate(data, boosted.plan, boosted.finished.model, fit.metrics, history[fit.kept(history) - 1])
+    found = evaluate(data, boosted.plan, Judged(boosted.finished.model, fit.metrics), history[fit.kept(history) - 1])
     return Choice(fit.parameters, fit.kept(history), found.threshold, boosted.end.trials)
 
 

@@ -29,7 +29,7 @@ _UNTRIED_DISTANCE = 8.0  # rate times rounds, where nothing could be tried
 _MORE_ROWS = 1.25  # the final fit has the validated rows too, and a lower rate, so it can go further than a trial
 _MOST_ROUNDS, _MOST_TREES, _HIGHEST_RATE = 3000, 20_000, 0.3
 _WATCHED_SHARE, _WATCHED_ROWS = 0.04, 200_000
-_STEPPED_METRICS = ("accuracy", "precision", "recall", "f1")  # too jumpy to compare by
+_STEPPED_METRICS = ("accuracy", "precision", "recall", "f1", "cost")  # too jumpy to compare by
 
 
 class Designer:

@@ -13,12 +13,12 @@ from ...columns.arrays import Matrix, Vector, mix, to_numpy
 from ...features.examples import MOST_OUTCOMES, Examples, Outcomes
 from ...features.out_of_fold import Learned, learn, out_of_fold
 from ...features.profile import Profile
-from ...metrics.evaluation import Labels
+from ...metrics.labels import Labels
 from ...predict.encoding import Encoding, derived_from
 from ...predict.transforms.derived import Inputs, StoredDerived
 from ...predict.transforms.linear import Linear
 from ...predict.transforms.text import Text
-from ...rows.batches import KEY, LABEL, QUERY, ROW, TIME, WEIGHT
+from ...rows.batches import KEY, LABEL, QUERY, ROW, TIME, WEIGHT, identities
 from ...rows.folds import Folds, time_folds
 from ...rows.splits import Split, row_times
 from ...workers.worker import Worker
@@ -134,18 +134,17 @@ def _has_sample(worker: Worker, token: str) -> bool:
 
 def _gather(worker: Worker, plan: SamplePlan) -> None:
     worker.forget(Sample)
-    own, peers = [_drawn(batch, plan) for batch in worker.get(HeldRows).side(plan.split, False)], worker.peers
-    parts = own if peers.size == 1 else [part for rank in range(peers.size) for part in peers.broadcast(own, rank)]
+    own = [_drawn(batch, plan) for batch in worker.get(HeldRows).side(plan.split, False)]
+    parts = [part for theirs in worker.peers.gathered(own) for part in theirs]
     rows = pa.concat_tables(rows for rows, _ in parts)
-    texts = {index: [text for _, part in parts for text in part.texts[index]] for index in parts[0][1].texts}
-    inputs = Inputs(np.concatenate([part.matrix for _, part in parts]), texts)
+    inputs = Inputs.joined([part for _, part in parts])
     order = np.lexsort([to_numpy(rows[name]) for name in (ROW, QUERY) if name in rows.column_names])
     worker.keep(Sample(plan, rows.take(order), inputs.take(order), worker))
 
 
 def _drawn(batch: pa.Table, plan: SamplePlan) -> tuple[pa.Table, Inputs]:
     names, labels = batch.column_names, plan.encoding.target.encode(batch[LABEL]).astype(np.float64)
-    places = to_numpy(batch[ROW if ROW in names else KEY])
+    places = identities(batch)
     chances = np.array(plan.chances)[labels.astype(np.int64) if len(plan.chances) > 1 else np.zeros(len(batch), int)]
     is_drawn = mix(~(to_numpy(batch[QUERY]) if QUERY in names else places)) <= chances * math.pow(2, 64)
     weights = (to_numpy(batch[WEIGHT]) if WEIGHT in names else 1) * min(plan.chances) / chances

@@ -12,7 +12,7 @@ import numpy as np
 from ...channel.events import emit, say, time_left
 from ...features.examples import MOST_OUTCOMES
 from ...metrics.figures import Parameters
-from ...metrics.plan import METRICS
+from ...metrics.plan import error_of
 from ...model.documents import Tried
 from ...predict.transforms.means import Means
 from ..checkpoints import Searched
@@ -123,6 +123,7 @@ class Search:
     def _with_setting(self, candidate: Candidate, label: str, setting: Parameters) -> Candidate:
         """XGBoost's smoothing is in units of the hessian, which weights and the target's scale both change."""
         train, unit, chosen = self._encoded.profile.train, self._rules.weight_unit, dict(setting)
+        unit *= train.given_weight / train.weight  # what an exposure adds to the weights, it takes from the rates
         chosen.setdefault("max_bin", min(max(train.rows // _ROWS_PER_BIN, 64), 256))
         if candidate.is_log_scale:
             chosen |= {"objective": "reg:tweedie", "tweedie_variance_power": _TWEEDIE_POWER}
@@ -183,9 +184,8 @@ class Search:
 
 
 def gain(metric: str, value: float, before: float) -> float:
-    """The share by which the error fell. For a score such as AUC, the error is what it lacks of 1."""
-    if not METRICS[metric.partition("@")[0]].is_lower_better:
-        value, before = 1 - value, 1 - before
+    """The share by which the error fell."""
+    value, before = error_of(metric, value), error_of(metric, before)
     return 1 - value / before if before > 0 else 0
 
 

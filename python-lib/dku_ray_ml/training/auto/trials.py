@@ -9,8 +9,9 @@ import xgboost
 
 from ...columns.arrays import Matrix, Vector
 from ...metrics.curves import Alone
-from ...metrics.evaluation import Evaluation, Labels
+from ...metrics.evaluation import Evaluation
 from ...metrics.figures import Parameters
+from ...metrics.labels import Labels
 from ...metrics.plan import MetricPlan, merit
 from ...predict.encoding import Encoding
 from ...workers.worker import Worker

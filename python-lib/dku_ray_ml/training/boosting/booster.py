@@ -7,9 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 import xgboost
 
+from ...columns.arrays import Matrix
 from ...errors import DataError
-from ...metrics.evaluation import Evaluation, Labels
+from ...metrics.evaluation import Evaluation
 from ...metrics.figures import Parameters, Reading, RoundFigures
+from ...metrics.labels import Labels
 from ...metrics.plan import MetricPlan
 from ...predict.predictor import raw_scores
 from ...workers.memory import release_memory, reuse_buffers
@@ -119,6 +121,11 @@ def round_figures(worker: Worker, metrics: MetricPlan, rounds: int, is_judged: b
 
 
 def cached_evaluation(worker: Worker, metrics: MetricPlan, parts: list[Binned], rounds: int) -> Evaluation:
+    actual = Labels.joined([part.actual for part in parts])
+    return Evaluation(metrics, actual, cached_scores(worker, parts, rounds), worker.peers)
+
+
+def cached_scores(worker: Worker, parts: list[Binned], rounds: int) -> Matrix:
     booster, encoding = booster_of(worker), worker.get(Matrices).plan.encoding
     scores = [
         booster.predict(
@@ -131,8 +138,7 @@ def cached_evaluation(worker: Worker, metrics: MetricPlan, parts: list[Binned], 
         else raw_scores(booster, encoding, np.empty((0, 0)))
         for part in parts
     ]
-    joined = np.concatenate(scores) if len(parts) > 1 else scores[0]
-    return Evaluation(metrics, Labels.joined([part.actual for part in parts]), joined, worker.peers)
+    return np.concatenate(scores) if len(parts) > 1 else scores[0]
 
 
 def snapshot(worker: Worker) -> bytes:

@@ -13,7 +13,7 @@ from ...errors import JobError
 from ...features.out_of_fold import OutOfFold, training_matrix
 from ...features.profile import Profile
 from ...features.sketch import Sketch, Summary, reference_matrix
-from ...metrics.evaluation import Labels
+from ...metrics.labels import Labels
 from ...predict.encoding import Encoding
 from ...rows.splits import Split
 from ...workers.memory import release_memory
@@ -21,7 +21,7 @@ from ...workers.sizing import GB
 from ...workers.worker import Worker
 from .blocks import EVERY, WATCHED, Blocks
 from .loading import HeldRows, TrainingData
-from .matrices import Binned, bin_rows, labels_of
+from .matrices import Binned, bin_rows
 from .matrix_plan import MatrixPlan
 from .room import find_room
 
@@ -57,13 +57,15 @@ def plan_matrices(
     data: TrainingData, split: Split, profile: Profile, encoding: Encoding, reference: Matrix, blocks: Blocks
 ) -> MatrixPlan:
     rows, room = (profile.train.rows, profile.validation.rows), find_room(data)
+    if (scale := _weight_scale(profile)) != 1:
+        say(f"The weights average {1 / scale:.3g}; training scales them to an average of 1")
     return MatrixPlan(
         split,
         encoding,
         reference,
         *rows,
         room.storage,
-        _weight_scale(profile),
+        scale,
         _cached_nodes(room.spare_bytes, encoding, reference),
         blocks,
     )
@@ -82,15 +84,13 @@ def build(data: TrainingData, plan: MatrixPlan) -> None:
 
 def weight_unit(profile: Profile) -> float:
     """The mean of the weights that XGBoost is given."""
-    return mean if (mean := profile.train.weight / profile.train.rows) >= _LEAST_MEAN_WEIGHT else 1.0
+    train = profile.train
+    return train.weight / (train.rows if _weight_scale(profile) == 1 else train.given_weight)
 
 
 def _weight_scale(profile: Profile) -> float:
     """XGBoost's regularisation is in units of weight, so weights that sum to 1 would allow no split."""
-    if (mean := profile.train.weight / profile.train.rows) >= _LEAST_MEAN_WEIGHT:
-        return 1.0
-    say(f"The weights average {mean:.3g}; training scales them to an average of 1")
-    return 1 / mean
+    return 1.0 if (mean := profile.train.given_weight / profile.train.rows) >= _LEAST_MEAN_WEIGHT else 1 / mean
 
 
 def _cached_nodes(spare: float, encoding: Encoding, reference: Matrix) -> int:
@@ -151,7 +151,7 @@ def _block(worker: Worker, plan: MatrixPlan, is_in: Vector, actual: Labels) -> B
 def _labels(worker: Worker, plan: MatrixPlan, is_held_out: bool) -> Labels:
     held, target = worker.get(HeldRows), plan.encoding.target
     precision = np.float64 if is_held_out and not target.classes else np.float32
-    labels = labels_of(held.side(plan.split, is_held_out), target, bool(held.settings.weight), precision)
+    labels = Labels.joined(Labels.of(batch, target, precision) for batch in held.side(plan.split, is_held_out))
     if labels.weights is not None:
         labels.weights[:] *= plan.weight_scale
     return labels

@@ -1,13 +1,13 @@
 """Dealing the training rows into blocks, so that a round of boosting can read one block and not every row."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ...columns.arrays import Vector
 from ...metrics.curves import ratio
-from ...metrics.evaluation import Labels
+from ...metrics.labels import Labels
 
 EVERY, WATCHED = -1, -2  # in place of a block's number
 
@@ -40,17 +40,11 @@ class Blocks:
     def labels(self, actual: Labels, numbers: Vector, number: int) -> tuple[Vector, Labels]:
         """Which rows are in one block, or are `WATCHED`, and their labels there."""
         is_in = (numbers == number) | ((numbers == EVERY) & (number != WATCHED))
-        weights = None if actual.weights is None else actual.weights[is_in]
+        taken = actual.take(is_in)
         if (is_shared := numbers[is_in] == EVERY).any():
-            weights = np.where(is_shared, np.float32(1 / self.count), np.float32(1)) * (
-                1 if weights is None else weights
-            )
-        sizes = (
-            np.diff(actual.query_starts, append=len(is_in))[is_in[actual.query_starts]]
-            if len(actual.query_starts)
-            else actual.query_starts
-        )
-        return is_in, Labels(actual.values[is_in], weights, np.cumsum(sizes) - sizes)
+            shares = np.where(is_shared, np.float32(1 / self.count), np.float32(1))
+            taken = replace(taken, weights=shares if taken.weights is None else shares * taken.weights)
+        return is_in, taken
 
     def _pull(self, actual: Labels) -> Vector:
         """How much each row moves the model, for being of a rare class, far out or heavy. It averages 1."""

@@ -45,13 +45,18 @@ def hold_out(data: TrainingData) -> tuple[Split, Profile]:
             f"The target '{settings.target}' is empty in every validation row. Fill it, or remove the validation "
             "dataset."
         )
-    while not profile.fewest_rows:  # XGBoost's workers disagree on the trees when one has no rows
+    return split, on_every_worker(data, split, profile)
+
+
+def on_every_worker(data: TrainingData, split: Split, profile: Profile) -> Profile:
+    """Share the rows anew until each worker has training rows, without which XGBoost's disagree on the trees."""
+    while not profile.fewest_rows:
         if data.stripes == 1 and not data.is_dealt:
             data.stripes = _STRIPES
         else:
             data.pool.keep(max(min(len(data.pool) - 1, profile.train.rows), 1))
         profile = profile_of(data, split)
-    return split, profile
+    return profile
 
 
 def profile_of(data: TrainingData, split: Split) -> Profile:

@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from ...channel.events import say
-from ...columns.arrays import Vector
+from ...columns.arrays import Vector, mix
 from ...columns.values import DATED
 from ...columns.zones import zone_warning
 from ...features.hints import training_hints, validation_hints
+from ...rows.batches import identities
 from ...rows.rows import Rows, Share, label_kind
 from ...rows.splits import TRAIN, VALIDATION, GivenSplit, Split
 from ...spec.jobs import TrainJob
@@ -48,7 +49,8 @@ class TrainingData:
         self.absent: list[str] = []  # from the validation table; they may yet turn out to be no features
         if "validation" in job.sources:
             schema = self._survey("validation", validation_hints(job.settings, trained, self.roles))
-            self.absent = [n for n, form in self.roles.inputs.items() if form == "text" and n not in schema.columns]
+            lacking = self.roles.inputs.keys() - {*schema.columns, *job.settings.segments}
+            self.absent = [name for name, form in self.roles.inputs.items() if form == "text" and name in lacking]
             schema = replace(schema, columns=schema.columns | dict.fromkeys(self.absent, Column("empty")))
             check_present(schema, self.roles.kinds, job.settings.read_as_text, "The validation dataset")
             self.schemas["validation"] = schema
@@ -58,6 +60,7 @@ class TrainingData:
                 self.roles.kinds[job.settings.target] = "float"
             context.warn(*schema.warnings, *self._column_warnings(schema))
         self.is_dealt = bool(job.settings.group) or user_parameters(job.settings).get("objective") in _NEEDS_LIKE_SHARES
+        self.is_dealt |= bool(job.settings.folds and job.settings.time_column)  # every period needs all the workers
         self.stripes = 1
         self._loaded: object = None
 
@@ -88,6 +91,18 @@ class TrainingData:
         def attempt() -> Result:
             self.load()
             return combine(self.pool.all(step, *args, **kwargs))
+
+        return self.pool.with_recovery(attempt)
+
+    def together(
+        self, step: Callable[Concatenate[Worker, Rest], Reply], /, *args: Rest.args, **kwargs: Rest.kwargs
+    ) -> Reply:
+        """Call every loaded worker, in one collective. They all come to the same reply."""
+
+        def attempt() -> Reply:
+            self.load()
+            self.pool.connect()
+            return next(self.pool.collective(step, *args, **kwargs))
 
         return self.pool.with_recovery(attempt)
 
@@ -137,6 +152,13 @@ class HeldRows:
             indexes = np.flatnonzero(sides == TRAIN)
             if len(indexes := indexes[is_picked[at : (at := at + len(indexes))]]):
                 yield batch if len(indexes) == len(batch) else batch.take(indexes)
+
+    def drawn(self, split: Split, is_held_out: bool, chance: float) -> Iterator[pa.Table]:
+        """Some of one side's rows at random, the same whichever workers hold them."""
+        for batch, sides in self._with_sides(split, (is_held_out,)):
+            is_drawn = mix(~identities(batch)) <= chance * 2.0**64
+            if len(indexes := np.flatnonzero(is_drawn & (sides == (VALIDATION if is_held_out else TRAIN)))):
+                yield batch.take(indexes)
 
     def _with_sides(self, split: Split, wanted: tuple[bool, ...]) -> Iterator[tuple[pa.Table, Vector]]:
         for name, rows in self.rows.items():

@@ -1,19 +1,16 @@
 """Streaming a worker's rows into XGBoost's binned matrices, with no copy of the table in between."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import xgboost
 
-from ...columns.arrays import Matrix, Vector, to_numpy
-from ...metrics.evaluation import Labels
-from ...predict.encoding import Target
-from ...rows.batches import LABEL, QUERY, WEIGHT, query_starts
+from ...columns.arrays import Matrix, Vector
+from ...metrics.labels import Labels
 from ...storage.temporary import is_nearly_full, temporary_folder
 from ...workers.scratch import scratch_folder
 from ...workers.sizing import GB, training_bytes
@@ -70,10 +67,13 @@ class _Ordering:
             )
         return batch.take(self._orders[number], axis=0)
 
-    def alike(self, values: Vector) -> Vector:
-        """Values of all the rows, in their new order."""
-        parts = np.split(values, np.cumsum([len(order) for order in self._orders[:-1]]))
-        return np.concatenate([part[order] for part, order in zip(parts, self._orders, strict=True)])
+    def indexes(self) -> Vector:
+        """Of all the rows, in their new order."""
+        starts = np.cumsum([0, *map(len, self._orders)])
+        kind = np.min_scalar_type(starts[-1])
+        return np.concatenate(
+            [order.astype(kind) + kind.type(at) for at, order in zip(starts, self._orders, strict=False)]
+        )
 
     def _grow(self, batch: Matrix) -> xgboost.Booster:
         rows = xgboost.QuantileDMatrix(
@@ -85,21 +85,6 @@ class _Ordering:
             nthread=1,
         )
         return xgboost.train({"max_depth": 8, "max_bin": 32, "nthread": 1}, rows, 1)
-
-
-def labels_of(batches: Iterable[pa.Table], target: Target, is_weighted: bool, dtype: type = np.float64) -> Labels:
-    labels: list[Vector] = [np.empty(0, dtype)]
-    weights: list[Vector] = [np.empty(0, np.float32)]
-    starts: list[Vector] = [np.empty(0, np.int64)]
-    rows = 0
-    for batch in batches:
-        labels.append(target.encode(batch[LABEL]).astype(dtype))
-        if is_weighted:
-            weights.append(to_numpy(batch[WEIGHT]).copy())  # a view would hold on to the whole batch
-        if QUERY in batch.column_names:
-            starts.append(rows + query_starts(batch))
-        rows += len(batch)
-    return Labels(np.concatenate(labels), np.concatenate(weights) if is_weighted else None, np.concatenate(starts))
 
 
 def bin_rows(encoded: EncodedRows, actual: Labels, plan: MatrixPlan, threads: int, may_reorder: bool) -> Binned:
@@ -129,11 +114,7 @@ def bin_rows(encoded: EncodedRows, actual: Labels, plan: MatrixPlan, threads: in
     kind: Any = xgboost.ExtMemQuantileDMatrix if plan.storage == "disk" else xgboost.QuantileDMatrix
     matrix = kind(_Feed(batches, plan), ref=cuts, nthread=threads, **shared)
     if ordering:
-        actual = replace(
-            actual,
-            values=ordering.alike(actual.values),
-            weights=None if actual.weights is None else ordering.alike(actual.weights),
-        )
+        actual = actual.take(ordering.indexes())
     matrix.set_info(label=actual.values, weight=actual.weights)
     if is_ranking:
         matrix.set_group(np.diff(actual.query_starts, append=len(actual.values)))

@@ -1,0 +1,131 @@
+"""The figures for each value or range of a column, and which of those do clearly worse than all the rows."""
+
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..columns.arrays import Vector, to_numpy
+from ..columns.values import DAY_MS, as_numbers, decoded
+from .bootstrap import Resampled, Spread
+from .curves import Peers
+from .diagnostics import MOST_CLASSES_SHOWN
+from .evaluation import Evaluation
+from .figures import Figures, SegmentNote
+from .plan import error_of
+from .quantiles import quantiles
+
+LEAST_ROWS = 30
+_LEAST_NAMED = 3  # a rarer value would tell of single rows
+_FEW_VALUES, _MOST_VALUES, _RANGES, _COUNTED_VALUES = 12, 30, 5, 10_000
+_CLEARLY = 1.1  # times the error of all the rows
+
+
+class Segmented(NamedTuple):
+    figures: dict[str, dict[str, Figures]]
+    notes: dict[str, dict[str, SegmentNote]]
+
+
+def by_segment(whole: Evaluation, spread: Spread, judge: str, columns: Mapping[str, list[pa.Array]]) -> Segmented:
+    """Every worker must call this. A column is in chunks, each of text, instants or float64."""
+    divided = {name: _divided(chunks, whole) for name, chunks in columns.items()}
+    tail = 0.025 / max(sum(len(names) for names, _ in divided.values()), 1)  # of many, one would stand out by chance
+    has_curves = whole.plan.task != "multiclass" or whole.scores.shape[1] <= MOST_CLASSES_SHOWN
+    metrics = [name for name in whole.plan.final if has_curves or name not in ("auc", "average_precision")]
+    overall, found = whole.figures([judge]), Segmented({name: {} for name in columns}, {name: {} for name in columns})
+    for column, (names, codes) in divided.items():
+        for code, rows in enumerate(whole.peers.total(np.bincount(codes, minlength=len(names))).astype(int).tolist()):
+            if rows:
+                part = whole.take(codes == code)
+                figures = part.figures(metrics) if rows >= _LEAST_NAMED else {}
+                found.figures[column][names[code]] = {"rows": rows, **figures}
+                found.notes[column][names[code]] = _note(part, rows, figures, judge, overall, spread, tail)
+    return found
+
+
+def _note(
+    part: Evaluation, rows: int, figures: Figures, judge: str, overall: Figures, spread: Spread, tail: float
+) -> SegmentNote:
+    if rows < LEAST_ROWS:
+        return {"verdict": "too few rows"}
+    if judge not in figures or judge not in overall:
+        return {"verdict": ""}
+    resampled = Resampled(part)
+    own = resampled.spread([judge])
+    if not (reach := (own - spread).reach(judge, tail)):
+        return {"verdict": "too few rows"}
+    least = min(error_of(judge, figures[judge] + end) for end in reach)
+    error, usual = error_of(judge, figures[judge]), error_of(judge, overall[judge])
+    interval = resampled.intervals({judge: figures[judge]}, own).get(judge, [])
+    return {"verdict": "worse" if least > usual and error > _CLEARLY * usual else "", "interval": interval}
+
+
+def _divided(chunks: list[pa.Array], whole: Evaluation) -> tuple[list[str], Vector]:
+    """The segments' names, and each row's segment. A query is in the first of its rows' segments."""
+    types = [kind for kind in whole.peers.gathered(chunks[0].type if chunks else None) if kind]
+    if pa.types.is_floating(types[0]) or pa.types.is_timestamp(types[0]):
+        parts = (as_numbers(chunk.cast(pa.int64()) if chunk.type != pa.float64() else chunk, "") for chunk in chunks)
+        names, codes = _of_numbers(np.concatenate([np.empty(0), *parts]), pa.types.is_timestamp(types[0]), whole.peers)
+    else:
+        names, codes = _of_text(chunks, whole.peers)
+    if len(starts := whole.actual.query_starts):
+        codes = np.repeat(np.minimum.reduceat(codes, starts), np.diff(starts, append=len(codes)))
+    for name in ("(other)", "(missing)"):
+        while name in names:
+            name = f"({name})"
+        names.append(name)
+    return names, codes
+
+
+def _of_text(chunks: list[pa.Array], peers: Peers) -> tuple[list[str], Vector]:
+    def commonest(tables: list[pa.Table]) -> pa.Table:
+        sums = pa.concat_tables(tables).group_by("values", use_threads=False).aggregate([("counts", "sum")])
+        counts = pa.table({"values": sums["values"], "counts": sums["counts_sum"]})
+        return counts.take(
+            pc.sort_indices(counts, [("counts", "descending"), ("values", "ascending")])[:_COUNTED_VALUES]
+        )
+
+    texts = [pa.array([], pa.string()), *chunks]
+    own = commonest([pa.Table.from_struct_array(pc.value_counts(decoded(chunk).drop_null())) for chunk in texts])
+    counts = commonest(peers.gathered(own))
+    least = _LEAST_NAMED if len(counts) <= _FEW_VALUES else LEAST_ROWS
+    named = counts.filter(pc.greater_equal(counts["counts"], least))["values"][:_MOST_VALUES].combine_chunks()
+    codes = (to_numpy(pc.index_in(decoded(c), named).fill_null(len(named))) + to_numpy(c.is_null()) for c in texts)
+    return named.to_pylist(), np.concatenate(list(codes))
+
+
+def _of_numbers(values: Vector, is_dated: bool, peers: Peers) -> tuple[list[str], Vector]:
+    def spelled(value: float) -> str:
+        if is_dated:
+            return str(np.datetime64(int(value), "ms")).removesuffix(".000").removesuffix("T00:00:00")
+        return repr(value + 0.0).removesuffix(".0")
+
+    known = values[~np.isnan(values)]
+    distinct = np.unique(np.concatenate(peers.gathered(np.unique(known)[: _FEW_VALUES + 1])))
+    if len(distinct) <= _FEW_VALUES:
+        names, codes = list(map(spelled, distinct.tolist())), np.searchsorted(distinct, values)
+    else:
+        edges = np.unique(quantiles(known, None, np.arange(1, _RANGES) / _RANGES, peers))
+        edges = np.where(edges > distinct[0], edges, distinct[1])  # a common lowest value gets a range of its own
+        edges = _rounded(np.unique(edges), distinct[0], is_dated)
+        ends = list(map(spelled, edges.tolist()))
+        names = [
+            f"under {ends[0]}",
+            *(f"{low} to under {high}" for low, high in pairwise(ends)),
+            f"{ends[-1]} and over",
+        ]
+        codes = np.searchsorted(edges, values, "right")
+    return names, np.where(np.isnan(values), len(names) + 1, codes)
+
+
+def _rounded(edges: Vector, lowest: float, is_dated: bool) -> Vector:
+    """As far as moves none by over a tenth of the narrowest range."""
+    room = np.diff(edges, prepend=lowest).min() / 10
+    if is_dated:
+        options = (edges // unit * unit for unit in (DAY_MS, 3_600_000, 1000, 1))
+    else:
+        options = (np.array([float(f"{edge:.{digits}g}") for edge in edges]) for digits in range(2, 18))
+    return next((rounded for rounded in options if np.abs(rounded - edges).max() <= room), edges)

@@ -1,0 +1,129 @@
+"""The sentences that open a report: what is predicted, how well and how surely, where it is weak, what to check."""
+
+from collections.abc import Iterator
+
+from ..metrics.figures import Figures
+from ..metrics.plan import error_of, label_of, merit
+from ..model.documents import RunMetrics, RunRecord
+from ..predict.encoding import Encoding
+from . import figure
+
+_MEANINGS = {
+    "auc": "the chance that a positive row scores above a negative one",
+    "average_precision": "how many flagged rows are right, on average over all thresholds",
+    "accuracy": "the share of rows with the right class",
+    "rmse": "the typical size of an error",
+    "mae": "the mean size of an error",
+    "ndcg": "1 for lists in the best order",
+}
+_NAMED = 3
+
+
+def summary(encoding: Encoding, metrics: RunMetrics, record: RunRecord, name: str) -> dict[str, str]:
+    """By heading. `name` is the metric to speak of."""
+    parts = {
+        "What it predicts": _what(encoding, metrics),
+        "How well": _how_well(metrics, record, name),
+        "Where it is weak": _weak(encoding, metrics),
+        "What to check": _to_check(metrics),
+    }
+    return {heading: " ".join(sentences) for heading, sentences in parts.items()}
+
+
+def _what(encoding: Encoding, metrics: RunMetrics) -> Iterator[str]:
+    target, classes = encoding.target, encoding.target.class_names
+    what = f"predicts {target.name}"
+    if target.task == "binary":
+        what = f"gives the probability that {target.name} is “{classes[1]}”"
+    elif classes:
+        what = f"tells which of {len(classes):,} classes {target.name} is"
+    elif target.task == "ranking":
+        what = f"orders the rows of each query by {target.name}"
+    exposure = f", in proportion to {target.exposure}" if target.exposure else ""
+    yield f"The model {what}, from {_counted(len(encoding.inputs), 'column')}{exposure}."
+    yield f"It learned from {_counted(metrics['rows']['train'], 'row')}."
+    if metrics["rows"]["refit"]:
+        yield f"It was then fitted again on all {metrics['rows']['refit']:,} rows; the figures are from before that."
+
+
+def _how_well(metrics: RunMetrics, record: RunRecord, name: str) -> Iterator[str]:
+    held_out, baseline = metrics["final"]["validation"], metrics["baseline"].get(name)
+    figures, rows = held_out or metrics["final"]["train"], "On the training rows, which flatter it"
+    if held_out:
+        rows = f"On {_counted(metrics['rows']['validation'], 'row')} that it did not learn from"
+        rows += f" ({record['split']['description']})"
+    meaning = f" ({_MEANINGS[name]})" if name in _MEANINGS else ""
+    against = "" if baseline is None else f", against {figure(baseline)} with one prediction for every row"
+    yield f"{rows}, its {_spoken(name)} is {figure(figures[name])}{meaning}{against}."
+    if ends := metrics["intervals"].get(name):
+        verdict = ""
+        if baseline is not None:
+            is_better = all(merit(name, end) > merit(name, baseline) for end in ends)
+            verdict = f", so it is {'clearly' if is_better else 'not clearly'} better than that baseline"
+        yield f"The 95% interval is {figure(ends[0])} to {figure(ends[1])}{verdict}."
+    if (folds := metrics["cross_validation"]) and name in folds["mean"]:
+        values = [own[name] for own in folds["folds"] if name in own]
+        over = f"Over {len(values)} {'backtests' if folds['kind'] == 'time' else 'folds'}"
+        yield f"{over} it averages {figure(folds['mean'][name])}, from {figure(min(values))} to {figure(max(values))}."
+    if (compared := metrics["in_use"]) and (ends := compared.get("difference", {}).get(name)):
+        worst, best = sorted(merit(name, end) for end in ends)
+        verdict = "clearly better than" if worst > 0 else "clearly worse than" if best < 0 else "not clearly unlike"
+        yield f"It is {verdict} the model in use, which has {figure(compared['validation'][name])} on the same rows."
+    if metrics["task"] == "binary" and held_out.get("precision"):
+        yield (
+            f"At its threshold it finds {held_out['recall']:.0%} of the positive rows, and "
+            f"{held_out['precision']:.0%} of the rows that it flags are positive."
+        )
+    if "width" in held_out:
+        yield f"Its ranges hold {held_out['coverage']:.1%} of the rows, and average {figure(held_out['width'])} wide."
+
+
+def _weak(encoding: Encoding, metrics: RunMetrics) -> Iterator[str]:
+    name, notes = metrics["segment_metric"], metrics["segment_notes"]
+    worse: list[tuple[str, str, Figures]] = [
+        (column, value, figures)
+        for column, segments in metrics["segments"].items()
+        for value, figures in segments.items()
+        if notes[column][value]["verdict"] == "worse"
+    ]
+    worse.sort(key=lambda one: -error_of(name, one[2][name]))
+    if worse:
+        places = [f"{column} is {value} ({figure(figures[name])})" for column, value, figures in worse[:_NAMED]]
+        places += [f"in {len(worse) - _NAMED} more"] if len(worse) > _NAMED else []
+        overall = figure(metrics["final"]["validation"][name])
+        yield f"Its {_spoken(name)}, {overall} over all rows, is clearly worse where {_joined(places)}."
+    elif notes:
+        yield f"No segment of {_joined(list(notes), 'or')} does clearly worse than the whole."
+    else:
+        yield "No columns were named as segments, so weak groups of rows were not looked for."
+    if few := sum(note["verdict"] == "too few rows" for column in notes.values() for note in column.values()):
+        yield f"{_counted(few, 'segment')} had too few rows to tell."
+    if metrics["task"] == "multiclass":
+        confusion = metrics["diagnostics"]["confusion"]
+        found = [(row[n] / sum(row), confusion["classes"][n]) for n, row in enumerate(confusion["counts"]) if sum(row)]
+        recall, number = min(found)
+        if recall < 1:
+            yield f"It misses “{encoding.target.class_names[number]}” most, and finds {recall:.0%} of those rows."
+
+
+def _to_check(metrics: RunMetrics) -> Iterator[str]:
+    if count := len(metrics["warnings"]):
+        yield f"Read the {'warning' if count == 1 else f'{count} warnings'} below."
+    if main := [item for item in sorted(metrics["importance"].items(), key=lambda item: -item[1])[:_NAMED] if item[1]]:
+        yield (
+            f"{sum(dict(main).values()):.0%} of what it learned comes from {_joined(list(dict(main)))}: "
+            f"make sure that {'this is' if len(main) == 1 else 'these are'} known at the time of a prediction."
+        )
+
+
+def _spoken(name: str) -> str:
+    label = label_of(name)
+    return label.lower() if label[1:].islower() and not name.endswith("deviance") else label
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _joined(names: list[str], word: str = "and") -> str:
+    return f"{', '.join(names[:-1])} {word} {names[-1]}" if len(names) > 1 else names[0]

@@ -1,0 +1,85 @@
+"""How the prediction moves with each main feature: partial dependence, on a few of the training rows."""
+
+import numpy as np
+
+from ..columns.arrays import Matrix, Vector
+from ..metrics.figures import Effect
+from ..predict.encoding import Encoding
+from ..predict.predictor import Scorer, probabilities, raw_scores
+from ..predict.transforms.category import Category
+from ..predict.transforms.date import Date, from_days
+from ..predict.transforms.derived import Inputs
+from ..predict.transforms.number import Number
+from ..rows.batches import identities
+from ..rows.splits import Split
+from ..workers.worker import Worker
+from .data.loading import HeldRows, TrainingData
+from .data.matrix_plan import MatrixPlan
+from .measuring import Judged
+
+_FEATURES, _VALUES, _LINES = 6, 12, 4
+_DRAWN_ROWS, _SCORED_ROWS = 600, 100  # the values come from the former
+_LEAST_COUNT = 3  # of a category among them
+
+
+def effects(data: TrainingData, plan: MatrixPlan, judged: Judged, gains: list[float]) -> dict[str, Effect]:
+    encoding = plan.encoding
+    ranked = [n for n in np.argsort(np.negative(gains), kind="stable").tolist() if gains[n] > 0]
+    shown = [index for index in ranked if isinstance(encoding.columns[index], (Number, Category, Date))][:_FEATURES]
+    replies = data.ask(list, _drawn_inputs, plan.split, encoding.without_derived(), _DRAWN_ROWS / plan.train_rows)
+    parts = [part for reply in replies for part in reply]
+    order = np.argsort(np.concatenate([numbers for numbers, _ in parts]))
+    rows = Inputs.joined([inputs for _, inputs in parts]).take(order)
+    return data.pool.with_recovery(lambda: data.pool.first(_effects, encoding, judged, rows, shown))
+
+
+def _drawn_inputs(worker: Worker, split: Split, encoding: Encoding, chance: float) -> list[tuple[Vector, Inputs]]:
+    worker.leave_collective()
+    batches = list(worker.get(HeldRows).drawn(split, False, chance))
+    return [(identities(batch), encoding.read(batch)) for batch in batches]
+
+
+def _effects(worker: Worker, encoding: Encoding, judged: Judged, rows: Inputs, shown: list[int]) -> dict[str, Effect]:
+    scorer, found = Scorer(encoding, judged.model, judged.adjustments, worker.threads), {}
+    scored = np.arange(min(len(rows.matrix), _SCORED_ROWS))
+    for index in shown:
+        values, effect = _grid(encoding, index, rows.matrix[:, index])
+        if len(values) > 1:
+            changed = rows.take(np.tile(scored, len(values)))
+            changed.matrix[:, index] = np.repeat(values, len(scored))
+            scores = judged.adjustments.calibrated(raw_scores(scorer.booster, encoding, encoding.completed(changed)))
+            predictions = probabilities(scores) if encoding.target.classes else scores
+            means = predictions.reshape(len(values), len(scored), -1).mean(axis=1, dtype=np.float64)
+            effect["lines"] = _lines(means, encoding.target.class_names)
+            found[encoding.feature_name(index)] = effect
+        worker.tick()
+    return found
+
+
+def _grid(encoding: Encoding, index: int, seen: Vector) -> tuple[Vector, Effect]:
+    """Typical values of a feature, as the model reads them and as people do."""
+    column, seen = encoding.columns[index], seen[~np.isnan(seen)]
+    values, counts = np.unique(seen, return_counts=True)
+    if isinstance(column, Category):
+        values = np.array(
+            [values[n] for n in np.argsort(-counts, kind="stable")[:_VALUES] if counts[n] >= _LEAST_COUNT]
+        )
+        names = [[*column.vocabulary, "(other)"][int(code)] for code in values]
+        return values, {"kind": "category", "values": names, "lines": {}}
+    if len(values) > _VALUES:
+        values = np.unique(np.quantile(seen, np.linspace(0.02, 0.98, _VALUES), method="lower"))
+    assert isinstance(column, (Number, Date))
+    is_instant = isinstance(column, Date) and column.parts[index - encoding.columns.index(column)] == "instant"
+    if column.edges and (is_instant or isinstance(column, Number)):  # ranks, which tell a reader nothing
+        return values[:0], {"kind": "number", "values": [], "lines": {}}
+    if is_instant:
+        return values, {"kind": "date", "values": from_days(values).tolist(), "lines": {}}
+    return values, {"kind": "number", "values": [float(f"{value:.6g}") for value in values], "lines": {}}
+
+
+def _lines(means: Matrix, classes: list[str]) -> dict[str, list[float]]:
+    """Of many classes, those that move most."""
+    if len(classes) < 3:
+        return {"".join(classes[1:]): means[:, -1].tolist()}
+    moving = np.sort(np.argsort(-np.ptp(means, axis=0), kind="stable")[:_LINES])
+    return {classes[number]: means[:, number].tolist() for number in moving}
