@@ -172,6 +172,23 @@ def tuning(_: int) -> Iterator[str]:
     )
 
 
+def validation(_: int) -> Iterator[str]:
+    yield "| effort | rows | one run (s) | measuring, with 3 segments / one run | five folds / one run |"
+    yield "|---" * 5 + "|"
+    with cluster_for("ours") as cluster:
+        for effort, rows in (("quick", ROWS // 5), ("manual", ROWS // 5), ("standard", 20_000)):
+            table = tables.table("numeric", tables.numeric, rows)
+            flags = (f"--effort={effort}", "--validation-fraction=0.1")
+            segments = ("--segments", *pq.read_schema(table / "test.parquet").names[:3])
+            with on_s3(table) as s3:
+                one, folded = (
+                    run(cluster, table, *flags, *more, s3=s3, is_measured=False) for more in (segments, ["--folds=5"])
+                )
+            print(f"  {effort}: {one.metrics['seconds']} {folded.metrics['seconds']}", file=sys.stderr)
+            share = one.metrics["seconds"]["measuring"] / one.seconds
+            yield f"| {effort} | {rows:,} | {one.seconds:.0f} | {share:.2f} | {folded.seconds / one.seconds:.1f} |"
+
+
 def disk(_: int) -> Iterator[str]:
     rows, columns = 2_000_000, 200
     table, size = (
@@ -237,6 +254,7 @@ PARTS: dict[str, Callable[[int], Iterator[str]]] = {
         serving,
         killed,
         tuning,
+        validation,
         disk,
         scoring,
         planning,

@@ -99,7 +99,7 @@ def check_positive_class(target: Target, settings: TrainSettings, parameters: Ma
     if is_evident or not dependent:
         return ""
     return (
-        f"The positive class is '{positive}', because it is the rarer, and {', '.join(dependent)} refer(s) to it. "
+        f"The positive class is '{positive}', because it is the rarer. That matters for {', '.join(dependent)}. "
         f"{ask} to '{negative}' if you mean that one, or to '{positive}' to confirm it."
     )
 

@@ -112,11 +112,9 @@ def _of_numbers(values: Vector, is_dated: bool, peers: Peers) -> tuple[list[str]
         edges = np.where(edges > distinct[0], edges, distinct[1])  # a common lowest value gets a range of its own
         edges = _rounded(np.unique(edges), distinct[0], is_dated)
         ends = list(map(spelled, edges.tolist()))
-        names = [
-            f"under {ends[0]}",
-            *(f"{low} to under {high}" for low, high in pairwise(ends)),
-            f"{ends[-1]} and over",
-        ]
+        under, last = ("before", "and later") if is_dated else ("under", "and over")
+        between = (f"{low} to {under} {high}" for low, high in pairwise(ends))
+        names = [f"{under} {ends[0]}", *between, f"{ends[-1]} {last}"]
         codes = np.searchsorted(edges, values, "right")
     return names, np.where(np.isnan(values), len(names) + 1, codes)
 

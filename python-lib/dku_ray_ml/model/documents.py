@@ -93,7 +93,7 @@ class Outcome(TypedDict):
     intervals: Intervals
     segments: dict[str, dict[str, Figures]]
     segment_notes: dict[str, dict[str, SegmentNote]]
-    segment_metric: str  # by which a segment is worse
+    judge: str  # the metric by which a segment, or a new model, is worse
     effects: dict[str, Effect]
     baseline: Figures
     diagnostics: Diagnostics

@@ -22,7 +22,7 @@ def calibration_charts(details: Diagnostics, task: str, coverage: float) -> Iter
         else:
             across = "Probability" if task == "binary" else "Probability of the predicted class"
             yield Chart("Calibration", note, across, "Share that came true", lines)
-    if points := details.get("coverage_by_width"):
+    if len(points := details.get("coverage_by_width", [])) > 1:
         promised = [(points[0][0], coverage), (points[-1][0], coverage)]
         lines = [Series("Asked for", promised, "guide"), Series("Seen", points, "dots")]
         lines.append(Series("", [(points[0][0], max(2 * coverage - 1, 0)), (points[0][0], 1)], "hidden"))

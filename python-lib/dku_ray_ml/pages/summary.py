@@ -79,7 +79,7 @@ def _how_well(metrics: RunMetrics, record: RunRecord, name: str) -> Iterator[str
 
 
 def _weak(encoding: Encoding, metrics: RunMetrics) -> Iterator[str]:
-    name, notes = metrics["segment_metric"], metrics["segment_notes"]
+    name, notes = metrics["judge"], metrics["segment_notes"]
     worse: list[tuple[str, str, Figures]] = [
         (column, value, figures)
         for column, segments in metrics["segments"].items()
@@ -92,10 +92,12 @@ def _weak(encoding: Encoding, metrics: RunMetrics) -> Iterator[str]:
         places += [f"in {len(worse) - _NAMED} more"] if len(worse) > _NAMED else []
         overall = figure(metrics["final"]["validation"][name])
         yield f"Its {_spoken(name)}, {overall} over all rows, is clearly worse where {_joined(places)}."
-    elif notes:
-        yield f"No segment of {_joined(list(notes), 'or')} does clearly worse than the whole."
-    else:
+    elif divided := [column for column in notes if len(notes[column]) > 1]:
+        yield f"No segment of {_joined(divided, 'or')} does clearly worse than the whole."
+    if not notes:
         yield "No columns were named as segments, so weak groups of rows were not looked for."
+    if whole := [column for column in notes if len(notes[column]) == 1]:
+        yield f"The rows could not be divided by {_joined(whole, 'or')}: there is one value, or all are rare."
     if few := sum(note["verdict"] == "too few rows" for column in notes.values() for note in column.values()):
         yield f"{_counted(few, 'segment')} had too few rows to tell."
     if metrics["task"] == "multiclass":

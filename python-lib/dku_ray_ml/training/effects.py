@@ -67,7 +67,10 @@ def _grid(encoding: Encoding, index: int, seen: Vector) -> tuple[Vector, Effect]
         names = [[*column.vocabulary, "(other)"][int(code)] for code in values]
         return values, {"kind": "category", "values": names, "lines": {}}
     if len(values) > _VALUES:
-        values = np.unique(np.quantile(seen, np.linspace(0.02, 0.98, _VALUES), method="lower"))
+        low, high = np.quantile(seen, [0.01, 0.99], method="nearest")
+        # Of the distinct values, or a column that is mostly 0 would get only its two ends.
+        usual = values[(low <= values) & (values <= high)]
+        values = np.unique(np.quantile(usual, np.linspace(0, 1, _VALUES), method="nearest"))
     assert isinstance(column, (Number, Date))
     is_instant = isinstance(column, Date) and column.parts[index - encoding.columns.index(column)] == "instant"
     if column.edges and (is_instant or isinstance(column, Number)):  # ranks, which tell a reader nothing

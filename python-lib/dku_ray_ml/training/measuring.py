@@ -43,7 +43,7 @@ class Judged:
     model: bytes
     metrics: MetricPlan
     adjustments: Adjustments = UNADJUSTED
-    segment_metric: str = ""  # empty: neither intervals nor segments are wanted
+    judge: str = ""  # empty: neither intervals nor segments are wanted
 
 
 @dataclass(frozen=True)
@@ -177,10 +177,10 @@ def _evaluated(
         as_trained = Evaluation(replace(metrics, ignores_weights=False), scored.actual, scored.raw, peers)
         seen = seen or as_trained.figures([metrics.loss])
     spread, intervals, segmented = Spread({}, 0), {}, Segmented({}, {})
-    if plan.validation_rows and judged.segment_metric:
+    if plan.validation_rows and judged.judge:
         resampled = Resampled(evaluation)
         intervals = resampled.intervals(figures, spread := resampled.spread(figures))
-        segmented = by_segment(evaluation, spread, judged.segment_metric, scored.segments)
+        segmented = by_segment(evaluation, spread, judged.judge, scored.segments)
     return Evaluated(
         figures,
         on_train,

@@ -122,8 +122,8 @@ def measure(data: TrainingData, boosted: Boosted) -> Measured:
     plan, fit, history = boosted.plan, boosted.fit, boosted.end.history
     seen = history[fit.kept(history) - 1]
     is_skewed = fit.parameters.get("scale_pos_weight", 1) != 1 and not boosted.adjustments.calibration
-    segment_metric = "auc" if is_skewed and fit.metrics.deciding == "logloss" else fit.metrics.deciding
-    judged = Judged(boosted.finished.model, fit.metrics, boosted.adjustments, segment_metric)
+    judge = "auc" if is_skewed and fit.metrics.deciding == "logloss" else fit.metrics.deciding
+    judged = Judged(boosted.finished.model, fit.metrics, boosted.adjustments, judge)
     found = evaluate(data, plan, judged, None if boosted.is_blend else seen)
     train, validation = (found.train or seen["train"], found.figures) if plan.validation_rows else (found.figures, {})
     outcome: Outcome = {
@@ -132,7 +132,7 @@ def measure(data: TrainingData, boosted: Boosted) -> Measured:
         "intervals": found.intervals,
         "segments": found.segmented.figures,
         "segment_notes": found.segmented.notes,
-        "segment_metric": segment_metric,
+        "judge": judge,
         "effects": effects(data, plan, judged, boosted.finished.gains),
         "baseline": found.baseline,
         "diagnostics": found.diagnostics,

@@ -10,7 +10,7 @@ import xgboost
 
 import dku_ray_ml
 from tests.support.parts import need
-from tests.support.tables import orders, write
+from tests.support.tables import orders, policies, write
 
 # As DSS itself interprets an MLflow model, where this project is not installed.
 MLFLOW_USER = """
@@ -19,7 +19,8 @@ assert not importlib.util.find_spec("dku_ray_ml")
 sys.modules["pydantic"] = None  # MLflow has it, and the export must not need it
 model, rows = mlflow.pyfunc.load_model(sys.argv[1]), pandas.read_parquet(sys.argv[2])
 predicted = model.predict(rows)
-assert (model._model_impl.predict_proba(rows) == predicted.iloc[:, 1:].to_numpy()).all()
+if "prediction_low" not in predicted:
+    assert (model._model_impl.predict_proba(rows) == predicted.iloc[:, 1:].to_numpy()).all()
 predicted.to_parquet(sys.argv[3])
 """
 
@@ -53,7 +54,14 @@ def test_the_cluster_a_notebook_and_mlflow_predict_the_same(table, ray, mlflow_p
             write(tmp_path / "b.parquet", frames[1].replace("s1", "new")),
         )
     run = dku_ray_ml.train(
-        data, tmp_path / "model", target="income", effort="standard", threshold="auto", export_mlflow=True, **ray.preset
+        data,
+        tmp_path / "model",
+        target="income",
+        effort="standard",
+        threshold="auto",
+        calibrate=True,
+        export_mlflow=True,
+        **ray.preset,
     )
 
     dku_ray_ml.score(tmp_path / "model", new, tmp_path / "scored", workers=2, **ray.preset)
@@ -68,3 +76,15 @@ def test_the_cluster_a_notebook_and_mlflow_predict_the_same(table, ray, mlflow_p
     assert table == "adult" or {one["kind"] for one in run.features["derived"]} >= {"words", "means", "arithmetic"}
     for found in (pd.read_parquet(tmp_path / "scored"), pd.read_parquet(tmp_path / "mlflow.parquet")):
         pd.testing.assert_frame_equal(found[expected.columns], expected, check_dtype=False, atol=1e-12, rtol=0)
+
+
+def test_an_exposure_and_ranges_reach_it(ray, mlflow_python, tmp_path):
+    data = write(tmp_path / "a.parquet", policies(3000))
+    settings = {"target": "claims", "loss": "poisson", "exposure": "years", "coverage": 0.9, "rounds": 10}
+    run = dku_ray_ml.train(data, tmp_path / "model", export_mlflow=True, **settings, **ray.preset)
+
+    command = [mlflow_python, "-I", "-c", MLFLOW_USER, f"{run.location}/mlflow", data, tmp_path / "mlflow.parquet"]
+    subprocess.run(command, check=True, cwd=tmp_path)
+
+    assert run.features["adjustments"]["ranges"]["booster"]
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "mlflow.parquet"), run.model.predict(policies(3000)))

@@ -29,8 +29,10 @@ def test_adult_trains_to_the_reference_figures(dss, ray, bucket, shared):
     dss.dataset("history", [], is_output=True)
     dss.folder(encryptionMode="SSE_KMS", encryptionKeyId=KMS_KEY)
 
+    settings = {"target": "income", "workers": 2, "folds": 2, "segments": ["sex"], "insight": True}
+
     recipe = dss.train(
-        ray.preset, {"train": "data", "validation": "test"}, {"metrics": "history"}, target="income", workers=2
+        ray.preset, {"train": "data", "validation": "test"}, {"metrics": "history"}, **settings
     ).succeeds()
 
     metrics = json.loads(bucket.latest("metrics.json"))
@@ -42,6 +44,12 @@ def test_adult_trains_to_the_reference_figures(dss, ray, bucket, shared):
     assert roc_auc_score(test["income"] == ">50K", chances) == pytest.approx(figures["auc"], abs=1e-6)
     assert log_loss(test["income"] == ">50K", chances) == pytest.approx(figures["logloss"], abs=1e-6)
     assert xgboost.Booster(model_file=bytearray(bucket.latest("model.ubj"))).num_boosted_rounds() == 100
+    women = test["sex"] == "Female"
+    assert metrics["segments"]["sex"]["Female"]["auc"] == pytest.approx(
+        roc_auc_score(test["income"][women] == ">50K", chances[women]), abs=1e-6
+    )
+    assert metrics["cross_validation"]["mean"]["auc"] == pytest.approx(figures["auc"], abs=0.01)
+    assert recipe.effects["insight"]["page"].encode() == bucket.latest("report.html")
     assert recipe.effects["library"].startswith(str(dss.plugin))
     assert recipe.effects["folder metrics"]["auc"] == figures["auc"]
     assert [row["round"] for row in recipe.effects["rows of history"]] == list(range(1, 101))

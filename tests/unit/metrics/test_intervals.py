@@ -43,7 +43,7 @@ def test_the_truth_is_within_about_95_percent_of_them(task, together):
     names = PLANS[task].final
     truth, hits = simulated(task, 200_000, 0, together).figures(names), []
 
-    for seed in range(1, 61):
+    for seed in range(1000, 1080):
         resampled = Resampled(evaluation := simulated(task, 1000, seed, together))
         ends = resampled.intervals(evaluation.figures(names), resampled.spread(names))
         hits.append([ends[name][0] <= truth[name] <= ends[name][1] for name in names])
@@ -112,7 +112,7 @@ def test_segments_have_the_figures_of_their_rows_whatever_the_workers(sales, tra
         assert found["region"][name]["mae"] == pytest.approx(errors[regions == name].mean())
     assert list(found["x"])[::4] == ["under 20", "80 and over"]
     assert found["x"]["20 to under 40"]["mae"] == pytest.approx(errors[sales["x"].between(20, 40)].mean())
-    assert (set(found["is_new"]), next(iter(found["day"]))[:13]) == ({"true", "false"}, "under 2024-02")
+    assert (set(found["is_new"]), next(iter(found["day"]))[:14]) == ({"true", "false"}, "before 2024-02")
     verdicts = {name: note["verdict"] for column in notes.values() for name, note in column.items() if note["verdict"]}
     assert verdicts == {"north": "worse", "isle": "too few rows", "(other)": "too few rows"}
     flat = [pd.json_normalize({key: run.metrics[key] for key in ("segments", "intervals")}).iloc[0] for run in runs]

@@ -76,6 +76,8 @@ def test_regression(loss, name, score, options, workers, train):
         key: usual(*pair, **weighted)
         for key, usual in (("rmse", sk.root_mean_squared_error), ("mae", sk.mean_absolute_error), ("r2", sk.r2_score))
     }
+    expected["mape"] = sk.mean_absolute_percentage_error(*pair, sample_weight=test["w"] * (pair[0] != 0))
+    expected["wape"] = expected["mae"] / np.average(pair[0], weights=test["w"])
     if loss == "quantile":
         expected["coverage"] = np.average(pair[0] <= pair[1], weights=test["w"])
     assert run.metrics["final"]["validation"] == pytest.approx(

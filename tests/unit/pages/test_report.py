@@ -78,3 +78,33 @@ def test_it_warns(change, settings, warning, train, open_page):
 
 def test_a_sound_model_has_no_warning(train):
     assert train(FRAME, "churn", max_depth=2).metrics["warnings"] == []
+
+
+def test_it_opens_with_what_a_reviewer_asks_and_prints_within_the_page(train, open_page):
+    frame = FRAME.assign(churn=FRAME["churn"].mask(FRAME["city"] == "Pune", FRAME["churn"].to_numpy()[::-1]))
+    frame = frame.rename(columns={"city": HOSTILE}).replace({"Pune": "<b>Pune"})
+    costs = {"threshold": "cost", "cost_false_positive": 1, "cost_false_negative": 3, "calibrate": True}
+    run = train(frame, "churn", folds=2, segments=[HOSTILE], validation_fraction=0.5, max_depth=3, **costs)
+
+    page = open_page(Path(run.report).read_text())
+
+    (low, high), summary = run.metrics["intervals"]["auc"], page.inner_text("#summary")
+    assert f"The 95% interval is {low:.4f} to {high:.4f}, so it is clearly better" in summary
+    assert f"Over 2 folds it averages {run.metrics['cross_validation']['mean']['auc']:.4f}" in summary
+    assert f"clearly worse where {HOSTILE} is <b>Pune" in summary
+    assert page.inner_text("#segments .bad").startswith("<b>Pune")
+    assert page.inner_text("#thresholds .good").startswith("0.25 (in use)")
+    assert "After calibration" in page.inner_text("main")
+    assert "cost_false_negative\t3" in page.inner_text("#settings")
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 700, "height": 1000})  # A4, within its margins
+    assert page.evaluate("[...document.querySelectorAll('.card')].every(one => one.scrollWidth <= one.offsetWidth)")
+
+
+def test_effects_follow_the_truth(train):
+    run = train(FRAME.assign(y=2 * FRAME["age"] + 30 * (FRAME["city"] == "Oslo")), "y", rounds=20)
+
+    age, city = (run.metrics["effects"][name] for name in ("age", "city"))
+    assert np.polyfit(age["values"], age["lines"][""], 1)[0] == pytest.approx(2, abs=0.05)
+    by_city = dict(zip(city["values"], city["lines"][""], strict=True))
+    assert by_city["Oslo"] - by_city["Lyon"] == pytest.approx(30, abs=1)

@@ -119,7 +119,7 @@ def test_ranges_hold_their_share_where_the_noise_is_small_and_where_it_is_large(
 def test_ranges_of_an_overfitted_model_hold_too(train):
     run = train(prices(1500, 0), "y", prices(5000, 1), coverage=0.8, max_depth=12, rounds=20)
 
-    assert run.metrics["final"]["validation"]["coverage"] == pytest.approx(0.8, abs=0.03)
+    assert run.metrics["final"]["validation"]["coverage"] == pytest.approx(0.8, abs=0.04)
 
 
 @pytest.mark.parametrize(

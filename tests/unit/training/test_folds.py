@@ -57,7 +57,7 @@ def test_no_group_or_query_is_cut(settings, train, sides):
 
 
 def test_backtests_learn_from_a_growing_past(train, sides):
-    found = folded(train, time_column="week", workers=3).metrics["cross_validation"]
+    found = folded(train, time_column="week", validation_fraction=0.2, workers=3).metrics["cross_validation"]
 
     spans = [(trained["week"].max(), *measured["week"].agg(["min", "max"])) for trained, measured in sides()]
     assert (spans, found["since"]) == ([(5, 6, 11), (11, 12, 17), (17, 18, 23)], ["6", "12", "18"])
