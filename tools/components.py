@@ -1,9 +1,9 @@
 """The descriptor of each DSS component."""
 
 from dku_ray_ml.spec.cluster import Cluster
-from dku_ray_ml.spec.operations import CheckSettings, StatusSettings, StopSettings, WaitSettings
+from dku_ray_ml.spec.operations import CheckSettings, RunsSettings, StatusSettings, StopSettings, WaitSettings
 from dku_ray_ml.spec.scripts import LudwigSettings, ScriptSettings
-from dku_ray_ml.spec.settings import ScoreSettings, TrainSettings
+from dku_ray_ml.spec.settings import EvaluateSettings, ScoreSettings, TrainSettings
 
 from .forms import CLUSTER, Json, parameters
 
@@ -73,6 +73,22 @@ DESCRIPTORS = {
         "outputRoles": [_role("scored", "Scored data", "A Parquet or CSV dataset on S3. Its rows are replaced.")],
         "params": [CLUSTER, *parameters(ScoreSettings, "data")],
     },
+    "custom-recipes/ray-ml-evaluate/recipe.json": {
+        **_meta("Evaluate on Ray", "Measure a model on new rows, and see which columns have drifted.", "icon-signal"),
+        "kind": "PYTHON",
+        "selectableFromDataset": "data",
+        "selectableFromFolder": "model",
+        "inputRoles": [
+            _role("model", "Model folder", "The train recipe's output.", is_folder=True),
+            _role("data", "New data", "With the target or without it."),
+            _role("reference", "Reference data", "Rows to compare with, in place of the training rows.", False),
+        ],
+        "outputRoles": [
+            _role("evaluation", "Evaluation", "A dataset that gets one row. In append mode, it is a history."),
+            _role("report", "Report folder", "It gets the newest report.", False, is_folder=True),
+        ],
+        "params": [CLUSTER, *parameters(EvaluateSettings, "data")],
+    },
     "custom-recipes/ray-ml-script/recipe.json": {
         **_meta("Run a script on Ray", "Run Python from the project library on a Ray cluster.", "icon-code"),
         "kind": "PYTHON",
@@ -111,6 +127,12 @@ DESCRIPTORS = {
         **_meta("Stop a Ray job", "Stop one of this project's jobs. Training keeps a checkpoint.", "icon-stop"),
         **_macro("WRITE_CONF"),
         "params": [CLUSTER, *parameters(StopSettings, mandatory=("job",))],
+    },
+    "python-runnables/ray-ml-runs/runnable.json": {
+        **_meta("Runs of a model", "Compare a model folder's runs, and put one in use.", "icon-list"),
+        **_macro("WRITE_CONF"),
+        "macroRoles": [{"type": "PROJECT_MACROS"}, {"type": "MANAGED_FOLDER", "targetParamsKey": "folder"}],
+        "params": parameters(RunsSettings, mandatory=("folder",)),
     },
     "python-steps/ray-ml-wait-for-cluster/step.json": {
         **_meta(

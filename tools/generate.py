@@ -9,9 +9,9 @@ from packaging.requirements import Requirement
 from dku_ray_ml.cli.arguments import flag
 from dku_ray_ml.spec.cluster import Cluster
 from dku_ray_ml.spec.fields import Settings
-from dku_ray_ml.spec.operations import CheckSettings, StatusSettings, StopSettings, WaitSettings
+from dku_ray_ml.spec.operations import CheckSettings, RunsSettings, StatusSettings, StopSettings, WaitSettings
 from dku_ray_ml.spec.scripts import LudwigSettings, ScriptSettings
-from dku_ray_ml.spec.settings import JobSettings, RunSettings, ScoreSettings, TrainSettings
+from dku_ray_ml.spec.settings import EvaluateSettings, JobSettings, RunSettings, ScoreSettings, TrainSettings
 
 from .components import DESCRIPTORS
 
@@ -30,13 +30,15 @@ Scripts and Ludwig run only as recipes.
 _TABLES: list[tuple[str, type[Settings], bool]] = [
     ("Training", TrainSettings, True),
     ("Scoring", ScoreSettings, True),
-    ("Training and scoring alike", JobSettings, True),
+    ("Evaluating", EvaluateSettings, True),
+    ("Training, scoring and evaluating alike", JobSettings, True),
     ("Recipe `ray-ml-script`", ScriptSettings, False),
     ("Recipe `ray-ml-ludwig`", LudwigSettings, False),
     ("Every recipe", RunSettings, True),
     ("The `ray-cluster` preset", Cluster, True),
     ("Macro `ray-ml-status`", StatusSettings, False),
     ("Macro `ray-ml-stop-job`", StopSettings, False),
+    ("Macro `ray-ml-runs`", RunsSettings, False),
     ("Step `ray-ml-wait-for-cluster`", WaitSettings, False),
     ("Step `ray-ml-check-model`", CheckSettings, False),
 ]

@@ -4,11 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .api import load_model, score, train
+    from .api import check, evaluate, load_model, prune, runs, score, train, use
     from .errors import RayMlError
 
 __version__ = "0.2.0"
-__all__ = ["RayMlError", "load_model", "score", "train"]
+__all__ = ["RayMlError", "check", "evaluate", "load_model", "prune", "runs", "score", "train", "use"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,6 +1,7 @@
-"""`dku_ray_ml.train`, `score` and `load_model`."""
+"""The functions of `dku_ray_ml`."""
 
 import getpass
+import logging
 import os
 from collections.abc import Mapping
 from contextlib import suppress
@@ -9,12 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 from .channel.events import Event
 from .errors import Problems, SettingsError
+from .model import gate, history, pruning
 from .model.runs import Run, open_run
 from .spec.checkup import Finding
 from .spec.cluster import Cluster
-from .spec.jobs import Owner, ScoreJob, TrainJob
+from .spec.jobs import EvaluateJob, Owner, ScoreJob, TableJob, TrainJob
 from .spec.locations import Location, Source, normal_url
-from .spec.settings import ScoreSettings, TrainSettings
+from .spec.operations import CheckSettings
+from .spec.settings import EvaluateSettings, ScoreSettings, TrainSettings
 from .storage.backends import open_store
 from .storage.credentials import FetchingKeyring, Provider
 from .storage.store import Store
@@ -85,6 +88,82 @@ def score(
     return {"run": result["run"], "rows": result["rows"], "files": result["files"]}
 
 
+def evaluate(
+    model: PathOrUrl | Run,
+    data: PathOrUrl,
+    output: PathOrUrl,
+    *,
+    reference: PathOrUrl | None = None,
+    role_arn: str = "",
+    listen: "Listener | None" = None,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Measure the model in use, or one run, on `data`, and write `report.html` and `evaluation.json` to `output`.
+
+    Drift is against the training rows, or against `reference`. Returns the main keys of `evaluation.json`.
+    """
+    problems = Problems()
+    cluster, rest = read_cluster(settings, problems)
+    tables = {"data": data} | ({} if reference is None else {"reference": reference})
+    job = EvaluateJob(
+        owner=_owner(),
+        settings=EvaluateSettings.read(rest, problems),
+        model=_location(model.location if isinstance(model, Run) else model, problems),
+        sources={name: Source(location=_location(given, problems)) for name, given in tables.items()},
+        output=_location(output, problems),
+    )
+    if job.settings.evaluation_store:
+        problems.add(
+            SettingsError("Only the DSS recipe can write to a Model Evaluation Store. Clear evaluation_store.")
+        )
+    return dict(_run(job, cluster, role_arn, problems, listen)["evaluation"])
+
+
+def runs(model: PathOrUrl, *, role_arn: str = "") -> list[history.ListedRun]:
+    """A model folder's runs, the newest first."""
+    return history.list_runs(_folder(model, role_arn))
+
+
+def check(
+    model: PathOrUrl, at_least: Mapping[str, float] | None = None, *, role_arn: str = "", **settings: Any
+) -> gate.Verdict:
+    """Judge the newest run, as the scenario step does, and put it in use if it waits for that and passes.
+
+    `at_least` has the worst value allowed for each metric, and `settings` are `compare`, `metric` and `tolerance`.
+    The verdict is true if it passed, and has a `message`.
+    """
+    problems = Problems()
+    if "run" in settings:
+        problems.add(SettingsError("Only the newest run can be checked. To put an older one in use, call use."))
+    read = CheckSettings.read({"thresholds": at_least, **settings, "folder": os.fspath(model)}, problems)
+    problems.raise_any()
+    if (verdict := gate.check(_folder(model, role_arn), read)).promotes:
+        _warn_of_saved_model(verdict.run)
+    return verdict
+
+
+def use(model: PathOrUrl, run: str | Run, *, role_arn: str = "") -> Run:
+    """Put one of a model folder's runs in use."""
+    chosen = history.whole_run(_folder(model, role_arn), run.id if isinstance(run, Run) else run.strip())
+    chosen.promote()
+    _warn_of_saved_model(chosen)
+    return chosen
+
+
+def prune(model: PathOrUrl, keep: int, *, role_arn: str = "") -> pruning.Pruned:
+    """Delete all runs but the newest `keep`, the one in use and the one in use before it; and stale checkpoints."""
+    return pruning.prune(_folder(model, role_arn), keep)
+
+
+def _warn_of_saved_model(run: Run) -> None:
+    if name := run.record["settings"].get("saved_model"):
+        logging.getLogger("dku_ray_ml").warning(
+            "Only DSS can switch the saved model '%s' to run %s. Give that id to the macro 'Runs of a model'.",
+            name,
+            run.id,
+        )
+
+
 def doctor(
     cluster: Cluster, data: str, output: str, role_arn: str, wait_seconds: float, listen: "Listener"
 ) -> list[Finding]:
@@ -99,12 +178,14 @@ def doctor(
 
 def load_model(location: PathOrUrl | Run, *, role_arn: str = "") -> "Model":
     """The model in use in an output folder, or the model of one run."""
-    if isinstance(location, Run):
-        return location.model
+    return location.model if isinstance(location, Run) else open_run(_folder(location, role_arn)).model
+
+
+def _folder(given: PathOrUrl, role_arn: str) -> Store:
     problems = Problems()
-    found = _location(location, problems)
+    found = _location(given, problems)
     problems.raise_any()
-    return open_run(_store(found, role_arn)).model
+    return _store(found, role_arn)
 
 
 def read_cluster(settings: Mapping[str, Any], problems: Problems) -> tuple[Cluster, dict[str, Any]]:
@@ -116,9 +197,7 @@ def read_cluster(settings: Mapping[str, Any], problems: Problems) -> tuple[Clust
     }
 
 
-def _run(
-    job: TrainJob | ScoreJob, cluster: Cluster, role_arn: str, problems: Problems, listen: "Listener | None"
-) -> Event:
+def _run(job: TableJob, cluster: Cluster, role_arn: str, problems: Problems, listen: "Listener | None") -> Event:
     from .launch.submission import log_event, run_job
 
     return run_job(job, cluster, _providers(job.locations, cluster, role_arn), problems, listen or log_event)

@@ -81,6 +81,7 @@ class Dss:
         self.endpoint, self.session_seconds = bucket.server.endpoint, 3600
         self.connections, self.datasets, self.folders, self.saved_models = {}, {}, {}, {}
         self.library, self.code_envs, self.clusters, self.project_settings = {}, {}, {}, {}
+        self.recipes, self.evaluation_stores = {}, {}
         self.refuses_imports, self.python = False, sys.executable
         self.started = []
 
@@ -214,6 +215,14 @@ class Dss:
                 return self.folders[name]
             case ["projects", _, "savedmodels", *rest]:
                 return self._saved_model_route(method, rest, query, body)
+            case ["projects", _, "recipes", name]:
+                if method == "PUT":
+                    self.recipes[name] = json.loads(body)["recipe"]
+                return {"recipe": self.recipes[name]}
+            case ["projects", _, "evaluationstores", id, "evaluations"]:
+                return self.evaluation_stores[id].append(json.loads(body)) or {}
+            case ["projects", _, "evaluationstores", id, "actions", "runChecks"]:
+                return {"results": self.evaluation_stores[id] and []}
             case ["projects", _, "libraries", "contents"]:
                 return _tree(self.library)
             case ["projects", _, "libraries", "contents", "", *parts] if query == {"dataEncoding": "base64"}:

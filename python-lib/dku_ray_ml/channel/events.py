@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TypedDict, cast
 
 if TYPE_CHECKING:
     from ..metrics.figures import Figures, FinalFigures, Intervals
+    from ..metrics.outline import Outline
     from ..spec.checkup import Finding
     from ..table.dss_types import DssColumn
 
@@ -32,6 +33,8 @@ class Event(TypedDict, total=False):
     final: "FinalFigures"
     intervals: "Intervals"
     folds: "dict[str, Figures]"  # their mean and std
+    evaluation: "Outline"
+    is_promoted: bool
     rows: int
     files: list[str]
     columns: "list[DssColumn]"

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from ..errors import Problems, SettingsError, StorageError
 from ..ludwig.config import user_config
 from ..model.runs import id_in_use
-from ..spec.jobs import Inventory, Job, LudwigJob, ScoreJob, TrainingJob, TrainJob, is_output
+from ..spec.jobs import EvaluateJob, Inventory, Job, LudwigJob, ScoreJob, TrainingJob, TrainJob, is_output
 from ..storage.store import Store
+from .evaluating import check_evaluating
 from .ludwig import check_ludwig
 from .scoring import check_scoring
 from .training import check_train_settings, check_training
@@ -51,6 +52,8 @@ def check_data(job: Job, stores: Mapping[str, Store], problems: Problems) -> dic
         return check_training(job, stores, problems)
     if isinstance(job, LudwigJob):
         return check_ludwig(job, stores, problems)
+    if isinstance(job, EvaluateJob):
+        return check_evaluating(job, stores, problems)
     return check_scoring(job, stores, problems) if isinstance(job, ScoreJob) else {}
 
 
@@ -58,7 +61,7 @@ def _check_writable(job: Job, written: str, store: Store) -> None:
     output = job.locations[written]
     for name, location in job.locations.items():
         is_inside = name != "model" and location.holds(output)
-        is_around = not isinstance(job, TrainingJob) and output.holds(location)
+        is_around = not isinstance(job, (TrainingJob, EvaluateJob)) and output.holds(location)
         if name != written and location.url and (is_inside or is_around):
             side = "output" if is_output(name) else "input"
             raise SettingsError(f"The output {output.url} overlaps the {side} {location.url}. Choose a separate place.")

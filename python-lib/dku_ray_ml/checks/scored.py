@@ -29,7 +29,7 @@ def scored_schema(job: ScoreJob, schema: Schema, features: Features, is_certain:
     """
     problems = Problems()
     with problems.gather():
-        check_inputs(schema, Encoding.from_json(features), is_certain)
+        check_inputs(schema, Encoding.from_json(features), is_certain, "The dataset to score")
     added, types = output_schema(features, job.settings.explain), {}
     title = job.settings.title("columns")
     for name in copied_columns(job, schema):
@@ -53,11 +53,11 @@ def copied_columns(job: ScoreJob, schema: Schema) -> list[str]:
     return job.settings.columns or [name for name, column in schema.columns.items() if column.is_listed]
 
 
-def check_inputs(schema: Schema, encoding: Encoding, is_certain: bool) -> None:
+def check_inputs(schema: Schema, encoding: Encoding, is_certain: bool, what: str) -> None:
     needed, problems = encoding.needed, Problems()
     categories = [column.name for column in encoding.inputs if column.reads_text]
     with problems.gather():
-        check_present(schema, needed, categories if is_certain else needed, "The dataset to score")
+        check_present(schema, needed, categories if is_certain else needed, what)
     for column in encoding.inputs if is_certain else []:
         kind = schema.columns.get(column.name, Column("empty")).kind
         takes_any = column.reads_text or (isinstance(column, Date) and column.is_compact)

@@ -2,7 +2,7 @@
 
 import argparse
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, get_origin
 
@@ -10,7 +10,8 @@ from .. import __version__
 from ..errors import SettingsError
 from ..spec.cluster import Cluster
 from ..spec.fields import Settings
-from ..spec.settings import RunSettings, ScoreSettings, TrainSettings
+from ..spec.operations import CheckSettings
+from ..spec.settings import EvaluateSettings, RunSettings, ScoreSettings, TrainSettings
 
 _SHORT = {"xgboost_params": "--param", "headers": "--header"}
 _REACHING = ("address", "ca_certificate", "headers", "kubernetes", "kubeconfig", "kube_context", "kube_namespace")
@@ -47,7 +48,13 @@ def build_parser() -> argparse.ArgumentParser:
     score.add_argument("model", metavar="MODEL", help="An output folder of train, or one run in it.")
     score.add_argument("data", metavar="DATA", help=f"A Parquet or CSV file or folder: {_PLACES}.")
     score.add_argument("output", metavar="OUTPUT", help="The folder that receives the Parquet files.")
-    for subparser, settings in ((train, TrainSettings), (score, ScoreSettings)):
+    evaluate = command("evaluate", "Measure a model on new rows, and see their drift.", "MODEL DATA OUTPUT [options]")
+    evaluate.add_argument("model", metavar="MODEL", help="An output folder of train, or one run in it.")
+    evaluate.add_argument("data", metavar="DATA", help=f"The new rows, with or without the target: {_PLACES}.")
+    evaluate.add_argument("output", metavar="OUTPUT", help="The folder that receives report.html and evaluation.json.")
+    evaluate.add_argument("--reference", metavar="DATA", help="Rows to compare with, in place of the training rows.")
+    _add_run_commands(command)
+    for subparser, settings in ((train, TrainSettings), (score, ScoreSettings), (evaluate, EvaluateSettings)):
         subparser.add_argument("--role-arn", metavar="ARN", help="An IAM role to assume for S3.")
         _add_flags(subparser, settings, settings.ordered_names())
         _add_flags(subparser, Cluster, Cluster.ordered_names())
@@ -73,9 +80,33 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _add_run_commands(command: Callable[[str, str, str], argparse.ArgumentParser]) -> None:
+    """None needs a cluster."""
+    runs = command("runs", "List a model's runs, the newest first.", "MODEL [--json]")
+    check = command("check", "Judge the newest run. Exits with 1 if it fails.", "MODEL [--at-least METRIC=VALUE ...]")
+    use = command("use", "Put a run in use.", "MODEL RUN")
+    prune = command("prune", "Delete old runs and stale checkpoints.", "MODEL --keep N")
+    for parser in (runs, check, use, prune):
+        parser.add_argument("model", metavar="MODEL", help="An output folder of train.")
+        parser.add_argument("--role-arn", metavar="ARN", help="An IAM role to assume for S3.")
+    runs.add_argument("--json", dest="as_json", action="store_true", help="Print JSON.")
+    check.add_argument(
+        "--at-least",
+        metavar="METRIC=VALUE",
+        action="extend",
+        nargs="+",
+        help="At least as good as this: auc=0.85 allows no less, and logloss=0.4 no more.",
+    )
+    _add_flags(check, CheckSettings, ["compare", "metric", "tolerance"])
+    use.add_argument("run", metavar="RUN", help="Its id, as runs shows it.")
+    prune.add_argument(
+        "--keep", metavar="N", type=int, required=True, help="So many of the newest stay, and the last two in use."
+    )
+
+
 def parse_arguments(arguments: Sequence[str] | None) -> tuple[str, dict[str, Any]]:
     values = vars(build_parser().parse_args(arguments))
-    for name in _SHORT.keys() & values.keys():
+    for name in {*_SHORT, "at_least"} & values.keys():
         if not all("=" in pair for pair in values[name]):
             raise SettingsError(f"{flag(name)} takes KEY=VALUE. Give one pair to each {flag(name)}.")
         values[name] = dict(pair.split("=", 1) for pair in values[name])

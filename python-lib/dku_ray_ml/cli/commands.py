@@ -3,16 +3,17 @@
 import json
 from collections.abc import Mapping
 from dataclasses import asdict
-from typing import Any
+from typing import Any, cast
 
 from .. import api
 from ..channel.events import Event
 from ..errors import Problems, SettingsError
+from ..metrics.outline import Outline
 from ..spec.checkup import STEPS
 from ..spec.cluster import Cluster
 from ..spec.operations import StatusSettings
 from ..spec.settings import RunSettings
-from .figures import print_figures
+from .figures import print_evaluation, print_figures, runs_table
 from .progress import Progress, printable
 
 
@@ -34,6 +35,39 @@ def score(model: str, data: str, output: str, **settings: Any) -> int:
     with Progress() as progress:
         result = api.score(model, data, output, listen=progress, **settings)
     print(f"Scored {result['rows']:,} rows with run {result['run']} into {output}")
+    return 0
+
+
+def evaluate(model: str, data: str, output: str, **settings: Any) -> int:
+    with Progress() as progress:
+        found = api.evaluate(model, data, output, listen=progress, **settings)
+    print_evaluation(cast(Outline, found))
+    print(f"Report: {output.rstrip('/')}/report.html")
+    return 0
+
+
+def runs(model: str, as_json: bool = False, role_arn: str = "") -> int:
+    found = api.runs(model, role_arn=role_arn)
+    print(json.dumps(found, indent=1) if as_json else runs_table(found))
+    return 0
+
+
+def check(model: str, **settings: Any) -> int:
+    verdict = api.check(model, **settings)
+    print(printable(verdict.message))
+    return int(not verdict.passed)
+
+
+def use(model: str, run: str, role_arn: str = "") -> int:
+    print(f"The model in use is {api.use(model, run, role_arn=role_arn).id}.")
+    return 0
+
+
+def prune(model: str, keep: int, role_arn: str = "") -> int:
+    found = api.prune(model, keep, role_arn=role_arn)
+    for id in found["removed"]:
+        print(f"Removed {id}")
+    print(f"Kept {len(found['kept'])} run(s). Removed {found['checkpoints']} stale checkpoint file(s).")
     return 0
 
 

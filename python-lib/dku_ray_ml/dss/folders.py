@@ -1,6 +1,8 @@
 """A managed folder through DSS itself, which needs no right on its connection."""
 
 import io
+from collections.abc import Sequence
+from functools import partial
 
 import dataiku
 
@@ -35,6 +37,10 @@ class ManagedFolder:
 
     def write(self, path: str, content: bytes) -> None:
         ask(f"write {self.url(path)}", lambda: self._folder.upload_stream(path, io.BytesIO(content)))
+
+    def delete(self, paths: Sequence[str]) -> None:
+        for path in set(paths).intersection(self.paths("")) if paths else ():
+            ask(f"delete {self.url(path)}", partial(self._folder.delete_path, path))
 
 
 def record_figures(folder: str, final: FinalFigures) -> None:

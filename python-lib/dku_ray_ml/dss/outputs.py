@@ -2,12 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ..errors import SettingsError
+import dataiku
+
+from ..errors import SettingsError, listed
 from ..table.dss_types import DssColumn
-from .calls import ask
+from .calls import ask, logger
 from .datasets import read_schema
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,23 @@ class WriteMode:
 
 def appends(dataset: Any) -> bool:
     return bool((getattr(dataset, "spec_item", None) or {}).get("appendMode"))
+
+
+def write_rows(name: str, rows: "pd.DataFrame", consolation: str) -> None:
+    """A few rows, through DSS. In append mode the dataset keeps its columns."""
+    dataset = dataiku.Dataset(name)
+    kept = [column["name"] for column in read_schema(dataset, name)] if appends(dataset) else []
+    if kept and (dropped := [column for column in rows if column not in kept]):
+        logger.warning("'%s' is appended to, and has no column for %s, so they are left out.", name, listed(dropped))
+
+    def write() -> None:
+        if not kept:
+            dataset.write_with_schema(rows)
+            return
+        with dataset.get_writer() as writer:  # by position, under the schema that the earlier rows need
+            writer.write_dataframe(rows.reindex(columns=kept))
+
+    ask(f"write dataset '{name}' ({consolation})", write, 600)
 
 
 def write_mode(dataset: Any, name: str, config: Mapping[str, Any]) -> WriteMode:

@@ -14,6 +14,7 @@ from .calls import ask, logger
 
 _PREDICTION_TYPES = {"binary": "BINARY_CLASSIFICATION", "multiclass": "MULTICLASS", "regression": "REGRESSION"}
 _IMPORT_SECONDS = 1800
+_ROLE = "saved_model"
 
 
 def check_features(settings: TrainSettings, source: Source) -> None:
@@ -86,6 +87,28 @@ def activate(run: Run) -> None:
             model.set_active_version(found[0])
 
         ask(f"activate version {version_id(run)} of the saved model '{name}'", switch)
+
+
+def link_to_recipe(run: Run) -> None:
+    """Make the saved model an output of the running recipe, so that the Flow shows where it comes from."""
+
+    def link() -> None:
+        from dataiku.core.flow import FLOW
+
+        project, activity = _project(), FLOW["currentActivityId"]
+        settings, id = project.get_recipe(activity.removesuffix("_NP")).get_settings(), _find(run).sm_id
+        linked = [item["ref"] for item in settings.get_recipe_outputs().get(_ROLE, {}).get("items", [])]
+        if id not in linked:
+            if linked:
+                settings.replace_output(linked[0], id)
+            else:
+                settings.add_output(_ROLE, id)
+            settings.save()
+
+    try:
+        ask("link the saved model to this recipe in the Flow", link)
+    except DssError as error:
+        logger.warning("%s It works all the same.", error)
 
 
 def _project() -> Any:

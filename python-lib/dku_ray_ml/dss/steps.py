@@ -6,8 +6,7 @@ from dataiku import customstep, scenario
 
 from ..errors import ModelError, Problems
 from ..launch.waiting import wait_for_cluster
-from ..model.gate import judge
-from ..model.runs import id_in_use
+from ..model.gate import check
 from ..spec.operations import CheckSettings, WaitSettings
 from .calls import ask, logger, owner, start_logging
 from .folders import ManagedFolder
@@ -26,20 +25,8 @@ def run_check_step() -> None:
     problems = Problems()
     settings = read_form(CheckSettings, _config(), problems)
     problems.raise_any()
-    folder = ManagedFolder(settings.folder)
-    verdict = judge(folder, settings)
-    run = verdict.run
-    if verdict.promotes:
-        run.promote()
-    in_use = id_in_use(folder)
-    outcome = "was put back" if verdict.is_rollback else "failed the check" if verdict.faults else "passed the check"
-    message = " ".join(
-        [
-            f"Run {run.id} {outcome}.",
-            *verdict.faults,
-            f"The model in use is {in_use}." if in_use else "No model is in use.",
-        ]
-    )
+    verdict = check(ManagedFolder(settings.folder), settings)
+    run, in_use, message = verdict.run, verdict.in_use, verdict.message
     variables = {
         "run": run.id,
         "run_in_use": in_use or "",

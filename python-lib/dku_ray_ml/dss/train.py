@@ -3,7 +3,7 @@
 import dataiku
 from dataiku import customrecipe
 
-from ..errors import Problems, RayMlError, listed
+from ..errors import Problems, RayMlError
 from ..launch.submission import run_job
 from ..metrics.figures import RoundFigures
 from ..model.runs import Run
@@ -16,8 +16,8 @@ from .datasets import read_schema
 from .flow import Flow, input_name, output_name
 from .folders import ManagedFolder, record_figures
 from .forms import read_form, read_preset
-from .outputs import appends
-from .saved_models import activate, check_features, import_run
+from .outputs import write_rows
+from .saved_models import activate, check_features, import_run, link_to_recipe
 
 
 def run_recipe() -> None:
@@ -56,7 +56,8 @@ def run_recipe() -> None:
             evaluated,
             {column["name"]: column["type"] for column in read_schema(dataiku.Dataset(evaluated), evaluated)},
         )
-        if job.settings.promote == "always":
+        link_to_recipe(run)
+        if result["is_promoted"]:
             activate(run)
 
 
@@ -83,18 +84,4 @@ def _write_history(name: str, run: Run) -> None:
         return {"run": run.id, "round": entry["round"], **figures}
 
     rows = pd.DataFrame(map(row, run.metrics["history"]))
-    dataset = dataiku.Dataset(name)
-    kept = [column["name"] for column in read_schema(dataset, name)] if appends(dataset) else []
-    if kept and (dropped := [column for column in rows if column not in kept]):
-        logger.warning(
-            "'%s' is appended to, and has no column for %s. They are in metrics.json.", name, listed(dropped)
-        )
-
-    def write() -> None:
-        if not kept:
-            dataset.write_with_schema(rows)
-            return
-        with dataset.get_writer() as writer:  # by position, under the schema that the earlier rows need
-            writer.write_dataframe(rows.reindex(columns=kept))
-
-    ask(f"write dataset '{name}' (the run {run.id} is stored all the same)", write, 600)
+    write_rows(name, rows, f"the run {run.id} is stored all the same")

@@ -1,15 +1,18 @@
 """What the settings, or a trained run, tell the reader of a table."""
 
 from dataclasses import replace
+from typing import TypeVar
 
 from ..columns.spelling import MISSING
 from ..columns.values import DATED
 from ..predict.encoding import Encoding, Features
-from ..spec.jobs import ScoreJob
+from ..spec.jobs import EvaluateJob, ScoreJob
 from ..spec.settings import TrainSettings
 from ..table.inference import Hints
 from ..table.roles import Roles
 from ..table.schema import Schema
+
+Applying = TypeVar("Applying", ScoreJob, EvaluateJob)
 
 
 def training_hints(settings: TrainSettings) -> Hints:
@@ -32,7 +35,17 @@ def scoring_hints(features: Features) -> Hints:
     return Hints(features["styles"], dict.fromkeys(parsed, tuple(MISSING)), parsed=parsed)
 
 
-def as_trained(job: ScoreJob, features: Features) -> ScoreJob:
+def evaluation_hints(features: Features, measured: TrainSettings) -> Hints:
+    """The columns that a row is measured by are parsed too, unless they hold names."""
+    hints, target = scoring_hints(features), features["target"]
+    names = {*Encoding.from_json(features).names, *measured.read_as_text, measured.group, measured.split_by}
+    more = [name for name in (measured.weight, *measured.segments) if name and name not in names]
+    more += [] if target["kind"] == "text" else [measured.target]
+    markers = {**hints.markers, **dict.fromkeys(more, tuple(MISSING))}
+    return replace(hints, markers=markers, parsed=[*(hints.parsed or ()), *more])
+
+
+def as_trained(job: Applying, features: Features) -> Applying:
     """The job with training's words for a missing value, unless it has its own."""
     missing = job.settings.csv_missing or features.get("csv_missing", [])
     return job.model_copy(update={"settings": job.settings.model_copy(update={"csv_missing": missing})})

@@ -18,6 +18,7 @@ from ..workers.context import Context
 _MODULES = {
     "train": ".train.job",
     "score": ".score.job",
+    "evaluate": ".evaluate.job",
     "script": ".user_script.job",
     "ludwig": ".ludwig.job",
     "doctor": ".doctor",

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pyarrow as pa
 
-from ..columns.arrays import Matrix, flat
+from ..columns.arrays import Matrix, flat, to_numpy
 from ..predict.encoding import Target
-from ..predict.predictor import Scorer, raw_scores
-from ..rows.batches import SEGMENT
+from ..predict.predictor import Scorer, Scores, raw_scores
+from ..rows.batches import EXPOSURE, SEGMENT
 from .curves import Peers
 from .evaluation import Evaluation
 from .labels import Labels
@@ -27,12 +27,21 @@ class Scored:
     @classmethod
     def of(cls, scorer: Scorer, batches: Iterable[pa.Table], target: Target, segments: Sequence[str] = ()) -> "Scored":
         """`target` numbers the classes of the labels."""
+
+        def scores(batch: pa.Table) -> Scores:
+            inputs, exposures = scorer.encoding.read(batch), to_numpy(batch[EXPOSURE]) if target.exposure else None
+            return scorer.scores(inputs, scorer.encoding.completed(inputs), exposures)
+
+        return cls.joined(scorer, ((batch, scores(batch)) for batch in batches), target, segments)
+
+    @classmethod
+    def joined(
+        cls, scorer: Scorer, parts: Iterable[tuple[pa.Table, Scores]], target: Target, segments: Sequence[str]
+    ) -> "Scored":
         labels, raw, ranges = [], [raw_scores(scorer.booster, scorer.encoding, np.empty((0, 0)))], [np.empty((0, 2))]
         columns: dict[str, list[pa.Array]] = {name: [] for name in segments}
-        for batch in batches:
-            labels.append(actual := Labels.of(batch, target, with_keys=True))
-            inputs = scorer.encoding.read(batch)
-            scores = scorer.scores(inputs, scorer.encoding.completed(inputs), actual.exposures)
+        for batch, scores in parts:
+            labels.append(Labels.of(batch, target, with_keys=True))
             raw.append(scores.raw)
             ranges += [] if scores.ranges is None else [scores.ranges]
             for name, chunks in columns.items():

@@ -22,11 +22,12 @@ FORMATS = (1, 2)  # a document has the first whose readers understand it
 Document = TypeVar("Document")
 
 
-class Latest(TypedDict):
+class Latest(TypedDict, total=False):
     """`latest.json`."""
 
     format: int
     run: str
+    previous: str  # the run that was in use before it
 
 
 class Trial(TypedDict, total=False):
@@ -108,6 +109,8 @@ class RunMetrics(Outcome):
     task: str
     search: SearchRecord | None
     cross_validation: CrossValidation | None
+    is_weighted: bool
+    promotion: str  # with unless_worse: the verdict
     restarts: int
     rows: dict[str, int]
     loss: str
@@ -121,6 +124,7 @@ class StoredSettings(TypedDict, total=False):
     """Those that are read again. A record has all."""
 
     refit: bool
+    time_column: str
     promote: str
     saved_model: str
     saved_model_code_env: str
@@ -149,6 +153,7 @@ class RunRecord(TypedDict, total=False):
     xgboost_parameters: Parameters
     split: SplitRecord
     workers: int
+    files: list[str]  # of a Ludwig run, whose names are not ours
     library: str  # XGBoost's runs have none
 
 

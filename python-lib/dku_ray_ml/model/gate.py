@@ -1,11 +1,12 @@
 """Whether a run is good enough to be put in use."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..errors import ModelError, SettingsError
 from ..metrics.plan import merit, metric_name
 from ..spec.operations import CheckSettings
 from ..storage.store import Folder
+from .documents import RunMetrics
 from .runs import Run, id_in_use, open_run, run_ids
 
 
@@ -14,10 +15,54 @@ class Verdict:
     run: Run
     faults: list[str]
     is_rollback: bool = False
+    in_use: str | None = None  # after the check
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    @property
+    def passed(self) -> bool:
+        return not self.faults
 
     @property
     def promotes(self) -> bool:
-        return self.is_rollback or (not self.faults and self.run.record["settings"]["promote"] == "after_check")
+        return self.is_rollback or (self.passed and self.run.record["settings"]["promote"] != "always")
+
+    @property
+    def message(self) -> str:
+        outcome = "was put back" if self.is_rollback else "passed the check" if self.passed else "failed the check"
+        in_use = f"The model in use is {self.in_use}." if self.in_use else "No model is in use."
+        return " ".join([f"Run {self.run.id} {outcome}.", *self.faults, in_use])
+
+
+def check(folder: Folder, settings: CheckSettings) -> Verdict:
+    """Judge, and put in use a run that waited for it."""
+    if (verdict := judge(folder, settings)).promotes:
+        verdict.run.promote()
+    return replace(verdict, in_use=id_in_use(folder))
+
+
+def unless_worse(metrics: RunMetrics, in_use: str | None) -> tuple[bool, str]:
+    """Whether a new run goes in use, and why. In doubt, the model that serves goes on serving."""
+    compared, name = metrics["in_use"], metrics["judge"]
+    if not in_use:
+        return True, "It is put in use, as no model is."
+    held = f"It is not put in use, and {in_use} stays:"
+    if not compared or compared["run"] != in_use:
+        return False, f"{held} it came into use after this one was measured. Train again, or choose by hand."
+    if not (ends := compared.get("difference", {}).get(name)):
+        why = compared.get("problem", f"The validation rows are too few to give {name} an interval.")
+        return False, f"{held} the two cannot be compared. {why} Choose by hand."
+    facts = (
+        f"on the same rows its {name} is {metrics['final']['validation'][name]:.5g} against "
+        f"{compared['validation'][name]:.5g}, and the 95% interval of the difference is {ends[0]:+.3g} to {ends[1]:+.3g}"
+    )
+    if max(merit(name, end) for end in ends) >= -1e-9:
+        return True, f"It is put in use in place of {in_use}: {facts}, so it is not worse by more than noise."
+    flattered = (
+        " That run may have trained on some of these rows, which flatters it: validate on rows that no run trains on."
+    )
+    return False, f"{held} {facts}, so it is worse by more than noise.{flattered if compared['may_have_seen'] else ''}"
 
 
 def judge(folder: Folder, settings: CheckSettings) -> Verdict:

@@ -1,17 +1,24 @@
 """A run as an MLflow model that takes raw columns. MLflow is not needed to write it, nor this project to load it."""
 
 import hashlib
+import json
 import platform
 from collections.abc import Mapping
 from pathlib import Path
 
+from ..predict.encoding import Encoding, Features
+from ..predict.predictor import output_schema
+from ..predict.transforms.category import Category
+from ..predict.transforms.date import Date
+from ..predict.transforms.text import Text
 from .documents import to_json
 
 _PACKAGE = Path(__file__).parents[1]
+_TYPES = {"string": "string", "int64": "long", "double": "double", "bool": "boolean"}
 _CARRIED = ("errors.py", "columns/**/*.py", "predict/**/*.py")
 
 
-def mlflow_files(run_files: Mapping[str, bytes], xgboost_version: str) -> dict[str, bytes]:
+def mlflow_files(run_files: Mapping[str, bytes], features: Features, is_for_dss: bool) -> dict[str, bytes]:
     """The export's files, by their paths in the run."""
     paths = sorted(path for pattern in _CARRIED for path in _PACKAGE.glob(pattern))
     code = {path.relative_to(_PACKAGE).as_posix(): path.read_bytes() for path in paths}
@@ -19,7 +26,12 @@ def mlflow_files(run_files: Mapping[str, bytes], xgboost_version: str) -> dict[s
     package = f"ray_ml_model_{hashlib.sha256(b''.join(code.values())).hexdigest()[:10]}"
     code["__init__.py"] = b'"""Part of an exported model."""\n'
     python = platform.python_version()
-    requirements = ["mlflow>=2.18,<3", "numpy", "pandas", "pyarrow>=18,<26", f"xgboost=={xgboost_version}"]
+    requirements = [f"mlflow>={2.18 if is_for_dss else 2.19},<3", "numpy", "pandas", "pyarrow>=18,<26"]
+    requirements.append(f"xgboost=={features['probes']['xgboost']}")
+    encoding, example = Encoding.from_json(features), "input_example.json"
+    # No other type takes both whole numbers and their gaps. MLflow has it from 2.19, and DSS is told the types itself.
+    inputs = None if is_for_dss else json.dumps([{"name": name, "type": "any"} for name in encoding.needed])
+    outputs = json.dumps([{"name": field.name, "type": _TYPES[str(field.type)]} for field in output_schema(features)])
     flavor = {
         "loader_module": f"{package}.predict.mlflow_loader",
         "code": "code",
@@ -29,7 +41,14 @@ def mlflow_files(run_files: Mapping[str, bytes], xgboost_version: str) -> dict[s
     }
     files = {
         # JSON is YAML too.
-        "MLmodel": to_json({"flavors": {"python_function": flavor}}),
+        "MLmodel": to_json(
+            {
+                "flavors": {"python_function": flavor},
+                "signature": {"inputs": inputs, "outputs": outputs, "params": None},
+                "saved_input_example_info": {"artifact_path": example, "type": "dataframe", "pandas_orient": "split"},
+            }
+        ),
+        example: to_json({"columns": encoding.needed, "data": [_made_up(encoding)]}),
         "python_env.yaml": to_json(
             {"python": python, "build_dependencies": ["pip"], "dependencies": ["-r requirements.txt"]}
         ),
@@ -41,3 +60,16 @@ def mlflow_files(run_files: Mapping[str, bytes], xgboost_version: str) -> dict[s
         **{f"code/{package}/{path}": content for path, content in code.items()},
     }
     return {f"mlflow/{path}": content for path, content in files.items()}
+
+
+def _made_up(encoding: Encoding) -> list[object]:
+    """One row, which is none of the table's."""
+    values: list[object] = []
+    for column in encoding.inputs:
+        if isinstance(column, Category):
+            values.append(next(iter(column.vocabulary), "other"))
+        elif isinstance(column, Date):
+            values.append("2024-01-31T12:00:00Z" if column.zone else "2024-01-31")
+        else:
+            values.append("A few words" if isinstance(column, Text) else 1.0)
+    return [*values, 1.0] if encoding.target.exposure else values

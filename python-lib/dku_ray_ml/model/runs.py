@@ -12,11 +12,12 @@ from ..storage.store import Folder
 from .documents import Latest, RunMetrics, RunRecord, read_document, to_json
 
 if TYPE_CHECKING:
+    from ..metrics.distributions import Summary
     from ..predict.predictor import Model
 
 LATEST = "latest.json"
 LUDWIG = "ludwig"  # as the "library" of a record; XGBoost's have none
-_RECORD = "run.json"  # written last: a run that has it is whole
+RECORD = "run.json"  # written last: a run that has it is whole
 
 
 class Run:
@@ -42,7 +43,7 @@ class Run:
 
     @cached_property
     def record(self) -> RunRecord:
-        return read_document(self.folder, self.prefix + _RECORD, RunRecord)
+        return read_document(self.folder, self.prefix + RECORD, RunRecord)
 
     @cached_property
     def metrics(self) -> RunMetrics:
@@ -51,6 +52,16 @@ class Run:
     @cached_property
     def features(self) -> Features:
         return read_document(self.folder, f"{self.prefix}features.json", Features)
+
+    @cached_property
+    def summary(self) -> "Summary | None":
+        """Of its training rows. Older runs have none."""
+        from ..metrics.distributions import Summary
+
+        try:
+            return read_document(self.folder, f"{self.prefix}summary.json", Summary)
+        except NotFoundError:
+            return None
 
     @cached_property
     def booster_bytes(self) -> bytes:
@@ -63,33 +74,47 @@ class Run:
         return Model(self.features, self.booster_bytes)
 
     def store(self, files: Mapping[str, bytes], record: RunRecord) -> None:
-        for name, content in {**files, _RECORD: to_json({"format": 1, "id": self.id, **record})}.items():
+        for name, content in {**files, RECORD: to_json({"format": 1, "id": self.id, **record})}.items():
             self.folder.write(self.prefix + name, content)
 
     def promote(self) -> None:
         """Make this the model in use."""
-        self.folder.write(LATEST, json.dumps(Latest(format=1, run=self.id)).encode())
+        before, latest = read_latest(self.folder), Latest(format=1, run=self.id)
+        if previous := before.get("previous") if before.get("run") == self.id else before.get("run"):
+            latest["previous"] = previous
+        self.folder.write(LATEST, json.dumps(latest).encode())
+        try:  # pruning deletes the record and then reads the above, so one of the two sees the other
+            self.folder.read(self.prefix + RECORD)
+        except NotFoundError as error:
+            if before:
+                self.folder.write(LATEST, json.dumps(before).encode())
+            else:
+                self.folder.delete([LATEST])
+            raise ModelError(f"Run {self.id} was pruned just now, so it was not put in use. Choose another.") from error
 
 
 def run_ids(folder: Folder) -> list[str]:
     """The whole runs, oldest first."""
-    return sorted(
-        found[1] for path in folder.paths("runs") if (found := re.fullmatch(rf"runs/([^/]+)/{_RECORD}", path))
-    )
+    return sorted(found[1] for path in folder.paths("runs") if (found := re.fullmatch(rf"runs/([^/]+)/{RECORD}", path)))
+
+
+def read_latest(folder: Folder) -> Latest:
+    """Empty if no run is in use."""
+    try:
+        return read_document(folder, LATEST, Latest)
+    except NotFoundError:
+        return {}
 
 
 def id_in_use(folder: Folder) -> str | None:
-    try:
-        return str(read_document(folder, LATEST, Latest).get("run", ""))
-    except NotFoundError:
-        return None
+    return str(latest.get("run", "")) if (latest := read_latest(folder)) else None
 
 
 def open_run(folder: Folder, id: str = "") -> Run:
     """The named XGBoost run, else the one in use, else the folder itself if it is a single run."""
     try:
         chosen = id or id_in_use(folder)
-        run = Run(folder, chosen) if chosen else Run(folder, read_document(folder, _RECORD, RunRecord)["id"], prefix="")
+        run = Run(folder, chosen) if chosen else Run(folder, read_document(folder, RECORD, RunRecord)["id"], prefix="")
         if run.record.get("library") == LUDWIG:
             raise ModelError(
                 f"Run {run.id} is a Ludwig model, and only XGBoost ones can be scored, checked or loaded here. Open "
@@ -98,7 +123,11 @@ def open_run(folder: Folder, id: str = "") -> Run:
         return run
     except NotFoundError:
         pass
+    raise no_such_run(folder, chosen or "")
+
+
+def no_such_run(folder: Folder, id: str) -> ModelError:
     if not (known := run_ids(folder)):
-        raise ModelError(f"{folder.url()} holds no trained model. Train one into it first, or check the path.")
-    lacks = f"no whole run '{chosen}'" if chosen else "no model in use, as none has passed the check"
-    raise ModelError(f"{folder.url()} has {lacks}. Name one of its runs: {listed(reversed(known), 5)}.")
+        return ModelError(f"{folder.url()} holds no trained model. Train one into it first, or check the path.")
+    lacks = f"no whole run '{id}'" if id else "no model in use, as none has passed the check"
+    return ModelError(f"{folder.url()} has {lacks}. Name one of its runs: {listed(reversed(known), 5)}.")

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from ..metrics.figures import Figures
-from ..metrics.plan import error_of, label_of, merit
+from ..metrics.plan import error_of, merit
 from ..model.documents import RunMetrics, RunRecord
 from ..predict.encoding import Encoding
 from . import figure
+from .wording import counted, joined, spoken
 
 _MEANINGS = {
     "auc": "the chance that a positive row scores above a negative one",
@@ -25,6 +26,7 @@ def summary(encoding: Encoding, metrics: RunMetrics, record: RunRecord, name: st
         "What it predicts": _what(encoding, metrics),
         "How well": _how_well(metrics, record, name),
         "Where it is weak": _weak(encoding, metrics),
+        "Whether it is in use": iter([metrics["promotion"]]),
         "What to check": _to_check(metrics),
     }
     return {heading: " ".join(sentences) for heading, sentences in parts.items()}
@@ -40,8 +42,8 @@ def _what(encoding: Encoding, metrics: RunMetrics) -> Iterator[str]:
     elif target.task == "ranking":
         what = f"orders the rows of each query by {target.name}"
     exposure = f", in proportion to {target.exposure}" if target.exposure else ""
-    yield f"The model {what}, from {_counted(len(encoding.inputs), 'column')}{exposure}."
-    yield f"It learned from {_counted(metrics['rows']['train'], 'row')}."
+    yield f"The model {what}, from {counted(len(encoding.inputs), 'column')}{exposure}."
+    yield f"It learned from {counted(metrics['rows']['train'], 'row')}."
     if metrics["rows"]["refit"]:
         yield f"It was then fitted again on all {metrics['rows']['refit']:,} rows; the figures are from before that."
 
@@ -50,11 +52,11 @@ def _how_well(metrics: RunMetrics, record: RunRecord, name: str) -> Iterator[str
     held_out, baseline = metrics["final"]["validation"], metrics["baseline"].get(name)
     figures, rows = held_out or metrics["final"]["train"], "On the training rows, which flatter it"
     if held_out:
-        rows = f"On {_counted(metrics['rows']['validation'], 'row')} that it did not learn from"
+        rows = f"On {counted(metrics['rows']['validation'], 'row')} that it did not learn from"
         rows += f" ({record['split']['description']})"
     meaning = f" ({_MEANINGS[name]})" if name in _MEANINGS else ""
     against = "" if baseline is None else f", against {figure(baseline)} with one prediction for every row"
-    yield f"{rows}, its {_spoken(name)} is {figure(figures[name])}{meaning}{against}."
+    yield f"{rows}, its {spoken(name)} is {figure(figures[name])}{meaning}{against}."
     if ends := metrics["intervals"].get(name):
         verdict = ""
         if baseline is not None:
@@ -91,15 +93,15 @@ def _weak(encoding: Encoding, metrics: RunMetrics) -> Iterator[str]:
         places = [f"{column} is {value} ({figure(figures[name])})" for column, value, figures in worse[:_NAMED]]
         places += [f"in {len(worse) - _NAMED} more"] if len(worse) > _NAMED else []
         overall = figure(metrics["final"]["validation"][name])
-        yield f"Its {_spoken(name)}, {overall} over all rows, is clearly worse where {_joined(places)}."
+        yield f"Its {spoken(name)}, {overall} over all rows, is clearly worse where {joined(places)}."
     elif divided := [column for column in notes if len(notes[column]) > 1]:
-        yield f"No segment of {_joined(divided, 'or')} does clearly worse than the whole."
+        yield f"No segment of {joined(divided, 'or')} does clearly worse than the whole."
     if not notes:
         yield "No columns were named as segments, so weak groups of rows were not looked for."
     if whole := [column for column in notes if len(notes[column]) == 1]:
-        yield f"The rows could not be divided by {_joined(whole, 'or')}: there is one value, or all are rare."
+        yield f"The rows could not be divided by {joined(whole, 'or')}: there is one value, or all are rare."
     if few := sum(note["verdict"] == "too few rows" for column in notes.values() for note in column.values()):
-        yield f"{_counted(few, 'segment')} had too few rows to tell."
+        yield f"{counted(few, 'segment')} had too few rows to tell."
     if metrics["task"] == "multiclass":
         confusion = metrics["diagnostics"]["confusion"]
         found = [(row[n] / sum(row), confusion["classes"][n]) for n, row in enumerate(confusion["counts"]) if sum(row)]
@@ -113,19 +115,6 @@ def _to_check(metrics: RunMetrics) -> Iterator[str]:
         yield f"Read the {'warning' if count == 1 else f'{count} warnings'} below."
     if main := [item for item in sorted(metrics["importance"].items(), key=lambda item: -item[1])[:_NAMED] if item[1]]:
         yield (
-            f"{sum(dict(main).values()):.0%} of what it learned comes from {_joined(list(dict(main)))}: "
+            f"{sum(dict(main).values()):.0%} of what it learned comes from {joined(list(dict(main)))}: "
             f"make sure that {'this is' if len(main) == 1 else 'these are'} known at the time of a prediction."
         )
-
-
-def _spoken(name: str) -> str:
-    label = label_of(name)
-    return label.lower() if label[1:].islower() and not name.endswith("deviance") else label
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def _joined(names: list[str], word: str = "and") -> str:
-    return f"{', '.join(names[:-1])} {word} {names[-1]}" if len(names) > 1 else names[0]

@@ -63,6 +63,9 @@ class Scores(NamedTuple):
     calibrated: Matrix
     ranges: Matrix | None
 
+    def take(self, rows: Vector) -> "Scores":
+        return Scores(self.raw[rows], self.calibrated[rows], None if self.ranges is None else self.ranges[rows])
+
 
 class Scorer:
     """From encoded rows to scores. Training measures with it too, so that its figures are those of what is stored."""
@@ -146,7 +149,7 @@ class Model(Scorer):
             if guess := column.warning_of_one(row[column.name]):
                 warnings.warn(guess, stacklevel=2)
         name = self.encoding.target.exposure
-        exposures = self._exposures(one_value(row[name])) if name else None
+        exposures = self.exposures(one_value(row[name])) if name else None
         first, *others = self._predictions(self.encoding.read_one(row), exposures, threshold or self.threshold, explain)
         prediction = self._classes[first[0]] if self._classes else float(first[0])
         values = [prediction, *(column[0] if isinstance(column, list) else float(column[0]) for column in others)]
@@ -173,12 +176,12 @@ class Model(Scorer):
 
     def _batch(self, table: pa.Table, threshold: float | None, explain: int) -> pa.RecordBatch:
         name = self.encoding.target.exposure
-        exposures = self._exposures(table[name]) if name else None
+        exposures = self.exposures(table[name]) if name else None
         first, *others = self._predictions(self.encoding.read(table), exposures, threshold, explain)
         prediction = self.encoding.target.class_array.take(first) if self._classes else first
         return pa.record_batch([prediction, *others], schema=self._schemas[bool(explain)])
 
-    def _exposures(self, column: pa.Array) -> Vector:
+    def exposures(self, column: pa.Array) -> Vector:
         name = self.encoding.target.exposure
         exposures = as_numbers(column, name).astype(np.float64)
         if len(bad := exposures[~((exposures >= 0) & np.isfinite(exposures))]):

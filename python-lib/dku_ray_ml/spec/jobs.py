@@ -11,7 +11,7 @@ from .cluster import Ceilings
 from .fields import Record
 from .locations import Dialect, Entry, Location, Source
 from .scripts import LudwigSettings, ScriptSettings
-from .settings import JobSettings, RunSettings, ScoreSettings, TrainSettings
+from .settings import EvaluateSettings, JobSettings, RunSettings, ScoreSettings, TrainSettings
 
 
 def new_id() -> str:
@@ -139,6 +139,23 @@ class ScoreJob(TableJob):
         return {"data": self.data}
 
 
+class EvaluateJob(TableJob):
+    kind: Literal["evaluate"] = "evaluate"
+    settings: EvaluateSettings
+    model: Location
+    sources: dict[str, Source]  # "data", and perhaps "reference"
+    output: Location | None  # for the report
+
+    @property
+    def locations(self) -> dict[str, Location]:
+        tables = {name: source.location for name, source in self.sources.items()}
+        return {"model": self.model, **tables, **({"output": self.output} if self.output else {})}
+
+    @property
+    def tables(self) -> dict[str, Source]:
+        return self.sources
+
+
 class DoctorJob(TableJob):
     """Tries on the nodes all that a training needs of them."""
 
@@ -207,4 +224,6 @@ class LudwigJob(TrainingJob):
         return 1, self.settings.cpus_per_worker, 1
 
 
-AnyJob = Annotated[TrainJob | ScoreJob | DoctorJob | ReserveJob | ScriptJob | LudwigJob, Field(discriminator="kind")]
+AnyJob = Annotated[
+    TrainJob | ScoreJob | EvaluateJob | DoctorJob | ReserveJob | ScriptJob | LudwigJob, Field(discriminator="kind")
+]

@@ -60,3 +60,11 @@ class CheckSettings(Settings):
 
     def conflicts(self) -> list[str]:
         return [] if self.folder else [f"{self.title('folder')} is empty. Choose the train recipe's output."]
+
+
+class RunsSettings(Settings):
+    folder: str = MAIN("Model folder", "The train recipe's output.", "", widget="MANAGED_FOLDER")
+    run: str = MAIN("Run to put in use", "An id from the list. Empty: only show the runs.", "")
+
+    def conflicts(self) -> list[str]:
+        return [] if self.folder else [f"{self.title('folder')} is empty. Choose the train recipe's output."]

@@ -301,11 +301,18 @@ class TrainSettings(JobSettings):
         "native",
         choices=("Native", "xgboost_ray"),
     )
-    promote: Literal["always", "after_check"] = PUBLISHING(
+    promote: Literal["always", "unless_worse", "after_check"] = PUBLISHING(
         "Put the model in use",
-        "Whether a new model must first pass the scenario step 'Check model'.",
+        "Always; unless it is worse than the model in use by more than noise; or after the step 'Check model'.",
         "always",
-        choices=("Always", "After it passes the check"),
+        choices=("Always", "Unless it is clearly worse", "After it passes the check"),
+        affects_model=False,
+    )
+    keep_runs: int = PUBLISHING(
+        "Runs to keep",
+        "Deletes all but so many of the newest, the one in use and the one in use before it. 0: keep all.",
+        0,
+        ge=0,
         affects_model=False,
     )
     export_mlflow: bool = PUBLISHING(
@@ -540,7 +547,7 @@ class TrainSettings(JobSettings):
 
     def needing_validation(self) -> list[str]:
         """Any effort but manual chooses inside the training rows."""
-        used = {"promote": self.promote == "after_check", "refit": self.refit, "segments": self.segments}
+        used = {"promote": self.promote != "always", "refit": self.refit, "segments": self.segments}
         return (self.choosing() if self.effort == "manual" else []) + [name for name in used if used[name]]
 
 
@@ -558,4 +565,14 @@ class ScoreSettings(JobSettings):
     )
     explain: int = MAIN(
         "Explanations per row", "Adds each row's largest SHAP contributions. Much slower. 0: none.", 0, ge=0, le=1000
+    )
+
+
+class EvaluateSettings(JobSettings):
+    run: str = MAIN("Run", "The id of the run to evaluate. Empty: the model in use.", "")
+    segments: list[str] = MAIN(
+        "Segments", "Columns to break the figures down by. Empty: the run's own.", [], widget="COLUMNS", max_length=20
+    )
+    evaluation_store: str = MAIN(
+        "Model Evaluation Store", "The id of a store that gets the figures too. Empty: none.", "", is_flag=False
     )

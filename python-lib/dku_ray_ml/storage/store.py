@@ -21,6 +21,9 @@ class Folder(Protocol):
     def write(self, path: str, content: bytes) -> None:
         """Readers see the old content or the new, never a part."""
 
+    def delete(self, paths: Sequence[str]) -> None:
+        """One that is not there is no error."""
+
 
 class Store(Folder, Protocol):
     """A folder whose files can be large."""
@@ -36,8 +39,6 @@ class Store(Folder, Protocol):
 
     def read_range(self, entry: Entry, start: int, stop: int) -> bytes:
         """Bytes of that very version. Raises `DataError` if the file was replaced or deleted."""
-
-    def delete(self, paths: Sequence[str]) -> None: ...
 
     def begin_upload(self, path: str) -> str:
         """Start a file that nobody sees until `complete_upload`, and return the upload's id."""

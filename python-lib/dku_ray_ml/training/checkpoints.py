@@ -17,6 +17,7 @@ from .. import __version__
 from ..channel.events import say, warn
 from ..columns.arrays import Matrix
 from ..errors import StorageError
+from ..metrics.distributions import Distribution
 from ..metrics.figures import Parameters, RoundFigures
 from ..model.documents import Fold, Outcome, SearchRecord, Trial
 from ..predict.encoding import Encoding
@@ -47,6 +48,7 @@ class Measured:
     parameters: Parameters
     leaks: list[str]
     shared_rows: list[str]
+    predictions: Distribution
 
 
 @dataclass(frozen=True)

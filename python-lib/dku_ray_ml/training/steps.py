@@ -28,6 +28,7 @@ from .effects import effects
 from .measuring import Finished, Judged, evaluate, finish
 from .model_in_use import compare
 from .parameters import booster_parameters, monotone_columns
+from .summarising import summarise_predictions
 
 _NOT_NEGATIVE = ("count:poisson", "reg:tweedie", "reg:gamma", "rank:ndcg", "rank:map", "rank:pairwise")
 
@@ -141,4 +142,5 @@ def measure(data: TrainingData, boosted: Boosted) -> Measured:
         "trials": boosted.end.trials,
     }
     leaks = find_leaks(data, plan, boosted.finished.importance)
-    return Measured(outcome, found.threshold, fit.parameters, leaks, find_shared_rows(data, plan))
+    shared_rows, predictions = find_shared_rows(data, plan), summarise_predictions(data, plan, judged)
+    return Measured(outcome, found.threshold, fit.parameters, leaks, shared_rows, predictions)

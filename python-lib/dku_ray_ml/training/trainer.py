@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from ..channel.events import say
 from ..features.labels import check_positive_class, decide_target
 from ..features.profile import Profile
+from ..metrics.distributions import Summary
 from ..model.documents import CrossValidation
 from ..predict.encoding import Target
 from ..predict.transforms.date import Date
@@ -19,6 +20,7 @@ from .data.loading import TrainingData
 from .fitting import Fitter
 from .parameters import requested_task, user_parameters
 from .steps import Boosted, Encoded, encode, measure
+from .summarising import summarise_columns
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Trained:
     split: SplitRecord
     threshold: float | None
     cross_validation: CrossValidation | None
+    summary: Summary
 
 
 def train(data: TrainingData, engine: Engine, checkpoints: Checkpoints) -> Trained:
@@ -70,8 +73,13 @@ def train(data: TrainingData, engine: Engine, checkpoints: Checkpoints) -> Train
         threshold = boosted.fit.metrics.threshold if settings.is_adjusted and threshold else threshold
     if boosted.search and boosted.search["is_cut_short"] and boosted.search["tried"]:
         context.warn("The time ran out before all could be tried or fitted. The best model so far is stored.")
+    with context.phase("measuring"):
+        columns = summarise_columns(data, boosted.plan)
+    summary: Summary = {"columns": columns, "prediction": measured.predictions, "is_in_sample": not rows["validation"]}
     styles = data.schemas["train"].styles(encoded.encoding.needed)
-    return Trained(boosted, measured, encoded.treatment.left_out, styles, rows, split.record(), threshold, folds)
+    return Trained(
+        boosted, measured, encoded.treatment.left_out, styles, rows, split.record(), threshold, folds, summary
+    )
 
 
 def _refit(fitter: Fitter, encoded: Encoded, start: Checkpoint | None, searched: Searched, budget: Budget) -> Boosted:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..predict.encoding import Encoding
 from ..spec.cluster import Ceilings
@@ -16,6 +16,7 @@ _SEARCHED_VALUES_PER_CPU, _SEARCH_CPUS, _BLEND_WORKERS = 1_000_000, 4, 5
 _BYTES_PER_GPU, _UNSEEN_CPUS_PER_GPU = 8 * GB, 4
 # For a cluster that has no worker node yet and whose preset says nothing: sizes that any node can hold.
 _UNSEEN_CPUS, _UNSEEN_TOTAL_CPUS, _UNSEEN_BYTES_PER_CPU = 2, 32, 2 * GB
+SCORING_COST = 10  # of a value, in the unit by which training is sized
 
 
 @dataclass(frozen=True)
@@ -173,3 +174,9 @@ def _offers(nodes: Sequence[Node], cpus: int) -> list[int]:
     return sorted(
         (node.memory // sharing for node in nodes for sharing in range(1, node.cpus // cpus + 1)), reverse=True
     )
+
+
+def one_cpu_each(shape: Shape) -> Shape:
+    """Reading and writing use one thread, so only a process for each CPU keeps them all at work."""
+    memory = min(PROCESS_BYTES + max(shape.memory - PROCESS_BYTES, 0) // shape.cpus, shape.memory_limit // shape.cpus)
+    return replace(shape, workers=shape.workers * shape.cpus, cpus=1, memory=memory)

@@ -19,6 +19,13 @@ assert not importlib.util.find_spec("dku_ray_ml")
 sys.modules["pydantic"] = None  # MLflow has it, and the export must not need it
 model, rows = mlflow.pyfunc.load_model(sys.argv[1]), pandas.read_parquet(sys.argv[2])
 predicted = model.predict(rows)
+example = model.metadata.load_input_example(sys.argv[1])
+assert model.metadata.get_input_schema().input_names() == list(example)
+assert model.metadata.get_output_schema().input_names() == list(model.predict(example))
+if "age" in rows:  # whole numbers, whose gaps pandas marks in two ways
+    ages = [rows["age"].astype(kind).mask(rows.index == 0) for kind in (float, "Int64")]
+    gaps = [model.predict(rows.assign(age=age)) for age in ages]
+    assert gaps[0].equals(gaps[1]) and gaps[0][1:].equals(predicted[1:])
 if "prediction_low" not in predicted:
     assert (model._model_impl.predict_proba(rows) == predicted.iloc[:, 1:].to_numpy()).all()
 predicted.to_parquet(sys.argv[3])
@@ -30,7 +37,7 @@ def mlflow_python(tmp_path_factory):
     folder = tmp_path_factory.mktemp("mlflow")
     subprocess.run([sys.executable, "-m", "venv", folder], check=True)
     packages = [
-        "mlflow-skinny>=2.18,<3",
+        "mlflow-skinny>=2.19,<3",
         "pandas",
         "pyarrow<20",
         f"xgboost-cpu=={xgboost.__version__}",

@@ -15,7 +15,7 @@ _effects = {}
 
 def record(kind, value):
     _effects[kind] = value
-    Path("effects.json").write_text(json.dumps(_effects))
+    Path("effects.json").write_text(json.dumps(_effects, default=str))
 
 
 def api_client():
@@ -88,6 +88,9 @@ class Dataset:
     def write_with_schema(self, frame):
         record(f"rows of {self._name}", frame.to_dict("records"))
 
+    def save_external_metric_values(self, values_dict, partition=""):
+        record(f"metrics of {self._name}", values_dict)
+
     @contextmanager
     def get_writer(self):
         """Columns match the schema by position."""
@@ -122,6 +125,9 @@ class Folder:
 
     def upload_stream(self, path, f):
         _s3().put_object(Bucket=STATE["bucket"], Key=f"{self._id}/{path.lstrip('/')}", Body=f.read())
+
+    def delete_path(self, path):
+        _s3().delete_object(Bucket=STATE["bucket"], Key=f"{self._id}/{path.lstrip('/')}")
 
     def save_external_metric_values(self, values_dict, partition=""):
         record("folder metrics", values_dict)

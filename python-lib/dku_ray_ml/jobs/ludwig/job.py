@@ -41,6 +41,7 @@ def run(job: LudwigJob, driver: Driver) -> Event:
             store.delete(store.paths(f"checkpoints/{job.id}"))
     metrics = json.loads(files["metrics.json"])
     record: RunRecord = {**provenance(job, store, metrics.pop("versions")), "library": LUDWIG}
+    record["files"] = sorted(files)
     metrics["seconds"] = driver.context.timings()
     stored = Run(store, job.id)
     stored.store(files | {"metrics.json": to_json(metrics)}, record)

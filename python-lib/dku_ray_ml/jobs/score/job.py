@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from ...channel.events import Event, emit, say
 from ...checks.score_output import SUCCESS, check_output, part_name
@@ -23,12 +23,12 @@ from ...table.shares import Piece, divide
 from ...table.sources.base import open_table
 from ...workers.context import Context
 from ...workers.pool import WorkerPool
-from ...workers.sizing import PROCESS_BYTES, Demand, Shape
+from ...workers.sizing import SCORING_COST, Demand, one_cpu_each
 from ...workers.surveying import survey
 from .worker import Assignment, Scored, prepare, score
 
 _ROWS_PER_FILE = 5_000_000  # what a lost worker costs at most
-_COST, _COST_TO_EXPLAIN = 10, 400  # of a row, in the unit by which training is sized
+_COST_TO_EXPLAIN = 40 * SCORING_COST
 _FAR_MISSING, _FAR_UNSEEN = 0.1, 0.05
 
 
@@ -48,10 +48,10 @@ def run(job: ScoreJob, driver: Driver) -> Event:
         context.stores["output"],
     )
     job, encoding = as_trained(job, model.features), Encoding.from_json(model.features)
-    cost = _COST_TO_EXPLAIN if job.settings.explain else _COST
+    cost = _COST_TO_EXPLAIN if job.settings.explain else SCORING_COST
     files: list[_File] = []
     try:
-        with driver.start_workers(job, Demand(inventory.rows, cost * len(encoding.owners), 0), _one_cpu_each) as pool:
+        with driver.start_workers(job, Demand(inventory.rows, cost * len(encoding.owners), 0), one_cpu_each) as pool:
             parts, found = survey(pool, "data", open_table(store, job.data, job.settings), inventory.files)
             schema = reconcile(found, inventory.files, job.data, job.settings, scoring_hints(model.features))
             written, rows = scored_schema(job, schema, model.features), sum(found.rows)
@@ -87,12 +87,6 @@ def run(job: ScoreJob, driver: Driver) -> Event:
         "columns": [dss_column(field.name, field.type) for field in written],
         "text": f"Wrote {rows:,} rows in {len(files):,} file(s) to {output.url()}",
     }
-
-
-def _one_cpu_each(shape: Shape) -> Shape:
-    """Reading and writing use one thread, so only a process for each CPU keeps them all at work."""
-    memory = min(PROCESS_BYTES, shape.memory_limit // shape.cpus)
-    return replace(shape, workers=shape.workers * shape.cpus, cpus=1, memory=memory)
 
 
 def _score_all(pool: WorkerPool, output: Store, files: list[_File], rows: int) -> None:

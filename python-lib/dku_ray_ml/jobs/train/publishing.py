@@ -1,12 +1,15 @@
 """Storing a trained model as a run."""
 
-from ...channel.events import Event
+from ...channel.events import Event, say, warn
 from ...cluster.driver import Driver
 from ...cluster.packages import installed
+from ...errors import RayMlError, listed
 from ...model.documents import RunMetrics, RunRecord, to_json
 from ...model.findings import findings
+from ...model.gate import unless_worse
 from ...model.mlflow_export import mlflow_files
-from ...model.runs import Run
+from ...model.pruning import prune
+from ...model.runs import Run, id_in_use
 from ...pages.report import render_report
 from ...predict.encoding import Features
 from ...spec.jobs import TrainJob
@@ -39,6 +42,8 @@ def publish(job: TrainJob, driver: Driver, trained: Trained, workers: int, resta
         "task": plan.task,
         "search": trained.boosted.search,
         "cross_validation": trained.cross_validation,
+        "is_weighted": bool(job.settings.weight) and not plan.ignores_weights,
+        "promotion": "",
         "restarts": restarts,
         "rows": trained.rows,
         "loss": plan.loss,
@@ -51,6 +56,10 @@ def publish(job: TrainJob, driver: Driver, trained: Trained, workers: int, resta
     context.warn(
         *measured.shared_rows, *findings(plan, metrics, measured.parameters, measured.leaks, job.settings.coverage)
     )
+    is_promoted = job.settings.promote == "always"
+    if job.settings.promote == "unless_worse":
+        is_promoted, metrics["promotion"] = unless_worse(metrics, id_in_use(run.folder))
+        (say if is_promoted else warn)(f"Run {run.id}: {metrics['promotion']}")
     record: RunRecord = {
         **provenance(job, run.folder, {name: version for name, (_, version) in installed().items()}),
         "format": format,
@@ -62,15 +71,27 @@ def publish(job: TrainJob, driver: Driver, trained: Trained, workers: int, resta
         "model.ubj": finished.model,
         "features.json": to_json(features),
         "metrics.json": to_json(metrics),
+        "summary.json": to_json(trained.summary),
         "report.html": render_report(run.id, features, metrics, record).encode(),
     }
     if job.settings.export_mlflow or job.settings.saved_model:
-        files |= mlflow_files(files, finished.probes["xgboost"])
+        files |= mlflow_files(files, features, is_for_dss=bool(job.settings.saved_model))
     driver.session.commit()
     run.store(files, record)
-    if job.settings.promote == "always":
+    if is_promoted:
         run.promote()
-    told: Event = {"final": metrics["final"], "intervals": metrics["intervals"]}
+    if job.settings.keep_runs:
+        prune_after(run, job.settings.keep_runs)
+    told: Event = {"is_promoted": is_promoted, "final": metrics["final"], "intervals": metrics["intervals"]}
     if folds := metrics["cross_validation"]:
         told["folds"] = {"mean": folds["mean"], "std": folds["std"]}
     return told | {"run": run.id, "text": f"Stored the run in {run.location}"}
+
+
+def prune_after(run: Run, keep: int) -> None:
+    """The run is stored, so nothing here may fail the job."""
+    try:
+        if removed := prune(run.folder, keep, spared=run.id)["removed"]:
+            say(f"Removed the old run(s) {listed(removed)}")
+    except RayMlError as error:
+        warn(f"Old runs were not removed. {error}")

@@ -13,7 +13,8 @@ from ...columns.values import DATED
 from ...columns.zones import zone_warning
 from ...features.hints import training_hints, validation_hints
 from ...rows.batches import identities
-from ...rows.rows import Rows, Share, label_kind
+from ...rows.labelling import label_kind
+from ...rows.rows import Rows, Share
 from ...rows.splits import TRAIN, VALIDATION, GivenSplit, Split
 from ...spec.jobs import TrainJob
 from ...spec.settings import TrainSettings

@@ -1,0 +1,80 @@
+"""The evaluate recipe."""
+
+import math
+from collections.abc import Mapping
+
+import dataiku
+from dataiku import customrecipe
+
+from ..errors import DssError, Problems, SettingsError, listed
+from ..launch.submission import run_job
+from ..metrics.outline import PREDICTION, Outline
+from ..spec.jobs import EvaluateJob
+from ..spec.settings import EvaluateSettings
+from .calls import ask, logger, owner, start_logging
+from .flow import Flow, input_name, output_name
+from .forms import read_form, read_preset
+from .outputs import write_rows
+
+_MOST_COLUMNS = 200  # whose drift has a column in the history; databases limit a table's width
+
+
+def run_recipe() -> None:
+    start_logging()
+    config, problems = customrecipe.get_recipe_config(), Problems()
+    cluster, dataset, report = read_preset(config, problems), output_name("evaluation"), output_name("report")
+    flow, roles = Flow(cluster, problems), ["data", "reference"] if input_name("reference") else ["data"]
+    if not dataset:
+        problems.add(SettingsError("The recipe lacks its evaluation dataset. Add it on the recipe's Input/Output tab."))
+    job = EvaluateJob(
+        owner=owner(f"compute_{dataset.partition('.')[2]}"),
+        settings=read_form(EvaluateSettings, config, problems),
+        model=flow.folder("model", input_name("model")),
+        sources={role: flow.source(role, input_name(role)) for role in roles},
+        output=flow.folder("output", report) if report else None,
+    )
+    found = run_job(job, cluster, flow.providers, problems)["evaluation"]
+    figures = _figures(found)
+    logger.info("%s", ", ".join(f"{name} {value:.5g}" for name, value in figures.items()))
+    logger.info("Drifted: %s", listed(found["drifted"]) or "no column")
+    _write_row(dataset, found, figures)
+    try:
+        ask("record the metrics on the dataset", lambda: dataiku.Dataset(dataset).save_external_metric_values(figures))
+    except DssError as error:
+        logger.warning("%s They are in its row.", error)
+    if store := job.settings.evaluation_store.strip():
+        ask(
+            f"add the evaluation to the store {store} (its row is written)",
+            lambda: _add_to_store(store, found, figures),
+        )
+
+
+def _figures(found: Outline) -> dict[str, float]:
+    columns = [psi for name, psi in found["drift"].items() if name != PREDICTION]
+    figures = {"rows": found["rows"], "labelled_rows": found["labelled"], **found["metrics"]}
+    figures |= {"degraded_metrics": len(found["degraded"]), "drifted_columns": len(found["drifted"])}
+    figures |= {"largest_psi": max(columns)}
+    return figures | ({"prediction_psi": found["drift"][PREDICTION]} if PREDICTION in found["drift"] else {})
+
+
+def _write_row(dataset: str, found: Outline, figures: Mapping[str, float]) -> None:
+    """It has the same columns with labels and without, so that a history can start with either."""
+    import pandas as pd
+
+    row: dict[str, object] = {"evaluated_at": pd.Timestamp(found["created"]), "run": found["run"]}
+    row |= {"prediction_psi": math.nan, **figures, "drifted": ", ".join(found["drifted"])}
+    for name in found["training"]["metrics"] | found["metrics"]:
+        low, high = found["intervals"].get(name, (math.nan, math.nan))
+        row |= {name: figures.get(name, math.nan), f"{name}_low": low, f"{name}_high": high}
+    columns = [name for name in found["drift"] if name != PREDICTION]
+    if len(columns) <= _MOST_COLUMNS:
+        row |= {f"psi_{name}": found["drift"][name] for name in sorted(columns)}
+    write_rows(dataset, pd.DataFrame([row]), "the figures are in the log above")
+
+
+def _add_to_store(id: str, found: Outline, figures: Mapping[str, float]) -> None:
+    store = dataiku.api_client().get_project(dataiku.default_project_key()).get_model_evaluation_store(id)
+    metrics = [store.MetricDefinition(name, value) for name, value in figures.items()]
+    labels = [store.LabelDefinition("custom:run", found["run"])]
+    store.add_custom_model_evaluation(metrics, name=f"{found['run']} at {found['created']}", labels=labels)
+    store.run_checks()

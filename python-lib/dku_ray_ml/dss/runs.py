@@ -1,0 +1,42 @@
+"""The runs macro."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..errors import Problems
+from ..model.history import list_runs, whole_run
+from ..model.runs import Run, id_in_use, run_ids
+from ..pages import render
+from ..spec.operations import RunsSettings
+from ..storage.store import Folder
+from .calls import start_logging
+from .folders import ManagedFolder
+from .forms import read_form
+from .saved_models import activate
+
+_SHOWN = 100
+
+
+def runs_page(config: Mapping[str, Any]) -> str:
+    start_logging()
+    problems = Problems()
+    settings = read_form(RunsSettings, config, problems)
+    problems.raise_any()
+    folder = ManagedFolder(settings.folder)
+    notice = _use(folder, settings.run.strip()) if settings.run.strip() else ""
+    runs = list_runs(folder, _SHOWN)
+    names = list(dict.fromkeys(name for run in runs for name in run["metrics"]))[:8]
+    return render("runs.html", runs=runs, names=names, notice=notice, total=len(run_ids(folder)))
+
+
+def _use(folder: Folder, id: str) -> str:
+    """The saved model goes first: if DSS refuses that, nothing has changed."""
+    run, former = whole_run(folder, id), id_in_use(folder)
+    served = Run(folder, former).record["settings"].get("saved_model") if former and former in run_ids(folder) else ""
+    activate(run)
+    run.promote()
+    if name := run.record["settings"].get("saved_model"):
+        return f"Run {id} is now in use, and is the active version of the saved model '{name}'."
+    if served:
+        return f"Run {id} is now in use. It is no version of the saved model '{served}', which still serves {former}."
+    return f"Run {id} is now in use."

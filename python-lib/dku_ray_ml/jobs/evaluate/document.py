@@ -1,0 +1,120 @@
+"""From what the workers counted and measured to `evaluation.json`."""
+
+import math
+from collections.abc import Iterator
+from datetime import datetime, timezone
+
+from ...checks.evaluating import measuring_settings
+from ...errors import listed
+from ...metrics.distributions import Summary
+from ...metrics.drift import Drift, drift
+from ...metrics.outline import PREDICTION, AtTraining
+from ...metrics.plan import METRICS, merit
+from ...model.evaluations import EvaluationDocument, Measures
+from ...model.runs import Run
+from ...spec.jobs import EvaluateJob
+from ...spec.settings import TrainSettings
+from ...workers.context import Context
+from .worker import Counted
+
+_LEAST_IMPORTANCE = 0.01  # so that columns which the model does not use still rank by their drift
+_NAMED_CLASSES = 100
+
+
+def evaluation_of(
+    job: EvaluateJob,
+    run: Run,
+    summary: Summary,
+    measured: TrainSettings,
+    counted: Counted,
+    measures: Measures,
+    context: Context,
+) -> EvaluationDocument:
+    final, looks = run.metrics["final"], len(summary["columns"]) + 1
+    training: AtTraining = {
+        "metrics": final["validation"] or final["train"],
+        "intervals": run.metrics.get("intervals", {}),
+        "is_held_out": bool(final["validation"]),
+    }
+    weights = run.metrics["importance"] | ({measured.exposure: 0} if measured.exposure else {})
+    importance = {_key(name): share for name, share in weights.items()}
+    columns = {_key(name): drift(bins, counted.columns[name], looks) for name, bins in summary["columns"].items()}
+    drifts = dict(sorted(columns.items(), key=lambda item: _rank(item[1], importance[item[0]]), reverse=True))
+    drifted = [name for name, found in drifts.items() if found["has_drifted"]]
+    if summary["prediction"]:
+        drifts[PREDICTION] = drift(summary["prediction"], counted.prediction, looks)
+        # Later dates alone move the predictions of a model that reads them.
+        may_be_time = not drifted and any(bins["moves_on"] for bins in summary["columns"].values())
+        drifts[PREDICTION]["has_drifted"] &= not (summary["is_in_sample"] or may_be_time)
+    context.warn(*_of_rows(job, run, measured, counted), *_of_summary(summary))
+    return {
+        "run": run.id,
+        "created": datetime.now(timezone.utc).isoformat(timespec="seconds"),
+        "data": job.sources["data"].location.url,
+        "rows": counted.rows,
+        "labelled": counted.labelled,
+        "unlabelled": counted.unlabelled if counted.labelled or counted.unknown else counted.rows,
+        "unknown_classes": dict(counted.unknown.most_common(_NAMED_CLASSES)),
+        **measures,
+        "judge": run.metrics.get("judge", run.metrics["deciding"]),
+        "training": training,
+        "degraded": [name for name in measures["intervals"] if _is_degraded(name, measures, training)],
+        "drift": {name: found["psi"] for name, found in drifts.items()},
+        "drifted": drifted,
+        "has_prediction_drifted": PREDICTION in drifts and drifts[PREDICTION]["has_drifted"],
+        "compared_with": "reference"
+        if "reference" in job.sources
+        else "training"
+        if run.summary
+        else "missing and unseen values",
+        "distributions": drifts,
+        "importance": importance,
+        "warnings": context.warnings,
+    }
+
+
+def _key(column: str) -> str:
+    return f"{column} (column)" if column == PREDICTION else column
+
+
+def _rank(found: Drift, importance: float) -> tuple[bool, float, float]:
+    """Past a PSI of 1, all of a column has moved, and more does no more harm."""
+    return found["has_drifted"], min(found["beyond_chance"], 1) * (importance + _LEAST_IMPORTANCE), found["psi"]
+
+
+def _is_degraded(name: str, measures: Measures, training: AtTraining) -> bool:
+    """By more than both figures' own noise. A run that has no interval is taken to have the new one's."""
+    if not training["is_held_out"] or name not in training["metrics"] or name.partition("@")[0] not in METRICS:
+        return False
+    ends = measures["intervals"][name], training["intervals"].get(name, measures["intervals"][name])
+    noise = math.hypot(*((high - low) / 2 for low, high in ends))
+    return merit(name, measures["metrics"][name]) < merit(name, training["metrics"][name]) - noise
+
+
+def _of_rows(job: EvaluateJob, run: Run, measured: TrainSettings, counted: Counted) -> Iterator[str]:
+    yield from sorted(counted.warnings)
+    for name, count in counted.unparsed.items():
+        yield f"Column '{name}' has {count:,} value(s) that do not fit its type in the schema. They count as missing."
+    asked = measuring_settings(job, run)
+    if unknown := counted.rows - counted.labelled - counted.unlabelled if counted.unknown else 0:
+        yield (
+            f"{unknown:,} row(s) have a class of '{asked.target}' that the model never saw: "
+            f"{listed(dict(counted.unknown.most_common()))}. It cannot get them right, and the figures leave them out."
+        )
+    if counted.labelled and asked.weight != measured.weight:
+        yield f"The data lacks the weight '{asked.weight}', so these figures are unweighted, unlike those at training."
+    if counted.labelled and asked.split_by != measured.split_by:
+        yield f"The data lacks '{asked.split_by}', so the intervals take the rows as independent and may be too narrow."
+
+
+def _of_summary(summary: Summary) -> Iterator[str]:
+    if not summary["prediction"]:
+        yield (
+            "This run has no summary of its training rows, so only missing values and unseen categories were compared. "
+            "Give a reference dataset, such as the training data, to see all drift."
+        )
+    elif summary["is_in_sample"]:
+        yield (
+            "The earlier predictions are of rows that the model learned from, which are surer than new ones. So the "
+            "prediction's PSI is given, but raises no alarm."
+        )

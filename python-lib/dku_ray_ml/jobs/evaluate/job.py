@@ -1,0 +1,150 @@
+"""The evaluation job: one pass over the new rows, for the run's figures and for drift."""
+
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import cast
+
+import numpy as np
+
+from ...channel.events import Event, say
+from ...checks.evaluating import EVALUATION, REPORT, check_columns, hints_for, measuring_settings
+from ...cluster.driver import Driver
+from ...errors import JobError
+from ...features.hints import as_trained
+from ...metrics.distributions import Summary, Watcher, as_recorded, of_predictions, sample_rows
+from ...metrics.outline import Outline
+from ...metrics.plan import MetricPlan
+from ...model.documents import to_json
+from ...model.evaluations import Measures
+from ...model.runs import Run, open_run
+from ...pages.evaluation import render_evaluation
+from ...predict.encoding import Encoding
+from ...spec.jobs import EvaluateJob
+from ...spec.settings import TrainSettings
+from ...table.roles import Roles
+from ...table.schema import Schema, reconcile
+from ...table.shares import Part, Piece, divide
+from ...table.sources.base import open_table
+from ...workers.context import Context
+from ...workers.pool import WorkerPool
+from ...workers.sizing import SCORING_COST, Demand, one_cpu_each
+from ...workers.surveying import survey
+from .document import evaluation_of
+from .worker import Counted, Measuring, measure, observe, prepare, sample_reference
+
+_ROW_BYTES, _OUTPUT_BYTES, _SEGMENT_BYTES = 150, 40, 24  # at the peak, for a labelled row
+
+
+@dataclass(frozen=True)
+class _Table:
+    parts: list[Part]
+    rows: list[int]
+    schema: Schema
+    measured: TrainSettings
+
+    def shares(self, pool: WorkerPool) -> list[list[Piece]]:
+        return divide(self.parts, self.rows, len(pool))
+
+
+def run(job: EvaluateJob, driver: Driver) -> Event:
+    context = driver.context
+    model = open_run(context.stores["model"], job.settings.run)
+    job, encoding = as_trained(job, model.features), Encoding.from_json(model.features)
+    with driver.start_workers(job, _demand(job, model, encoding), one_cpu_each) as pool:
+        tables = {name: _surveyed(job, name, model, context, pool) for name in job.sources}
+        summary = _of_reference(job, tables["reference"], model, pool) if "reference" in tables else _stored(model)
+        say(f"Evaluating run {model.id} on {sum(tables['data'].rows):,} rows")
+        counted, measures = _observed(tables["data"], model, summary, pool)
+    found = evaluation_of(job, model, summary, tables["data"].measured, counted, measures, context)
+    text = f"Evaluated run {model.id} on {counted.rows:,} rows"
+    if output := context.stores.get("output"):
+        page = render_evaluation(found, encoding.target).encode()
+        driver.session.commit()
+        output.write(EVALUATION, to_json(found))
+        output.write(REPORT, page)
+        text += f"; the report is {output.url(REPORT)}"
+    outline = {key: value for key, value in found.items() if key in Outline.__annotations__}
+    return {"run": model.id, "evaluation": cast(Outline, outline), "text": text}
+
+
+def _demand(job: EvaluateJob, model: Run, encoding: Encoding) -> Demand:
+    outputs, segments = max(len(encoding.target.classes), 1), len(measuring_settings(job, model).segments)
+    held = job.inventories["data"].rows * (_ROW_BYTES + _OUTPUT_BYTES * outputs + _SEGMENT_BYTES * segments)
+    return Demand(job.inventories["data"].rows, SCORING_COST * len(encoding.owners), held)
+
+
+def _surveyed(job: EvaluateJob, name: str, model: Run, context: Context, pool: WorkerPool) -> _Table:
+    source, files = job.sources[name], job.inventories[name].files
+    parts, found = survey(pool, name, open_table(context.stores[name], source, job.settings), files)
+    schema = reconcile(found, files, source, job.settings, hints_for(name, job, model))
+    measured = check_columns(name, job, model, schema)
+    needed = Encoding.from_json(model.features).needed
+    context.warn(*schema.warnings, *(schema.columns[column].warning for column in needed))
+    return _Table(parts, found.rows, schema, measured)
+
+
+def _stored(model: Run) -> Summary:
+    if model.summary:
+        return model.summary
+    rows, time = _trained_rows(model), model.record["settings"].get("time_column")
+    columns = Watcher(Encoding.from_json(model.features)).columns
+    recorded = {column.name: as_recorded(column, rows, column.name == time) for column in columns}
+    return {"columns": recorded, "prediction": None, "is_in_sample": False}
+
+
+def _of_reference(job: EvaluateJob, table: _Table, model: Run, pool: WorkerPool) -> Summary:
+    encoding = Encoding.from_json(model.features)
+
+    def attempt() -> Summary:
+        pool.all(prepare, model.features, model.booster_bytes)
+        replies = pool.each(sample_reference, table.shares(pool), table.schema, sample_rows(encoding) / sum(table.rows))
+        values, predicted = zip(*(sample for reply in replies for sample in reply), strict=True)
+        trained = {file["size"] for file in model.record["inputs"]["train"]["files"]}
+        return {
+            "columns": Watcher(encoding).summarised(list(values), _trained_rows(model), [table.measured.time_column]),
+            "prediction": of_predictions(encoding.target, np.concatenate(predicted)),
+            "is_in_sample": any(file.size in trained for file in job.inventories["reference"].files),
+        }
+
+    return pool.with_recovery(attempt)
+
+
+def _trained_rows(model: Run) -> int:
+    return model.metrics["rows"]["refit"] or model.metrics["rows"]["train"]
+
+
+def _observed(table: _Table, model: Run, summary: Summary, pool: WorkerPool) -> tuple[Counted, Measures]:
+    settings, measuring = table.measured, _measuring(table, model)
+    judge = model.metrics.get("judge", model.metrics["deciding"])
+
+    def attempt() -> tuple[Counted, Measures]:
+        pool.all(prepare, model.features, model.booster_bytes)
+        replies = pool.each(observe, table.shares(pool), table.schema, summary, measuring)
+        if (counted := reduce(Counted.merge, replies)).rows != sum(table.rows):
+            raise JobError(
+                f"{counted.rows:,} of {sum(table.rows):,} rows were read, so nothing was written. Run again."
+            )
+        if not counted.labelled:
+            return counted, Measures(
+                metrics={}, intervals={}, segments={}, segment_notes={}, baseline={}, diagnostics={}
+            )
+        pool.connect()
+        return counted, next(pool.collective(measure, _plan(settings, model), judge, settings.segments))
+
+    return pool.with_recovery(attempt)
+
+
+def _measuring(table: _Table, model: Run) -> Measuring | None:
+    settings, columns, target = table.measured, table.schema.columns, Encoding.from_json(model.features).target
+    if not settings.target or columns[settings.target].kind == "empty":
+        return None
+    names = filter(None, (settings.weight, settings.exposure, settings.group, settings.split_by, *settings.segments))
+    kinds = {name: columns[name].kind for name in names} | {target.name: target.kind if target.classes else "float"}
+    return Measuring(settings, Roles({}, {}, kinds, {name: columns[name].zone for name in settings.segments}))
+
+
+def _plan(settings: TrainSettings, model: Run) -> MetricPlan:
+    """A logarithmic scale is the search's own affair, and changes no metric."""
+    parameters = {} if model.features.get("is_log_scale") else model.record["xgboost_parameters"]
+    plan = MetricPlan.of(settings, model.metrics["task"], parameters)
+    return replace(plan, threshold=model.features["threshold"] or 0.5)

@@ -1,0 +1,55 @@
+"""Whether new rows have moved from a summary, by the population stability index (PSI)."""
+
+import math
+from typing import TypedDict
+
+import numpy as np
+from scipy.special import chdtrc, xlogy
+
+from ..columns.arrays import Vector
+from .distributions import Distribution
+
+ALARM = 0.1  # of the PSI, beyond what chance gives
+_FALSE_ALARMS = 0.001  # for a whole evaluation
+_PRIOR_ROWS, _LEAST_SHARE = 2, 1e-4  # an empty bin would make the index infinite
+
+
+class Drift(TypedDict):
+    psi: float
+    beyond_chance: float  # the PSI, less what two samples of these sizes from one source have on average
+    has_drifted: bool
+    before: Distribution
+    counts: list[int]  # of the new rows, in its bins
+
+
+def drift(before: Distribution, counts: Vector, columns: int) -> Drift:
+    """The more `columns` are looked at, the less likely a difference must be to count."""
+    sides = np.array(_comparable(before, counts))
+    sides = sides[:, sides.any(axis=0)]
+    rows, pooled, freedom = sides.sum(axis=1, keepdims=True), sides.sum(axis=0) / sides.sum(), sides.shape[1] - 1
+    old, new = np.maximum((sides + _PRIOR_ROWS * pooled) / (rows + _PRIOR_ROWS), _LEAST_SHARE)
+    psi = float(((new - old) * np.log(new / old)).sum())
+    beyond = max(psi - freedom * float((1 / rows).sum()), 0)
+    chance = chdtrc(max(freedom, 1), max(2 * xlogy(sides, sides / rows / pooled).sum(), 0))  # by the G-test
+    has_drifted = bool(beyond > ALARM and chance < _FALSE_ALARMS / columns)
+    return {
+        "psi": psi,
+        "beyond_chance": beyond,
+        "has_drifted": has_drifted,
+        "before": before,
+        "counts": counts.tolist(),
+    }
+
+
+def _comparable(before: Distribution, counts: Vector) -> tuple[Vector, Vector]:
+    """Both sides' counts, without the differences that time brings by itself."""
+    old, new = np.array(before["counts"], np.float64), counts.astype(np.float64)
+    if usual := before["usual_unseen"]:
+        for side in (old, new):
+            expected = usual * side.sum()
+            moved = min(side[-2], expected + 3 * math.sqrt(expected * (1 + side.sum() / old.sum())))
+            side[-3:-1] += moved, -moved
+    if before["moves_on"] and old[:-1].any():
+        as_before = old[:-1].cumsum() * new[:-1].sum() / old[:-1].sum()
+        new[:-1] = np.diff(np.maximum(new[:-1].cumsum(), as_before), prepend=0)
+    return old, new

@@ -1,0 +1,30 @@
+"""The main figures of an evaluation."""
+
+from typing import TypedDict
+
+from .figures import Figures, Intervals
+
+PREDICTION = "prediction"
+
+
+class AtTraining(TypedDict):
+    metrics: Figures
+    intervals: Intervals
+    is_held_out: bool
+
+
+class Outline(TypedDict):
+    """What a submitter is told. The job's log is no place for the categories' names."""
+
+    run: str
+    created: str
+    rows: int
+    labelled: int
+    unlabelled: int
+    metrics: Figures
+    intervals: Intervals
+    training: AtTraining
+    degraded: list[str]  # the metrics that are clearly worse than at training
+    drift: dict[str, float]  # the PSI, by drift and importance together; last, the prediction's
+    drifted: list[str]
+    has_prediction_drifted: bool

@@ -1,0 +1,96 @@
+"""A model folder's runs side by side, and putting one of them in use."""
+
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from typing import Any, TypedDict
+
+from ..errors import ModelError, NotFoundError, listed
+from ..metrics.figures import Figures, Intervals
+from ..spec.settings import TrainSettings
+from ..storage.store import Folder
+from .runs import LUDWIG, Run, id_in_use, no_such_run, run_ids
+
+
+class ListedRun(TypedDict):
+    id: str
+    in_use: bool
+    created: str
+    metrics: Figures
+    intervals: Intervals
+    is_held_out: bool  # false: the metrics are of training rows
+    rows: int  # that it learned from
+    changes: list[str]  # since the run before it
+    problem: str  # why it cannot be read
+
+
+def list_runs(folder: Folder, most: int | None = None) -> list[ListedRun]:
+    """The newest first."""
+    if not (ids := run_ids(folder)[::-1]):
+        raise no_such_run(folder, "")
+    runs, in_use = [Run(folder, id) for id in ids[: most and most + 1]], id_in_use(folder)
+    with ThreadPoolExecutor(8) as threads:
+        found = list(threads.map(lambda run: _listed(run, run.id == in_use), runs))
+    for number, (run, before) in enumerate(pairwise(runs)):
+        if not (found[number]["problem"] or found[number + 1]["problem"]):
+            found[number]["changes"] = list(_changes(run, before))
+    return found[:most]
+
+
+def whole_run(folder: Folder, id: str) -> Run:
+    """Raises unless it can be put in use."""
+    if id not in run_ids(folder):
+        raise no_such_run(folder, id or " ")
+    run = Run(folder, id)
+    needed = set() if run.record.get("library") == LUDWIG else {"model.ubj", "features.json"}
+    if lacking := needed - {path.removeprefix(run.prefix) for path in folder.paths(f"runs/{id}")}:
+        raise ModelError(f"Run {id} lacks {listed(sorted(lacking))}. Restore it, or choose another run.")
+    return run
+
+
+def _listed(run: Run, is_in_use: bool) -> ListedRun:
+    found = ListedRun(
+        id=run.id,
+        in_use=is_in_use,
+        created="",
+        metrics={},
+        intervals={},
+        is_held_out=False,
+        rows=0,
+        changes=[],
+        problem="",
+    )
+    try:
+        final, rows = run.metrics["final"], run.metrics["rows"]
+        found["created"], found["rows"] = run.record["created"], rows.get("refit") or rows["train"]
+        found["metrics"], found["is_held_out"] = final["validation"] or final["train"], bool(final["validation"])
+        found["intervals"] = run.metrics.get("intervals", {})
+    except (ModelError, NotFoundError) as error:
+        found["problem"] = str(error)
+    except KeyError:
+        found["problem"] = f"{run.location} is not a run of ray-ml's."
+    return found
+
+
+def _changes(run: Run, before: Run) -> Iterator[str]:
+    settings: Mapping[str, Any] = run.record["settings"]
+    earlier: Mapping[str, Any] = before.record["settings"]
+    forms = TrainSettings.forms()
+    for name, value in settings.items():
+        if name in earlier and earlier[name] != value and (name not in forms or forms[name].affects_model):
+            yield f"{name}: {_shown(earlier[name])} → {_shown(value)}"
+    if run.record["inputs"] != before.record["inputs"]:
+        now, then = (sum(one.metrics["rows"].get(side, 0) for side in ("train", "validation")) for one in (run, before))
+        yield "other files" if now == then else f"rows: {then:,} → {now:,}"
+    features, former = (one.metrics.get("importance", {}).keys() for one in (run, before))
+    for verb, names in (("new", features - former), ("dropped", former - features)):
+        if names:
+            yield f"{verb} features: {listed(sorted(names), 5)}"
+    for name in ("ray-ml", "xgboost"):
+        if (old := before.record["versions"].get(name)) != (new := run.record["versions"].get(name)) and old and new:
+            yield f"{name}: {old} → {new}"
+
+
+def _shown(value: object) -> str:
+    text = ", ".join(map(str, value)) if isinstance(value, list) else "" if value == {} else str(value)
+    return "none" if not text else text if len(text) <= 60 else f"{text[:59]}…"

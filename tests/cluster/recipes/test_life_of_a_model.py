@@ -1,0 +1,64 @@
+"""The walk of docs/lifecycle.md."""
+
+import io
+import json
+
+import pandas as pd
+
+from tests.support.dss import schema_of
+from tests.support.tables import customers
+
+EVALUATE, RUNS = "custom-recipes/ray-ml-evaluate/recipe", "python-runnables/ray-ml-runs/runnable"
+
+
+def test_train_score_evaluate_retrain_on_drift_and_roll_back(dss, ray, bucket):
+    dss.table("data", customers(4000).assign(week=lambda rows: rows.index // 400))
+    dss.dataset("scored", [], is_output=True)
+    dss.dataset("history", [], is_output=True, append=True)
+    dss.folder()
+    dss.folder("report")
+    dss.recipes["compute_model"], dss.evaluation_stores["mes"] = {"type": "CustomCode_ray-ml-train", "outputs": {}}, []
+    settings = {"target": "churn", "time_column": "week", "exclude": ["week"], "rounds": 15, "max_depth": 3}
+    settings |= {"promote": "unless_worse", "keep_runs": 1, "saved_model": "Churn", "saved_model_code_env": "mlflow"}
+
+    def in_use():
+        run = bucket.json("model/latest.json")["run"]
+        assert dss.saved_models["sm0"]["active"] == run.replace("-", "_")
+        return run
+
+    def evaluate(rows):
+        dss.table("new", rows)
+        roles = {"inputs": {"model": "model", "data": "new"}, "outputs": {"evaluation": "history", "report": "report"}}
+        effects = dss.start(EVALUATE, {"cluster": ray.preset, "evaluation_store": "mes"}, **roles).succeeds().effects
+        (row,) = effects["rows of history"]
+        dss.datasets["history"]["schema"]["columns"] = schema_of(pd.DataFrame([row]))
+        return row, effects["metrics of history"]
+
+    dss.train(ray.preset, **settings).succeeds()
+    first = in_use()
+    assert [item["ref"] for item in dss.recipes["compute_model"]["outputs"]["saved_model"]["items"]] == ["sm0"]
+
+    calm, metrics = evaluate(customers(1000, 1).drop(columns="churn"))
+    assert (calm["run"], calm["labelled_rows"], metrics["drifted_columns"]) == (first, 0, 0)
+
+    changed = customers(4000, 2).replace({"Oslo": "Bergen", "Lyon": "Oslo"})
+    moved, metrics = evaluate(changed)
+    assert list(moved) == list(calm)
+    assert (moved["drifted"], metrics["drifted_columns"], metrics["degraded_metrics"] > 0) == ("city", 1, True)
+    assert moved["auc_low"] < moved["auc"] == bucket.json("report/evaluation.json")["metrics"]["auc"]
+    assert b"city has drifted" in bucket.get("report/report.html")
+    assert {one["metricCode"]: one["value"] for one in dss.evaluation_stores["mes"][1]["metrics"]} == metrics
+
+    dss.table("data", changed.assign(week=10 + changed.index // 400))
+    assert "is not worse by more than noise" in dss.train(ray.preset, **settings).succeeds().log
+    second = in_use()
+    assert second > first
+
+    page = dss.start(RUNS, {"folder": "model", "run": first}).succeeds().effects["result"]
+    assert (in_use(), page.index(second) < page.index("In use")) == (first, True)
+    roles = {"inputs": {"model": "model", "data": "new"}, "outputs": {"scored": "scored"}}
+    scoring = dss.start("custom-recipes/ray-ml-score/recipe", {"cluster": ray.preset}, **roles).succeeds()
+    assert f"with run {first}" in scoring.log
+    assert len(pd.read_parquet(io.BytesIO(bucket.get(next(iter(bucket.sizes("scored/part-"))))))) == 4000
+    assert "no whole run 'x'" in dss.start(RUNS, {"folder": "model", "run": "x"}).failure()
+    assert json.loads(bucket.get("model/latest.json")) == {"format": 1, "run": first, "previous": second}

@@ -1,0 +1,1 @@
+FLOW = {"currentActivityId": "compute_model_NP"}
