@@ -35,7 +35,7 @@ def _macro(permission: str) -> Json:
 
 
 _TRAINING_DATA = [
-    _role("train", "Training data", "A Parquet or CSV dataset on S3."),
+    _role("train", "Training data", "Any dataset. Parquet, CSV or Delta on S3 is the fastest."),
     _role("validation", "Validation data", "Rows to measure the model on. Without it, some are held out.", False),
 ]
 _ANY = {"arity": "NARY", "acceptsDataset": True, "acceptsManagedFolder": True}
@@ -49,28 +49,26 @@ DESCRIPTORS = {
         "params": parameters(Cluster),
     },
     "custom-recipes/ray-ml-train/recipe.json": {
-        **_meta(
-            "Train XGBoost on Ray", "Train a model on a Parquet or CSV dataset in S3, on a Ray cluster.", "icon-cogs"
-        ),
+        **_meta("Train XGBoost on Ray", "Train a model on a dataset, on a Ray cluster.", "icon-cogs"),
         "kind": "PYTHON",
         "selectableFromDataset": "train",
         "inputRoles": _TRAINING_DATA,
         "outputRoles": [
-            _role("model", "Model folder", "A folder on S3. Each run adds a model and its report.", is_folder=True),
+            _role("model", "Model folder", "Best on S3. Each run adds a model and its report.", is_folder=True),
             _role("metrics", "Metrics by round", "A dataset with a row for each round.", False),
         ],
         "params": [CLUSTER, *parameters(TrainSettings, "train", ("target",))],
     },
     "custom-recipes/ray-ml-score/recipe.json": {
-        **_meta("Score on Ray", "Apply a model trained on Ray to a dataset in S3, on the cluster.", "icon-bullseye"),
+        **_meta("Score on Ray", "Apply a model trained on Ray to a dataset, on the cluster.", "icon-bullseye"),
         "kind": "PYTHON",
         "selectableFromDataset": "data",
         "selectableFromFolder": "model",
         "inputRoles": [
             _role("model", "Model folder", "The train recipe's output.", is_folder=True),
-            _role("data", "Data to score", "A Parquet or CSV dataset on S3."),
+            _role("data", "Data to score", "Any dataset. Parquet, CSV or Delta on S3 is the fastest."),
         ],
-        "outputRoles": [_role("scored", "Scored data", "A Parquet or CSV dataset on S3. Its rows are replaced.")],
+        "outputRoles": [_role("scored", "Scored data", "Any dataset. Its rows are replaced, unless it appends.")],
         "params": [CLUSTER, *parameters(ScoreSettings, "data")],
     },
     "custom-recipes/ray-ml-evaluate/recipe.json": {
@@ -110,7 +108,7 @@ DESCRIPTORS = {
         "selectableFromDataset": "train",
         "inputRoles": _TRAINING_DATA,
         "outputRoles": [
-            _role("model", "Model folder", "A folder on S3. Each run adds a model and its metrics.", is_folder=True)
+            _role("model", "Model folder", "Best on S3. Each run adds a model and its metrics.", is_folder=True)
         ],
         "params": [CLUSTER, *parameters(LudwigSettings, "train")],
     },

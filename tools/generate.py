@@ -17,7 +17,7 @@ from .components import DESCRIPTORS
 
 ROOT = Path(__file__).parents[1]
 _NOT_IN_CODE_ENV = ("pandas", "numpy", "requests", "optuna")  # DSS provides the first three; only the cluster tunes
-_EXTRAS = ("dss", "kubernetes")  # nobody can add an optional package to a plugin's code env
+_EXTRAS = ("dss", "kubernetes", "delta")  # nobody can add an optional package to a plugin's code env
 _INTRODUCTION = """# Settings
 
 <!-- Written by `make generate` from python-lib/dku_ray_ml/spec. -->

@@ -3,10 +3,12 @@
 import getpass
 import logging
 import os
+import re
+import tempfile
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from .channel.events import Event
 from .errors import Problems, SettingsError
@@ -24,21 +26,31 @@ from .storage.store import Store
 
 if TYPE_CHECKING:
     from .launch.following import Listener
+    from .launch.staging import Staging
     from .predict.predictor import Model
 
 PathOrUrl = str | os.PathLike[str]
 
 
+class Frame(Protocol):
+    """A pandas, Polars or Arrow table."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+Data = PathOrUrl | Frame
+
+
 def train(
-    data: PathOrUrl,
+    data: Data,
     output: PathOrUrl,
     *,
-    validation: PathOrUrl | None = None,
+    validation: Data | None = None,
     role_arn: str = "",
     listen: "Listener | None" = None,
     **settings: Any,
 ) -> Run:
-    """Train on `data`, a file or folder on S3 or on this machine, and return the run stored in `output`.
+    """Train on `data`, a file, a folder or a table in memory, and return the run stored in `output`.
 
     `settings` are the training settings (`target` is required) and the cluster preset's fields. With no
     `address`, RAY_ADDRESS or `kubernetes`, a Ray is started for the job. `listen` is given each event of the job,
@@ -50,7 +62,7 @@ def train(
     job = TrainJob(
         owner=_owner(),
         settings=TrainSettings.read(rest, problems),
-        sources={name: Source(location=_location(given, problems)) for name, given in tables.items()},
+        sources={name: _source(given, problems) for name, given in tables.items()},
         output=_location(output, problems),
     )
     if job.settings.saved_model:
@@ -59,12 +71,12 @@ def train(
         )
     if job.settings.insight:
         problems.add(SettingsError("Only the DSS recipe can publish an insight. The run's report.html is that page."))
-    return Run(_store(job.output, role_arn), _run(job, cluster, role_arn, problems, listen)["run"])
+    return Run(_store(job.output, role_arn), _run(job, tables, cluster, role_arn, problems, listen)["run"])
 
 
 def score(
     model: PathOrUrl | Run,
-    data: PathOrUrl,
+    data: Data,
     output: PathOrUrl,
     *,
     role_arn: str = "",
@@ -81,19 +93,19 @@ def score(
         owner=_owner(),
         settings=ScoreSettings.read(rest, problems),
         model=_location(model.location if isinstance(model, Run) else model, problems),
-        data=Source(location=_location(data, problems)),
+        data=_source(data, problems),
         output=_location(output, problems),
     )
-    result = _run(job, cluster, role_arn, problems, listen)
+    result = _run(job, {"data": data}, cluster, role_arn, problems, listen)
     return {"run": result["run"], "rows": result["rows"], "files": result["files"]}
 
 
 def evaluate(
     model: PathOrUrl | Run,
-    data: PathOrUrl,
+    data: Data,
     output: PathOrUrl,
     *,
-    reference: PathOrUrl | None = None,
+    reference: Data | None = None,
     role_arn: str = "",
     listen: "Listener | None" = None,
     **settings: Any,
@@ -109,14 +121,14 @@ def evaluate(
         owner=_owner(),
         settings=EvaluateSettings.read(rest, problems),
         model=_location(model.location if isinstance(model, Run) else model, problems),
-        sources={name: Source(location=_location(given, problems)) for name, given in tables.items()},
+        sources={name: _source(given, problems) for name, given in tables.items()},
         output=_location(output, problems),
     )
     if job.settings.evaluation_store:
         problems.add(
             SettingsError("Only the DSS recipe can write to a Model Evaluation Store. Clear evaluation_store.")
         )
-    return dict(_run(job, cluster, role_arn, problems, listen)["evaluation"])
+    return dict(_run(job, tables, cluster, role_arn, problems, listen)["evaluation"])
 
 
 def runs(model: PathOrUrl, *, role_arn: str = "") -> list[history.ListedRun]:
@@ -133,8 +145,8 @@ def check(
     The verdict is true if it passed, and has a `message`.
     """
     problems = Problems()
-    if "run" in settings:
-        problems.add(SettingsError("Only the newest run can be checked. To put an older one in use, call use."))
+    for name in settings.keys() & {"run", "partition"}:
+        problems.add(SettingsError(f"check takes no {name}: it judges the newest run of the folder that it is given."))
     read = CheckSettings.read({"thresholds": at_least, **settings, "folder": os.fspath(model)}, problems)
     problems.raise_any()
     if (verdict := gate.check(_folder(model, role_arn), read)).promotes:
@@ -144,7 +156,7 @@ def check(
 
 def use(model: PathOrUrl, run: str | Run, *, role_arn: str = "") -> Run:
     """Put one of a model folder's runs in use."""
-    chosen = history.whole_run(_folder(model, role_arn), run.id if isinstance(run, Run) else run.strip())
+    chosen = history.whole_run(_folder(model, role_arn), run.id if isinstance(run, Run) else str(run).strip())
     chosen.promote()
     _warn_of_saved_model(chosen)
     return chosen
@@ -197,10 +209,58 @@ def read_cluster(settings: Mapping[str, Any], problems: Problems) -> tuple[Clust
     }
 
 
-def _run(job: TableJob, cluster: Cluster, role_arn: str, problems: Problems, listen: "Listener | None") -> Event:
-    from .launch.submission import log_event, run_job
+def _source(given: Data, problems: Problems) -> Source:
+    """A table in memory has no location until it is staged."""
+    return Source(location=_location(given, problems) if isinstance(given, (str, os.PathLike)) else Location(url=""))
 
-    return run_job(job, cluster, _providers(job.locations, cluster, role_arn), problems, listen or log_event)
+
+def _run(
+    job: TableJob,
+    tables: Mapping[str, Data],
+    cluster: Cluster,
+    role_arn: str,
+    problems: Problems,
+    listen: "Listener | None",
+) -> Event:
+    from .checks.names import check_column_names
+    from .launch.frames import as_table, stage
+    from .launch.submission import checked, log_event, run_job
+
+    frames: dict[str, Any] = {}
+    for name, given in tables.items():
+        with problems.gather():
+            frames |= {} if isinstance(given, (str, os.PathLike)) else {name: as_table(given)}
+    with ExitStack() as stack:
+        if frames:
+            folder = job.locations.get("model") or job.locations["output"]
+            for name, table in frames.items() if folder.url else ():
+                indexes = (table.schema.pandas_metadata or {}).get("index_columns", [])
+                names = [*table.column_names, *(str(one["name"]) for one in indexes if isinstance(one, dict))]
+                check_column_names(job, name, names, _store(folder, role_arn), problems)
+            checked(job, cluster, FetchingKeyring(_providers(job.locations, cluster, role_arn)), problems)
+            stack.enter_context((staging := _staging(folder, cluster, role_arn)).held())
+            job = job.with_tables({name: stage(table, staging, name) for name, table in frames.items()})
+        return run_job(job, cluster, _providers(job.locations, cluster, role_arn), problems, listen or log_event)
+
+
+def _staging(folder: Location, cluster: Cluster, role_arn: str) -> "Staging":
+    """In the model's folder, else in the preset's place. A run's own folder never changes."""
+    from .launch.staging import Staging
+
+    problems, root = Problems(), re.sub(r"/runs/[^/]+$", "", folder.url)
+    is_one_run = root == folder.url and "run.json" in _store(folder, role_arn).peek(0, "")
+    is_here = not (cluster.address or cluster.kubernetes) or not folder.scheme
+    spare = [f"{tempfile.gettempdir()}/ray-ml-{os.getuid()}"] if is_here else []
+    for url in filter(None, ["" if is_one_run else root, cluster.staging, *spare]):
+        with problems.gather():
+            if url in spare:
+                os.makedirs(url, 0o700, exist_ok=True)
+            location = _location(url, problems)
+            return Staging(location, _provider(role_arn) if location.scheme else None)
+    causes = " ".join(map(str, problems.found))
+    raise SettingsError(
+        f"A table in memory must be staged on S3, and there is no place. {causes}", "Give staging='s3://bucket/prefix'."
+    )
 
 
 def _providers(locations: Mapping[str, Location], cluster: Cluster, role_arn: str) -> dict[str, Provider]:

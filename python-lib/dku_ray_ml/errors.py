@@ -50,6 +50,12 @@ class PackagesError(ClusterError):
     """A node lacks a package, has another version, or cannot install one."""
 
 
+class LibraryError(RayMlError):
+    """A table's format needs a library that this Python lacks."""
+
+    requirement = ""
+
+
 class DssError(RayMlError):
     """DSS failed or refused."""
 

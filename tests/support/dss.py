@@ -106,6 +106,11 @@ class Dss:
         self.bucket.put(f"{name}/part-0.snappy.parquet", frame)
         self.dataset(name, schema_of(frame))
 
+    def sql(self, name, schema, text="", **config):
+        """Only DSS can read it. `text` is its stream, or a stream by partition."""
+        stream = text if isinstance(text, dict) else {"NP": text}
+        self.dataset(name, schema, type="PostgreSQL", formatType=None, stream=stream, **config)
+
     def folder(self, name="model", kind="S3", **params):
         self.connection(name, WRITING, **params)
         self.folders[name] = {

@@ -4,9 +4,11 @@ from ..spec.jobs import new_id
 from ..spec.locations import Source
 from ..storage.store import Store
 from ..table.sources.listing import data_files
+from ..table.versions.pinning import pinned
 
 
 def try_reading(store: Store, source: Source) -> None:
+    source = pinned(source, lambda _: store)
     store.read_range(data_files(store, source)[0], 0, 1)
 
 

@@ -9,7 +9,7 @@ from ..model.runs import Run, open_run
 from ..predict.encoding import Encoding
 from ..spec.jobs import EvaluateJob, Inventory
 from ..spec.settings import TrainSettings
-from ..storage.store import Store
+from ..storage.store import Folder, Store
 from ..table.inference import Hints
 from ..table.roles import check_present
 from ..table.schema import Schema
@@ -77,7 +77,7 @@ def check_evaluating(job: EvaluateJob, stores: Mapping[str, Store], problems: Pr
     inventories, run = {}, None
     if "output" in stores:
         with problems.gather():
-            _check_output(stores["output"])
+            check_report_folder(stores["output"])
     if "model" in stores:
         with problems.gather():
             opened = open_run(stores["model"], job.settings.run)
@@ -93,7 +93,7 @@ def check_evaluating(job: EvaluateJob, stores: Mapping[str, Store], problems: Pr
     return inventories
 
 
-def _check_output(store: Store) -> None:
+def check_report_folder(store: Folder) -> None:
     paths = store.paths("")
     if "run.json" in paths or (REPORT in paths and EVALUATION not in paths):
         raise SettingsError(

@@ -1,16 +1,23 @@
 """All that can be known to be wrong before any worker starts, from listings and a sample of the files."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from functools import partial
+from typing import TypeVar
 
 from ..errors import Problems, SettingsError, StorageError
 from ..ludwig.config import user_config
 from ..model.runs import id_in_use
-from ..spec.jobs import EvaluateJob, Inventory, Job, LudwigJob, ScoreJob, TrainingJob, TrainJob, is_output
+from ..spec.jobs import EvaluateJob, Inventory, Job, LudwigJob, ScoreJob, TableJob, TrainingJob, TrainJob, is_output
+from ..storage.backends import open_store, open_stores
+from ..storage.credentials import Keyring
 from ..storage.store import Store
+from ..table.versions.pinning import pinned
 from .evaluating import check_evaluating
 from .ludwig import check_ludwig
 from .scoring import check_scoring
 from .training import check_train_settings, check_training
+
+SomeJob = TypeVar("SomeJob", bound=Job)
 
 
 def check_settings(job: Job, problems: Problems) -> None:
@@ -36,8 +43,21 @@ def check_settings(job: Job, problems: Problems) -> None:
         check_train_settings(job, problems)
 
 
-def check_data(job: Job, stores: Mapping[str, Store], problems: Problems) -> dict[str, Inventory]:
-    """Check each location in `stores`, and list the tables."""
+def with_data_checked(job: SomeJob, names: Collection[str], keyring: Keyring, problems: Problems) -> SomeJob:
+    """Check the locations of these names. If that is all of them, the job comes back with its tables' files."""
+    usable = dict.fromkeys(names)
+    for name, source in job.tables.items() if isinstance(job, TableJob) else ():
+        if name in names:
+            del usable[name]
+            wanted = getattr(job.settings, "table_version", "") if name in ("train", "data") else ""
+            with problems.gather():
+                job = job.with_tables({name: pinned(source, partial(open_store, name, keyring=keyring), wanted)})
+                usable[name] = None
+    inventories = _check_data(job, open_stores({name: job.locations[name] for name in usable}, keyring), problems)
+    return job.model_copy(update={"inventories": inventories if len(usable) == len(job.locations) else {}})
+
+
+def _check_data(job: Job, stores: Mapping[str, Store], problems: Problems) -> dict[str, Inventory]:
     for name in filter(is_output, stores):
         with problems.gather():
             _check_writable(job, name, stores[name])

@@ -6,7 +6,8 @@ import re
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -118,6 +119,18 @@ class Packages:
         signal.signal(signal.SIGTERM, lambda *_: None)  # the child gets it too, and needs time for a checkpoint
         marks = {_HEAD_ENVIRONMENT: " ".join(wanted), _HEAD_PYTHON: sys.executable}
         return subprocess.call([python, "-m", "dku_ray_ml.jobs"], env=os.environ | marks)
+
+    @contextmanager
+    def added(self, wanted: list[str]) -> Iterator[None]:
+        """Meanwhile this process can import them too. The packages that it has keep their versions."""
+        say(f"Installing on the cluster: {', '.join(wanted)}")
+        _holder, python = hold(self.environment(wanted))
+        folders = [str(folder) for folder in Path(python).parents[1].glob("lib/*/site-packages")]
+        sys.path += folders
+        try:
+            yield
+        finally:
+            sys.path[:] = [path for path in sys.path if path not in folders]
 
     def for_worker(self, there: Installed, node: str, is_head: bool) -> RuntimeEnv | None:
         """The runtime environment that gives a node the driver's versions; None if it has them."""

@@ -19,8 +19,10 @@ class Connection:
     def __init__(self, name: str) -> None:
         self._name = name
 
-    def location(self, url: str) -> Location:
-        params = _params(self._info())
+    def location(self, url: str, needs_credentials: bool = False) -> Location:
+        params = _params(info := self._info())
+        if needs_credentials:
+            self._credentials_in(info)
         mode, given = params.get("encryptionMode") or "NONE", (params.get("regionOrEndpoint") or "").strip()
         if mode not in _ENCRYPTION:
             raise SettingsError(
@@ -41,7 +43,9 @@ class Connection:
 
     def credentials(self) -> Credentials:
         """Fresh ones at each call, where the connection assumes a role."""
-        info = self._info()
+        return self._credentials_in(self._info())
+
+    def _credentials_in(self, info: Mapping[str, Any]) -> Credentials:
         params, resolved = _params(info), info.get("resolvedAWSCredential") or {}
         mode = params.get("credentialsMode")
         for keys in (resolved, params if mode == "KEYPAIR" else {}):
@@ -68,8 +72,8 @@ class Connection:
 
     def _unreadable(self, cause: str) -> DssError:
         return DssError(
-            f"The details of connection '{self._name}' cannot be read. {cause} Ask an administrator "
-            "to add your group to 'Details readable by' in the connection's security settings."
+            f"The details of connection '{self._name}' cannot be read. {cause}",
+            "Ask an administrator to add your group to 'Details readable by' in the connection's security settings.",
         )
 
 

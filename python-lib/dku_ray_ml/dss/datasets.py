@@ -33,7 +33,7 @@ def read_source(dataset: Any, name: str, config: Mapping[str, Any], location: Lo
     dimensions = (config.get("partitioning") or {}).get("dimensions") or []
     asked = list(getattr(dataset, "read_partitions", None) or []) if dimensions else []
     files = ask(f"list the files of '{name}'", lambda: dataset.get_files_info(partitions=asked), 600)
-    values = {}
+    values: dict[str, dict[str, str | None]] = {}
     if dimensions:
         by_partition = files.get("pathsByPartition") or {}
         for partition in asked or by_partition:
@@ -50,11 +50,19 @@ def read_source(dataset: Any, name: str, config: Mapping[str, Any], location: Lo
         if dimensions
         else [file["path"].lstrip("/") for file in filter(_has_bytes, files.get("globalPaths") or [])],
         dialect=dialect,
-        schema_kinds={column["name"]: _KINDS.get(column["type"], "text") for column in schema} or None,
-        local_times=[column["name"] for column in schema if column["type"] == "datetimenotz"],
+        schema_kinds=kinds_of(schema) or None,
+        local_times=local_times(schema),
         dimension_kinds={dimension["name"]: _period(dimension)[0] for dimension in dimensions},
         dimension_values=values,
     )
+
+
+def kinds_of(schema: "list[DssColumn]") -> dict[str, str]:
+    return {column["name"]: _KINDS.get(column["type"], "text") for column in schema}
+
+
+def local_times(schema: "list[DssColumn]") -> list[str]:
+    return [column["name"] for column in schema if column["type"] == "datetimenotz"]
 
 
 def read_schema(dataset: Any, name: str) -> "list[DssColumn]":
@@ -71,19 +79,14 @@ def read_dialect(name: str, config: Mapping[str, Any]) -> Dialect | None:
         return None
     remedy = "Store it as Parquet, in its settings or with a Sync recipe."
     if kind != "csv":
-        why = (
-            ", a table whose files also hold deleted rows"
-            if kind in ("delta", "iceberg")
-            else ", and only Parquet and CSV are supported"
-        )
-        raise DataError(f"Dataset '{name}' has the format {str(kind).title()}{why}. {remedy}")
+        raise DataError(f"Dataset '{name}' has the format {str(kind).title()}, and not Parquet or CSV.", remedy)
     style, compression = params.get("style") or "excel", params.get("compress") or ""
     separator = (params.get("separator") or "\t").replace("\\t", "\t").replace("\\u0001", "\x01")
     charset = params.get("charset") or "utf8"
     try:
         codecs.lookup(charset)
     except LookupError as error:
-        raise DataError(f"Dataset '{name}' has the charset {charset}, which is not supported. {remedy}") from error
+        raise DataError(f"Dataset '{name}' has the charset {charset}, which is not supported.", remedy) from error
     if (
         style not in ("excel", "unix", "escape_only_no_quote", "no_escape_no_quote")
         or compression not in ("", "gz")
@@ -91,7 +94,8 @@ def read_dialect(name: str, config: Mapping[str, Any]) -> Dialect | None:
     ):
         raise DataError(
             f"Dataset '{name}' has a CSV style, separator or compression that is not supported ({style}, "
-            f"{separator!r}, {compression or 'none'}). {remedy}"
+            f"{separator!r}, {compression or 'none'}).",
+            remedy,
         )
     return Dialect(
         separator=separator,

@@ -6,40 +6,39 @@ from collections.abc import Mapping
 import dataiku
 from dataiku import customrecipe
 
-from ..errors import DssError, Problems, SettingsError, listed
-from ..launch.submission import run_job
+from ..errors import DssError, SettingsError, listed
 from ..metrics.outline import PREDICTION, Outline
 from ..spec.jobs import EvaluateJob
 from ..spec.settings import EvaluateSettings
 from .calls import ask, logger, owner, start_logging
-from .flow import Flow, input_name, output_name
-from .forms import read_form, read_preset
+from .flow import input_name, output_name
+from .forms import read_form
 from .outputs import write_rows
+from .recipe import Recipe
 
 _MOST_COLUMNS = 200  # whose drift has a column in the history; databases limit a table's width
 
 
 def run_recipe() -> None:
     start_logging()
-    config, problems = customrecipe.get_recipe_config(), Problems()
-    cluster, dataset, report = read_preset(config, problems), output_name("evaluation"), output_name("report")
-    flow, roles = Flow(cluster, problems), ["data", "reference"] if input_name("reference") else ["data"]
+    config, dataset, report = customrecipe.get_recipe_config(), output_name("evaluation"), output_name("report")
+    recipe = Recipe(config)
     if not dataset:
-        problems.add(SettingsError("The recipe lacks its evaluation dataset. Add it on the recipe's Input/Output tab."))
+        recipe.problems.add(SettingsError("The recipe lacks its evaluation dataset. Add it on the Input/Output tab."))
     job = EvaluateJob(
         owner=owner(f"compute_{dataset.partition('.')[2]}"),
-        settings=read_form(EvaluateSettings, config, problems),
-        model=flow.folder("model", input_name("model")),
-        sources={role: flow.source(role, input_name(role)) for role in roles},
-        output=flow.folder("output", report) if report else None,
+        settings=read_form(EvaluateSettings, config, recipe.problems),
+        model=recipe.folder("model", input_name("model"), is_output=False),
+        sources=recipe.sources("data", "reference"),
+        output=recipe.folder("output", report, is_output=True) if report else None,
     )
-    found = run_job(job, cluster, flow.providers, problems)["evaluation"]
+    found = recipe.run(job)["evaluation"]
     figures = _figures(found)
     logger.info("%s", ", ".join(f"{name} {value:.5g}" for name, value in figures.items()))
     logger.info("Drifted: %s", listed(found["drifted"]) or "no column")
     _write_row(dataset, found, figures)
     try:
-        ask("record the metrics on the dataset", lambda: dataiku.Dataset(dataset).save_external_metric_values(figures))
+        ask("record the metrics on the dataset", lambda: _save_metrics(dataset, figures))
     except DssError as error:
         logger.warning("%s They are in its row.", error)
     if store := job.settings.evaluation_store.strip():
@@ -53,8 +52,13 @@ def _figures(found: Outline) -> dict[str, float]:
     columns = [psi for name, psi in found["drift"].items() if name != PREDICTION]
     figures = {"rows": found["rows"], "labelled_rows": found["labelled"], **found["metrics"]}
     figures |= {"degraded_metrics": len(found["degraded"]), "drifted_columns": len(found["drifted"])}
-    figures |= {"largest_psi": max(columns)}
+    figures |= {"largest_psi": max(columns), "prediction_drifted": int(found["has_prediction_drifted"])}
     return figures | ({"prediction_psi": found["drift"][PREDICTION]} if PREDICTION in found["drift"] else {})
+
+
+def _save_metrics(name: str, figures: Mapping[str, float]) -> None:
+    dataset = dataiku.Dataset(name)
+    dataset.save_external_metric_values(figures, getattr(dataset, "writePartition", None) or "")
 
 
 def _write_row(dataset: str, found: Outline, figures: Mapping[str, float]) -> None:

@@ -1,31 +1,53 @@
 """A managed folder through DSS itself, which needs no right on its connection."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import dataiku
 
-from ..errors import DssError, NotFoundError
+from ..errors import DssError, NotFoundError, SettingsError
 from ..metrics.figures import FinalFigures
 from .calls import ask, logger
+from .partitions import Partitioning, partition_folder
 
 
 class ManagedFolder:
-    def __init__(self, reference: str) -> None:
-        self._reference = reference
+    """The whole folder, or one `partition` of it."""
+
+    def __init__(self, reference: str, partition: str = "") -> None:
+        self.reference, self.partition = reference, partition
         self._folder = ask(f"open folder {reference}", lambda: dataiku.Folder(reference))
+        self.prefix = f"{partition_folder(reference, partition, self.partitioning(partition))}/" if partition else ""
+
+    def partitioning(self, example: str = "") -> Partitioning:
+        """A shared folder's settings may be closed. Each value of a partition is then taken to be a folder."""
+        info = ask(f"describe folder {self.reference}", self._folder.get_info)
+        folder = dataiku.api_client().get_project(info["projectKey"]).get_managed_folder(info["id"])
+        try:
+            found = ask(f"describe folder {self.reference}", lambda: folder.get_settings().get_raw())
+        except DssError:
+            if info["projectKey"] == dataiku.default_project_key():
+                raise
+            return {"dimensions": [{"name": str(number)} for number, value in enumerate(example.split("|")) if value]}
+        return {"dimensions": []} | (found.get("partitioning") or {})
+
+    @property
+    def read_partitions(self) -> list[str]:
+        return [partition for partition in getattr(self._folder, "read_partitions", None) or [] if partition != "NP"]
 
     def url(self, path: str = "") -> str:
-        return f"folder {self._reference}/{path}".rstrip("/")
+        return f"folder {self.reference}/{self.prefix}{path}".rstrip("/")
 
     def paths(self, folder: str) -> list[str]:
-        listed = (path.lstrip("/") for path in ask(f"list {self.url()}", self._folder.list_paths_in_partition))
-        return sorted(path for path in listed if path.startswith(f"{folder}/".lstrip("/")))
+        listed = ask(f"list {self.url()}", partial(self._folder.list_paths_in_partition, self.partition))
+        paths = (path.lstrip("/") for path in listed)
+        start = self.prefix + f"{folder}/".lstrip("/")
+        return sorted(path.removeprefix(self.prefix) for path in paths if path.startswith(start))
 
     def read(self, path: str) -> bytes:
         def download() -> bytes:
-            with self._folder.get_download_stream(path) as stream:
+            with self._folder.get_download_stream(self.prefix + path) as stream:
                 return bytes(stream.read())
 
         try:
@@ -36,19 +58,34 @@ class ManagedFolder:
             raise NotFoundError(f"{self.url(path)} does not exist.") from error
 
     def write(self, path: str, content: bytes) -> None:
-        ask(f"write {self.url(path)}", lambda: self._folder.upload_stream(path, io.BytesIO(content)))
+        ask(f"write {self.url(path)}", lambda: self._folder.upload_stream(self.prefix + path, io.BytesIO(content)), 600)
 
     def delete(self, paths: Sequence[str]) -> None:
         for path in set(paths).intersection(self.paths("")) if paths else ():
-            ask(f"delete {self.url(path)}", partial(self._folder.delete_path, path))
+            ask(f"delete {self.url(path)}", partial(self._folder.delete_path, self.prefix + path))
+
+    def save_metrics(self, values: Mapping[str, float]) -> None:
+        ask(
+            "record the metrics on the folder", lambda: self._folder.save_external_metric_values(values, self.partition)
+        )
 
 
-def record_figures(folder: str, final: FinalFigures) -> None:
+def named_folder(reference: str, partition: str) -> ManagedFolder:
+    """For a macro or a step, to which DSS names no partition."""
+    whole = ManagedFolder(reference)
+    if (dimensions := whole.partitioning(partition)["dimensions"]) and not partition:
+        names = "|".join(dimension["name"] for dimension in dimensions)
+        raise SettingsError(f"The folder has a model for each partition. Give 'Partition' (partition), as {names}.")
+    if partition and not dimensions:
+        raise SettingsError("The folder is not partitioned. Clear 'Partition' (partition).")
+    return ManagedFolder(reference, partition) if partition else whole
+
+
+def record_figures(folder: ManagedFolder, final: FinalFigures) -> None:
     """Log a run's final figures, and make them the folder's metrics."""
     train = final.get("train", {})
     logger.info("%s", ", ".join(f"{name} {value:.5g}" for name, value in (final["validation"] or train).items()))
-    values = {**{f"train_{name}": value for name, value in train.items()}, **final["validation"]}
     try:
-        ask("record the metrics on the folder", lambda: dataiku.Folder(folder).save_external_metric_values(values))
+        folder.save_metrics({**{f"train_{name}": value for name, value in train.items()}, **final["validation"]})
     except DssError as error:
         logger.warning("%s They are in the run's metrics.json.", error)

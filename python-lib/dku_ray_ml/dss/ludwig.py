@@ -2,25 +2,24 @@
 
 from dataiku import customrecipe
 
-from ..errors import Problems
-from ..launch.submission import run_job
 from ..spec.jobs import LudwigJob
 from ..spec.scripts import LudwigSettings
 from .calls import owner, start_logging
-from .flow import Flow, output_name
+from .flow import output_name
 from .folders import record_figures
-from .forms import read_form, read_preset
+from .forms import read_form
+from .recipe import Recipe
 
 
 def run_recipe() -> None:
     start_logging()
-    config, problems = customrecipe.get_recipe_config(), Problems()
-    cluster, folder = read_preset(config, problems), output_name("model")
-    flow = Flow(cluster, problems)
+    config, folder = customrecipe.get_recipe_config(), output_name("model")
+    recipe = Recipe(config)
     job = LudwigJob(
         owner=owner(f"compute_{folder.partition('.')[2]}"),
-        settings=read_form(LudwigSettings, config, problems),
-        sources=flow.training_sources(),
-        output=flow.folder("output", folder),
+        settings=read_form(LudwigSettings, config, recipe.problems),
+        output=recipe.folder("output", folder, is_output=True),
+        sources=recipe.sources("train", "validation"),
     )
-    record_figures(folder, run_job(job, cluster, flow.providers, problems)["final"])
+    final = recipe.run(job)["final"]
+    record_figures(recipe.folders["output"], final)

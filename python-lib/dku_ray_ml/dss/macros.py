@@ -41,7 +41,7 @@ def _check_setup(cluster: Cluster, settings: StatusSettings, viewer: Owner) -> l
     from .flow import Flow
 
     start_logging()
-    flow, data, folder, refused = Flow(cluster, Problems()), None, None, {}
+    flow, data, folder, refused = Flow(cluster), None, None, {}
     try:
         data = Source(location=flow.dataset("data", settings.dataset)[2]) if settings.dataset else None
     except RayMlError as error:

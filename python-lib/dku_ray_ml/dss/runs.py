@@ -10,7 +10,7 @@ from ..pages import render
 from ..spec.operations import RunsSettings
 from ..storage.store import Folder
 from .calls import start_logging
-from .folders import ManagedFolder
+from .folders import named_folder
 from .forms import read_form
 from .saved_models import activate
 
@@ -22,7 +22,7 @@ def runs_page(config: Mapping[str, Any]) -> str:
     problems = Problems()
     settings = read_form(RunsSettings, config, problems)
     problems.raise_any()
-    folder = ManagedFolder(settings.folder)
+    folder = named_folder(settings.folder, settings.partition.strip())
     notice = _use(folder, settings.run.strip()) if settings.run.strip() else ""
     runs = list_runs(folder, _SHOWN)
     names = list(dict.fromkeys(name for run in runs for name in run["metrics"]))[:8]

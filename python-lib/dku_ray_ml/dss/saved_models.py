@@ -11,14 +11,20 @@ from ..predict.encoding import Encoding
 from ..spec.locations import Source
 from ..spec.settings import TrainSettings
 from .calls import ask, logger
+from .folders import ManagedFolder
 
 _PREDICTION_TYPES = {"binary": "BINARY_CLASSIFICATION", "multiclass": "MULTICLASS", "regression": "REGRESSION"}
 _IMPORT_SECONDS = 1800
 _ROLE = "saved_model"
 
 
-def check_features(settings: TrainSettings, source: Source) -> None:
-    """DSS hands a saved model the dataset's columns, and a partition dimension is none."""
+def check_saved_model(settings: TrainSettings, source: Source, folder: ManagedFolder | None) -> None:
+    if settings.saved_model and folder and folder.partition:
+        raise SettingsError(
+            f"The folder has a model for each partition, and a saved model has no partitions. "
+            f"Clear {settings.title('saved_model')}."
+        )
+    # DSS hands a saved model the dataset's columns, and a partition dimension is none.
     named = [*settings.features, *settings.partition_columns, *([] if settings.features else settings.categorical)]
     if source.dimension_kinds.get(settings.time_column) in ("date", "timestamp", "text") and not settings.features:
         named.append(settings.time_column)

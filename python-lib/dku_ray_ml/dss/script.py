@@ -32,7 +32,7 @@ def run_recipe() -> None:
     cluster, settings = read_preset(config, problems), read_form(ScriptSettings, config, problems)
     if not cluster.allow_scripts:
         raise SettingsError("This preset does not allow scripts. Choose another, or ask an administrator.")
-    flow, entry, library, requirements = Flow(cluster, problems), "", b"", []
+    flow, entry, library, requirements = Flow(cluster), "", b"", []
     inputs = _items(customrecipe.get_input_names_for_role("inputs"), False, flow, problems)
     outputs = _items(customrecipe.get_output_names_for_role("outputs"), True, flow, problems)
     with problems.gather():

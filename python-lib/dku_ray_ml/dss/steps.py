@@ -9,7 +9,7 @@ from ..launch.waiting import wait_for_cluster
 from ..model.gate import check
 from ..spec.operations import CheckSettings, WaitSettings
 from .calls import ask, logger, owner, start_logging
-from .folders import ManagedFolder
+from .folders import named_folder
 from .forms import read_form, read_preset
 from .saved_models import activate
 
@@ -25,7 +25,7 @@ def run_check_step() -> None:
     problems = Problems()
     settings = read_form(CheckSettings, _config(), problems)
     problems.raise_any()
-    verdict = check(ManagedFolder(settings.folder), settings)
+    verdict = check(named_folder(settings.folder, settings.partition.strip()), settings)
     run, in_use, message = verdict.run, verdict.in_use, verdict.message
     variables = {
         "run": run.id,

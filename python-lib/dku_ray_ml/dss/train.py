@@ -1,44 +1,43 @@
 """The train recipe."""
 
+import hashlib
+
 import dataiku
 from dataiku import customrecipe
 
-from ..errors import Problems, RayMlError
-from ..launch.submission import run_job
+from ..errors import RayMlError
 from ..metrics.figures import RoundFigures
+from ..model.pruning import prune_after
 from ..model.runs import Run
 from ..spec.jobs import TrainJob
 from ..spec.settings import TrainSettings, effort_of
-from ..storage.backends import open_store
-from ..storage.credentials import FetchingKeyring
 from .calls import ask, logger, owner, start_logging
 from .datasets import read_schema
-from .flow import Flow, input_name, output_name
+from .flow import input_name, output_name
 from .folders import ManagedFolder, record_figures
-from .forms import read_form, read_preset
+from .forms import read_form
 from .outputs import write_rows
-from .saved_models import activate, check_features, import_run, link_to_recipe
+from .recipe import Recipe
+from .saved_models import activate, check_saved_model, import_run, link_to_recipe
 
 
 def run_recipe() -> None:
     start_logging()
-    config, problems = customrecipe.get_recipe_config(), Problems()
-    cluster, folder = read_preset(config, problems), output_name("model")
-    flow = Flow(cluster, problems)
+    config, name = customrecipe.get_recipe_config(), output_name("model")
+    recipe = Recipe(config)
     job = TrainJob(
-        owner=owner(f"compute_{folder.partition('.')[2]}"),
-        settings=read_form(TrainSettings, config, problems, effort=effort_of(config)),
-        sources=flow.training_sources(),
-        output=flow.folder("output", folder),
+        owner=owner(f"compute_{name.partition('.')[2]}"),
+        settings=read_form(TrainSettings, config, recipe.problems, effort=effort_of(config)),
+        output=recipe.folder("output", name, is_output=True),
+        sources=recipe.sources("train", "validation"),
     )
-    with problems.gather():
-        check_features(job.settings, job.sources["train"])
-    result = run_job(job, cluster, flow.providers, problems)
-    store = (
-        open_store("output", job.output, FetchingKeyring(flow.providers)) if flow.providers else ManagedFolder(folder)
-    )
-    run = Run(store, result["run"])
+    with recipe.problems.gather():
+        check_saved_model(job.settings, job.sources["train"], recipe.folders.get("output"))
+    result = recipe.run(job)
+    run, folder = Run(recipe.store("output"), result["run"]), recipe.folders["output"]
     record_figures(folder, result["final"])
+    if job.settings.keep_runs and recipe.is_staged("output"):
+        prune_after(run, job.settings.keep_runs, logger.info, logger.warning)
     if job.settings.insight:
         _publish_insight(folder, run)
     if dataset := output_name("metrics"):
@@ -52,7 +51,7 @@ def run_recipe() -> None:
             )
         import_run(
             run,
-            folder,
+            name,
             evaluated,
             {column["name"]: column["type"] for column in read_schema(dataiku.Dataset(evaluated), evaluated)},
         )
@@ -61,11 +60,13 @@ def run_recipe() -> None:
             activate(run)
 
 
-def _publish_insight(folder: str, run: Run) -> None:
-    """One for each model folder."""
+def _publish_insight(folder: ManagedFolder, run: Run) -> None:
+    """One for each model folder, or partition of one."""
     import dataiku.insights
 
-    id, label = f"ray-ml-{folder.rpartition('.')[2]}", f"Model report: {run.features['target']['name']}"
+    id = f"ray-ml-{folder.reference.rpartition('.')[2]}"
+    id += f"-{hashlib.sha256(folder.partition.encode()).hexdigest()[:8]}" if folder.partition else ""
+    label = f"Model report: {run.features['target']['name']} {folder.partition}".strip()
     try:
         page = run.folder.read(f"{run.prefix}report.html")
         ask("publish the report as an insight", lambda: dataiku.insights.save_data(id, page, "text/html", label=label))

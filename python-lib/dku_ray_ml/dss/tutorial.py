@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ..errors import JobError, Problems, SettingsError, suggest
+from ..errors import JobError, SettingsError, suggest
 from ..spec.cluster import Cluster
 from ..storage.credentials import quieten_libraries, without_secrets
 from .calls import ask, logger
@@ -114,7 +114,7 @@ def _stop(ray_client: Any, job_id: str) -> None:
 
 def _flow(credentials: str) -> Flow:
     quieten_libraries()
-    return Flow(Cluster.model_validate({"credentials": credentials}), Problems())
+    return Flow(Cluster.model_validate({"credentials": credentials}))
 
 
 def _keys(flow: Flow) -> tuple[str, str, str]:

@@ -38,11 +38,11 @@ def scoring_hints(features: Features) -> Hints:
 def evaluation_hints(features: Features, measured: TrainSettings) -> Hints:
     """The columns that a row is measured by are parsed too, unless they hold names."""
     hints, target = scoring_hints(features), features["target"]
-    names = {*Encoding.from_json(features).names, *measured.read_as_text, measured.group, measured.split_by}
+    names = {*Encoding.from_json(features).names, *measured.read_as_text}
     more = [name for name in (measured.weight, *measured.segments) if name and name not in names]
     more += [] if target["kind"] == "text" else [measured.target]
     markers = {**hints.markers, **dict.fromkeys(more, tuple(MISSING))}
-    return replace(hints, markers=markers, parsed=[*(hints.parsed or ()), *more])
+    return replace(hints, markers=markers, names=measured.name_columns, parsed=[*(hints.parsed or ()), *more])
 
 
 def as_trained(job: Applying, features: Features) -> Applying:

@@ -9,7 +9,7 @@ from ..channel.events import Event
 from ..cluster.driver import Driver
 from ..cluster.packages import Packages, connect
 from ..cluster.session import Session
-from ..errors import Problems, SettingsError
+from ..errors import LibraryError, Problems, SettingsError
 from ..spec.jobs import AnyJob, Job
 from ..storage.backends import is_shared, open_stores
 from ..workers.context import Context
@@ -37,14 +37,23 @@ def run_job(spec: bytes, packages: Packages) -> Event:
             )
     connect()
     with session.owned():
+        if job.locations and not job.inventories:
+            job = _checked_here(job, session, packages)
         stores = open_stores(job.locations, session.keyring)
-        if stores and not job.inventories:
-            from ..checks.preflight import check_data
-
-            problems = Problems()
-            job = job.model_copy(update={"inventories": check_data(job, stores, problems)})
-            problems.raise_any()
         return run_with(job, Driver(Context(stores, session.started), session, packages))
+
+
+def _checked_here(job: Job, session: Session, packages: Packages) -> Job:
+    """The submitter had no credentials, so only now does it show whether a table needs a library."""
+    from ..checks.preflight import with_data_checked
+
+    checked = with_data_checked(job, job.locations, session.keyring, problems := Problems())
+    lacking = sorted({error.requirement for error in problems.found if isinstance(error, LibraryError)})
+    if lacking and packages.may_install:
+        with packages.added(lacking):
+            checked = with_data_checked(job, job.locations, session.keyring, problems := Problems())
+    problems.raise_any()
+    return checked
 
 
 def run_with(job: Job, driver: Driver) -> Event:

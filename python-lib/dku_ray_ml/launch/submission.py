@@ -8,11 +8,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import TypeVar
 
 from ..channel.events import Event, describe
-from ..checks.preflight import check_data, check_settings
+from ..checks.preflight import check_settings, with_data_checked
 from ..errors import ClusterError, Problems, RayMlError, SettingsError
 from ..spec.cluster import Cluster
 from ..spec.jobs import Job, TableJob, new_id
-from ..storage.backends import is_shared, open_stores
+from ..storage.backends import is_shared
 from ..storage.credentials import FetchingKeyring, Provider
 from .bundle import ENTRYPOINT, build_bundle
 from .dashboard import Dashboard
@@ -83,7 +83,7 @@ def run_job(
                 return follower.result
             raise
 
-    with _signals_as_interrupts(), ExitStack() as stack:
+    with signals_as_interrupts(), ExitStack() as stack:
         if ephemeral:
             job = job.model_copy(update={"ceilings": ceilings_within(cluster)})
             dashboard = stack.enter_context(ephemeral)
@@ -113,17 +113,17 @@ def checked(job: SomeJob, cluster: Cluster, keyring: FetchingKeyring, problems: 
                 "engine, or environment: plugin."
             )
         )
-    usable = {}
+    usable = []
     for name, location in job.locations.items():
         with problems.gather():
             if location.url and (not is_shared(location) or keyring.get(name)):
-                usable[name] = location
-    inventories = check_data(job, open_stores(usable, keyring), problems)
+                usable.append(name)
+    job = with_data_checked(job, usable, keyring, problems)
     if cluster.address:
         with problems.gather():
             retried(3, Dashboard(cluster, timeout=8).version)
     problems.raise_any()
-    return job.model_copy(update={"inventories": inventories if len(usable) == len(job.locations) else {}})
+    return job
 
 
 def _submit(job: Job, bundle: Mapping[str, bytes], dashboard: Dashboard) -> None:
@@ -152,7 +152,7 @@ def _submit(job: Job, bundle: Mapping[str, bytes], dashboard: Dashboard) -> None
 
 
 @contextmanager
-def _signals_as_interrupts() -> Iterator[None]:
+def signals_as_interrupts() -> Iterator[None]:
     """SIGTERM unwinds as SIGINT does, so that the job is stopped. A second signal does not cut that short."""
     if threading.current_thread() is not threading.main_thread():
         yield

@@ -21,16 +21,20 @@ from ..predict.transforms.text import Text
 _DECILES, _COMMON = np.arange(1, 10) / 10, 0.05
 _MOST_NAMES, _NAMED_SHARE, _NAMED_ROWS = 20, 0.01, 5
 _ROWS, _LEAST_ROWS, _VALUES = 20_000, 1000, 2_000_000
+_MOST_GROUPS, _GROUP_ROWS, _SPREAD_ROWS = 20, 50, 50
 _POOLED_UNDER = 3  # rows of a category
+
+Kind = Literal["number", "date", "text", "category", "presence"]  # text is counted by its length
 
 
 class Distribution(TypedDict):
-    kind: Literal["number", "date", "text", "category", "presence"]  # text is counted by its length
+    kind: Kind
     edges: list[float]  # where each bin but the first starts. A date is in days from 2020
-    names: list[str]  # of categories. Their counts are followed by those of the other known ones, and the unseen
+    names: list[str]  # of categories. Their counts are followed by those of the `groups`, and of the unseen
+    groups: int  # into which the other known categories fall
     counts: list[int]  # the last is of the missing values
     usual_unseen: float  # the share of fresh rows that can have an unseen category, with nothing amiss
-    moves_on: bool  # later values are no drift
+    moves_on: bool  # values that go on past the last edge are no drift
 
 
 class Summary(TypedDict):
@@ -75,9 +79,9 @@ class Watcher:
             if isinstance(column, Category):
                 found[column.name] = _of_category(column, values, trained_rows, moves_on or column.kind in DATED)
             else:
-                found[column.name] = own = _of_numbers(values)
+                moves_on |= isinstance(column, Date) or (column.kind == "integer" and _counts_up(values, trained_rows))
+                found[column.name] = own = _of_numbers(values, moves_on)
                 own["kind"] = "date" if isinstance(column, Date) else "text" if isinstance(column, Text) else "number"
-                own["moves_on"] = moves_on or isinstance(column, Date)
         return found
 
 
@@ -98,17 +102,8 @@ def as_recorded(column: Transform, trained_rows: int, moves_on: bool) -> Distrib
     if isinstance(column, Category):
         shares = [shares[0] - column.pooled_share, column.pooled_share, shares[1]]
         usual = 1 if moves_on or column.kind in DATED else _most_unseen(column, trained_rows)
-    counts = [round(share * trained_rows) for share in shares]
-    found: Distribution = {
-        "kind": "presence",
-        "edges": [],
-        "names": [],
-        "counts": counts,
-        "usual_unseen": usual,
-        "moves_on": False,
-    }
-    if isinstance(column, Category):
-        found["kind"] = "category"
+    found = _no_bins("category" if isinstance(column, Category) else "presence")
+    found["counts"], found["usual_unseen"] = [round(share * trained_rows) for share in shares], usual
     return found
 
 
@@ -118,8 +113,11 @@ def counted(values: Vector, bins: Distribution, vocabulary: list[str]) -> Vector
     known = values if is_known.all() else values[is_known]
     if bins["kind"] == "category":
         by_code = np.bincount(known.astype(np.intp), minlength=len(vocabulary) + 1)
-        named = [by_code[vocabulary.index(name)] for name in bins["names"]]
-        return np.array([*named, by_code[:-1].sum() - sum(named), by_code[-1], len(values) - len(known)])
+        named = [vocabulary.index(name) for name in bins["names"]]
+        groups = np.arange(len(vocabulary)) % bins["groups"] + len(named)
+        groups[named] = np.arange(len(named))
+        by_group = np.bincount(groups, by_code[:-1], len(named) + bins["groups"]).astype(np.int64)
+        return np.array([*by_group, by_code[-1], len(values) - len(known)])
     # For a few edges, this is several times as fast as a search.
     from_each = [len(known), *(int(np.count_nonzero(known >= np.float32(edge))) for edge in bins["edges"]), 0]
     return np.array([*-np.diff(from_each), len(values) - len(known)])
@@ -133,45 +131,47 @@ def _plain(column: Transform) -> Transform:
     return replace(column, edges=[]) if isinstance(column, Number) and column.edges else column
 
 
-def _of_numbers(values: Vector) -> Distribution:
-    """By deciles, with a bin of its own for each common value."""
-    known, edges = values[np.isfinite(values)].astype(np.float32), np.empty(0)
+def _no_bins(kind: Kind) -> Distribution:
+    return Distribution(kind=kind, edges=[], names=[], groups=1, counts=[], usual_unseen=0, moves_on=False)
+
+
+def _counts_up(values: Vector, trained_rows: int) -> bool:
+    """A serial number, or a time in seconds or milliseconds from 1970."""
+    if not len(known := values[np.isfinite(values)]):
+        return False
+    is_serial = np.ptp(known) <= 2 * trained_rows and len(np.unique(known)) == len(known) >= _SPREAD_ROWS
+    return bool(is_serial or any(1e9 * unit <= known.min() <= known.max() < 2.2e9 * unit for unit in (1, 1000)))
+
+
+def _of_numbers(values: Vector, moves_on: bool = False) -> Distribution:
+    """A bin for each common value, and deciles of the rest; fifths, if the rest are few."""
+    known, found = values[np.isfinite(values)].astype(np.float32), _no_bins("number")
     if len(known):
         distinct, counts = np.unique(known, return_counts=True)
         common = distinct[counts >= max(_COMMON * len(known), _NAMED_ROWS)]
-        after = np.nextafter(common, np.finfo(np.float32).max)
-        edges = np.unique([*np.quantile(known, _DECILES, method="lower"), *common, *after])
-    found: Distribution = {
-        "kind": "number",
-        "edges": edges.tolist(),
-        "names": [],
-        "counts": [],
-        "usual_unseen": 0,
-        "moves_on": False,
-    }
-    found["counts"] = counted(values, found, []).tolist()
+        rest = known[~np.isin(known, common)]
+        shares = _DECILES[1::2] if len(rest) < len(known) / 2 else _DECILES
+        spread = np.quantile(rest if len(rest) >= _SPREAD_ROWS else known, shares, method="lower")
+        after = np.nextafter(np.append(common, distinct[-1:] if moves_on else common), np.finfo(np.float32).max)
+        found["edges"] = np.unique([*spread, *common, *after]).tolist()
+    found["counts"], found["moves_on"] = counted(values, found, []).tolist(), moves_on
     return found
 
 
-def _of_codes(codes: Vector, vocabulary: list[str], most: int = _MOST_NAMES) -> Distribution:
-    counts = np.bincount(codes[codes < len(vocabulary)].astype(np.intp), minlength=len(vocabulary))
-    commonest = np.argsort(-counts, kind="stable")[:most]
-    names = [vocabulary[code] for code in commonest if counts[code] >= max(_NAMED_SHARE * len(codes), _NAMED_ROWS)]
-    found: Distribution = {
-        "kind": "category",
-        "edges": [],
-        "names": names,
-        "counts": [],
-        "usual_unseen": 0,
-        "moves_on": False,
-    }
+def _of_codes(codes: Vector, vocabulary: list[str], moves_on: bool = False) -> Distribution:
+    counts, found = np.bincount(codes[codes < len(vocabulary)].astype(np.intp)), _no_bins("category")
+    if not moves_on:
+        commonest = np.argsort(-counts, kind="stable")[:_MOST_NAMES]
+        named = commonest[counts[commonest] >= max(_NAMED_SHARE * len(codes), _NAMED_ROWS)]
+        found["names"], others = [vocabulary[code] for code in named], int(counts.sum() - counts[named].sum())
+        found["groups"] = max(min(others // _GROUP_ROWS, _MOST_GROUPS), 1)
     found["counts"] = counted(codes, found, vocabulary).tolist()
     return found
 
 
 def _of_category(column: Category, codes: Vector, trained_rows: int, moves_on: bool) -> Distribution:
     """As Good and Turing found, a fresh row has an unseen value as often as a known row's value only just got in."""
-    found = _of_codes(codes, column.vocabulary, 0 if moves_on else _MOST_NAMES)
+    found = _of_codes(codes, column.vocabulary, moves_on)
     counts = np.bincount(codes[codes < len(column.vocabulary)].astype(np.intp))
     rare = float(counts[counts <= _POOLED_UNDER].sum()) / len(codes)
     found["usual_unseen"] = 1 if moves_on else min(column.pooled_share + rare, _most_unseen(column, trained_rows))

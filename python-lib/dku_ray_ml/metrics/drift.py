@@ -11,6 +11,7 @@ from .distributions import Distribution
 
 ALARM = 0.1  # of the PSI, beyond what chance gives
 _FALSE_ALARMS = 0.001  # for a whole evaluation
+_LATER_SHARE = 0.01
 _PRIOR_ROWS, _LEAST_SHARE = 2, 1e-4  # an empty bin would make the index infinite
 
 
@@ -41,15 +42,23 @@ def drift(before: Distribution, counts: Vector, columns: int) -> Drift:
     }
 
 
+def has_moved_on(before: Distribution, counts: Vector) -> bool:
+    """Some of its values are later than any before. One that stays within its old range is judged as a number is."""
+    return bool(before["moves_on"] and before["edges"] and counts[-2] > _LATER_SHARE * counts[:-1].sum())
+
+
 def _comparable(before: Distribution, counts: Vector) -> tuple[Vector, Vector]:
     """Both sides' counts, without the differences that time brings by itself."""
     old, new = np.array(before["counts"], np.float64), counts.astype(np.float64)
     if usual := before["usual_unseen"]:
+        groups = slice(len(before["names"]), -2)
+        shares = (old[groups] + 1) / (old[groups] + 1).sum()
         for side in (old, new):
             expected = usual * side.sum()
             moved = min(side[-2], expected + 3 * math.sqrt(expected * (1 + side.sum() / old.sum())))
-            side[-3:-1] += moved, -moved
-    if before["moves_on"] and old[:-1].any():
+            side[groups] += moved * shares
+            side[-2] -= moved
+    if has_moved_on(before, counts):
         as_before = old[:-1].cumsum() * new[:-1].sum() / old[:-1].sum()
         new[:-1] = np.diff(np.maximum(new[:-1].cumsum(), as_before), prepend=0)
     return old, new

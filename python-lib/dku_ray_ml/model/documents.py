@@ -130,9 +130,11 @@ class StoredSettings(TypedDict, total=False):
     saved_model_code_env: str
 
 
-class StoredTable(TypedDict):
+class StoredTable(TypedDict, total=False):
     location: str
     files: list[dict[str, str | int]]  # path, size and etag
+    format: str  # of a Delta or an Iceberg table
+    version: int
 
 
 class RunRecord(TypedDict, total=False):

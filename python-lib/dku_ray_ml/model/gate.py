@@ -26,7 +26,7 @@ class Verdict:
 
     @property
     def promotes(self) -> bool:
-        return self.is_rollback or (self.passed and self.run.record["settings"]["promote"] != "always")
+        return self.is_rollback or (self.passed and self.run.record["settings"]["promote"] == "after_check")
 
     @property
     def message(self) -> str:
@@ -55,7 +55,8 @@ def unless_worse(metrics: RunMetrics, in_use: str | None) -> tuple[bool, str]:
         return False, f"{held} the two cannot be compared. {why} Choose by hand."
     facts = (
         f"on the same rows its {name} is {metrics['final']['validation'][name]:.5g} against "
-        f"{compared['validation'][name]:.5g}, and the 95% interval of the difference is {ends[0]:+.3g} to {ends[1]:+.3g}"
+        f"{compared['validation'][name]:.5g}, and the 95% interval of the difference is "
+        f"{ends[0]:+.3g} to {ends[1]:+.3g}"
     )
     if max(merit(name, end) for end in ends) >= -1e-9:
         return True, f"It is put in use in place of {in_use}: {facts}, so it is not worse by more than noise."

@@ -2,22 +2,26 @@
 
 import json
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta, timezone
+from numbers import Integral
 from typing import TypedDict
 
-from ..errors import ModelError, NotFoundError, SettingsError
+from ..errors import ModelError, NotFoundError, RayMlError, SettingsError, listed
+from ..spec.jobs import ID_PATTERN
 from ..storage.store import Folder
 from .runs import RECORD, Run, no_such_run, read_latest, run_ids
 
-_ID = r"\d{8}-\d{6}-[0-9a-f]{9}"
 _OUR_FILE = re.compile(
     r"model\.ubj|report\.html|(features|metrics|summary)\.json|mlflow/(MLmodel|(python_env|conda)\.yaml"
     r"|requirements\.txt|input_example\.json|data/(features\.json|model\.ubj)|code/ray_ml_model_\w+/[\w/]+\.py)"
 )
-_LEFT_BY_A_JOB = re.compile(rf"checkpoints/(?:[0-9a-f]{{24}}/({_ID})\.(?:zip|folds\.json)|\.probe-({_ID}))")
+_LEFT_BY_A_JOB = re.compile(
+    rf"checkpoints/(?:[0-9a-f]{{24}}/({ID_PATTERN})\.(?:zip|folds\.json)|\.probe-({ID_PATTERN}))"
+)
 _NOTES = "checkpoints/pruning/"  # each lists the files of a run that is going, for a later pruning to finish
-_STALE = timedelta(days=7)
+_STALE_DAYS = 1, 7
 
 
 class Pruned(TypedDict):
@@ -28,20 +32,30 @@ class Pruned(TypedDict):
 
 def prune(folder: Folder, keep: int, spared: str = "") -> Pruned:
     """Keeps the newest runs, the one in use, the one in use before it, and the `spared`."""
-    if isinstance(keep, bool) or not isinstance(keep, int) or keep < 1:
+    if isinstance(keep, bool) or not isinstance(keep, Integral) or keep < 1:
         raise SettingsError(f"The number of runs to keep is {keep!r}. Give a whole number of 1 or more.")
-    if not (ids := [id for id in run_ids(folder) if re.fullmatch(_ID, id)]):
+    if not (ids := [id for id in run_ids(folder) if re.fullmatch(ID_PATTERN, id)]):
         raise no_such_run(folder, "")
     kept = {*ids[-keep:], spared, *_in_use(folder)}
     removed = [id for id in ids if id not in kept and _remove(Run(folder, id))]
     left = folder.paths("checkpoints")
-    for id in (path.removeprefix(_NOTES) for path in left if re.fullmatch(_NOTES + _ID, path)):
+    for id in (path.removeprefix(_NOTES) for path in left if re.fullmatch(_NOTES + ID_PATTERN, path)):
         _finish(folder, id)
-    # A checkpoint waits for the next run like its own. Once a later run is stored, that run has come or gone otherwise.
-    newest = max(ids[-1], f"{datetime.now(timezone.utc) - _STALE:%Y%m%d-%H%M%S}")
+    # A younger checkpoint's job may still run, or be run again. After a later run, that is unlikely.
+    recent, old = (f"{datetime.now(timezone.utc) - timedelta(days):%Y%m%d-%H%M%S}" for days in _STALE_DAYS)
+    newest = max(min(ids[-1], recent), old)
     stale = [path for path in left if (found := _LEFT_BY_A_JOB.fullmatch(path)) and (found[1] or found[2]) < newest]
     folder.delete(stale)
     return {"removed": removed, "kept": [id for id in ids if id not in removed], "checkpoints": len(stale)}
+
+
+def prune_after(run: Run, keep: int, say: Callable[[str], None], warn: Callable[[str], None]) -> None:
+    """The run is stored, so nothing here may fail its training."""
+    try:
+        if removed := prune(run.folder, keep, spared=run.id)["removed"]:
+            say(f"Removed the old run(s) {listed(removed)}")
+    except RayMlError as error:
+        warn(f"Old runs were not removed. {error}")
 
 
 def _in_use(folder: Folder) -> set[str]:

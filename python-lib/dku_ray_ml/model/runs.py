@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from ..errors import ModelError, NotFoundError, listed
 from ..predict.encoding import Features
+from ..spec.jobs import ID_PATTERN
 from ..storage.store import Folder
 from .documents import Latest, RunMetrics, RunRecord, read_document, to_json
 
@@ -94,8 +95,9 @@ class Run:
 
 
 def run_ids(folder: Folder) -> list[str]:
-    """The whole runs, oldest first."""
-    return sorted(found[1] for path in folder.paths("runs") if (found := re.fullmatch(rf"runs/([^/]+)/{RECORD}", path)))
+    """The whole runs, oldest first. A copy under another name counts as older than all."""
+    ids = (found[1] for path in folder.paths("runs") if (found := re.fullmatch(rf"runs/([^/]+)/{RECORD}", path)))
+    return sorted(ids, key=lambda id: (bool(re.fullmatch(ID_PATTERN, id)), id))
 
 
 def read_latest(folder: Folder) -> Latest:

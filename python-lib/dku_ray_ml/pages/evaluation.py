@@ -54,7 +54,7 @@ def _how_well(found: EvaluationDocument) -> Iterator[str]:
     elif found["degraded"]:
         yield f"It is clearly worse than at training in {joined(list(map(spoken, found['degraded'])))}."
     else:
-        yield "No figure is clearly worse than at training."
+        yield "No figure can be shown to be worse than at training."
     notes = found["segment_notes"]
     if worse := [
         f"{name} is {value}" for name in notes for value in notes[name] if notes[name][value]["verdict"] == "worse"
@@ -85,10 +85,15 @@ def _side_by_side(found: Drift) -> Iterator[tuple[str, float, float]]:
 
 def _bin_names(bins: Distribution) -> list[str]:
     if bins["kind"] == "category":
-        return [*bins["names"], "(other)" if bins["names"] else "(known)", "(unseen)"]
+        rest = "other" if bins["names"] else "known"
+        groups = [f"({rest}, part {n + 1})" for n in range(bins["groups"])] if bins["groups"] > 1 else [f"({rest})"]
+        return [*bins["names"], *groups, "(unseen)"]
     if not (edges := np.array(bins["edges"], np.float32)).size:
         return ["(present)"]
-    ends = [f"{edge:,.0f}" if 1e4 <= abs(edge) < 1e15 else f"{edge:.4g}" for edge in edges.tolist()]
+    ends = [
+        f"{edge:,.0f}" if 1e4 <= abs(edge) < 1e15 else f"{edge:.3g}" if abs(edge) < 1 else f"{edge:.4g}"
+        for edge in edges.tolist()
+    ]
     if bins["kind"] == "date":
         unit = "D" if np.ptp(edges) > 10 or (edges % 1 < 0.01).all() else "m"
         ends = [

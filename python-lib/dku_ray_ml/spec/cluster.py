@@ -65,6 +65,15 @@ class Cluster(Ceilings, KubernetesSettings):
         "connection",
         choices=("The S3 connection's, sent sealed", "The nodes' own role"),
     )
+    staging: str = PACKAGES(
+        "Staging place",
+        "s3://bucket/prefix, for rows that the cluster cannot reach, if the model folder cannot take them.",
+        "",
+        pattern=r"^(s3[an]?://[^/\s].*)?$",
+    )
+    staging_connection: str = PACKAGES(
+        "Staging connection", "The S3 connection that writes there.", "", widget="CONNECTION", is_flag=False
+    )
     allow_scripts: bool = PACKAGES(
         "Allow scripts",
         "Whether users may run their own code there. Of the ceilings, only the minutes bind a script.",

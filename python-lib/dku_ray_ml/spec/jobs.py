@@ -2,8 +2,9 @@
 
 import secrets
 import socket
+from collections.abc import Mapping
 from datetime import datetime, timezone
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 from pydantic import Field
 
@@ -12,6 +13,9 @@ from .fields import Record
 from .locations import Dialect, Entry, Location, Source
 from .scripts import LudwigSettings, ScriptSettings
 from .settings import EvaluateSettings, JobSettings, RunSettings, ScoreSettings, TrainSettings
+
+Self = TypeVar("Self", bound="Job")
+ID_PATTERN = r"\d{8}-\d{6}-[0-9a-f]{9}"
 
 
 def new_id() -> str:
@@ -52,6 +56,12 @@ class Job(Record):
     def locations(self) -> dict[str, Location]:
         """Each location that the job touches, under the name that its credentials have."""
         return {}
+
+    def with_tables(self: Self, changed: Mapping[str, Source]) -> Self:
+        """With these in place of its tables of the same names."""
+        if sources := getattr(self, "sources", None):
+            return self.model_copy(update={"sources": {**sources, **changed}})
+        return self.model_copy(update=changed)
 
     @property
     def least_asked(self) -> tuple[int, int, int]:

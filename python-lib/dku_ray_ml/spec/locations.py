@@ -60,6 +60,14 @@ class Dialect(Record):
     nested: str = "json"  # how arrays and maps are written
 
 
+class TableVersion(Record):
+    """One version of a Delta or an Iceberg table."""
+
+    format: Literal["Delta", "Iceberg"]
+    id: str  # the version, or the snapshot's id
+    columns: str  # Arrow's schema in base64. Each field's metadata says how a file knows it
+
+
 class Source(Record):
     """A table. The fields past `location` say what DSS knows of it; without them the files decide."""
 
@@ -69,7 +77,15 @@ class Source(Record):
     schema_kinds: dict[str, str] | None = None
     local_times: list[str] = []  # the timestamps that have no zone; DSS's others are in UTC
     dimension_kinds: dict[str, str] = {}
-    dimension_values: dict[str, dict[str, str]] = {}  # by path
+    dimension_values: dict[str, dict[str, str | None]] = {}  # by path
+    version: TableVersion | None = None  # set: `paths` and `dimension_values` are that version's
+    origin: str = ""  # of rows that were staged here for one job, in words
+    digest: str = ""  # of those rows, by which a later job knows them again
+
+    @property
+    def name(self) -> str:
+        """For people."""
+        return self.origin or self.location.url
 
     def without_files(self) -> "Source":
         """As a worker is told of it: each is sent its own parts alone."""

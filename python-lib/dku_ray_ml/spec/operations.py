@@ -42,8 +42,15 @@ class WaitSettings(Settings):
     wait_seconds: float = MAIN("Deadline (s)", "The step fails after this long.", 600, gt=0)
 
 
-class CheckSettings(Settings):
+class FolderSettings(Settings):
     folder: str = MAIN("Model folder", "The train recipe's output.", "", widget="MANAGED_FOLDER")
+    partition: str = MAIN("Partition", "For a folder with a model for each: its id, such as 2025-01-14|France.", "")
+
+    def conflicts(self) -> list[str]:
+        return [] if self.folder else [f"{self.title('folder')} is empty. Choose the train recipe's output."]
+
+
+class CheckSettings(FolderSettings):
     thresholds: dict[str, float] = MAIN(
         "Thresholds", "The worst value allowed for each metric, such as auc: 0.85 or logloss: 0.4.", {}
     )
@@ -58,13 +65,6 @@ class CheckSettings(Settings):
     )
     run: str = ROLLBACK("Run id", "An older run to put back in use, with no check. Empty: check the newest run.", "")
 
-    def conflicts(self) -> list[str]:
-        return [] if self.folder else [f"{self.title('folder')} is empty. Choose the train recipe's output."]
 
-
-class RunsSettings(Settings):
-    folder: str = MAIN("Model folder", "The train recipe's output.", "", widget="MANAGED_FOLDER")
+class RunsSettings(FolderSettings):
     run: str = MAIN("Run to put in use", "An id from the list. Empty: only show the runs.", "")
-
-    def conflicts(self) -> list[str]:
-        return [] if self.folder else [f"{self.title('folder')} is empty. Choose the train recipe's output."]

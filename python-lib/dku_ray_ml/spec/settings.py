@@ -15,6 +15,7 @@ MORE_COLUMNS = section("Advanced: columns", is_advanced=True)
 BOOSTING = section("Advanced: XGBoost", is_advanced=True)
 RESOURCES = section("Advanced: resources", is_advanced=True)
 RECOVERY = section("Advanced: recovery", is_advanced=True)
+TABLE = section("Advanced: Delta and Iceberg", is_advanced=True)
 TEXT_FILES = section("CSV files", is_advanced=True, in_dss=False)
 
 Task = Literal["binary", "multiclass", "regression", "ranking"]
@@ -97,6 +98,12 @@ class JobSettings(RunSettings):
         600,
         ge=3,
         affects_model=False,
+    )
+    table_version: str = TABLE(
+        "Table version",
+        "A Delta table's version, or an Iceberg snapshot's id. Empty: the current one, as other inputs have.",
+        "",
+        pattern=r"^(-?\d{1,19})?$",
     )
     csv_separator: str = TEXT_FILES(
         "Separator", "One character, or 'tab'. Empty: detect it.", "", pattern=r"^(|tab|\\t|[\t -~])$"
@@ -492,6 +499,11 @@ class TrainSettings(JobSettings):
             (
                 self.quantile != 0.5 and self.loss != "quantile",
                 f"{name('quantile')} has no effect unless {name('loss')} is quantile. Set that, or clear it.",
+            ),
+            (
+                self.refit and self.promote == "unless_worse",
+                f"With {name('refit')}, the model in use has learned from the rows that the next one is compared on, "
+                f"and would always win. Clear it, or change {name('promote')}.",
             ),
             (self.folds == 1, f"{name('folds')} is 1, which leaves no rows to train on. Give 2 or more, or 0."),
             (

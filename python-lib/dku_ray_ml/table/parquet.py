@@ -21,7 +21,7 @@ _BAND_COLUMNS, _BANDED_ROWS, _BANDED_FROM_BYTES = 16, 300_000, 48 * MIB
 
 
 class ParquetFile:
-    def __init__(self, store: Store, entry: Entry) -> None:
+    def __init__(self, store: Store, entry: Entry, is_listed_by_table: bool = False) -> None:
         self._url, self._size = store.url(entry.path), entry.size
         self._reader = Reader(store, entry)
         self._reader.prefetch([(entry.size - _SMALL_FILE, entry.size)])
@@ -35,8 +35,10 @@ class ParquetFile:
             )
             stored = self._file.schema_arrow
         self.schema: pa.Schema = pa.schema([(field.name, full_type(field)) for field in stored])
+        numbered = (field for field in stored if b"PARQUET:field_id" in (field.metadata or {}))
+        self.names_by_id: dict[bytes, str] = {field.metadata[b"PARQUET:field_id"]: field.name for field in numbered}
         metadata = self._file.metadata
-        if b"iceberg.schema" in (metadata.metadata or {}):
+        if b"iceberg.schema" in (metadata.metadata or {}) and not is_listed_by_table:
             refuse_table_format(self._url, "an Iceberg")
         self._groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
         self._leaves = [self._file.schema.column(index) for index in range(metadata.num_columns)]

@@ -73,7 +73,8 @@ def reconcile(
         elif seen.files < filled:
             absent = f"is absent from {filled - seen.files:,} of {filled:,} files, where it counts as missing."
             columns[name] = replace(columns[name], warning=f"Column '{name}' {absent} {columns[name].warning}".strip())
-    columns |= {name: column for name, column in _path_columns(source, files, hints).items() if name not in columns}
+    in_paths = {} if source.version else _path_columns(source, files, hints)
+    columns |= {name: column for name, column in in_paths.items() if name not in columns}
     if source.schema_kinds is not None:
         declared = {
             name: _declared_stored(columns.get(name), kind)
@@ -99,7 +100,7 @@ def _check_one_table(survey: Survey, source: Source) -> None:
         )
     if len(survey.columns) > MAX_COLUMNS:
         raise DataError(
-            f"{source.location.url} has {len(survey.columns):,} columns, and the limit is {MAX_COLUMNS:,}. Keep the "
+            f"{source.name} has {len(survey.columns):,} columns, and the limit is {MAX_COLUMNS:,}. Keep the "
             "useful ones in a new dataset."
         )
     first = next(iter(survey.headers), ())

@@ -133,6 +133,11 @@ def _ranges(data: TrainingData, encoded: Encoded, boosted: Boosted, twins: list[
     sources = sorted(sorted(usable, key=lambda n: -gains[n])[:_RANGE_COLUMNS])
     ranges = Ranges(coverage, sources, 0 if encoded.profile.train.low >= 0 else None)
     matrix, scores, actual = _sample(data, twins, ranges, max(_SAMPLE_ROWS, 10 * least_rows(coverage)))
+    if actual.weights is not None and not actual.weights.any():
+        raise DataError(
+            f"{data.settings.title('coverage')} is learned on a fifth or more of the training rows, but those have no "
+            "weight. Filter them out."
+        )
     if actual.exposures is not None:
         scores, actual = amounts(scores, actual.exposures), actual.as_amounts(boosted.fit.metrics.variance_power)
     types = ["c" if isinstance(columns[n], Category) else "q" for n in sources] + ["q"] * (
@@ -190,7 +195,7 @@ def _of_two(worker: Worker, twins: list[_Twin], metrics: MetricPlan, setting: st
     if not seen.curves[0].is_defined:
         raise DataError(
             f"{held.settings.title(setting)} is learned on a fifth or more of the training rows, but those have one "
-            "class only. Clear it, or add rows."
+            "class only, or no weight. Clear it, or add rows."
         )
     calibration = of_two_classes(seen)
     return calibration, Evaluation(metrics, actual, calibration.apply(margins), worker.peers).threshold

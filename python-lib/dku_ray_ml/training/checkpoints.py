@@ -205,6 +205,11 @@ def _fingerprint(job: TrainJob) -> str:
         job.settings.model_dump(exclude=free),
         job.settings.gpus,
         sorted(fixed_by_user(job.settings) - free) if job.settings.searches or job.settings.effort != "manual" else [],
-        {name: [source.model_dump(), job.inventories[name].files] for name, source in job.sources.items()},
+        {
+            name: [source.origin, source.digest]
+            if source.origin
+            else [source.model_dump(), job.inventories[name].files]
+            for name, source in job.sources.items()
+        },
     ]
     return hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()[:24]

@@ -1,5 +1,6 @@
 """The steps of one fit: encode, bin, boost and measure. Each returns what the next takes."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -81,6 +82,13 @@ def encode(data: TrainingData, split: Split, profile: Profile, target: Target, k
         )
     if parameters["objective"] == "reg:squarederror" and profile.train.variance * profile.train.weight > 1e38:
         raise DataError(f"The target '{target.name}' is so huge that its squares overflow in XGBoost. Scale it down.")
+    if not target.classes and math.sqrt(profile.train.variance) < 3e-6 * abs(
+        mean := profile.train.total / profile.train.rows
+    ):
+        data.context.warn(
+            f"The target '{target.name}' varies so little around {mean:.6g} that XGBoost's 32-bit numbers blur it. "
+            "Subtract a constant from it."
+        )
     metrics = MetricPlan.of(settings, target.task, parameters)
     fit = Fit(parameters, metrics, settings.rounds, settings.early_stopping_rounds, settings.trials)
     fit, blocks = quick(settings, profile, encoding, fit) if settings.effort == "quick" else (fit, ONE_BLOCK)

@@ -1,7 +1,9 @@
 """A stand-in for the package that exists only inside DSS. The test that runs it writes `state.json`."""
 
+import io
 import json
 import sys
+import time
 from contextlib import closing, contextmanager
 from functools import cache
 from pathlib import Path
@@ -55,6 +57,8 @@ class Dataset:
         self._name = name.partition(".")[2] or name
         self._config = STATE["datasets"][self._name]
         self.read_partitions = self._config.get("read_partitions")
+        if self._config.get("has_text_options"):  # as later versions of DSS may
+            self.iter_dataframes_forced_types = self._chunks
         self.writePartition = self._config.get("write_partition")
         if "append" in self._config:  # an input has none
             self.spec_item = {"appendMode": self._config["append"]}
@@ -82,8 +86,41 @@ class Dataset:
             "pathsByPartition": by_partition,
         }
 
-    def write_schema(self, columns):
+    def iter_dataframes(
+        self,
+        chunksize=10000,
+        infer_with_pandas=True,
+        parse_dates=True,
+        bool_as_str=False,
+        float_precision=None,
+        na_values=None,
+        keep_default_na=True,
+        use_nullable_integers=False,
+    ):
+        assert not parse_dates
+        kinds = {"double": "float64", "float": "float32", "boolean": str if bool_as_str else bool}
+        kinds |= dict.fromkeys(("tinyint", "smallint", "int", "bigint"), "Int64" if use_nullable_integers else "int64")
+        types = {column["name"]: kinds.get(column["type"], str) for column in self.read_schema()}
+        given = None if infer_with_pandas else types
+        return self._chunks(list(types), given, False, chunksize, float_precision, na_values, keep_default_na)
+
+    def _chunks(
+        self, names, dtypes, dates, chunksize=10000, float_precision=None, na_values=None, keep_default_na=True
+    ):
+        """One stream of tab-separated text. That it broke shows only after its last chunk."""
+        import pandas as pd
+
+        text = "".join(self._config["stream"][partition] for partition in self.read_partitions or ["NP"])
+        options = {"float_precision": float_precision, "na_values": na_values, "keep_default_na": keep_default_na}
+        yield from pd.read_csv(io.StringIO(text), sep="\t", names=names, dtype=dtypes, chunksize=chunksize, **options)
+        time.sleep(self._config.get("stream_seconds", 0))
+        if self._config.get("stream_breaks"):
+            raise Exception("Reading dataset failed: connection reset")
+
+    def write_schema(self, columns, drop_and_create=False):
+        self._config["schema"]["columns"] = columns
         record(f"schema of {self._name}", columns)
+        record(f"recreated {self._name}", drop_and_create)
 
     def write_with_schema(self, frame):
         record(f"rows of {self._name}", frame.to_dict("records"))
@@ -97,6 +134,7 @@ class Dataset:
         names, frames = [column["name"] for column in self.read_schema()], []
         yield SimpleNamespace(write_dataframe=frames.append)
         record(f"rows of {self._name}", [row for f in frames for row in f.set_axis(names, axis=1).to_dict("records")])
+        record(f"text of {self._name}", "".join(frame.to_csv(sep="\t", header=False, index=False) for frame in frames))
 
 
 class Folder:
@@ -130,4 +168,4 @@ class Folder:
         _s3().delete_object(Bucket=STATE["bucket"], Key=f"{self._id}/{path.lstrip('/')}")
 
     def save_external_metric_values(self, values_dict, partition=""):
-        record("folder metrics", values_dict)
+        record(f"folder metrics {partition}".strip(), values_dict)

@@ -29,7 +29,10 @@ def shoppers(rows, seed, later=0):
         day=(
             pd.Timestamp("2024-01-01") + pd.to_timedelta(later + random.integers(0, 7 if later else 365, rows), "D")
         ).date,
-        refund=np.where(random.random(rows) < 0.96, 0, random.gamma(2, 9, rows)).round(2),
+        store=[f"s{number}" for number in random.integers(0, 150, rows)],
+        born=(pd.Timestamp("1950-01-01") + pd.to_timedelta(random.integers(0, 18_000, rows), "D")).date,
+        serial=np.arange(rows) + 100 * later,
+        refund=np.where(random.random(rows) < 0.92, 0, random.gamma(2, 9, rows)).round(2),
     )
 
 
@@ -115,6 +118,7 @@ def test_fresh_rows_of_a_later_week_raise_no_alarm(rows, run, evaluate):
     found = evaluate(run, shoppers(rows, rows, later=500).drop(columns="churn"))
 
     assert (found["metrics"], found["drifted"], found["has_prediction_drifted"]) == ({}, [], False)
+    assert evaluate(run, shoppers(rows, rows).assign(churn="no"))["degraded"] == []
     assert found["drift"].keys() == {*run.model.columns, "prediction"}
     assert found["drift"]["day"] == pytest.approx(0, abs=1e-6)
 
@@ -130,13 +134,16 @@ def test_chance_alone_almost_never_raises_an_alarm():
 
 
 def test_each_kind_of_change_is_found_and_the_important_ones_come_first(run, evaluate, open_page):
-    new = shoppers(3000, 1)
+    new = shoppers(4000, 1)
     changes = {
         "age": new["age"] + 12,
         "spend": new["spend"].mask(new.index % 5 == 0),
         "city": new["city"].mask(new.index % 8 == 0, "<b>Rome"),
         "product": "new " + new["product"],
-        "refund": new["refund"].mask(new.index % 3 == 0, 5),
+        "refund": new["refund"] * 100,
+        "store": new["store"].str[:2],
+        "born": new["born"].clip(lower=pd.Timestamp("1990-01-01").date()),
+        "serial": new["serial"] - 4000,
         "day": new["day"] - pd.Timedelta(days=400),
     }
 
@@ -148,7 +155,7 @@ def test_each_kind_of_change_is_found_and_the_important_ones_come_first(run, eva
     assert (found["drifted"], found["has_prediction_drifted"]) == (["age", "refund"], True)
     page = open_page(found["page"])
     assert "age and refund have drifted" in page.inner_text("#summary")
-    assert ("over 0\t\n\t" in page.inner_text("#distributions"), page.fetched) == (True, [])
+    assert ("over 0 to" in page.inner_text("#distributions"), page.fetched) == (True, [])
 
 
 def test_the_psi_is_the_textbooks(run, evaluate):
@@ -184,8 +191,13 @@ def test_predictions_on_rows_that_were_learned_by_heart_raise_no_alarm(train, ev
     assert (found["drift"]["prediction"] > 0.2, found["has_prediction_drifted"], found["degraded"]) == (True, False, [])
 
 
+def test_rows_with_no_weight_are_refused(train, evaluate):
+    with pytest.raises(RayMlError, match="weights of all the labelled rows are 0"):
+        evaluate(train(customers(300), "churn", weight="spend"), customers(100).assign(spend=0))
+
+
 def test_bad_input_is_refused_before_the_job_and_changes_nothing(run, faults, tmp_path, capsys):
-    new, model = shoppers(50, 1), str(Path(run.location).parents[1])
+    new, model = shoppers(50, 1, later=500), str(Path(run.location).parents[1])
     data, output, report = write(tmp_path / "new.parquet", new), tmp_path / "out", Path(run.report).read_bytes()
     faults.calls.clear()
     cases = [

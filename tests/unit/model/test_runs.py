@@ -158,7 +158,7 @@ def test_a_retrained_model_goes_live_unless_it_is_worse_by_more_than_noise(train
         settings |= {"output": folder, "promote": "unless_worse", "keep_runs": 1, "max_depth": 2}
         return train(frame, target, held_out, **settings)
 
-    first, same = night(customers(3000, 0)), night(customers(3000, 0)[:2400])
+    first, same = night(customers(3000, 0)[:2400]), night(customers(3000, 0))
     low, high = same.metrics["in_use"]["difference"]["logloss"]
     assert low < 0 < high
     assert same.metrics["final"]["validation"]["logloss"] > first.metrics["final"]["validation"]["logloss"]
@@ -167,6 +167,7 @@ def test_a_retrained_model_goes_live_unless_it_is_worse_by_more_than_noise(train
     for text in (capsys.readouterr().out, Path(worse.report).read_text()):
         assert "{:+.3g} to {:+.3g}, so it is worse by".format(*worse.metrics["in_use"]["difference"]["logloss"]) in text
 
+    assert dku_ray_ml.check(folder, compare=False).in_use == same.id
     other = night(customers(), "city")
     assert "cannot be compared" in other.metrics["promotion"]
     assert (run_ids(LocalStore(folder)), id_in_use(LocalStore(folder))) == ([first.id, same.id, other.id], same.id)

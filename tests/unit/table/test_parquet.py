@@ -198,14 +198,14 @@ def test_a_folder_on_s3_is_taken_as_it_is(train, bucket):
 
 @pytest.mark.parametrize(
     ("marker", "name"),
-    [("_delta_log/0.json", "Delta Lake"), ("metadata/v1.metadata.json", "Iceberg"), (".hoodie/x", "Hudi")],
+    [("_delta_log/0.json", "Delta"), ("metadata/v1.metadata.json", "Iceberg"), (".hoodie/x", "Hudi")],
 )
-def test_a_table_format_is_refused_by_name(marker, name, train, tmp_path):
+def test_hudi_and_a_damaged_log_are_refused_by_name(marker, name, train, tmp_path):
     write(tmp_path / "d/data/a.parquet", customers(50))
     (tmp_path / "d" / marker).parent.mkdir()
     (tmp_path / "d" / marker).write_text("{}")
 
-    with pytest.raises(DataError, match=f"{name} table.*deleted"):
+    with pytest.raises(DataError, match=f"{name} table"):
         train(tmp_path / "d", "churn")
 
 

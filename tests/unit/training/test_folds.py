@@ -140,6 +140,7 @@ def test_rows_that_cannot_be_folded_are_refused(change, settings, message, train
         ({"exposure": "age"}, "poisson or tweedie"),
         ({"metrics": ["mape"], "task": "binary"}, "does not apply"),
         ({"folds": 2, "engine": "xgboost_ray"}, "cannot honour 'Folds'"),
+        ({"refit": True, "promote": "unless_worse"}, "would always win"),
         ({"insight": True}, "Only the DSS recipe"),
     ],
 )

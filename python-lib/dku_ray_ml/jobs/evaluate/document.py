@@ -7,7 +7,7 @@ from datetime import datetime, timezone
 from ...checks.evaluating import measuring_settings
 from ...errors import listed
 from ...metrics.distributions import Summary
-from ...metrics.drift import Drift, drift
+from ...metrics.drift import Drift, drift, has_moved_on
 from ...metrics.outline import PREDICTION, AtTraining
 from ...metrics.plan import METRICS, merit
 from ...model.evaluations import EvaluationDocument, Measures
@@ -19,6 +19,8 @@ from .worker import Counted
 
 _LEAST_IMPORTANCE = 0.01  # so that columns which the model does not use still rank by their drift
 _NAMED_CLASSES = 100
+_LEAST_ROWS, _LEAST_OF_RARER = 50, 10
+_WIDENING = 1.5  # several metrics are tested, and one would stand out by chance
 
 
 def evaluation_of(
@@ -44,13 +46,15 @@ def evaluation_of(
     if summary["prediction"]:
         drifts[PREDICTION] = drift(summary["prediction"], counted.prediction, looks)
         # Later dates alone move the predictions of a model that reads them.
-        may_be_time = not drifted and any(bins["moves_on"] for bins in summary["columns"].values())
+        later = (name for name, bins in summary["columns"].items() if has_moved_on(bins, counted.columns[name]))
+        may_be_time = not drifted and sum(weights[name] for name in later) > _LEAST_IMPORTANCE
         drifts[PREDICTION]["has_drifted"] &= not (summary["is_in_sample"] or may_be_time)
+    has_enough = _has_enough(counted, measures)
     context.warn(*_of_rows(job, run, measured, counted), *_of_summary(summary))
     return {
         "run": run.id,
         "created": datetime.now(timezone.utc).isoformat(timespec="seconds"),
-        "data": job.sources["data"].location.url,
+        "data": job.sources["data"].name,
         "rows": counted.rows,
         "labelled": counted.labelled,
         "unlabelled": counted.unlabelled if counted.labelled or counted.unknown else counted.rows,
@@ -58,7 +62,7 @@ def evaluation_of(
         **measures,
         "judge": run.metrics.get("judge", run.metrics["deciding"]),
         "training": training,
-        "degraded": [name for name in measures["intervals"] if _is_degraded(name, measures, training)],
+        "degraded": [name for name in measures["intervals"] if has_enough and _is_degraded(name, measures, training)],
         "drift": {name: found["psi"] for name, found in drifts.items()},
         "drifted": drifted,
         "has_prediction_drifted": PREDICTION in drifts and drifts[PREDICTION]["has_drifted"],
@@ -82,12 +86,19 @@ def _rank(found: Drift, importance: float) -> tuple[bool, float, float]:
     return found["has_drifted"], min(found["beyond_chance"], 1) * (importance + _LEAST_IMPORTANCE), found["psi"]
 
 
+def _has_enough(counted: Counted, measures: Measures) -> bool:
+    """On fewer rows, or fewer outside the commonest class, a bootstrap's intervals are too narrow to judge by."""
+    by_class = [sum(row) for row in measures["diagnostics"].get("confusion", {"counts": []})["counts"]]
+    rarer = counted.labelled * (1 - max(by_class) / sum(by_class)) if by_class else math.inf
+    return counted.labelled >= _LEAST_ROWS and rarer >= _LEAST_OF_RARER
+
+
 def _is_degraded(name: str, measures: Measures, training: AtTraining) -> bool:
     """By more than both figures' own noise. A run that has no interval is taken to have the new one's."""
     if not training["is_held_out"] or name not in training["metrics"] or name.partition("@")[0] not in METRICS:
         return False
     ends = measures["intervals"][name], training["intervals"].get(name, measures["intervals"][name])
-    noise = math.hypot(*((high - low) / 2 for low, high in ends))
+    noise = _WIDENING * math.hypot(*((high - low) / 2 for low, high in ends))
     return merit(name, measures["metrics"][name]) < merit(name, training["metrics"][name]) - noise
 
 
@@ -101,6 +112,8 @@ def _of_rows(job: EvaluateJob, run: Run, measured: TrainSettings, counted: Count
             f"{unknown:,} row(s) have a class of '{asked.target}' that the model never saw: "
             f"{listed(dict(counted.unknown.most_common()))}. It cannot get them right, and the figures leave them out."
         )
+    if not measured.target:
+        yield f"The data has no column '{asked.target}', so the model's figures cannot be measured."
     if counted.labelled and asked.weight != measured.weight:
         yield f"The data lacks the weight '{asked.weight}', so these figures are unweighted, unlike those at training."
     if counted.labelled and asked.split_by != measured.split_by:

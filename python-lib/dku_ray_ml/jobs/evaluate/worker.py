@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from ...columns.arrays import Vector, mix, to_numpy
 from ...columns.spelling import MISSING
 from ...columns.values import as_text
+from ...errors import DataError
 from ...metrics.baseline import baseline
 from ...metrics.bootstrap import Resampled
 from ...metrics.diagnostics import diagnostics
@@ -113,6 +114,8 @@ def measure(worker: Worker, plan: MetricPlan, judge: str, segments: list[str]) -
     target = model.encoding.target
     scored = Scored.joined(model, _by_query(worker, parts) if plan.task == "ranking" else parts, target, segments)
     resampled = Resampled(evaluation := scored.evaluation(plan, peers))
+    if not evaluation.binned(np.zeros(len(scored.raw), np.intp), 1).any():
+        raise DataError("The weights of all the labelled rows are 0. Give some a weight, or drop that column.")
     spread = resampled.spread(figures := evaluation.figures(plan.final))
     segmented = by_segment(evaluation, spread, judge, scored.segments)
     return {

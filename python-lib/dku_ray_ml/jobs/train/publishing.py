@@ -3,12 +3,11 @@
 from ...channel.events import Event, say, warn
 from ...cluster.driver import Driver
 from ...cluster.packages import installed
-from ...errors import RayMlError, listed
 from ...model.documents import RunMetrics, RunRecord, to_json
 from ...model.findings import findings
 from ...model.gate import unless_worse
 from ...model.mlflow_export import mlflow_files
-from ...model.pruning import prune
+from ...model.pruning import prune_after
 from ...model.runs import Run, id_in_use
 from ...pages.report import render_report
 from ...predict.encoding import Features
@@ -81,17 +80,8 @@ def publish(job: TrainJob, driver: Driver, trained: Trained, workers: int, resta
     if is_promoted:
         run.promote()
     if job.settings.keep_runs:
-        prune_after(run, job.settings.keep_runs)
+        prune_after(run, job.settings.keep_runs, say, warn)
     told: Event = {"is_promoted": is_promoted, "final": metrics["final"], "intervals": metrics["intervals"]}
     if folds := metrics["cross_validation"]:
         told["folds"] = {"mean": folds["mean"], "std": folds["std"]}
     return told | {"run": run.id, "text": f"Stored the run in {run.location}"}
-
-
-def prune_after(run: Run, keep: int) -> None:
-    """The run is stored, so nothing here may fail the job."""
-    try:
-        if removed := prune(run.folder, keep, spared=run.id)["removed"]:
-            say(f"Removed the old run(s) {listed(removed)}")
-    except RayMlError as error:
-        warn(f"Old runs were not removed. {error}")

@@ -75,7 +75,7 @@ class S3Store:
         parts = self._root.split("/") if self._root else []
         if up > len(parts):
             return []
-        prefix = "/".join([*parts[: len(parts) - up], folder, ""])
+        prefix = "".join(f"{part}/" for part in (*parts[: len(parts) - up], folder) if part)
         try:  # a role confined to the root is refused, and that is no expiry
             page = self._call("list", "", lambda c: c.list_objects_v2(Bucket=self._bucket, Prefix=prefix), renews=False)
         except _RefusedError:

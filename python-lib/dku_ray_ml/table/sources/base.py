@@ -12,6 +12,7 @@ from ..schema import Column, Schema
 from ..shares import Part, Piece
 from ..survey import Survey
 from .folder import FolderSource
+from .versioned import VersionedSource
 
 
 class TableSource(Protocol):
@@ -44,4 +45,4 @@ def open_table(
     store: Store, source: Source, settings: JobSettings, on_progress: Callable[[], None] = lambda: None
 ) -> TableSource:
     """The one place that chooses a kind of table."""
-    return FolderSource(store, source, settings, on_progress)
+    return (VersionedSource if source.version else FolderSource)(store, source, settings, on_progress)

@@ -10,7 +10,7 @@ from ...errors import DataError
 from ...spec.locations import Entry, Source
 from ...storage.store import Store
 
-_TABLE_FORMATS = {
+TABLE_FORMATS = {
     "a Delta Lake": re.compile(r"(^|/)_delta_log/"),
     "an Iceberg": re.compile(r"(^|/)metadata/([^/]*\.metadata\.json|snap-[^/]*\.avro|[^/]*-m\d+\.avro)"),
     "a Hudi": re.compile(r"(^|/)\.hoodie/"),
@@ -25,9 +25,10 @@ _COMPANION = re.compile(
 
 
 def refuse_table_format(url: str, name: str) -> NoReturn:
+    remedy = "Give the whole table's own folder or, in DSS, give the dataset that format."
     raise DataError(
-        f"{url} is {name} table. Its files also hold deleted and replaced rows, so they cannot be read "
-        "as plain Parquet. Copy the table to a Parquet dataset first, with a Sync recipe for example."
+        f"{url} is {name} table. Its files also hold deleted and replaced rows, so they are no plain Parquet.",
+        "Copy the table to a Parquet dataset first." if "Hudi" in name else remedy,
     )
 
 
@@ -46,6 +47,8 @@ def data_files(store: Store, source: Source) -> list[Entry]:
     """The table's files in path order, less markers, notes and work in progress. There is at least one."""
     folder = posixpath.commonpath([posixpath.dirname(path) for path in source.paths]) if source.paths else ""
     entries = sorted(store.entries(folder))
+    if source.version:
+        return _of_version(store, source, entries)
     paths = [entry.path for entry in entries]
     _refuse_tables(store, paths, is_all_listed=not folder)
     if source.paths is not None and paths != [""]:
@@ -62,6 +65,19 @@ def data_files(store: Store, source: Source) -> list[Entry]:
             "first."
         )
     store.check_readable(files)
+    return files
+
+
+def _of_version(store: Store, source: Source, entries: list[Entry]) -> list[Entry]:
+    assert source.version
+    if not (wanted := set(source.paths or ())):
+        raise no_rows(store)
+    if gone := sorted(wanted.difference(entry.path for entry in entries)):
+        raise DataError(
+            f"Version {source.version.id} of the {source.version.format} table {store.url()} was vacuumed: "
+            f"{len(gone):,} of its files are gone, such as {gone[0]}. Choose a later version."
+        )
+    store.check_readable(files := [entry for entry in entries if entry.path in wanted])
     return files
 
 
@@ -84,7 +100,7 @@ def _refuse_tables(store: Store, paths: list[str], is_all_listed: bool) -> None:
         above = [f"{log}/{name}" for log in _LOGS for name in store.peek(up, log)]
         listings.append(("/".join(parts[: len(parts) - up]), above))
     for url, found in listings:
-        for name, pattern in _TABLE_FORMATS.items():
+        for name, pattern in TABLE_FORMATS.items():
             if any(map(pattern.search, found)):
                 refuse_table_format(url, name)
 

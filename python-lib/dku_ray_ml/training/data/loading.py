@@ -121,7 +121,8 @@ class TrainingData:
             (parts, found.rows),
             reconcile(found, files, source, self.settings, hints),
         )
-        say(f"Reading {sum(found.rows):,} rows in {len(files):,} file(s) from {source.location.url}")
+        version = f", {source.version.format} version {source.version.id}" if source.version else ""
+        say(f"Reading {sum(found.rows):,} rows in {len(files):,} file(s) from {source.name}{version}")
         return self.schemas[name]
 
     def _shares(self, name: str) -> list[Share]:

@@ -1,0 +1,1 @@
+"""Which files, columns and partition values one version of a Delta or an Iceberg table has."""
