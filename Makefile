@@ -30,7 +30,7 @@ test: lint
 	@echo 'Not run here: scripts, faults and other environments (make test-more), and Ludwig itself (make test-slow).'
 
 test-quick: setup
-	$(BIN)/pytest tests/unit --numprocesses=2
+	$(BIN)/pytest tests/unit --numprocesses=3 --dist=worksteal
 
 # The faults are timed, so they run alone.
 test-more: setup

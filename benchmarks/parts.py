@@ -23,7 +23,7 @@ from dku_ray_ml.table.survey import Survey
 from . import tables
 from .clusters import cluster_for
 from .contest import GB, contest, spread
-from .runs import Outcome, run
+from .runs import Outcome, command, run
 from .s3 import on_s3
 
 ROWS = 5_000_000
@@ -223,6 +223,28 @@ def scoring(_: int) -> Iterator[str]:
             )
 
 
+def evaluating(repeats: int) -> Iterator[str]:
+    table = tables.table("numeric", tables.numeric, ROWS // 5)
+    with cluster_for("ours") as cluster:
+        model, data = run(cluster, table, "--validation-fraction=0.1").model, str(table / "train")
+        turns = [[command(cluster, name, model, data) for name in ("score", "evaluate")] for _ in range(repeats)]
+    scored, evaluated = map(statistics.median, zip(*turns, strict=True))
+    yield f"A million labelled rows: scoring {scored:.1f} s, evaluating {evaluated / scored:.2f} times that."
+
+
+def formats(repeats: int) -> Iterator[str]:
+    table = tables.table("numeric", tables.numeric, ROWS // 5)
+    places = {"Parquet": table / "train", "Delta": tables.as_delta(table), "Iceberg": tables.as_iceberg(table)}
+    flags = ("--target=y", "--rounds=10")
+    with cluster_for("ours") as cluster:
+        turns = [
+            [command(cluster, "train", str(place), flags=flags) for place in places.values()] for _ in range(repeats)
+        ]
+    seconds = dict(zip(places, map(statistics.median, zip(*turns, strict=True)), strict=True))
+    for name, taken in seconds.items():
+        yield f"{name}: {taken:.1f} s for 10 rounds on a million rows, {taken / seconds['Parquet']:.2f} of Parquet's."
+
+
 def planning(_: int) -> Iterator[str]:
     """The driver's own work for 100,000 files and 200 workers, each of which has surveyed 500."""
     folder = tables.table("numeric", tables.numeric, 10_000, 10_000) / "train"
@@ -257,6 +279,8 @@ PARTS: dict[str, Callable[[int], Iterator[str]]] = {
         validation,
         disk,
         scoring,
+        evaluating,
+        formats,
         planning,
     )
 }

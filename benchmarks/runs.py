@@ -101,6 +101,17 @@ def run(
     return outcome
 
 
+def command(cluster: Running, name: str, *places: str, flags: Iterable[str] = ()) -> float:
+    """The seconds that one of our commands takes on 2 workers, with a new folder as its output."""
+    resources = ["--workers=2", "--cpus-per-worker=1", f"--address={cluster.address}"]
+    words = [name, *places, tempfile.mkdtemp(dir=cluster.folder), *resources, *flags]
+    started = time.monotonic()
+    subprocess.run(
+        [python_for("ours"), "-m", "dku_ray_ml.cli", *words], env=cluster.environment, check=True, capture_output=True
+    )
+    return time.monotonic() - started
+
+
 def _rounds_ended(log: Path, noted: Path) -> dict[int, float]:
     """When, for a peer. For ours, only which of them its log has told of by now."""
     if noted.exists():

@@ -85,6 +85,24 @@ def as_one_csv(source: Path) -> Path:
     return folder
 
 
+def as_delta(source: Path) -> Path:
+    from deltalake import write_deltalake
+
+    if not (folder := source / "delta").exists():
+        write_deltalake(folder, pq.read_table(source / "train"))
+    return folder
+
+
+def as_iceberg(source: Path) -> Path:
+    from pyiceberg.catalog.sql import SqlCatalog
+
+    if not (folder := source / "iceberg").exists():
+        catalog, rows = SqlCatalog("benchmark", uri="sqlite:///:memory:"), pq.read_table(source / "train")
+        catalog.create_namespace("tables")
+        catalog.create_table("tables.train", rows.schema, f"file://{folder}").append(rows)
+    return folder
+
+
 def table(name: str, make: Maker, rows: int, test_rows: int = _TEST_ROWS) -> Path:
     folder = WORK / f"{name}-{rows}"
     if not (folder / "test.parquet").exists():

@@ -14,6 +14,9 @@ os.environ.update(
     RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
     RAY_USAGE_STATS_ENABLED="0",
     DO_NOT_TRACK="1",
+    # Idle threads that spin would take the cores from the test beside this one.
+    OMP_WAIT_POLICY="passive",
+    OPENBLAS_NUM_THREADS="1",
     MLFLOW_DISABLE_TELEMETRY="true",
 )
 

@@ -1,5 +1,5 @@
 """Measure a stored model on new rows, and see their drift, on a Ray cluster."""
 
-from dku_ray_ml.dss.evaluate import run_recipe
+from dku_ray_ml.dss.recipes.evaluate import run_recipe
 
 run_recipe()

@@ -1,5 +1,5 @@
 """Run a script of the project library on a Ray cluster."""
 
-from dku_ray_ml.dss.script import run_recipe
+from dku_ray_ml.dss.recipes.script import run_recipe
 
 run_recipe()

@@ -26,7 +26,7 @@ from .storage.store import Store
 
 if TYPE_CHECKING:
     from .launch.following import Listener
-    from .launch.staging import Staging
+    from .launch.staging.place import Staging
     from .predict.predictor import Model
 
 PathOrUrl = str | os.PathLike[str]
@@ -223,7 +223,7 @@ def _run(
     listen: "Listener | None",
 ) -> Event:
     from .checks.names import check_column_names
-    from .launch.frames import as_table, stage
+    from .launch.staging.frames import as_table, stage
     from .launch.submission import checked, log_event, run_job
 
     frames: dict[str, Any] = {}
@@ -245,7 +245,7 @@ def _run(
 
 def _staging(folder: Location, cluster: Cluster, role_arn: str) -> "Staging":
     """In the model's folder, else in the preset's place. A run's own folder never changes."""
-    from .launch.staging import Staging
+    from .launch.staging.place import Staging
 
     problems, root = Problems(), re.sub(r"/runs/[^/]+$", "", folder.url)
     is_one_run = root == folder.url and "run.json" in _store(folder, role_arn).peek(0, "")

@@ -136,7 +136,11 @@ def test_a_stored_encoding_is_the_same_and_encodes_a_row_whatever_its_neighbours
 @given(TRANSFORMS, st.binary(), st.lists(st.dictionaries(TEXT, NUMBERS, max_size=2), max_size=3), st.none() | SHARE)
 def test_a_checkpoint_comes_back_as_it_was_stored(transforms, model, figures, threshold):
     history = [{"round": number, "train": one, "validation": one} for number, one in enumerate(figures, 1)]
-    measured = Measured({"history": history}, threshold, {"max_depth": 3}, ["a leak"], []) if threshold else None
+    measured = (
+        Measured({"history": history}, threshold, {"max_depth": 3}, ["a leak"], [], {"counts": [1]})
+        if threshold
+        else None
+    )
     stored = Checkpoint(
         Encoding(transforms, Target("y", "regression", "float")), np.eye(2), Progress(model, history), measured
     )

@@ -27,7 +27,7 @@ class Latest(TypedDict, total=False):
 
     format: int
     run: str
-    previous: str  # the run that was in use before it
+    previous: str  # the run that was in use before it, if that is not the one that its record names
 
 
 class Trial(TypedDict, total=False):

@@ -59,7 +59,7 @@ def prune_after(run: Run, keep: int, say: Callable[[str], None], warn: Callable[
 
 
 def _in_use(folder: Folder) -> set[str]:
-    """Now, and just before. A `latest.json` of release 0.1 tells only the first."""
+    """Now, and just before."""
     latest = read_latest(folder)
     run, previous = latest.get("run", ""), latest.get("previous")
     if run and not previous:

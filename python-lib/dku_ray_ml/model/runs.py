@@ -81,7 +81,8 @@ class Run:
     def promote(self) -> None:
         """Make this the model in use."""
         before, latest = read_latest(self.folder), Latest(format=1, run=self.id)
-        if previous := before.get("previous") if before.get("run") == self.id else before.get("run"):
+        previous = before.get("previous") if before.get("run") == self.id else before.get("run")
+        if previous and previous != self.record.get("replaces"):
             latest["previous"] = previous
         self.folder.write(LATEST, json.dumps(latest).encode())
         try:  # pruning deletes the record and then reads the above, so one of the two sees the other

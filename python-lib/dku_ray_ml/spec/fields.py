@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, ClassVar, Literal, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -52,6 +53,7 @@ class Settings(Record):
     leading_sections: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
+    @cache
     def forms(cls) -> dict[str, Form]:
         return {
             name: next(item for item in field.metadata if isinstance(item, Form))

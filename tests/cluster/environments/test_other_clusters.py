@@ -5,13 +5,16 @@ import re
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 import trustme
+from deltalake import write_deltalake
 
 import dku_ray_ml
 from dku_ray_ml.errors import ClusterError
 from dku_ray_ml.launch.small_jobs import free_cpus
+from tests.support.dss import schema_of
 from tests.support.parts import ROOT, need, python_of, until
 from tests.support.proxy import proxy
 from tests.support.rays import Ray
@@ -63,7 +66,12 @@ def test_the_oldest_ray_on_another_python_with_nothing_else_installed(dss, bucke
     )
     need(installing.returncode == 0, f"needs a package index: {installing.stderr[-300:]}")
     dss.table("data", customers())
-    with Ray(cpus=1, python=python, has_token=False) as ray:
+    write_deltalake(tmp_path / "delta", customers(), partition_by=["city"])
+    for file in filter(Path.is_file, (tmp_path / "delta").rglob("*")):
+        bucket.put(f"delta/{file.relative_to(tmp_path / 'delta')}", file.read_bytes())
+    dss.dataset("delta", schema_of(customers()), formatType="delta")
+    role = {name.upper(): value for name, value in bucket.server.keys.items()}
+    with Ray(cpus=1, python=python, has_token=False, **role) as ray:
         ray.add_node(1, address="127.0.0.1")
 
         refusal, offline = (
@@ -74,6 +82,7 @@ def test_the_oldest_ray_on_another_python_with_nothing_else_installed(dss, bucke
         assert recipe.process.wait(800) == 0, recipe.log
         until(lambda: free_cpus(ray.dashboard) >= 1)
         small = dss.train(ray.preset, target="churn", effort="standard").succeeds()
+        by_role = dss.train(ray.preset | {"credentials": "cluster"}, {"train": "delta"}, target="churn").succeeds()
         if also_a_script:
             dss.library, preset = {"python/greet.py": SCRIPT}, {**ray.preset, "pip_options": wheels}
             script = dss.script(preset, ["data"], script="greet", packages="ray-ml-greeting").succeeds()
@@ -85,6 +94,8 @@ def test_the_oldest_ray_on_another_python_with_nothing_else_installed(dss, bucke
     assert "xgboost-cpu" in installed
     assert "pydantic" not in installed  # Ray brings it
     assert "the driver's package versions" in recipe.log
+    assert "deltalake" not in installed
+    assert re.search(r"Installing on the cluster: deltalake.*2,000 rows .* Delta version 0", by_role.log, re.DOTALL)
     assert "Trying again" not in small.log
     assert "the driver does the work itself" in small.log
     versions = json.loads(bucket.latest("run.json"))["versions"]

@@ -14,7 +14,7 @@ import pytest
 
 import dku_ray_ml
 from dku_ray_ml.errors import RayMlError
-from dku_ray_ml.launch import staging
+from dku_ray_ml.launch.staging import place as staging
 from dku_ray_ml.storage.local import LocalStore
 from tests.support.tables import customers
 

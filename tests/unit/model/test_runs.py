@@ -10,6 +10,7 @@ import pytest
 import dku_ray_ml
 from dku_ray_ml.cli import main
 from dku_ray_ml.errors import ModelError, StorageError
+from dku_ray_ml.model.history import whole_run
 from dku_ray_ml.model.pruning import prune
 from dku_ray_ml.model.runs import Run, id_in_use, run_ids
 from dku_ray_ml.spec.jobs import new_id
@@ -135,15 +136,16 @@ def test_cut_short_anywhere_pruning_leaves_listed_runs_whole_and_the_next_one_fi
 @pytest.mark.parametrize("is_chosen_first", [True, False])
 def test_a_run_that_is_chosen_while_it_is_pruned_is_never_in_use_and_gone(is_chosen_first, five):
     folder, ids = five
+    chosen = whole_run(LocalStore(folder), ids[0])
 
     class Raced(LocalStore):
         def delete(self, paths):
             if paths == [f"runs/{ids[0]}/run.json"] and is_chosen_first:
-                Run(LocalStore(folder), ids[0]).promote()
+                chosen.promote()
             super().delete(paths)
             if paths == [f"runs/{ids[0]}/run.json"] and not is_chosen_first:
                 with pytest.raises(ModelError, match="pruned just now"):
-                    Run(LocalStore(folder), ids[0]).promote()
+                    chosen.promote()
 
     prune(Raced(folder), 1)
 

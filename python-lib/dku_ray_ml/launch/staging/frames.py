@@ -6,11 +6,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..errors import DataError, SettingsError
-from ..spec.locations import Source
-from ..storage.streams import PartWriter
-from ..table.dss_types import with_leaves
-from .staging import Staging
+from ...errors import DataError, SettingsError
+from ...spec.locations import Source
+from ...storage.streams import PartWriter
+from ...table.dss_types import with_leaves
+from .place import Staging
 
 _GROUP_ROWS = 131_072
 _WITHOUT_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}

@@ -7,23 +7,23 @@ from typing import Any
 import dataiku
 from dataiku import customrecipe
 
-from ..errors import DataError, DssError, Problems, SettingsError
-from ..launch.bundle import pack_library
-from ..launch.submission import run_job
-from ..spec.jobs import FlowItem, ScriptJob, item_key, new_id
-from ..spec.locations import Source
-from ..spec.project_library import entry_of, paths_to_send
-from ..spec.scripts import ScriptSettings
-from ..table.dss_types import LATER_TYPES
-from ..table.sources.listing import is_hidden
-from .calls import ask, logger, optional, owner, start_logging
-from .code_envs import cluster_packages, package_lines
-from .datasets import read_dialect, read_schema, read_source
-from .flow import Flow
-from .forms import read_form, read_preset
-from .outputs import write_mode
-from .partitions import partition_to_write
-from .project_library import ProjectLibrary
+from ...errors import DataError, DssError, Problems, SettingsError
+from ...launch.bundle import pack_library
+from ...launch.submission import run_job
+from ...spec.jobs import FlowItem, ScriptJob, item_key, new_id
+from ...spec.locations import Source
+from ...spec.project_library import entry_of, paths_to_send
+from ...spec.scripts import ScriptSettings
+from ...table.dss_types import LATER_TYPES
+from ...table.sources.listing import is_hidden
+from ..calls import ask, logger, optional, owner, start_logging
+from ..code_envs import cluster_packages, package_lines
+from ..datasets import read_dialect, read_schema, read_source
+from ..flow import Flow
+from ..forms import read_form, read_preset
+from ..outputs import write_mode
+from ..partitions import partition_to_write
+from ..project_library import ProjectLibrary
 
 
 def run_recipe() -> None:

@@ -5,18 +5,18 @@ from typing import Any
 import dataiku
 from dataiku import customrecipe
 
-from ..errors import RayMlError, SettingsError
-from ..spec.jobs import ScoreJob
-from ..spec.locations import Dialect, Location
-from ..spec.settings import ScoreSettings
-from ..table.dss_types import DssColumn, same_storage
-from .calls import ask, owner, start_logging
-from .datasets import read_dialect, read_schema
-from .flow import NOWHERE, input_name, output_name
-from .forms import read_form
-from .outputs import WriteMode, appends, write_mode
-from .partitions import partition_to_write
-from .recipe import Recipe
+from ...errors import RayMlError, SettingsError
+from ...spec.jobs import ScoreJob
+from ...spec.locations import Dialect, Location
+from ...spec.settings import ScoreSettings
+from ...table.dss_types import DssColumn, same_storage
+from ..calls import ask, owner, start_logging
+from ..datasets import read_dialect, read_schema
+from ..flow import NOWHERE, input_name, output_name
+from ..forms import read_form
+from ..outputs import WriteMode, appends, write_mode
+from ..partitions import partition_to_write
+from .routing import Recipe
 from .streaming import set_schema, stream_out
 
 

@@ -6,15 +6,15 @@ from collections.abc import Mapping
 import dataiku
 from dataiku import customrecipe
 
-from ..errors import DssError, SettingsError, listed
-from ..metrics.outline import PREDICTION, Outline
-from ..spec.jobs import EvaluateJob
-from ..spec.settings import EvaluateSettings
-from .calls import ask, logger, owner, start_logging
-from .flow import input_name, output_name
-from .forms import read_form
-from .outputs import write_rows
-from .recipe import Recipe
+from ...errors import DssError, SettingsError, listed
+from ...metrics.outline import PREDICTION, Outline
+from ...spec.jobs import EvaluateJob
+from ...spec.settings import EvaluateSettings
+from ..calls import ask, logger, owner, start_logging
+from ..flow import input_name, output_name
+from ..forms import read_form
+from ..outputs import write_rows
+from .routing import Recipe
 
 _MOST_COLUMNS = 200  # whose drift has a column in the history; databases limit a table's width
 

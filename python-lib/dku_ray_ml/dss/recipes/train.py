@@ -5,20 +5,20 @@ import hashlib
 import dataiku
 from dataiku import customrecipe
 
-from ..errors import RayMlError
-from ..metrics.figures import RoundFigures
-from ..model.pruning import prune_after
-from ..model.runs import Run
-from ..spec.jobs import TrainJob
-from ..spec.settings import TrainSettings, effort_of
-from .calls import ask, logger, owner, start_logging
-from .datasets import read_schema
-from .flow import input_name, output_name
-from .folders import ManagedFolder, record_figures
-from .forms import read_form
-from .outputs import write_rows
-from .recipe import Recipe
-from .saved_models import activate, check_saved_model, import_run, link_to_recipe
+from ...errors import RayMlError
+from ...metrics.figures import RoundFigures
+from ...model.pruning import prune_after
+from ...model.runs import Run
+from ...spec.jobs import TrainJob
+from ...spec.settings import TrainSettings, effort_of
+from ..calls import ask, logger, owner, start_logging
+from ..datasets import read_schema
+from ..flow import input_name, output_name
+from ..folders import ManagedFolder, record_figures
+from ..forms import read_form
+from ..outputs import write_rows
+from ..saved_models import activate, check_saved_model, import_run, link_to_recipe
+from .routing import Recipe
 
 
 def run_recipe() -> None:

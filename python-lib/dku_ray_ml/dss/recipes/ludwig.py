@@ -2,13 +2,13 @@
 
 from dataiku import customrecipe
 
-from ..spec.jobs import LudwigJob
-from ..spec.scripts import LudwigSettings
-from .calls import owner, start_logging
-from .flow import output_name
-from .folders import record_figures
-from .forms import read_form
-from .recipe import Recipe
+from ...spec.jobs import LudwigJob
+from ...spec.scripts import LudwigSettings
+from ..calls import owner, start_logging
+from ..flow import output_name
+from ..folders import record_figures
+from ..forms import read_form
+from .routing import Recipe
 
 
 def run_recipe() -> None:

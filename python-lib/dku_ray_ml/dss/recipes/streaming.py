@@ -13,15 +13,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from ..columns.spelling import parse
-from ..columns.values import kind_of
-from ..errors import DataError, DssError, RayMlError
-from ..storage.store import Store
-from ..table.dss_types import ARROW_TYPES, DssColumn
-from ..table.parquet import ParquetFile
-from ..table.schema import STYLES
-from ..table.sources.folder import batch_rows
-from .calls import ask, logger
+from ...columns.spelling import parse
+from ...columns.values import kind_of
+from ...errors import DataError, DssError, RayMlError
+from ...storage.store import Store
+from ...table.dss_types import ARROW_TYPES, DssColumn
+from ...table.parquet import ParquetFile
+from ...table.schema import STYLES
+from ...table.sources.folder import batch_rows
+from ..calls import ask, logger
 
 if TYPE_CHECKING:
     import pandas as pd

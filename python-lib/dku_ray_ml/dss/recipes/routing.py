@@ -7,28 +7,28 @@ from typing import Any, NamedTuple
 
 import dataiku
 
-from ..channel.events import Event
-from ..checks.evaluating import check_report_folder
-from ..checks.names import check_column_names
-from ..errors import DataError, DssError, ModelError, Problems, RayMlError, SettingsError
-from ..launch.staging import Staging, sweep
-from ..launch.submission import checked, run_job
-from ..model.runs import run_ids
-from ..spec.jobs import EvaluateJob, Job, ScoreJob, TrainingJob
-from ..spec.locations import Location, Source
-from ..storage.backends import open_store
-from ..storage.credentials import FetchingKeyring
-from ..storage.store import Folder
-from ..table.dss_types import DssColumn
-from ..table.versions.pinning import pinned
+from ...channel.events import Event
+from ...checks.evaluating import check_report_folder
+from ...checks.names import check_column_names
+from ...errors import DataError, DssError, ModelError, Problems, RayMlError, SettingsError
+from ...launch.staging.place import Staging, sweep
+from ...launch.submission import checked, run_job
+from ...model.runs import run_ids
+from ...spec.jobs import EvaluateJob, Job, ScoreJob, TrainingJob
+from ...spec.locations import Location, Source
+from ...storage.backends import open_store
+from ...storage.credentials import FetchingKeyring
+from ...storage.store import Folder
+from ...table.dss_types import DssColumn
+from ...table.versions.pinning import pinned
+from ..calls import ask, logger
+from ..connections import Connection
+from ..datasets import kinds_of, local_times, read_dialect, read_schema, read_source
+from ..flow import NOWHERE, Flow, input_name
+from ..folders import ManagedFolder
+from ..forms import read_preset
+from ..partitions import below, built_partition
 from . import mirroring
-from .calls import ask, logger
-from .connections import Connection
-from .datasets import kinds_of, local_times, read_dialect, read_schema, read_source
-from .flow import NOWHERE, Flow, input_name
-from .folders import ManagedFolder
-from .forms import read_preset
-from .partitions import below, built_partition
 from .streaming import stream_in
 
 

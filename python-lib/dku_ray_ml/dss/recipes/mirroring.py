@@ -3,11 +3,11 @@
 import json
 import re
 
-from ..checks.evaluating import EVALUATION, REPORT
-from ..errors import RayMlError
-from ..model.runs import LATEST, RECORD, Run, id_in_use, open_run
-from ..storage.store import Folder
-from .calls import logger
+from ...checks.evaluating import EVALUATION, REPORT
+from ...errors import RayMlError
+from ...model.runs import LATEST, RECORD, Run, id_in_use, open_run
+from ...storage.store import Folder
+from ..calls import logger
 
 _CHECKPOINT = re.compile(r"checkpoints/[0-9a-f]{24}/[^/]+")
 _TO_PREDICT = ("model.ubj", "features.json", "metrics.json", "summary.json", RECORD)

@@ -10,14 +10,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ..checks.access import try_writing
-from ..errors import NotFoundError, RayMlError
-from ..spec.jobs import ID_PATTERN, new_id
-from ..spec.locations import Location
-from ..storage.backends import open_store
-from ..storage.credentials import FetchingKeyring, Provider
-from ..storage.store import Folder, Store
-from .submission import signals_as_interrupts
+from ...checks.access import try_writing
+from ...errors import NotFoundError, RayMlError
+from ...spec.jobs import ID_PATTERN, new_id
+from ...spec.locations import Location
+from ...storage.backends import open_store
+from ...storage.credentials import FetchingKeyring, Provider
+from ...storage.store import Folder, Store
+from ..submission import signals_as_interrupts
 
 logger = logging.getLogger("dku_ray_ml")
 _FOLDER = "checkpoints/staging"  # a role must be able to delete there in any case

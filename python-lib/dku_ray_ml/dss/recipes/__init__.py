@@ -1,0 +1,1 @@
+"""The recipes, and the ways by which their inputs and outputs reach the cluster."""

@@ -1,0 +1,1 @@
+"""Bringing to the cluster what it cannot reach."""
