@@ -247,11 +247,12 @@ def _staging(folder: Location, cluster: Cluster, role_arn: str) -> "Staging":
     """In the model's folder, else in the preset's place. A run's own folder never changes."""
     from .launch.staging.place import Staging
 
-    problems, root = Problems(), re.sub(r"/runs/[^/]+$", "", folder.url)
-    is_one_run = root == folder.url and "run.json" in _store(folder, role_arn).peek(0, "")
+    problems, root = Problems(), folder.url
+    if "run.json" in _store(folder, role_arn).peek(0, ""):
+        root = found[1] if (found := re.fullmatch(r"(.+)/runs/[^/]+", root)) else ""
     is_here = not (cluster.address or cluster.kubernetes) or not folder.scheme
     spare = [f"{tempfile.gettempdir()}/ray-ml-{os.getuid()}"] if is_here else []
-    for url in filter(None, ["" if is_one_run else root, cluster.staging, *spare]):
+    for url in filter(None, [root, cluster.staging, *spare]):
         with problems.gather():
             if url in spare:
                 os.makedirs(url, 0o700, exist_ok=True)

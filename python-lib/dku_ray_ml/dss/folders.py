@@ -1,6 +1,7 @@
 """A managed folder through DSS itself, which needs no right on its connection."""
 
 import io
+import re
 from collections.abc import Mapping, Sequence
 from functools import partial
 
@@ -18,10 +19,10 @@ class ManagedFolder:
     def __init__(self, reference: str, partition: str = "") -> None:
         self.reference, self.partition = reference, partition
         self._folder = ask(f"open folder {reference}", lambda: dataiku.Folder(reference))
-        self.prefix = f"{partition_folder(reference, partition, self.partitioning(partition))}/" if partition else ""
+        self.prefix = self._prefix() if partition else ""
 
-    def partitioning(self, example: str = "") -> Partitioning:
-        """A shared folder's settings may be closed. Each value of a partition is then taken to be a folder."""
+    def partitioning(self) -> Partitioning | None:
+        """None for a shared folder whose settings are closed."""
         info = ask(f"describe folder {self.reference}", self._folder.get_info)
         folder = dataiku.api_client().get_project(info["projectKey"]).get_managed_folder(info["id"])
         try:
@@ -29,8 +30,19 @@ class ManagedFolder:
         except DssError:
             if info["projectKey"] == dataiku.default_project_key():
                 raise
-            return {"dimensions": [{"name": str(number)} for number, value in enumerate(example.split("|")) if value]}
+            return None
         return {"dimensions": []} | (found.get("partitioning") or {})
+
+    def _prefix(self) -> str:
+        """Without the pattern, the partition's own runs show where it lies."""
+        if partitioning := self.partitioning():
+            return f"{partition_folder(self.reference, self.partition, partitioning)}/"
+        runs = (re.fullmatch(r"(.+/)runs/[^/]+/run\.json", path) for path in self._listed())
+        return next((found[1] for found in runs if found), f"{self.partition}/")
+
+    def _listed(self) -> list[str]:
+        listed = ask(f"list folder {self.reference}", partial(self._folder.list_paths_in_partition, self.partition))
+        return [path.lstrip("/") for path in listed]
 
     @property
     def read_partitions(self) -> list[str]:
@@ -40,10 +52,8 @@ class ManagedFolder:
         return f"folder {self.reference}/{self.prefix}{path}".rstrip("/")
 
     def paths(self, folder: str) -> list[str]:
-        listed = ask(f"list {self.url()}", partial(self._folder.list_paths_in_partition, self.partition))
-        paths = (path.lstrip("/") for path in listed)
         start = self.prefix + f"{folder}/".lstrip("/")
-        return sorted(path.removeprefix(self.prefix) for path in paths if path.startswith(start))
+        return sorted(path.removeprefix(self.prefix) for path in self._listed() if path.startswith(start))
 
     def read(self, path: str) -> bytes:
         def download() -> bytes:
@@ -73,11 +83,13 @@ class ManagedFolder:
 def named_folder(reference: str, partition: str) -> ManagedFolder:
     """For a macro or a step, to which DSS names no partition."""
     whole = ManagedFolder(reference)
-    if (dimensions := whole.partitioning(partition)["dimensions"]) and not partition:
-        names = "|".join(dimension["name"] for dimension in dimensions)
-        raise SettingsError(f"The folder has a model for each partition. Give 'Partition' (partition), as {names}.")
-    if partition and not dimensions:
-        raise SettingsError("The folder is not partitioned. Clear 'Partition' (partition).")
+    if (partitioning := whole.partitioning()) and bool(partitioning["dimensions"]) != bool(partition):
+        names = "|".join(dimension["name"] for dimension in partitioning["dimensions"])
+        raise SettingsError(
+            f"The folder has a model for each partition. Give 'Partition' (partition), as {names}."
+            if names
+            else "The folder is not partitioned. Clear 'Partition' (partition)."
+        )
     return ManagedFolder(reference, partition) if partition else whole
 
 

@@ -58,11 +58,15 @@ def test_sql_datasets_and_a_local_folder_go_through_dss_unchanged(dss, ray, buck
     dss.datasets["data"]["has_text_options"] = True
     second = dss.train(preset, **settings | {"promote": "unless_worse"}).succeeds()
     scoring = dss.start(SCORE, {"cluster": preset}, inputs=inputs, outputs={"scored": "scored"}).succeeds()
+    dss.sql("scored", scoring.effects["schema of scored"], append=True)
+    dss.folders["model"]["home"] = "FINANCE"  # whose settings are closed
+    appended = dss.start(SCORE, {"cluster": preset}, inputs=inputs, outputs={"scored": "scored"}).succeeds().effects
     dss.start(
         EVALUATE, {"cluster": preset}, inputs=inputs, outputs={"evaluation": "history", "report": "report"}
     ).succeeds()
 
     assert "stored on PostgreSQL, which the cluster does not reach. So it goes through DSS" in first.log
+    assert (appended["text of scored"], "schema of scored" in appended) == (scoring.effects["text of scored"], False)
     assert "Read 400 rows of 'SALES.data'" in first.log
     assert "difference is +0 to +0" in second.log
     assert json.loads(bucket.latest("features.json"))["inputs"][2]["vocabulary"] == ["007", "NA", "null"]
@@ -148,6 +152,8 @@ def test_partitions_build_at_once_and_each_is_scored_by_its_own_model(dss, ray, 
     runs, north = "python-runnables/ray-ml-runs/runnable", bucket.json("model/north/latest.json")["run"]
     assert north in dss.start(runs, {"folder": "model", "partition": "north"}).succeeds().effects["result"]
     assert "a model for each partition" in dss.start(runs, {"folder": "model"}).failure()
+    dss.folders["model"]["home"] = "FINANCE"  # whose pattern may not be read
+    assert north in dss.start(runs, {"folder": "model", "partition": "north"}).succeeds().effects["result"]
 
 
 def test_a_delta_dataset_on_s3_is_read_by_the_cluster_at_the_version_asked_for(dss, ray, bucket, tmp_path):

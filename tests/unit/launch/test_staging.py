@@ -32,7 +32,7 @@ FEW = {"target": "churn", "rounds": 3}
     [
         (FRAME.set_index("spend"), pd.DataFrame.to_parquet),
         (FRAME.rename_axis("number"), pd.DataFrame.to_parquet),
-        (pl.from_pandas(FRAME), pl.DataFrame.write_parquet),
+        (pl.from_pandas(FRAME).with_columns(seen=pl.concat_list("city")), pl.DataFrame.write_parquet),
         (pa.table(FRAME), pq.write_table),
     ],
     ids=["an index", "a range index", "polars", "arrow"],
@@ -50,6 +50,14 @@ def test_a_table_in_memory_means_what_its_parquet_file_does(table, save, faults,
 
     assert found[0] == found[1]
     assert sorted(os.listdir(tmp_path / "memory")) == ["latest.json", "runs"]
+
+
+def test_rows_are_staged_within_the_folder_that_was_given(faults, tmp_path):
+    staged = []
+
+    dku_ray_ml.train(FRAME, tmp_path / "runs/a", listen=lambda _: staged.extend(tmp_path.rglob("*.parquet")), **FEW)
+
+    assert [path.relative_to(tmp_path).parts[:4] for path in staged] == [("runs", "a", "checkpoints", "staging")]
 
 
 def test_a_failed_run_leaves_no_rows_and_the_next_resumes(faults, tmp_path, capsys):

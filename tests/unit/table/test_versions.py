@@ -160,6 +160,21 @@ def test_iceberg_with_files_that_were_added_as_they_are(iceberg, assert_read_as)
     assert_read_as(iceberg.location(), iceberg.scan().to_arrow())
 
 
+def test_the_fields_of_a_struct_follow_their_own_changes(iceberg, assert_read_as, tmp_path):
+    nested = rows(4, 900).append_column("s", pa.array([{"a": 1, "b": 7}, None] * 2))
+    iceberg.update_schema().union_by_name(nested.schema).commit()
+    iceberg.append(nested)
+    iceberg.update_schema().delete_column("s.b").rename_column("s.a", "c").commit()
+    iceberg.update_schema().add_column(("s", "b"), LongType()).commit()
+    write_deltalake(merged := tmp_path / "merged", rows(4).append_column("s", pa.array([{"a": 1}] * 4)))
+    write_deltalake(merged, nested, mode="append", schema_mode="merge")
+    write_deltalake(mapped := tmp_path / "mapped", nested, configuration={"delta.columnMapping.mode": "name"})
+
+    assert_read_as(iceberg.location(), iceberg.scan().to_arrow())
+    assert_read_as(merged, DeltaTable(merged).to_pyarrow_table())
+    assert_read_as(mapped, nested)
+
+
 def test_what_an_iceberg_table_leaves_in_doubt_is_refused(iceberg, train, monkeypatch):
     current = Path(iceberg.metadata_location.removeprefix("file://"))
     with pytest.raises(RayMlError, match="no snapshot 5"):

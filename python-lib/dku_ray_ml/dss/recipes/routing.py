@@ -16,6 +16,7 @@ from ...launch.submission import checked, run_job
 from ...model.runs import run_ids
 from ...spec.jobs import EvaluateJob, Job, ScoreJob, TrainingJob
 from ...spec.locations import Location, Source
+from ...spec.settings import JobSettings
 from ...storage.backends import open_store
 from ...storage.credentials import FetchingKeyring
 from ...storage.store import Folder
@@ -44,7 +45,8 @@ class Recipe:
 
     def __init__(self, config: Mapping[str, Any]) -> None:
         self.problems = Problems()
-        self._cluster, self._version = read_preset(config, self.problems), str(config.get("table_version") or "")
+        self._cluster = read_preset(config, self.problems)
+        self._version = JobSettings.read({"table_version": config.get("table_version")}, self.problems).table_version
         self.flow = Flow(self._cluster)
         self.folders: dict[str, ManagedFolder] = {}
         self._direct: dict[str, Location] = {}  # those folders that the cluster reaches
@@ -192,19 +194,22 @@ def _save_run(staging: Staging, folder: ManagedFolder, id: str) -> None:
     try:
         mirroring.copy_run_back(staging.store_at("output"), folder, id)
     except RayMlError as error:
-        staging.is_kept = True
+        staging.kept = "output"
         raise DssError(
-            f"{error} The run stays in {staging.location('output').url} until the next one: copy it from there."
+            f"{error} The run stays in {staging.location('output').url} until another stages there: copy it soon."
         ) from error
 
 
 def _partition_of(folder: ManagedFolder, is_output: bool) -> ManagedFolder:
     """The one that DSS builds or reads. Of several that it reads, the one that is being built."""
     read = [] if is_output else folder.read_partitions
-    if not (partitioning := folder.partitioning(read[0] if read else ""))["dimensions"]:
+    partitioning, partition = folder.partitioning(), read[0] if len(read) == 1 else ""
+    if not (partitioning["dimensions"] if partitioning else read):
         return folder
-    own = "" if is_output else built_partition(partitioning, f"DKU_SRC_{folder.reference.rpartition('.')[2]}")
-    if not (partition := read[0] if len(read) == 1 else own or built_partition(partitioning)):
+    if partitioning and not partition:
+        own = "" if is_output else built_partition(partitioning, f"DKU_SRC_{folder.reference.rpartition('.')[2]}")
+        partition = own or built_partition(partitioning)
+    if not partition:
         raise SettingsError(
             f"The {folder.url()} is partitioned, but DSS names no one partition of it. Partition the recipe's output "
             "in the same way, and choose one in the run options."

@@ -41,12 +41,11 @@ def run_recipe() -> None:
         declared_types={name: column["type"] for name, column in declared.items()},
         owns_output=mode.is_managed,
         appends=mode.appends and not recipe.is_staged("output"),
-        kept_types=mode.kept_types,
+        kept_types=_as_staged(mode.kept_types) if source.origin and recipe.is_staged("output") else mode.kept_types,
     )
     with recipe.running(job) as (result, staging):
         dataset, is_staged = dataiku.Dataset(scored), recipe.is_staged("output")
         if not mode.kept_schema:
-            # An array that was streamed is its JSON text, as in a CSV.
             is_text = bool(dialect and source.dialect), bool(source.origin and (is_staged or dialect))
             schema = [_described(column, declared.get(column["name"]), *is_text) for column in result["columns"]]
             set_schema(dataset, scored, schema, is_staged and _may_recreate(dataset, scored, schema))
@@ -66,6 +65,11 @@ def _output(recipe: Recipe, name: str) -> tuple[Location, Dialect | None, WriteM
         kept = read_schema(dataset, name) if appends(dataset) else []
         return recipe.staged("output", obstacle), None, WriteMode(True, appends(dataset), tuple(kept))
     return location, dialect, write_mode(dataset, name, config)
+
+
+def _as_staged(types: dict[str, str]) -> dict[str, str]:
+    """An array comes from DSS as its JSON text, and goes back as that."""
+    return {name: "string" if kind in same_storage("string", True) else kind for name, kind in types.items()}
 
 
 def _may_recreate(dataset: Any, name: str, schema: list[DssColumn]) -> bool:

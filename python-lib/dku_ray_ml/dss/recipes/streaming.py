@@ -134,12 +134,13 @@ def _typed(series: "pd.Series[Any]", column: DssColumn, name: str) -> pa.Array:
     kind, values = _TYPES.get(column["type"], pa.string()), pa.array(series, from_pandas=True)
     if values.null_count == len(values):
         return pa.nulls(len(values), kind)
-    if kind == pa.string() or kind_of(values.type) != "text":
-        return values.cast(kind)
-    values = values.cast(pa.string())
-    if pa.types.is_integer(kind):
-        values = pc.replace_substring_regex(values, r"\.0*$", "")
-    parsed = parse(values, STYLES[kind_of(kind)])
+    parsed = values
+    if kind != pa.string() and kind_of(values.type) == "text":
+        texts = values.cast(pa.string())
+        parsed = parse(
+            pc.replace_substring_regex(texts, r"\.0*$", "") if pa.types.is_integer(kind) else texts,
+            STYLES[kind_of(kind)],
+        )
     unfit = values.filter(pc.and_(values.is_valid(), parsed.is_null()))
     with suppress(pa.ArrowInvalid):
         if not len(unfit):
@@ -158,6 +159,10 @@ def _frame(batch: pa.RecordBatch) -> "pd.DataFrame":
     nullable = {pa.bool_(): pd.BooleanDtype()} | dict.fromkeys(
         [pa.int8(), pa.int16(), pa.int32(), pa.int64()], pd.Int64Dtype()
     )
+    for field in (field for field in batch.schema if kind_of(field.type) == "binary"):
+        raise DataError(
+            f"Column '{field.name}' is binary, which DSS has no type for. Leave it out of the columns to keep"
+        )
     columns = [_as_json(column) if pa.types.is_nested(column.type) else column for column in batch.columns]
     frame: pd.DataFrame = pa.table(columns, batch.schema.names).to_pandas(types_mapper=nullable.get)
     return frame

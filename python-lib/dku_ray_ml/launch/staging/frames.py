@@ -32,7 +32,9 @@ def as_table(frame: object) -> pa.Table:
         raise SettingsError(f"A {kind} is no table. Give a path, an s3:// URL, or a pandas, Polars or Arrow table.")
     try:
         table = pa.table(frame)
-        table = table.cast(pa.schema([f.with_type(_writable(f.type)) for f in table.schema], table.schema.metadata))
+        table = table.cast(
+            pa.schema([f.with_type(with_leaves(f.type, _without_views)) for f in table.schema], table.schema.metadata)
+        )
     except (pa.ArrowException, ValueError, TypeError, OverflowError) as error:
         cause = ". ".join(map(str, error.args))
         raise DataError(
@@ -58,10 +60,8 @@ def stage(table: pa.Table, staging: Staging, name: str) -> Source:
     return Source(location=staging.location(name), origin=f"a table in memory ({name})", digest=sink.hash.hexdigest())
 
 
-def _writable(kind: pa.DataType) -> pa.DataType:
+def _without_views(kind: pa.DataType) -> pa.DataType:
     """Not every pyarrow writes the views that Polars gives."""
     if pa.types.is_dictionary(kind) and kind.value_type in _WITHOUT_VIEWS:
         return pa.dictionary(pa.int32(), _WITHOUT_VIEWS[kind.value_type], kind.ordered)
-    return with_leaves(
-        kind, lambda leaf: leaf if isinstance(leaf, pa.BaseExtensionType) else _WITHOUT_VIEWS.get(leaf, leaf)
-    )
+    return kind if isinstance(kind, pa.BaseExtensionType) else _WITHOUT_VIEWS.get(kind, kind)

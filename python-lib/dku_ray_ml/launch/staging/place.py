@@ -32,7 +32,7 @@ class Staging:
         self._root, self._id, self.provider = root, new_id(), provider
         self._keyring = FetchingKeyring({"staging": provider} if provider else {})
         self._store = open_store("staging", root, self._keyring)
-        self.is_kept = False  # set it if what lies there could be saved nowhere else
+        self.kept = ""  # the name of a location whose files could be saved nowhere else
         try_writing(self._store)
 
     def location(self, name: str) -> Location:
@@ -56,8 +56,7 @@ class Staging:
                 is_over.set()
                 if beating.ident:
                     beating.join()
-                if not self.is_kept:
-                    _remove(self._store, self._id)
+                _remove(self._store, self._id, self.kept)
 
     def _renew(self) -> None:
         lease = {"machine": _machine(), "process": os.getpid(), "time": time.time()}
@@ -90,10 +89,12 @@ def _is_alive(folder: Folder, id: str) -> bool:
     return bool(time.time() - lease["time"] < _LAPSE_SECONDS)
 
 
-def _remove(folder: Folder, id: str) -> None:
-    lease = f"{_FOLDER}/{id}/{_LEASE}"
+def _remove(folder: Folder, id: str, kept: str = "") -> None:
+    lease, spared = f"{_FOLDER}/{id}/{_LEASE}", f"{_FOLDER}/{id}/{kept}/"
     try:
-        folder.delete([path for path in folder.paths(f"{_FOLDER}/{id}") if path != lease])
+        folder.delete(
+            [path for path in folder.paths(f"{_FOLDER}/{id}") if path != lease and not path.startswith(spared)]
+        )
         folder.delete([lease])
     except RayMlError as error:
         logger.warning("Staged rows were left behind, for the next run to remove. %s", error)

@@ -17,6 +17,8 @@ from ..survey import Sighting, Survey
 from ..versions.columns import DEFAULT, ID, NAMES, unpacked
 from .folder import FolderSource, batch_rows
 
+_FIELD_ID = b"PARQUET:field_id"
+
 
 @dataclass(frozen=True)
 class VersionedSource(FolderSource):
@@ -79,12 +81,8 @@ class VersionedSource(FolderSource):
 
     def _converted(self, values: pa.Array, field: pa.Field, part: Part) -> pa.Array:
         """A column's type can have been widened since the file was written."""
-        if values.type == field.type:
-            return values
         try:
-            if _inner_fields(values.type) != _inner_fields(field.type):  # a cast would match them by name, or drop them
-                raise pa.ArrowInvalid("the fields inside it were renamed, mapped or changed")
-            return values.cast(field.type)
+            return _conformed(values, field.type)
         except pa.ArrowException as error:
             raise DataError(
                 f"Column '{field.name}' of {self.store.url(part.file.path)} cannot be read as the table has it now "
@@ -108,9 +106,41 @@ def _repeated(field: pa.Field, part: Part, rows: int) -> pa.Array:
     )
 
 
-def _inner_fields(kind: pa.DataType) -> list[object]:
+def _conformed(values: pa.Array, kind: pa.DataType) -> pa.Array:
+    """A plain cast would match a struct's fields by name, although one can have been renamed, or dropped and added."""
+    if pa.types.is_struct(kind) and pa.types.is_struct(values.type):
+        found = [
+            next(
+                (child for old, child in zip(values.type, values.flatten(), strict=True) if _is_same(old, field)), None
+            )
+            for field in kind
+        ]
+        children = [
+            pa.nulls(len(values), field.type) if child is None else _conformed(child, field.type)
+            for field, child in zip(kind, found, strict=True)
+        ]
+        return pa.StructArray.from_arrays(children, fields=list(kind), mask=values.is_null())
+    stored, wanted = list(_inner_fields(values.type)), list(_inner_fields(kind))
+    if len(stored) != len(wanted) or not all(
+        _is_same(a, b) and a.name == b.name for a, b in zip(stored, wanted, strict=True)
+    ):
+        raise pa.ArrowInvalid("the fields of the structs inside it have changed")
+    return values if values.type == kind else values.cast(kind)
+
+
+def _is_same(stored: pa.Field, wanted: pa.Field) -> bool:
+    old, new = stored.metadata or {}, wanted.metadata or {}
+    if _FIELD_ID in old and _FIELD_ID in new:
+        return bool(old[_FIELD_ID] == new[_FIELD_ID])
+    return bool(
+        stored.name.casefold() == new.get(b"delta.columnMapping.physicalName", wanted.name.encode()).decode().casefold()
+    )
+
+
+def _inner_fields(kind: pa.DataType) -> Iterator[pa.Field]:
     if pa.types.is_map(kind):
-        return [_inner_fields(kind.key_type), _inner_fields(kind.item_type)]
-    if pa.types.is_struct(kind):
-        return [(field.name, _inner_fields(field.type)) for field in kind]
-    return _inner_fields(kind.value_type) if pa.types.is_nested(kind) else []
+        yield from (*_inner_fields(kind.key_type), *_inner_fields(kind.item_type))
+    elif pa.types.is_struct(kind):
+        yield from (one for field in kind for one in (field, *_inner_fields(field.type)))
+    elif pa.types.is_nested(kind):
+        yield from _inner_fields(kind.value_type)

@@ -94,7 +94,7 @@ def pinned(store: Store, source: Source, wanted: str, path: str) -> Source:
             f"The Iceberg table {url} has {other.pop()} files, and only Parquet ones can be read. Rewrite them."
         )
     names = {one.field_id: one.names for one in metadata.name_mapping() or []}
-    types = {field.field_id: schema_to_pyarrow(field.field_type, include_field_ids=False) for field in schema.fields}
+    types = {field.field_id: schema_to_pyarrow(field.field_type) for field in schema.fields}
     columns = [
         column(
             one.name,
