@@ -1,6 +1,7 @@
 """Clusters that start as a lone head. A node type states no memory on GCP and Azure, and does on AWS and KubeRay."""
 
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -22,7 +23,7 @@ from dku_ray_ml.spec.cluster import Ceilings
 from dku_ray_ml.spec.settings import TrainSettings
 from dku_ray_ml.workers.sizing import GB, Demand
 
-ray.init(address="auto")
+ray.init(address="auto", log_to_driver=False)
 settings = TrainSettings(target="y", gpus_per_worker={gpus}, wait_seconds=60)
 job = types.SimpleNamespace(settings=settings, ceilings=Ceilings(**{ceilings}), autoscales={autoscales})
 group, shape = reserve(job, Demand({rows}, 100, {gigabytes} * GB), lambda shape: shape)
@@ -35,7 +36,8 @@ print(json.dumps([shape.workers, shape.cpus, shape.memory_limit, memory]))
 def reserved(ray, rows, gigabytes, gpus=0, **ceilings):
     """The workers, the CPUs and the memory limit of each, and the memory of each node that they are on."""
     sizes = {"rows": rows, "gigabytes": gigabytes, "gpus": gpus, "ceilings": ceilings}
-    return json.loads(ray.run(RESERVE.format(autoscales=autoscales(ray.dashboard), **sizes)).splitlines()[-1])
+    printed = ray.run(RESERVE.format(autoscales=autoscales(ray.dashboard), **sizes))
+    return json.loads(re.search(r"\[\d+, \d+, .*\]\]", printed)[0])  # the autoscaler prints its news there too
 
 
 @pytest.mark.parametrize("version", [1, 2])

@@ -132,9 +132,9 @@ def test_the_default_csv_is_written_into_the_partition_asked_for(dss, ray, bucke
 
     dss.datasets["scored"]["formatType"] = "avro"
     dss.table("data", frame.drop(columns="age"))
-    message = score(dss, ray).failure()
-    assert "Store it as Parquet" in message
-    assert "lacks the column(s) 'age'" in message
+    failed = score(dss, ray)
+    assert "lacks the column(s) 'age'" in failed.failure()
+    assert "has the format Avro, and not Parquet or CSV. So it goes through DSS" in failed.log
 
 
 def test_a_killed_worker_and_expired_credentials_lose_and_repeat_no_row(policies, dss, ray, bucket):
