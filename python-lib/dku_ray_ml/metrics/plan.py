@@ -3,14 +3,16 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from ..columns.arrays import Vector
 from ..errors import SettingsError, suggest
 from ..spec.settings import TrainSettings
 from .figures import Parameters, RoundFigures
 
-Figure = TypeVar("Figure", float, Vector)
+if TYPE_CHECKING:  # the macros name metrics, and load no pyarrow
+    from ..columns.arrays import Vector
+
+Figure = TypeVar("Figure", float, "Vector")
 
 
 class Metric(NamedTuple):
