@@ -83,7 +83,11 @@ def build_parser() -> argparse.ArgumentParser:
 def _add_run_commands(command: Callable[[str, str, str], argparse.ArgumentParser]) -> None:
     """None needs a cluster."""
     runs = command("runs", "List a model's runs, the newest first.", "MODEL [--json]")
-    check = command("check", "Judge the newest run. Exits with 1 if it fails.", "MODEL [--at-least METRIC=VALUE ...]")
+    check = command(
+        "check",
+        "Judge the newest run; one that waits for it goes in use. Exits with 1 if it fails.",
+        "MODEL [--at-least METRIC=VALUE ...]",
+    )
     use = command("use", "Put a run in use.", "MODEL RUN")
     prune = command("prune", "Delete old runs and stale checkpoints.", "MODEL --keep N")
     for parser in (runs, check, use, prune):

@@ -67,7 +67,8 @@ def prune(model: str, keep: int, role_arn: str = "") -> int:
     found = api.prune(model, keep, role_arn=role_arn)
     for id in found["removed"]:
         print(f"Removed {id}")
-    print(f"Kept {len(found['kept'])} run(s). Removed {found['checkpoints']} stale checkpoint file(s).")
+    print(f"Kept {len(found['kept'])} run(s): the newest {keep}, the one in use, and the one in use before it.")
+    print(f"Removed {found['checkpoints']} stale checkpoint file(s).")
     return 0
 
 

@@ -16,7 +16,7 @@ def print_figures(result: Event) -> None:
 
 
 def print_evaluation(found: Outline) -> None:
-    print(f"Run {found['run']} on {found['rows']:,} rows, of which {found['labelled']:,} could be measured:")
+    print(f"Run {found['run']} on {found['rows']:,} rows, of which {found['labelled']:,} could be measured")
     intervals, trained = found["intervals"], found["training"]["metrics"]
     for name, value in found["metrics"].items():
         interval = "95%: {:.5g} to {:.5g}".format(*intervals[name]) if name in intervals else ""
@@ -30,7 +30,7 @@ def print_evaluation(found: Outline) -> None:
 
 def runs_table(runs: list[ListedRun]) -> str:
     names = list(next((run["metrics"] for run in runs if run["metrics"]), {}))[:3]
-    rows = [["", "RUN", "ROWS", *(name.upper() for name in names), "CHANGES"]]
+    rows = [["", "RUN", "TRAINED ON", *(name.upper() for name in names), "CHANGES"]]
     for run in runs:
         figures = (f"{run['metrics'][name]:.5g}" if name in run["metrics"] else "" for name in names)
         notes = [*run["changes"], *([] if run["is_held_out"] else ["measured on training rows"])]

@@ -20,7 +20,7 @@ from .quantiles import quantiles
 
 LEAST_ROWS = 30
 _LEAST_NAMED = 3  # a rarer value would tell of single rows
-_FEW_VALUES, _MOST_VALUES, _RANGES, _COUNTED_VALUES = 12, 30, 5, 10_000
+_FEW_VALUES, _MOST_VALUES, _RANGES, _COUNTED_VALUES = 12, 60, 5, 10_000
 _CLEARLY = 1.1  # times the error of all the rows
 
 

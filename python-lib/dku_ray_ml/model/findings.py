@@ -36,6 +36,14 @@ def findings(
     ]
 
 
+def is_poor(plan: MetricPlan, metrics: RunMetrics) -> bool:
+    """On the validation rows it is no better than a constant, or a tenth worse than after fewer rounds."""
+    if (final := metrics["final"]["validation"].get(plan.loss)) is None or plan.task == "ranking":
+        return False
+    earlier = (entry["validation"].get(plan.loss, final) for entry in metrics["history"])
+    return final >= min(metrics["baseline"].get(plan.loss, math.inf), 1.1 * min(earlier) + 1e-12)
+
+
 def _leak(plan: MetricPlan, metrics: RunMetrics) -> list[str]:
     name = _SKILL[plan.task]
     skill = metrics["final"]["validation"].get(name, 0)
@@ -67,9 +75,9 @@ def _overfitting(plan: MetricPlan, metrics: RunMetrics, final: float, trivial: f
     """A search has already weighed shallower trees and fewer rounds, so only a large loss is told after one."""
     history, trained = metrics["history"][: metrics["rounds"]], metrics["final"]["train"].get(plan.loss)
     best = max(history, key=lambda entry: merit(plan.loss, entry["validation"].get(plan.loss, final)))
-    best_value, margin, remedy = best["validation"].get(plan.loss, final), 0.02, "Use early stopping."
+    best_value, margin, remedy = best["validation"].get(plan.loss, final), 0.02, "Use early stopping, or fewer rounds."
     if metrics["search"]:
-        margin, remedy = 0.1, "Leave the rounds to the effort. If you did, the validation rows differ from the others."
+        margin, remedy = 0.1, "Unless you fixed the rounds, the validation rows differ from the training rows."
     if merit(plan.loss, best_value) - merit(plan.loss, final) > margin * abs(best_value):
         return [
             f"Overfitting: validation {plan.loss} was best at round {best['round']} ({best_value:.4g}) and ended at "

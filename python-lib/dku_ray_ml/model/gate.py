@@ -46,7 +46,7 @@ def unless_worse(metrics: RunMetrics, in_use: str | None) -> tuple[bool, str]:
     """Whether a new run goes in use, and why. In doubt, the model that serves goes on serving."""
     compared, name = metrics["in_use"], metrics["judge"]
     if not in_use:
-        return True, "It is put in use, as no model is."
+        return True, "It is put in use, since no other model is in use."
     held = f"It is not put in use, and {in_use} stays:"
     if not compared or compared["run"] != in_use:
         return False, f"{held} it came into use after this one was measured. Train again, or choose by hand."
@@ -58,8 +58,10 @@ def unless_worse(metrics: RunMetrics, in_use: str | None) -> tuple[bool, str]:
         f"{compared['validation'][name]:.5g}, and the 95% interval of the difference is "
         f"{ends[0]:+.3g} to {ends[1]:+.3g}"
     )
-    if max(merit(name, end) for end in ends) >= -1e-9:
-        return True, f"It is put in use in place of {in_use}: {facts}, so it is not worse by more than noise."
+    worst, best = sorted(merit(name, end) for end in ends)
+    if best >= -1e-9:
+        verdict = "clearly better" if worst > 0 else "not worse by more than noise"
+        return True, f"It is put in use in place of {in_use}: {facts}, so it is {verdict}."
     flattered = (
         " That run may have trained on some of these rows, which flatters it: validate on rows that no run trains on."
     )

@@ -81,7 +81,7 @@ def _changes(run: Run, before: Run) -> Iterator[str]:
             yield f"{name}: {_shown(earlier[name])} → {_shown(value)}"
     if run.record["inputs"] != before.record["inputs"]:
         now, then = (sum(one.metrics["rows"].get(side, 0) for side in ("train", "validation")) for one in (run, before))
-        yield "other files" if now == then else f"rows: {then:,} → {now:,}"
+        yield "the data changed" if now == then else f"rows in the table: {then:,} → {now:,}"
     features, former = (one.metrics.get("importance", {}).keys() for one in (run, before))
     for verb, names in (("new", features - former), ("dropped", former - features)):
         if names:
@@ -93,4 +93,4 @@ def _changes(run: Run, before: Run) -> Iterator[str]:
 
 def _shown(value: object) -> str:
     text = ", ".join(map(str, value)) if isinstance(value, list) else "" if value == {} else str(value)
-    return "none" if not text else text if len(text) <= 60 else f"{text[:59]}…"
+    return "not set" if not text else text if len(text) <= 60 else f"{text[:59]}…"

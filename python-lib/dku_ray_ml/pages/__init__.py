@@ -9,6 +9,7 @@ from ..metrics.plan import label_of
 
 
 def figure(value: float) -> str:
+    value = 0 if abs(value) < 1e-14 else value  # what rounding left of a 0
     return f"{value:,.0f}" if abs(value) >= 10_000 else f"{value:.4f}" if 0.01 <= abs(value) <= 1 else f"{value:.4g}"
 
 

@@ -78,6 +78,8 @@ def _how_well(metrics: RunMetrics, record: RunRecord, name: str) -> Iterator[str
         )
     if "width" in held_out:
         yield f"Its ranges hold {held_out['coverage']:.1%} of the rows, and average {figure(held_out['width'])} wide."
+    if folds and "width" in folds["mean"]:
+        yield f"In the folds, the ranges held {folds['mean']['coverage']:.1%}."
 
 
 def _weak(encoding: Encoding, metrics: RunMetrics) -> Iterator[str]:

@@ -54,7 +54,9 @@ class CheckSettings(FolderSettings):
     thresholds: dict[str, float] = MAIN(
         "Thresholds", "The worst value allowed for each metric, such as auc: 0.85 or logloss: 0.4.", {}
     )
-    compare: bool = MAIN("Compare with the model in use", "Both are measured on the new run's validation rows.", True)
+    compare: bool = MAIN(
+        "Compare with the model in use", "Fail if the model in use does better on the new run's validation rows.", True
+    )
     metric: str = MAIN("Metric to compare", "Empty: the one that decided in training.", "", when=("compare", (True,)))
     tolerance: float = MAIN(
         "Tolerance",

@@ -55,7 +55,7 @@ class RunSettings(Settings):
     )
     renew_seconds: float = RECOVERY(
         "Renew credentials every (s)",
-        "They are also renewed at once when S3 refuses them.",
+        "How often S3 credentials are renewed. If S3 refuses them, they are renewed at once.",
         300,
         ge=1,
         affects_model=False,

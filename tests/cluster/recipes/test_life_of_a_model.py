@@ -50,7 +50,7 @@ def test_train_score_evaluate_retrain_on_drift_and_roll_back(dss, ray, bucket):
     assert {one["metricCode"]: one["value"] for one in dss.evaluation_stores["mes"][1]["metrics"]} == metrics
 
     dss.table("data", changed.assign(week=10 + changed.index // 400))
-    assert "is not worse by more than noise" in dss.train(ray.preset, **settings).succeeds().log
+    assert "so it is clearly better" in dss.train(ray.preset, **settings).succeeds().log
     second = in_use()
     assert second > first
 

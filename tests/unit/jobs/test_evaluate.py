@@ -191,6 +191,13 @@ def test_predictions_on_rows_that_were_learned_by_heart_raise_no_alarm(train, ev
     assert (found["drift"]["prediction"] > 0.2, found["has_prediction_drifted"], found["degraded"]) == (True, False, [])
 
 
+def test_a_model_that_has_gone_bad_is_called_so(run, evaluate):
+    found = evaluate(run, shoppers(4000, 1).replace({"churn": {"yes": "no", "no": "yes"}}))
+
+    assert ({"auc", "logloss"} <= set(found["degraded"]), found["drifted"]) == (True, [])
+    assert "worse than their best constant" in found["warnings"][0]
+
+
 def test_rows_with_no_weight_are_refused(train, evaluate):
     with pytest.raises(RayMlError, match="weights of all the labelled rows are 0"):
         evaluate(train(customers(300), "churn", weight="spend"), customers(100).assign(spend=0))

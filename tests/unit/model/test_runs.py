@@ -48,9 +48,9 @@ def test_runs_are_listed_with_what_changed_and_any_can_be_put_in_use(train, tmp_
     assert [(run["id"], run["in_use"]) for run in found[:2]] == [(two.id, False), (one.id, True)]
     assert (found[0]["metrics"], found[2]["problem"]) == (two.metrics["final"]["validation"], "")
     assert set(found[0]["changes"]) == {
-        "exclude: none → spend",
+        "exclude: not set → spend",
         "max_depth: 6 → 2",
-        "rows: 2,000 → 3,000",
+        "rows in the table: 2,000 → 3,000",
         "dropped features: 'spend'",
     }
     Path(two.location, "metrics.json").write_text("{")

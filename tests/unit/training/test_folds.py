@@ -149,3 +149,13 @@ def test_settings_that_make_no_sense_together_are_refused_before_the_job(setting
         train(FRAME, "churn", **settings)
 
     assert faults.calls == []
+
+
+def test_with_a_time_column_early_stopping_judges_by_the_latest_training_rows(train):
+    day = np.arange(3000) // 30
+    frame = pd.DataFrame({"day": day, "y": np.where(day < 75, np.sin(day) + 3 * (day == 74), 0)})
+
+    run = train(frame, "y", time_column="day", effort="quick", early_stopping_rounds=3, rounds=60, learning_rate=0.1)
+
+    assert run.metrics["rounds"] < 10  # on random rows, every round would seem to help
+    assert "column in 'Leave out'" in train(frame[:2490], "y", time_column="day").metrics["warnings"][-1]

@@ -50,6 +50,12 @@ def evaluation_of(
         may_be_time = not drifted and sum(weights[name] for name in later) > _LEAST_IMPORTANCE
         drifts[PREDICTION]["has_drifted"] &= not (summary["is_in_sample"] or may_be_time)
     has_enough = _has_enough(counted, measures)
+    loss = run.metrics["loss"]
+    own, trivial = measures["metrics"].get(loss), measures["baseline"].get(loss)
+    if has_enough and own is not None and trivial is not None and merit(loss, own) < merit(loss, trivial):
+        context.warn(
+            f"On these rows the model is worse than their best constant: {loss} is {own:.4g}, against {trivial:.4g}."
+        )
     context.warn(*_of_rows(job, run, measured, counted), *_of_summary(summary))
     return {
         "run": run.id,

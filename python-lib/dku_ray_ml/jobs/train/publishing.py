@@ -4,7 +4,7 @@ from ...channel.events import Event, say, warn
 from ...cluster.driver import Driver
 from ...cluster.packages import installed
 from ...model.documents import RunMetrics, RunRecord, to_json
-from ...model.findings import findings
+from ...model.findings import findings, is_poor
 from ...model.gate import unless_worse
 from ...model.mlflow_export import mlflow_files
 from ...model.pruning import prune_after
@@ -55,7 +55,14 @@ def publish(job: TrainJob, driver: Driver, trained: Trained, workers: int, resta
     context.warn(
         *measured.shared_rows, *findings(plan, metrics, measured.parameters, measured.leaks, job.settings.coverage)
     )
+    if (time := job.settings.time_column) in encoding.names and is_poor(plan, metrics):
+        context.warn(
+            f"The model reads '{time}', and takes its last training days for all the future. Try it again with that "
+            f"column in {job.settings.title('exclude')} too."
+        )
     is_promoted = job.settings.promote == "always"
+    if job.settings.promote == "after_check":
+        say(f"Run {run.id} is not put in use until it passes the check")
     if job.settings.promote == "unless_worse":
         is_promoted, metrics["promotion"] = unless_worse(metrics, id_in_use(run.folder))
         (say if is_promoted else warn)(f"Run {run.id}: {metrics['promotion']}")

@@ -6,23 +6,29 @@ from ...channel.events import say
 from ...errors import DataError
 from ...rows.splits import InnerSplit, RandomSplit
 from ..checkpoints import Choice
-from ..data.hold_out import profile_of
+from ..data.folding import cut
+from ..data.hold_out import on_every_worker, profile_of
 from ..data.loading import TrainingData
 from ..measuring import Judged, evaluate
 from ..steps import Boosted, Encoded
 
-_SHARE = 0.15
+_SHARE, _PERIODS = 0.15, 6
 
 
 def within_training_rows(data: TrainingData, encoded: Encoded) -> Encoded:
     settings = data.settings
-    inner = RandomSplit(_SHARE, settings.seed + 1, settings.split_by or settings.group)
-    profile = profile_of(data, split := InnerSplit(encoded.split, inner))
+    split = InnerSplit(encoded.split, RandomSplit(_SHARE, settings.seed + 1, settings.split_by or settings.group))
+    if settings.time_column:  # a random few would not show what is learned of single days by heart
+        split = cut(
+            data, encoded.split, encoded.profile, encoded.encoding.target, _PERIODS - 1, settings.choosing()[0]
+        )[-1]
+        on_every_worker(data, split, profile_of(data, split))
+    profile = profile_of(data, split)
     if not (profile.fewest_rows and profile.validation.rows):
         raise DataError(
             f"There are too few training rows to set some aside for {settings.title(settings.choosing()[0])}. Clear it."
         )
-    say(f"Choosing {', '.join(settings.choosing())} on {profile.validation.rows:,} of the training rows")
+    say(f"Setting aside {profile.validation.rows:,} of the training rows for {', '.join(settings.choosing())}")
     return replace(encoded, split=split, profile=profile)
 
 
