@@ -22,6 +22,7 @@ _DECILES, _COMMON = np.arange(1, 10) / 10, 0.05
 _MOST_NAMES, _NAMED_SHARE, _NAMED_ROWS = 20, 0.01, 5
 _ROWS, _LEAST_ROWS, _VALUES = 20_000, 1000, 2_000_000
 _MOST_GROUPS, _GROUP_ROWS, _SPREAD_ROWS = 20, 50, 50
+_TIMES = (1970, 2040), (1e9, 2.2e9), (1e12, 2.2e12)
 _POOLED_UNDER = 3  # rows of a category
 
 Kind = Literal["number", "date", "text", "category", "presence"]  # text is counted by its length
@@ -136,11 +137,11 @@ def _no_bins(kind: Kind) -> Distribution:
 
 
 def _counts_up(values: Vector, trained_rows: int) -> bool:
-    """A serial number, or a time in seconds or milliseconds from 1970."""
+    """A serial number, a year, or a time in seconds or milliseconds from 1970."""
     if not len(known := values[np.isfinite(values)]):
         return False
     is_serial = np.ptp(known) <= 2 * trained_rows and len(np.unique(known)) == len(known) >= _SPREAD_ROWS
-    return bool(is_serial or any(1e9 * unit <= known.min() <= known.max() < 2.2e9 * unit for unit in (1, 1000)))
+    return bool(is_serial or any(low <= known.min() <= known.max() < high for low, high in _TIMES))
 
 
 def _of_numbers(values: Vector, moves_on: bool = False) -> Distribution:

@@ -31,6 +31,7 @@ def shoppers(rows, seed, later=0):
         ).date,
         store=[f"s{number}" for number in random.integers(0, 150, rows)],
         born=(pd.Timestamp("1950-01-01") + pd.to_timedelta(random.integers(0, 18_000, rows), "D")).date,
+        year=2020 + later // 100 + random.integers(0, 4, rows),
         serial=np.arange(rows) + 100 * later,
         refund=np.where(random.random(rows) < 0.92, 0, random.gamma(2, 9, rows)).round(2),
     )
