@@ -63,7 +63,7 @@ def test_gpu_workers_share_a_node_and_get_its_real_memory():
     assert (workers, cpus, limit) == (2, 4, int(memory / 2))
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [pytest.param(1, marks=pytest.mark.slow), 2])
 def test_a_large_job_does_not_settle_for_the_head_and_gets_a_node_for_each_worker_that_fills_one(version):
     offered = int(0.7 * 6 * GB)
 

@@ -77,7 +77,7 @@ def test_a_flaky_s3_a_lost_reply_and_an_absent_dashboard_lose_and_repeat_nothing
     assert outcome(bucket)[1]["restarts"] == 0
 
 
-@pytest.mark.parametrize("change", ["replaced", "deleted"])
+@pytest.mark.parametrize("change", ["replaced", pytest.param("deleted", marks=pytest.mark.slow)])
 def test_a_file_that_changes_in_mid_run_is_named(change, dss, ray, bucket):
     with proxy(bucket.server.endpoint, gate := Gate(is_shut=True)) as dss.endpoint:
         recipe = start(dss, ray.preset)
