@@ -6,7 +6,6 @@ from ..columns.values import NUMERIC, USABLE
 from ..errors import DataError, Problems, SettingsError, suggest
 from ..features.hints import as_trained, evaluation_hints, scoring_hints
 from ..model.runs import Run, open_run
-from ..predict.encoding import Encoding
 from ..spec.jobs import EvaluateJob, Inventory
 from ..spec.settings import TrainSettings
 from ..storage.store import Folder, Store
@@ -42,7 +41,7 @@ def check_columns(table: str, job: EvaluateJob, run: Run, schema: Schema, is_cer
     """Raises for a table that cannot serve. Gives the measuring settings, less the columns that it can do without."""
     problems, measured, columns = Problems(), measuring_settings(job, run), schema.columns
     with problems.gather():
-        check_inputs(schema, Encoding.from_json(run.features), is_certain, _WHAT[table])
+        check_inputs(schema, run.encoding, is_certain, _WHAT[table])
     for name in job.settings.segments if table == "data" else []:
         if name not in columns:
             title = job.settings.title("segments")

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 from ..errors import Problems
 from ..model.runs import open_run
-from ..predict.encoding import Encoding
 from ..spec.jobs import EvaluateJob, Job, ScoreJob, TrainJob
 from ..storage.store import Folder
 from ..table.roles import check_names, check_present
@@ -16,5 +15,5 @@ def check_column_names(job: Job, table: str, names: Iterable[str], model: Folder
         check_names(names, job.settings, problems)
     if isinstance(job, (ScoreJob, EvaluateJob)):
         with problems.gather():
-            needed = Encoding.from_json(open_run(model, job.settings.run).features).needed
+            needed = open_run(model, job.settings.run).encoding.needed
             check_present(Schema(dict.fromkeys(names, Column("text")), True), needed, needed, f"The {table}")

@@ -2,12 +2,22 @@
 
 from collections.abc import Collection, Mapping
 from functools import partial
-from typing import TypeVar
 
 from ..errors import Problems, SettingsError, StorageError
 from ..ludwig.config import user_config
 from ..model.runs import id_in_use
-from ..spec.jobs import EvaluateJob, Inventory, Job, LudwigJob, ScoreJob, TableJob, TrainingJob, TrainJob, is_output
+from ..spec.jobs import (
+    EvaluateJob,
+    Inventory,
+    Job,
+    LudwigJob,
+    ScoreJob,
+    SomeJob,
+    TableJob,
+    TrainingJob,
+    TrainJob,
+    is_output,
+)
 from ..storage.backends import open_store, open_stores
 from ..storage.credentials import Keyring
 from ..storage.store import Store
@@ -16,8 +26,6 @@ from .evaluating import check_evaluating
 from .ludwig import check_ludwig
 from .scoring import check_scoring
 from .training import check_train_settings, check_training
-
-SomeJob = TypeVar("SomeJob", bound=Job)
 
 
 def check_settings(job: Job, problems: Problems) -> None:

@@ -7,7 +7,6 @@ import dataiku
 
 from ..errors import DssError, SettingsError, listed
 from ..model.runs import Run
-from ..predict.encoding import Encoding
 from ..spec.locations import Source
 from ..spec.settings import TrainSettings
 from .calls import ask, logger
@@ -43,7 +42,7 @@ def version_id(run: Run) -> str:
 
 def import_run(run: Run, folder: str, dataset: str, declared_types: Mapping[str, str]) -> None:
     """Add the run as an inactive version, and have DSS evaluate it on `dataset`."""
-    settings, encoding = run.record["settings"], Encoding.from_json(run.features)
+    settings, encoding = run.record["settings"], run.encoding
     name, target = settings["saved_model"], encoding.target
 
     def add_version() -> None:

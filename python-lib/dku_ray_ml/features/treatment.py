@@ -21,6 +21,7 @@ from ..predict.transforms.words import UNSPACED
 from ..spec.settings import TrainSettings
 from ..table.evidence import Evidence
 from ..table.roles import Roles, no_features
+from ..table.schema import unparsed_warning
 from .means import LEAST_ROWS
 from .profile import ColumnProfile, Profile, Tally
 
@@ -91,11 +92,7 @@ def treat(
     if not treatment.inputs:
         problems.add(no_features(treatment.left_out))
     problems.raise_any()
-    treatment.warnings += [
-        f"Column '{name}' has {count:,} value(s) that do not fit its type in the schema. They count as missing."
-        for name, count in profile.unparsed.items()
-        if count
-    ]
+    treatment.warnings += [unparsed_warning(name, count) for name, count in profile.unparsed.items() if count]
     return treatment
 
 

@@ -5,13 +5,12 @@ import signal
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from typing import TypeVar
 
 from ..channel.events import Event, describe
 from ..checks.preflight import check_settings, with_data_checked
 from ..errors import ClusterError, Problems, RayMlError, SettingsError
 from ..spec.cluster import Cluster
-from ..spec.jobs import Job, TableJob, new_id
+from ..spec.jobs import Job, SomeJob, TableJob, new_id
 from ..storage.backends import is_shared
 from ..storage.credentials import FetchingKeyring, Provider
 from .bundle import ENTRYPOINT, build_bundle
@@ -22,8 +21,6 @@ from .load import autoscales
 from .retrying import retried
 from .small_jobs import DriverUnfitError, fits_in_driver
 from .stopping import stop_and_confirm
-
-SomeJob = TypeVar("SomeJob", bound=Job)
 
 logger = logging.getLogger("dku_ray_ml")
 _ENVIRONMENT = {"RAY_JOB_STOP_WAIT_TIME_S": "30"}  # Ray allows a stopped job 3 s, too little for a checkpoint

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ..errors import ModelError, NotFoundError, listed
-from ..predict.encoding import Features
+from ..predict.encoding import Encoding, Features
 from ..spec.jobs import ID_PATTERN
 from ..storage.store import Folder
 from .documents import Latest, RunMetrics, RunRecord, read_document, to_json
@@ -53,6 +53,10 @@ class Run:
     @cached_property
     def features(self) -> Features:
         return read_document(self.folder, f"{self.prefix}features.json", Features)
+
+    @cached_property
+    def encoding(self) -> Encoding:
+        return Encoding.from_json(self.features)
 
     @cached_property
     def summary(self) -> "Summary | None":

@@ -14,7 +14,7 @@ from .locations import Dialect, Entry, Location, Source
 from .scripts import LudwigSettings, ScriptSettings
 from .settings import EvaluateSettings, JobSettings, RunSettings, ScoreSettings, TrainSettings
 
-Self = TypeVar("Self", bound="Job")
+SomeJob = TypeVar("SomeJob", bound="Job")
 ID_PATTERN = r"\d{8}-\d{6}-[0-9a-f]{9}"
 
 
@@ -57,7 +57,7 @@ class Job(Record):
         """Each location that the job touches, under the name that its credentials have."""
         return {}
 
-    def with_tables(self: Self, changed: Mapping[str, Source]) -> Self:
+    def with_tables(self: SomeJob, changed: Mapping[str, Source]) -> SomeJob:
         """With these in place of its tables of the same names."""
         if sources := getattr(self, "sources", None):
             return self.model_copy(update={"sources": {**sources, **changed}})

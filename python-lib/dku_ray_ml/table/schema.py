@@ -57,6 +57,10 @@ class Schema:
         return {name: column.style for name in names if (column := self.columns[name]).style or column.kind == "text"}
 
 
+def unparsed_warning(name: str, count: int) -> str:
+    return f"Column '{name}' has {count:,} value(s) that do not fit its type in the schema. They count as missing."
+
+
 def reconcile(
     survey: Survey, files: list[Entry], source: Source, settings: JobSettings, hints: Hints | None = None
 ) -> Schema:

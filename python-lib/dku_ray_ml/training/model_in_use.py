@@ -29,7 +29,7 @@ def compare(data: TrainingData, plan: MatrixPlan, metrics: MetricPlan, new: Eval
         return None
     try:
         run = open_run(folder, run_id)
-        encoding = Encoding.from_json(run.features)
+        encoding = run.encoding
         ours, theirs = plan.encoding.target, encoding.target
         if (ours.name, ours.task, set(ours.class_names)) != (theirs.name, theirs.task, set(theirs.class_names)):
             raise ModelError("It has another target, task or set of classes.")

@@ -14,6 +14,7 @@ from ...model.evaluations import EvaluationDocument, Measures
 from ...model.runs import Run
 from ...spec.jobs import EvaluateJob
 from ...spec.settings import TrainSettings
+from ...table.schema import unparsed_warning
 from ...workers.context import Context
 from .worker import Counted
 
@@ -111,7 +112,7 @@ def _is_degraded(name: str, measures: Measures, training: AtTraining) -> bool:
 def _of_rows(job: EvaluateJob, run: Run, measured: TrainSettings, counted: Counted) -> Iterator[str]:
     yield from sorted(counted.warnings)
     for name, count in counted.unparsed.items():
-        yield f"Column '{name}' has {count:,} value(s) that do not fit its type in the schema. They count as missing."
+        yield unparsed_warning(name, count)
     asked = measuring_settings(job, run)
     if unknown := counted.rows - counted.labelled - counted.unlabelled if counted.unknown else 0:
         yield (

@@ -49,7 +49,7 @@ class _Table:
 def run(job: EvaluateJob, driver: Driver) -> Event:
     context = driver.context
     model = open_run(context.stores["model"], job.settings.run)
-    job, encoding = as_trained(job, model.features), Encoding.from_json(model.features)
+    job, encoding = as_trained(job, model.features), model.encoding
     with driver.start_workers(job, _demand(job, model, encoding), one_cpu_each) as pool:
         tables = {name: _surveyed(job, name, model, context, pool) for name in job.sources}
         summary = _of_reference(job, tables["reference"], model, pool) if "reference" in tables else _stored(model)
@@ -78,7 +78,7 @@ def _surveyed(job: EvaluateJob, name: str, model: Run, context: Context, pool: W
     parts, found = survey(pool, name, open_table(context.stores[name], source, job.settings), files)
     schema = reconcile(found, files, source, job.settings, hints_for(name, job, model))
     measured = check_columns(name, job, model, schema)
-    needed = Encoding.from_json(model.features).needed
+    needed = model.encoding.needed
     context.warn(*schema.warnings, *(schema.columns[column].warning for column in needed))
     return _Table(parts, found.rows, schema, measured)
 
@@ -87,13 +87,13 @@ def _stored(model: Run) -> Summary:
     if model.summary:
         return model.summary
     rows, time = _trained_rows(model), model.record["settings"].get("time_column")
-    columns = Watcher(Encoding.from_json(model.features)).columns
+    columns = Watcher(model.encoding).columns
     recorded = {column.name: as_recorded(column, rows, column.name == time) for column in columns}
     return {"columns": recorded, "prediction": None, "is_in_sample": False}
 
 
 def _of_reference(job: EvaluateJob, table: _Table, model: Run, pool: WorkerPool) -> Summary:
-    encoding = Encoding.from_json(model.features)
+    encoding = model.encoding
 
     def attempt() -> Summary:
         pool.all(prepare, model.features, model.booster_bytes)
@@ -135,7 +135,7 @@ def _observed(table: _Table, model: Run, summary: Summary, pool: WorkerPool) -> 
 
 
 def _measuring(table: _Table, model: Run) -> Measuring | None:
-    settings, columns, target = table.measured, table.schema.columns, Encoding.from_json(model.features).target
+    settings, columns, target = table.measured, table.schema.columns, model.encoding.target
     if not settings.target or columns[settings.target].kind == "empty":
         return None
     names = filter(None, (settings.weight, settings.exposure, settings.group, settings.split_by, *settings.segments))

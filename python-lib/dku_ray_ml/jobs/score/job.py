@@ -18,7 +18,7 @@ from ...spec.jobs import ScoreJob
 from ...storage.claims import Claim
 from ...storage.store import Store
 from ...table.dss_types import dss_column
-from ...table.schema import reconcile
+from ...table.schema import reconcile, unparsed_warning
 from ...table.shares import Piece, divide
 from ...table.sources.base import open_table
 from ...workers.context import Context
@@ -47,7 +47,7 @@ def run(job: ScoreJob, driver: Driver) -> Event:
         context.stores["data"],
         context.stores["output"],
     )
-    job, encoding = as_trained(job, model.features), Encoding.from_json(model.features)
+    job, encoding = as_trained(job, model.features), model.encoding
     cost = _COST_TO_EXPLAIN if job.settings.explain else SCORING_COST
     files: list[_File] = []
     try:
@@ -129,9 +129,7 @@ def _warn_of_drift(context: Context, encoding: Encoding, files: list[_File], row
     unseen: Counter[str] = sum((file.scored.unseen for file in files), Counter())
     context.warn(*sorted({warning for file in files for warning in file.scored.warnings}))
     for name, count in sum((file.scored.unparsed for file in files), Counter[str]()).items():
-        context.warn(
-            f"Column '{name}' has {count:,} value(s) that do not fit its type in the schema. They count as missing."
-        )
+        context.warn(unparsed_warning(name, count))
     for column in encoding.inputs:
         if abs((share := missing[column.name] / rows) - column.missing_share) > _FAR_MISSING:
             context.warn(

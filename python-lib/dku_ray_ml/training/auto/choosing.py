@@ -17,13 +17,13 @@ _SHARE, _PERIODS = 0.15, 6
 
 def within_training_rows(data: TrainingData, encoded: Encoded) -> Encoded:
     settings = data.settings
-    split = InnerSplit(encoded.split, RandomSplit(_SHARE, settings.seed + 1, settings.split_by or settings.group))
     if settings.time_column:  # a random few would not show what is learned of single days by heart
-        split = cut(
-            data, encoded.split, encoded.profile, encoded.encoding.target, _PERIODS - 1, settings.choosing()[0]
-        )[-1]
-        on_every_worker(data, split, profile_of(data, split))
-    profile = profile_of(data, split)
+        target, setting = encoded.encoding.target, settings.choosing()[0]
+        split = cut(data, encoded.split, encoded.profile, target, _PERIODS - 1, setting)[-1]
+        profile = on_every_worker(data, split, profile_of(data, split))
+    else:
+        split = InnerSplit(encoded.split, RandomSplit(_SHARE, settings.seed + 1, settings.split_by or settings.group))
+        profile = profile_of(data, split)
     if not (profile.fewest_rows and profile.validation.rows):
         raise DataError(
             f"There are too few training rows to set some aside for {settings.title(settings.choosing()[0])}. Clear it."
