@@ -58,10 +58,13 @@ def parameters(settings: type[Settings], column_role: str = "", mandatory: tuple
 def _parameter(settings: type[Settings], name: str) -> Json:
     form, field, choices = settings.forms()[name], settings.model_fields[name], settings.choices(name)
     kind: Any = get_origin(field.annotation) or field.annotation
+    default = field.default
+    if field.annotation == bool | None:  # a box cannot be left unset
+        choices, default = ("auto", "true", "false"), "auto"
     widget = form.widget or ("SELECT" if choices else _WIDGETS[kind])
     parameter: Json = {"name": name, "type": widget, "label": form.label, "description": form.help}
-    if field.default not in ("", [], {}):
-        parameter["defaultValue"] = str(field.default) if widget == "STRING" else field.default
+    if default not in (None, "", [], {}):
+        parameter["defaultValue"] = str(default) if widget == "STRING" else default
     if choices:
         parameter["selectChoices"] = [
             {"value": v, "label": label} for v, label in zip(choices, form.choices, strict=True)

@@ -74,7 +74,8 @@ def _table(title: str, settings: type[Settings], has_flags: bool) -> str:
             notes.append(f"One of {', '.join(f'`{choice}`' for choice in choices)}.")
         if has_flags and (not form.is_flag or flag(name) != f"--{name.replace('_', '-')}"):
             notes.append(f"Flag: `{flag(name)}`." if form.is_flag else "No flag.")
-        shown = "" if default in ("", [], {}) else f"`{str(default).lower() if isinstance(default, bool) else default}`"
+        spelled = str(default).lower() if isinstance(default, bool) else default
+        shown = "" if default in (None, "", [], {}) else f"`{spelled}`"
         rows.append(f"| `{name}` | {form.label if form.in_dss else '(not in DSS)'} | {shown} | {' '.join(notes)} |")
     return f"\n## {title}\n\n" + "\n".join(rows) + "\n"
 

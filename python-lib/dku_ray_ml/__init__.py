@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from .api import check, evaluate, load_model, prune, runs, score, train, use
     from .errors import RayMlError
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["RayMlError", "check", "evaluate", "load_model", "prune", "runs", "score", "train", "use"]
 
 

@@ -23,6 +23,18 @@ def customers(rows=2000, seed=0):
     )
 
 
+def measures(rows=1000, seed=0, noise=1.0, cut=None):
+    """`y` is a sum of `a` and `b`, with noise; given a `cut`, whether that sum lies above it."""
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame({"a": random.normal(size=rows), "b": random.normal(size=rows)})
+    y = frame["a"] + 0.5 * frame["b"] + noise * random.normal(size=rows)
+    return frame.assign(y=y if cut is None else (y > cut).astype(int))
+
+
+def days(offsets, start="2024-01-01"):
+    return pd.Timestamp(start) + pd.to_timedelta(np.asarray(offsets), "D")
+
+
 def orders(rows=1500, seed=0):
     """`price` needs each kind of derived feature: a `note`'s words, a `seller`'s mean, a difference, and a sum."""
     random = np.random.default_rng(seed)

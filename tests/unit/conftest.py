@@ -22,8 +22,10 @@ def faults(monkeypatch):
 
 @pytest.fixture
 def train(faults, tmp_path):
-    """Trains on a path or a table, into a new folder unless `output` names one. Few rounds, unless set or None."""
-    numbers, few = count(), {"rounds": 8, "learning_rate": 0.5}
+    """Trains on a path or a table, into a new folder unless `output` names one. One short manual fit, unless
+    the settings say otherwise. One that is None is left unset.
+    """
+    numbers, few = count(), {"effort": "manual", "rounds": 8, "learning_rate": 0.5, "refit": False}
 
     def place(data):
         return (

@@ -25,8 +25,8 @@ from tests.support.parts import ROOT
 from tests.support.tables import customers, write
 from tools.generate import generated
 
-OLDER_SETTINGS = {"rounds": 100, "max_depth": 6, "learning_rate": 0.1, "early_stopping_rounds": 0, "trials": 1}
-OLDER_SETTINGS |= {"refit": False, "xgboost_params": {}, "engine": "native"}
+XGBOOST_SETTINGS = {"rounds": 7, "max_depth": 3, "learning_rate": 0.2, "early_stopping_rounds": 5, "trials": 4}
+XGBOOST_SETTINGS |= {"refit": True, "xgboost_params": {"alpha": 0}, "engine": "native"}
 
 
 def test_forms_docs_and_the_code_env_follow_from_the_declarations():
@@ -42,6 +42,7 @@ def test_each_flag_sets_its_setting(command, kind):
     for name, form in kind.forms().items():
         default = kind.model_fields[name].default
         if form.is_flag and name != "ca_certificate":
+            default = {"refit": False, "threshold": 0.3}[name] if default is None else default
             words, expected = {bool: ([], True), dict: (["k=v"], {"k": "v"}), list: (["a", "b"], ["a", "b"])}.get(
                 type(default), ([str(default)], default)
             )
@@ -65,10 +66,11 @@ def test_a_new_recipe_shows_the_cluster_the_target_the_effort_and_switches():
         ({}, "standard"),
         ({"seed": 3, "time_column": "day", "budget_minutes": 5}, "standard"),
         ({"effort": "best", "rounds": 7}, "best"),
-        *[({name: default}, "manual") for name, default in OLDER_SETTINGS.items()],
+        *[({name: value}, "standard") for name, value in XGBOOST_SETTINGS.items()],
+        ({"engine": "xgboost_ray"}, "manual"),
     ],
 )
-def test_without_an_effort_an_older_setting_means_manual_even_at_its_default(given, effort):
+def test_no_setting_changes_the_effort_but_the_engine_that_has_only_one(given, effort):
     assert TrainSettings.read({"target": "y", **given}, Problems()).effort == effort
 
 

@@ -20,16 +20,18 @@ from dku_ray_ml.channel.events import parse, pass_on, say
 from dku_ray_ml.channel.sealing import Recipient, seal
 from dku_ray_ml.columns.arrays import mix
 from dku_ray_ml.features.sketch import merge, summarise
+from dku_ray_ml.metrics.curves import Alone
 from dku_ray_ml.metrics.evaluation import Evaluation
 from dku_ray_ml.metrics.labels import Labels
 from dku_ray_ml.metrics.plan import MetricPlan
+from dku_ray_ml.metrics.quantiles import start_of_top
 from dku_ray_ml.model.documents import to_json
 from dku_ray_ml.predict.encoding import Encoding, Target
 from dku_ray_ml.predict.transforms.category import Category
 from dku_ray_ml.predict.transforms.date import Date
 from dku_ray_ml.predict.transforms.number import Number
 from dku_ray_ml.rows.batches import KEY, QUERY
-from dku_ray_ml.rows.splits import RandomSplit, time_cutoff
+from dku_ray_ml.rows.splits import Division
 from dku_ray_ml.spec.locations import Dialect, Entry, Location, Source
 from dku_ray_ml.spec.settings import JobSettings
 from dku_ray_ml.storage.credentials import Credentials
@@ -67,7 +69,10 @@ def test_shares_hold_each_row_once_and_about_as_many(rows, workers, stripes):
 )
 def test_a_rows_side_ignores_how_rows_are_shared_and_no_query_is_cut(sizes, fraction, seed, data):
     queries = np.repeat(np.arange(len(sizes)), sizes)
-    batch, split = pa.table({KEY: mix(np.arange(len(queries))), QUERY: queries}), RandomSplit(fraction, seed)
+    batch, split = (
+        pa.table({KEY: mix(np.arange(len(queries))), QUERY: queries}),
+        Division(seed=seed, edges=(0, fraction)),
+    )
     cut = sum(sizes[: data.draw(st.integers(1, len(sizes) - 1))])
 
     whole = split.sides(batch, "train")
@@ -81,7 +86,7 @@ def test_the_latest_rows_are_as_near_their_share_as_equal_times_allow(times, fra
     def count_from(start):
         return sum(time >= start for time in times)
 
-    cutoff, wanted = time_cutoff(count_from, fraction), fraction * len(times)
+    cutoff, wanted = start_of_top(np.array(times), fraction, Alone()), fraction * len(times)
 
     misses = [abs(count_from(time) - wanted) for time in times if count_from(time) < len(times)]
     assert cutoff is None if not misses else abs(count_from(cutoff) - wanted) == min(misses)

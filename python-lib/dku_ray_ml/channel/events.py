@@ -35,6 +35,7 @@ class Event(TypedDict, total=False):
     folds: "dict[str, Figures]"  # their mean and std
     evaluation: "Outline"
     is_promoted: bool
+    held_back: str  # why a run was not put in use
     rows: int
     files: list[str]
     columns: "list[DssColumn]"

@@ -27,6 +27,9 @@ def measuring_settings(job: EvaluateJob, run: Run) -> TrainSettings:
     """Those of the run that say how a row is measured."""
     kept = {name: value for name, value in run.record["settings"].items() if name in _MEASURING}
     kept |= {"segments": job.settings.segments} if job.settings.segments else {}
+    split = run.record["split"]
+    kept |= {"time_column": split["time_column"]} if "time_column" in split else {}
+    kept |= {"split_by": split["group_column"]} if "group_column" in split and not kept["group"] else {}
     kept |= {} if run.metrics.get("is_weighted", True) else {"weight": ""}
     return TrainSettings.model_validate(kept)
 

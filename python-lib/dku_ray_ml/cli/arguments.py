@@ -144,7 +144,7 @@ def _add_flags(parser: argparse.ArgumentParser, settings: type[Settings], names:
             if field.annotation in (int, float)
             else "VALUE"
         }
-        if field.annotation is bool:
+        if field.annotation in (bool, bool | None):
             options = {"action": argparse.BooleanOptionalAction}
         elif origin is list:
             options |= {"action": "extend", "nargs": "+"}
@@ -152,8 +152,7 @@ def _add_flags(parser: argparse.ArgumentParser, settings: type[Settings], names:
             options = {"action": "append", "metavar": "KEY=VALUE"}
         elif choices := settings.choices(name):
             options["metavar"] = "|".join(choices)
-        default = f" Default: {field.default}." if field.default not in ("", [], {}, 0) else ""
-        spellings = dict.fromkeys([flag(name), f"--{name.replace('_', '-')}"])
+        default = f" Default: {field.default}." if field.default not in (None, "", [], {}, 0) else ""
         groups[form.section].add_argument(
-            *spellings, dest=name, help=f"{form.help}{default}".replace("%", "%%"), **options
+            flag(name), dest=name, help=f"{form.help}{default}".replace("%", "%%"), **options
         )

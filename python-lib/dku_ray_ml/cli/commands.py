@@ -28,6 +28,8 @@ def train(data: str, output: str, **settings: Any) -> int:
         run = api.train(data, output, listen=listen, **settings)
     print_figures(result)
     print(f"Run:    {run.location}\nReport: {run.report}")
+    if result["held_back"]:
+        print(printable(result["held_back"]))
     return 0
 
 

@@ -36,7 +36,7 @@ def runs_table(runs: list[ListedRun]) -> str:
         notes = [*run["changes"], *([] if run["is_held_out"] else ["measured on training rows"])]
         rows.append(
             [
-                "in use" if run["in_use"] else "",
+                "in use" if run["in_use"] else "held back" if run["held_back"] else "",
                 run["id"],
                 f"{run['rows']:,}",
                 *figures,

@@ -93,11 +93,12 @@ def named_folder(reference: str, partition: str) -> ManagedFolder:
     return ManagedFolder(reference, partition) if partition else whole
 
 
-def record_figures(folder: ManagedFolder, final: FinalFigures) -> None:
-    """Log a run's final figures, and make them the folder's metrics."""
+def record_figures(folder: ManagedFolder, final: FinalFigures, more: Mapping[str, float] | None = None) -> None:
+    """Log a run's final figures, and make them and some `more` the folder's metrics."""
     train = final.get("train", {})
     logger.info("%s", ", ".join(f"{name} {value:.5g}" for name, value in (final["validation"] or train).items()))
     try:
-        folder.save_metrics({**{f"train_{name}": value for name, value in train.items()}, **final["validation"]})
+        of_train = {f"train_{name}": value for name, value in train.items()}
+        folder.save_metrics({**of_train, **final["validation"], **(more or {})})
     except DssError as error:
         logger.warning("%s They are in the run's metrics.json.", error)

@@ -86,10 +86,9 @@ def activate(run: Run) -> None:
         def switch() -> None:
             model = _find(run)
             known = [version["id"] for version in model.list_versions()] if model else []
-            # The first release imported a run under its own id.
-            if not (found := [id for id in (version_id(run), run.id) if id in known]):
+            if version_id(run) not in known:
                 raise ValueError("it has no such version, so it still serves another model than the folder")
-            model.set_active_version(found[0])
+            model.set_active_version(version_id(run))
 
         ask(f"activate version {version_id(run)} of the saved model '{name}'", switch)
 

@@ -12,11 +12,12 @@ from ..predict.encoding import Target
 from ..spec.settings import TrainSettings
 from .profile import MAX_CLASSES, Profile
 
+_POSITIVE_WORDS = {"yes", "y", "true", "t", "1", "1.0", "pos", "positive", "oui", "ja"}
 _NEGATIVE_WORDS = {"no", "n", "false", "f", "0", "-1", "neg", "negative", "non", "nein", "none"}
 
 
-def decide_target(kind: str, profile: Profile, settings: TrainSettings, task: str) -> Target:
-    """`task` is the one that the settings ask for or imply, or "auto"."""
+def decide_target(kind: str, profile: Profile, settings: TrainSettings, task: str, earlier: Target | None) -> Target:
+    """`task` is the one that the settings ask for or imply, or "auto". `earlier` is that of the model in use."""
     name, counts, set_task = settings.target, profile.train.counts, settings.title("task")
     if len(counts) < 2:
         raise DataError(
@@ -62,14 +63,24 @@ def decide_target(kind: str, profile: Profile, settings: TrainSettings, task: st
     target = Target(name, task, kind, [int(label) if kind == "integer" else label for label in sorted(counts)])
     if task == "multiclass":
         return target
-    # The rarer class over all rows, so that the hold-out cannot tip a tie. A tie goes to the later one.
-    totals = counts + profile.validation.counts
-    positive = (
-        _named_class(target, settings)
-        if settings.positive_class
-        else int(totals[target.classes[1]] <= totals[target.classes[0]])
-    )
+    positive = _named_class(target, settings) if settings.positive_class else _usual_class(target, profile, earlier)
     return replace(target, classes=[target.classes[1 - positive], target.classes[positive]])
+
+
+def _usual_class(target: Target, profile: Profile, earlier: Target | None) -> int:
+    """The number of the positive class, if no setting names it."""
+    names = target.class_names
+    if earlier and (earlier.name, earlier.task, sorted(earlier.class_names)) == (target.name, "binary", sorted(names)):
+        return names.index(earlier.class_names[1])
+    if len(affirmative := [number for number, name in enumerate(names) if _is_affirmative(name)]) == 1:
+        return affirmative[0]
+    # The rarer class over all rows, so that the hold-out cannot tip a tie. A tie goes to the later one.
+    totals = profile.train.counts + profile.validation.counts
+    return int(totals[target.classes[1]] <= totals[target.classes[0]])
+
+
+def _is_affirmative(name: str) -> bool:
+    return name.strip().lower() in _POSITIVE_WORDS
 
 
 def check_positive_class(target: Target, settings: TrainSettings, parameters: Mapping[str, object]) -> str:
@@ -78,7 +89,8 @@ def check_positive_class(target: Target, settings: TrainSettings, parameters: Ma
         return ""
     (negative, positive), ask = target.class_names, f"Set {settings.title('positive_class')}"
     if target.kind == "text":
-        is_unexpected, is_evident = (name.strip().lower() in _NEGATIVE_WORDS for name in (positive, negative))
+        is_unexpected = positive.strip().lower() in _NEGATIVE_WORDS
+        is_evident = negative.strip().lower() in _NEGATIVE_WORDS or _is_affirmative(positive)
     else:
         is_unexpected = float(target.classes[1]) < float(target.classes[0])
         is_evident = not is_unexpected
@@ -86,20 +98,20 @@ def check_positive_class(target: Target, settings: TrainSettings, parameters: Ma
     is_constrained = isinstance(signs, dict) and any(signs.values())
     if is_constrained and is_unexpected:
         raise SettingsError(
-            f"The rarer class of '{target.name}' is '{positive}', so monotone_constraints would act on its probability "
-            f"and not on that of '{negative}'. {ask} to the class that you mean."
+            f"The positive class of '{target.name}' is '{positive}', so monotone_constraints would act on its "
+            f"probability and not on that of '{negative}'. {ask} to the class that you mean."
         )
     one_sided = ("precision", "recall", "f1", "average_precision", "aucpr")
     dependent = [
         *(["monotone_constraints"] if is_constrained else []),
         *(name for name in ("scale_pos_weight", "base_score") if name in parameters),
-        *(["the threshold"] if settings.threshold != 0.5 else []),
+        *(["the threshold"] if settings.moves_threshold else []),
         *(name for name in settings.metrics if name.lower() in one_sided),
     ]
     if is_evident or not dependent:
         return ""
     return (
-        f"The positive class is '{positive}', because it is the rarer. That matters for {', '.join(dependent)}. "
+        f"The positive class is '{positive}', which no setting names. That matters for {', '.join(dependent)}. "
         f"{ask} to '{negative}' if you mean that one, or to '{positive}' to confirm it."
     )
 

@@ -8,7 +8,7 @@ import numpy as np
 from ..columns.arrays import Matrix, Vector
 from ..predict.transforms.derived import PRECISION
 from ..predict.transforms.means import Means
-from ..rows.folds import FOLDS
+from ..rows.splits import FOLDS
 from .examples import Examples
 
 LEAST_ROWS = 3  # with fewer, a stored mean or category would tell of single rows

@@ -12,7 +12,7 @@ from ..predict.transforms.derived import Derived, Inputs
 from ..predict.transforms.linear import Linear
 from ..predict.transforms.means import Means
 from ..predict.transforms.words import Words
-from ..rows.folds import FOLDS, Folds
+from ..rows.splits import FOLDS, Folds
 from .examples import Examples
 from .means import Sums, learn_means
 from .ridge import learn_linear, learn_words

@@ -61,7 +61,6 @@ class ColumnProfile:
     tally: Tally
     missing: int = 0
     infinite: int = 0
-    distinct_in_batches: int = 0
     text_bytes: int = 0
     low: float = math.inf
     high: float = -math.inf
@@ -81,7 +80,7 @@ class ColumnProfile:
                 from_compact(part[np.abs(part) > 0]).null_count for part in (numbers[:16], numbers)
             )
 
-    def observe(self, column: pa.Array, is_integer: bool) -> None:
+    def observe(self, column: pa.Array) -> None:
         if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
             numbers = values = as_numbers(column, "")
             is_finite = np.abs(values) <= np.finfo(np.float32).max
@@ -91,8 +90,6 @@ class ColumnProfile:
             self.missing += len(column) - len(values)
             if len(values):
                 self.low, self.high = min(self.low, float(values.min())), max(self.high, float(values.max()))
-            if is_integer and len(values):
-                self.distinct_in_batches += 1 + int(np.count_nonzero(np.diff(np.sort(values))))
             if max(-self.low, self.high) >= LARGE and numbers.dtype != np.float32:
                 self._add_large(large_values(column, numbers)[1])
             return
@@ -110,7 +107,6 @@ class ColumnProfile:
         self.missing += other.missing
         self.infinite += other.infinite
         self.text_bytes += other.text_bytes
-        self.distinct_in_batches += other.distinct_in_batches
         self.low, self.high = min(self.low, other.low), max(self.high, other.high)
         self.spelling.merge(other.spelling)
         self.may_be_compact &= other.may_be_compact
@@ -179,8 +175,8 @@ class Profile:
     fewest_queries: int = 0
 
     @classmethod
-    def of(cls, parts: Iterable[tuple[bool, pa.Table]], inputs: dict[str, str], max_categories: int) -> "Profile":
-        """Profile batches, each marked as held out or not. `inputs` gives each column's kind."""
+    def of(cls, parts: Iterable[tuple[bool, pa.Table]], inputs: Iterable[str], max_categories: int) -> "Profile":
+        """Profile batches, each marked as held out or not."""
         profile = cls({name: ColumnProfile(Tally(max(4 * max_categories, 200_000))) for name in inputs})
         for is_held_out, batch in parts:
             (profile.validation if is_held_out else profile.train).observe(batch)
@@ -188,7 +184,7 @@ class Profile:
                 values = flat(batch[name])
                 column.observe_spelling(values)
                 if not is_held_out:
-                    column.observe(values, inputs[name] == "integer")
+                    column.observe(values)
         profile.fewest_rows, profile.fewest_queries = profile.train.rows, profile.train.queries
         return profile
 

@@ -25,7 +25,7 @@ from ..table.schema import unparsed_warning
 from .means import LEAST_ROWS
 from .profile import ColumnProfile, Profile, Tally
 
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|code|sku|zip)$)|[a-z](Id|ID)$")
+_CODE_NAME = re.compile(r"(?i:(^|[\W_])(id|key|code|sku|zip)$)|[a-z](Id|ID)$")
 
 
 @dataclass
@@ -88,7 +88,7 @@ def treat(
             chosen = Category(*found, date_style=styles.get(name, "") if roles.kinds[name] in DATED else "")
             _set_vocabulary(chosen, column.tally.counts(), present, rows, settings)
         treatment.inputs.append(chosen)
-        treatment.warnings += _warnings(chosen, column, present, settings)
+        treatment.warnings += _warnings(chosen, column, settings)
     if not treatment.inputs:
         problems.add(no_features(treatment.left_out))
     problems.raise_any()
@@ -145,7 +145,6 @@ def _has_words(column: ColumnProfile) -> bool:
 
 def _set_vocabulary(chosen: Category, counts: pa.Table, present: int, rows: int, settings: TrainSettings) -> None:
     spelled = normalised(flat(counts["value"]))
-    chosen.is_respelled = not spelled.equals(flat(counts["value"]))
     tally = Tally(len(counts), [counts.set_column(0, "value", spelled).drop_null()])
     blank = pc.sum(counts["count"].filter(spelled.is_null()), min_count=0).as_py()
     kept = tally.counts()[: settings.max_categories]
@@ -156,7 +155,7 @@ def _set_vocabulary(chosen: Category, counts: pa.Table, present: int, rows: int,
     chosen.pooled_share = (present - blank - pc.sum(kept["count"], min_count=0).as_py()) / rows
 
 
-def _warnings(chosen: Transform, column: ColumnProfile, present: int, settings: TrainSettings) -> list[str]:
+def _warnings(chosen: Transform, column: ColumnProfile, settings: TrainSettings) -> list[str]:
     name, found = chosen.name, []
     if column.infinite:
         found.append(
@@ -169,14 +168,10 @@ def _warnings(chosen: Transform, column: ColumnProfile, present: int, settings: 
             f"{chosen.pooled_share:.2%} of the rows, are pooled. Raise {settings.title('max_categories')} to keep them "
             "apart."
         )
-    is_serial = present >= 100 and column.distinct_in_batches == present and column.high - column.low < 20 * present
-    if (
-        isinstance(chosen, Number)
-        and chosen.kind == "integer"
-        and (is_serial or (_ID_NAME.search(name) and column.high - column.low > 1))
-    ):
+    is_whole_number = isinstance(chosen, Number) and chosen.kind == "integer"
+    if is_whole_number and _CODE_NAME.search(name) and column.high - column.low > 1 and name not in settings.features:
         found.append(
-            f"Column '{name}' looks like an id, yet is used as a number. Name it in "
-            f"{settings.title('categorical')} if it is a code, or else in {settings.title('exclude')}."
+            f"Column '{name}' is named like a code, and is used as a number. If its order means nothing, name it in "
+            f"{settings.title('categorical')}."
         )
     return found

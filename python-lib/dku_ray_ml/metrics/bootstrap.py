@@ -1,8 +1,8 @@
 """95% intervals by a bootstrap in which no row leaves its worker.
 
-Each row, group or query falls into one of 1,024 buckets by its key. The workers add up each bucket's sums once, and a
-resample counts each bucket a Poisson number of times. So a thousand resamples cost one pass over the rows, and are the
-same for any model and any number of workers.
+Each row, group, query or day falls into one of 1,024 buckets by a hash. The workers add up each bucket's sums once, and
+a resample counts each bucket a Poisson number of times. So a thousand resamples cost one pass over the rows, and are
+the same for any model and any number of workers.
 """
 
 import math
@@ -20,6 +20,7 @@ from .evaluation import Evaluation, over
 from .figures import Figures, Intervals
 
 _BUCKETS, _RESAMPLES, _CHUNK = 1024, 1000, 1 << 17
+_MIN_DAYS = 3  # fewer say nothing of how days differ
 _SHARES = ("auc", "average_precision", "accuracy", "precision", "recall", "f1", "ndcg", "map", "coverage")
 
 
@@ -56,7 +57,7 @@ class Resampled(Evaluation):
         plan = replace(measured.plan, threshold=measured.threshold if measured.plan.task == "binary" else 0.5)
         super().__init__(plan, measured.actual, measured.scores, measured.peers, measured.ranges)
         keys = np.empty(0, np.uint64) if self.actual.keys is None else self.actual.keys
-        self._measured, self._buckets = measured, (mix(~keys) % np.uint64(_BUCKETS)).astype(np.intp)
+        self._measured, self._buckets = measured, self._bucketed(keys)
         self._weights = np.ones(len(keys)) if self.actual.weights is None else self.actual.weights.astype(np.float64)
         self._by_class: Matrix | None = None
 
@@ -78,6 +79,14 @@ class Resampled(Evaluation):
         labels, scores = self.actual.values, self.scores if scores is None else scores
         chunks = (of_rows(labels[at : at + _CHUNK], scores[at : at + _CHUNK]) for at in range(0, len(labels), _CHUNK))
         return over(*self._sums(np.concatenate([np.empty(0), *chunks]), 1))
+
+    def _bucketed(self, keys: Vector) -> Vector:
+        """By day or by key, whichever gives fewer units: the rows of a unit move together, so that is the safer."""
+        days = keys[:0] if self.actual.days is None else np.nan_to_num(self.actual.days).view(np.uint64)
+        by_key, by_day = ((mix(~hashes) % np.uint64(_BUCKETS)).astype(np.intp) for hashes in (keys, days))
+        filled = self.peers.total(np.array([np.bincount(buckets, None, _BUCKETS) for buckets in (by_key, by_day)]))
+        key_units, day_units = np.count_nonzero(filled, axis=1)
+        return by_day if _MIN_DAYS <= day_units <= key_units else by_key
 
     def _sums(self, *columns: Vector | float) -> Matrix:
         """Weighted, and by column."""

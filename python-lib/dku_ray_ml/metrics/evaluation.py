@@ -17,6 +17,7 @@ from .plan import MetricPlan
 from .ranking import Queries
 
 _CHUNK = 1 << 17
+_MIN_RECALL = 0.2  # a threshold of 0.5 that finds less of the positive class hardly ever flags it
 _WORST_LOG_LOSS = -math.log(np.finfo(np.float64).eps)  # where scikit-learn clips
 
 
@@ -42,6 +43,10 @@ class Evaluation:
         """The metrics that are defined on these rows; AUC, say, is not with one class."""
         values = {name: float(self._figure(name)) for name in names}
         return {name: value for name, value in values.items() if math.isfinite(value)}
+
+    def rows(self) -> int:
+        """Of all the workers."""
+        return int(self.peers.total(np.array([len(self.scores)]))[0])
 
     def take(self, is_in: Vector) -> "Evaluation":
         """Some of the rows, at the threshold of all."""
@@ -90,8 +95,14 @@ class Evaluation:
             return self.plan.threshold
         if not self.curves[0].is_defined:
             return 0.5
+        if self.plan.prefers_half and self._recall_at_half() >= _MIN_RECALL:
+            return 0.5
         lowest_flagged = probabilities(np.array([self.curves[0].best_f1_edge()]))[0, 1]
         return float(lowest_flagged * (1 - 1e-12))
+
+    def _recall_at_half(self) -> float:
+        missed, found = self.binned(self.scores > 0, 2, self.actual.values)
+        return float(found / (missed + found))
 
     @property
     def confusion(self) -> Matrix:
@@ -143,6 +154,12 @@ class Evaluation:
             squares = mean(lambda y, _: (y - centre) ** 2)
             spread = squares - mean(lambda y, _: y - centre) ** 2
             return 1 - over(self._of_numbers("rmse") ** 2, spread * (spread > 1e-9 * squares))
+        if name == "correlation":
+            middle = Evaluation.mean(self, lambda labels, _: labels)
+            of_y, of_p = mean(lambda y, _: y - middle), mean(lambda _, p: p - middle)
+            covariance = mean(lambda y, p: (y - middle) * (p - middle)) - of_y * of_p
+            variances = mean(lambda y, _: (y - middle) ** 2) - of_y**2, mean(lambda _, p: (p - middle) ** 2) - of_p**2
+            return over(covariance, np.sqrt(np.abs(variances[0] * variances[1])))
         if name == "wape":
             return over(self._of_numbers("mae"), mean(lambda y, _: np.abs(y)))
         if name == "mape":  # of the rows whose target is not 0

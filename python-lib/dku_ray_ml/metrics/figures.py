@@ -13,6 +13,16 @@ class FinalFigures(TypedDict):
     validation: Figures  # empty if no row was held out
 
 
+class Skill(TypedDict):
+    """How well a model orders rows, from 0 for chance to 1: its AUC, correlation or NDCG, rescaled.
+
+    A shift in the target's level leaves it as it is, and labels that were mixed up take it to 0.
+    """
+
+    value: float
+    interval: list[float]
+
+
 class Reading(TypedDict):
     """What a steered fit learns from its last few rounds."""
 

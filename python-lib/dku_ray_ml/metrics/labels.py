@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from ..columns.arrays import Vector, to_numpy
 from ..predict.encoding import Target
-from ..rows.batches import EXPOSURE, KEY, LABEL, QUERY, WEIGHT, query_starts
+from ..rows.batches import DAY, EXPOSURE, KEY, LABEL, QUERY, WEIGHT, query_starts
 
-_BY_ROW = ("values", "weights", "exposures", "keys")
+_BY_ROW = ("values", "weights", "exposures", "keys", "days")
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,7 @@ class Labels:
     query_starts: Vector = field(default_factory=lambda: np.empty(0, np.int64))
     exposures: Vector | None = None  # set: the values are rates, weighted as XGBoost needs them
     keys: Vector | None = None  # alike for rows that are not independent
+    days: Vector | None = None  # of rows that are split by time
 
     @classmethod
     def of(cls, batch: pa.Table, target: Target, dtype: type = np.float64, with_keys: bool = False) -> "Labels":
@@ -28,7 +29,8 @@ class Labels:
 
         starts = query_starts(batch) if QUERY in batch.column_names else np.empty(0, np.int64)
         values: Vector = target.encode(batch[LABEL]).astype(dtype)
-        return cls(values, copied(WEIGHT), starts, copied(EXPOSURE), copied(KEY) if with_keys else None)
+        keys, days = (copied(KEY), copied(DAY)) if with_keys else (None, None)
+        return cls(values, copied(WEIGHT), starts, copied(EXPOSURE), keys, days)
 
     @classmethod
     def joined(cls, parts: Iterable["Labels"]) -> "Labels":
@@ -45,7 +47,7 @@ class Labels:
         offsets = np.cumsum([0, *(len(part.values) for part in filled)])
         starts = np.concatenate([offset + part.query_starts for offset, part in zip(offsets, filled, strict=False)])
         values = np.concatenate([part.values for part in filled])
-        return cls(values, column("weights"), starts, column("exposures"), column("keys"))
+        return cls(values, column("weights"), starts, column("exposures"), column("keys"), column("days"))
 
     def take(self, rows: Vector) -> "Labels":
         """By a mask, which keeps queries whole, or for rows without queries by their indexes."""

@@ -54,7 +54,8 @@ def shared_share(of_validation: Vector, of_training: Vector, is_chance_likely: b
     by_chance = by_chance if is_chance_likely else min(by_chance, 0.2)
     middle = (shared + by_chance) / 2
     error = math.sqrt(middle * (1 - middle) * (1 / len(of_validation) + 1 / len(of_training)))
-    return shared if shared - by_chance > max(4 * error, 0.01) else 0.0
+    # Rows that repeat anyway can do so more often in another period, so there it takes far more.
+    return shared if shared - by_chance > max(4 * error, 0.2 if is_chance_likely else 0.02) else 0.0
 
 
 def _groups(values: Vector, is_ordered: bool) -> Vector:

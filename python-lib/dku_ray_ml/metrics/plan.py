@@ -83,6 +83,10 @@ def merit(name: str, value: float) -> float:
     return -value if METRICS[name.partition("@")[0]].is_lower_better else value
 
 
+def is_reweighted(parameters: Parameters) -> bool:
+    return parameters.get("scale_pos_weight", 1) != 1
+
+
 @dataclass(frozen=True)
 class MetricPlan:
     task: str
@@ -94,11 +98,14 @@ class MetricPlan:
     costs: tuple[float, float] | None = None  # of a false positive, and of a false negative
     has_ranges: bool = False
     ignores_weights: bool = False  # they are class weights, which a calibration has undone
+    prefers_half: bool = False  # with no `threshold`, it is 0.5 unless that hardly ever flags the positive class
 
     @classmethod
     def of(cls, settings: TrainSettings, task: str, parameters: Parameters) -> "MetricPlan":
         loss = _LOSS_OF_OBJECTIVE.get(str(parameters.get("objective")), _LOSS_OF_TASK[task])
-        followed = [metric_name(name) for name in settings.metrics] or [*_FOLLOWED[task], loss]
+        # Weighting one class spoils the log loss by design, so only the order of the rows can decide.
+        usual = [loss, "auc"] if task == "binary" and is_reweighted(parameters) else [*_FOLLOWED[task], loss]
+        followed = [metric_name(name) for name in settings.metrics] or usual
         costs = (settings.cost_false_positive, settings.cost_false_negative) if settings.threshold == "cost" else None
         known = dict.fromkeys([*_BY_TASK[task], loss, *(["cost"] if costs else [])])
         for name in followed:
@@ -111,11 +118,12 @@ class MetricPlan:
             task,
             loss,
             tuple(followed),
-            None if isinstance(settings.threshold, str) else settings.threshold,
+            settings.threshold if isinstance(settings.threshold, float) else None if task == "binary" else 0.5,
             float(parameters.get("quantile_alpha", 0.5)),
             float(parameters.get("tweedie_variance_power", 1.5)),
             costs,
             bool(settings.coverage),
+            prefers_half=settings.threshold is None,
         )
         return replace(plan, threshold=plan.break_even) if costs else plan
 
@@ -150,7 +158,7 @@ class MetricPlan:
 def _check_task(settings: TrainSettings, task: str, loss: str) -> None:
     limited = (
         ("positive_class", settings.positive_class, "two classes", ["binary"]),
-        ("threshold", settings.threshold != 0.5, "two classes", ["binary"]),
+        ("threshold", settings.moves_threshold, "two classes", ["binary"]),
         ("calibrate", settings.calibrate, "classes", ["binary", "multiclass"]),
         ("coverage", settings.coverage, "a regression", ["regression"]),
     )

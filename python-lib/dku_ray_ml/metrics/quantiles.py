@@ -1,5 +1,7 @@
 """Exact quantiles of values that lie on many workers, without moving them."""
 
+import math
+
 import numpy as np
 
 from ..columns.arrays import Vector
@@ -23,6 +25,24 @@ def reaching(ordered: Vector, below: Vector, amounts: Vector, peers: Peers) -> V
         reached = peers.total(below[np.searchsorted(ordered, _as_floats(ends), "right")])
         found += (reached < amounts[:, None]).sum(axis=1).astype(np.uint64) << shift
     return _as_floats(found) + 0.0  # not -0
+
+
+def start_of_top(values: Vector, share: float, peers: Peers) -> float | None:
+    """The value from which on lies the share of the values nearest to `share`. None unless two values differ."""
+    ordered, below = ordered_weights(values[~np.isnan(values)], None)
+    total = float(peers.total(below[-1:])[0])
+    if not total:
+        return None
+    rank = total - math.ceil(share * total) + 1  # from this value on lies the share, or more
+    lower = reaching(ordered, below, np.array([rank]), peers)[0]
+    higher = np.concatenate(peers.gathered(ordered[ordered > lower][:1])).min(initial=np.inf)
+    counts = peers.total(len(ordered) - np.searchsorted(ordered, [lower, higher]))
+    gaps = {
+        start: abs(count - share * total)
+        for start, count in zip((lower, higher), counts, strict=True)
+        if 0 < count < total
+    }
+    return float(min(gaps, key=gaps.__getitem__)) if gaps else None
 
 
 def even_starts(values: Vector, parts: int, peers: Peers) -> Vector | None:

@@ -50,6 +50,18 @@ class Scored:
         both = np.concatenate(ranges) if adjustments.ranges else None
         return cls(Labels.joined(labels), joined, adjustments.calibrated(joined), both, columns)
 
+    @classmethod
+    def concatenated(cls, parts: Sequence["Scored"]) -> "Scored":
+        """Rows that several models have scored, as one set."""
+        ranges = [part.ranges for part in parts if part.ranges is not None]
+        return cls(
+            Labels.joined(part.actual for part in parts),
+            np.concatenate([part.raw for part in parts]),
+            np.concatenate([part.calibrated for part in parts]),
+            np.concatenate(ranges) if ranges else None,
+            {name: [chunk for part in parts for chunk in part.segments[name]] for name in parts[0].segments},
+        )
+
     def evaluation(self, plan: MetricPlan, peers: Peers) -> Evaluation:
         return Evaluation(plan, self.actual, self.calibrated, peers, self.ranges)
 

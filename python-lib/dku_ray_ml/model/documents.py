@@ -13,11 +13,12 @@ from ..metrics.figures import (
     Parameters,
     RoundFigures,
     SegmentNote,
+    Skill,
 )
-from ..rows.splits import SplitRecord
+from ..predict.encoding import Features
 from ..storage.store import Folder
 
-FORMATS = (1, 2)  # a document has the first whose readers understand it
+FORMAT = 3  # of the runs that are written. All earlier ones are read
 
 Document = TypeVar("Document")
 
@@ -28,6 +29,34 @@ class Latest(TypedDict, total=False):
     format: int
     run: str
     previous: str  # the run that was in use before it, if that is not the one that its record names
+
+
+SplitRecord = TypedDict(
+    "SplitRecord",
+    {
+        "kind": str,  # none, dataset, random, group or time
+        "description": str,  # of the validation rows
+        "reason": str,  # a sentence on what was found in the rows, and how to override it
+        "column": str,  # that the kind refers to
+        "time_column": str,
+        "group_column": str,
+        "copied_columns": list[str],
+        "start": float,  # of the held-out times, in milliseconds if they are dates
+        "from": str,  # the same, for people
+        "fraction": float,  # of the keys that are held out
+        "seed": int,
+        "rows": int,  # of the table, if a row's place in it decides its side
+        "checksum": str,  # of the labels at those places
+    },
+    total=False,
+)
+
+
+class StoredModel(TypedDict):
+    """A model as JSON."""
+
+    features: Features
+    booster: str  # in base64
 
 
 class Trial(TypedDict, total=False):
@@ -60,13 +89,27 @@ class SearchRecord(TypedDict):
     is_cut_short: bool
 
 
+class HeldOut(TypedDict):
+    """A model's figures on rows that it did not learn from."""
+
+    figures: Figures
+    intervals: Intervals
+    rows: int
+
+
 class Comparison(TypedDict, total=False):
     """The model that was in use, on this run's validation rows."""
 
     run: str
+    metric: str  # that the two are compared by
+    rows: int  # that both were measured on
     validation: Figures
+    own: Figures  # this run's, on the same rows
     difference: Intervals  # of this run's figures less its
-    may_have_seen: bool
+    may_have_seen: bool  # it may have learned from those rows
+    recorded: HeldOut  # its figures on its own validation rows, unless those are easier by design
+    skill: Skill  # on the same condition
+    leaks: list[str]  # columns that it reads, and that this run left out as flattering
     problem: str  # why it has no figures
 
 
@@ -75,6 +118,7 @@ class Fold(TypedDict):
     rows: dict[str, int]  # for training and for validation
     since: str  # where a backtest's period starts
     is_cut_short: bool
+    model: StoredModel | None  # kept if the folds stand in for a hold-out
 
 
 class CrossValidation(TypedDict):
@@ -94,7 +138,9 @@ class Outcome(TypedDict):
     intervals: Intervals
     segments: dict[str, dict[str, Figures]]
     segment_notes: dict[str, dict[str, SegmentNote]]
-    judge: str  # the metric by which a segment, or a new model, is worse
+    judge: str  # the metric by which a segment is worse
+    skill: Skill | None
+    out_of_fold: HeldOut | None  # with folds and no hold-out: each row as scored by the fold that left it out
     effects: dict[str, Effect]
     baseline: Figures
     diagnostics: Diagnostics
@@ -110,7 +156,8 @@ class RunMetrics(Outcome):
     search: SearchRecord | None
     cross_validation: CrossValidation | None
     is_weighted: bool
-    promotion: str  # with unless_worse: the verdict
+    promotion: str  # whether it was put in use, and why
+    is_held_back: bool  # for being worse than the model in use
     restarts: int
     rows: dict[str, int]
     loss: str
@@ -123,7 +170,7 @@ class RunMetrics(Outcome):
 class StoredSettings(TypedDict, total=False):
     """Those that are read again. A record has all."""
 
-    refit: bool
+    weight: str
     time_column: str
     promote: str
     saved_model: str
@@ -159,17 +206,24 @@ class RunRecord(TypedDict, total=False):
     library: str  # XGBoost's runs have none
 
 
+def held_out(metrics: RunMetrics) -> HeldOut | None:
+    """On the validation rows, or else out of fold."""
+    if figures := metrics["final"]["validation"]:
+        return {"figures": figures, "intervals": metrics.get("intervals", {}), "rows": metrics["rows"]["validation"]}
+    return metrics.get("out_of_fold")
+
+
 def to_json(document: object) -> bytes:
     return json.dumps(document, indent=1, allow_nan=False).encode()
 
 
 def read_document(folder: Folder, path: str, kind: type[Document]) -> Document:
-    """The one place that checks a format. Format 2 only adds keys, so none needs upgrading."""
+    """The one place that checks a format. No key has changed its meaning, so none needs upgrading."""
     try:
         document = json.loads(folder.read(path))
         version = document.get("format", 1)
     except (ValueError, AttributeError) as error:
         raise ModelError(f"{folder.url(path)} is damaged. Restore it, or remove it and train again.") from error
-    if version not in FORMATS:
+    if version not in range(1, FORMAT + 1):
         raise ModelError(f"{folder.url(path)} has format {version}, which a later ray-ml wrote. Upgrade ray-ml.")
     return cast(Document, document)

@@ -4,13 +4,14 @@ import math
 
 from ..metrics.figures import Parameters
 from ..metrics.plan import MetricPlan, merit
+from ..spec.settings import TrainSettings
 from .documents import RunMetrics
 
 _SKILL = {"binary": "auc", "multiclass": "accuracy", "regression": "r2", "ranking": "ndcg"}
 
 
 def findings(
-    plan: MetricPlan, metrics: RunMetrics, parameters: Parameters, leaks: list[str], coverage: float
+    plan: MetricPlan, metrics: RunMetrics, parameters: Parameters, leaks: list[str], settings: TrainSettings
 ) -> list[str]:
     """`leaks` are the warnings about columns that give the target away on part of the rows."""
     if not any(metrics["importance"].values()):
@@ -24,24 +25,16 @@ def findings(
             "There were no validation rows, so the figures are on training rows and flatter the model."
             + (" Go by those of the folds." if metrics["cross_validation"] else ""),
             *leaks,
-            *_one_sided(plan, metrics, "training"),
+            *_one_sided(plan, metrics, settings, "training"),
         ]
     weight = float(parameters.get("scale_pos_weight", 1))
     is_skewed = weight != 1 and "calibration_before" not in metrics["diagnostics"]
     return [
         *(_leak(plan, metrics) or leaks),
-        *(_weighted_fit(plan, metrics, weight) if is_skewed else _fit(plan, metrics)),
-        *_one_sided(plan, metrics, "validation"),
-        *(_ranges(metrics, coverage) if coverage else _coverage(plan, metrics)),
+        *(_weighted_fit(metrics, weight) if is_skewed else _fit(plan, metrics, settings)),
+        *_one_sided(plan, metrics, settings, "validation"),
+        *(_ranges(metrics, settings.coverage) if settings.coverage else _coverage(plan, metrics)),
     ]
-
-
-def is_poor(plan: MetricPlan, metrics: RunMetrics) -> bool:
-    """On the validation rows it is no better than a constant, or a tenth worse than after fewer rounds."""
-    if (final := metrics["final"]["validation"].get(plan.loss)) is None or plan.task == "ranking":
-        return False
-    earlier = (entry["validation"].get(plan.loss, final) for entry in metrics["history"])
-    return final >= min(metrics["baseline"].get(plan.loss, math.inf), 1.1 * min(earlier) + 1e-12)
 
 
 def _leak(plan: MetricPlan, metrics: RunMetrics) -> list[str]:
@@ -56,13 +49,15 @@ def _leak(plan: MetricPlan, metrics: RunMetrics) -> list[str]:
     return []
 
 
-def _fit(plan: MetricPlan, metrics: RunMetrics) -> list[str]:
+def _fit(plan: MetricPlan, metrics: RunMetrics, settings: TrainSettings) -> list[str]:
     final = metrics["final"]["validation"].get(plan.loss)
     if final is None:
         return []
     trivial = metrics["baseline"].get(plan.loss, final)
+    has_users_rounds = settings.effort == "manual" or "rounds" in settings.model_fields_set
     # The history is of the scores before calibration.
-    found = [] if "calibration_before" in metrics["diagnostics"] else _overfitting(plan, metrics, final, trivial)
+    is_told = has_users_rounds and not (settings.early_stopping_rounds or settings.calibrate)
+    found = _overfitting(plan, metrics, final, trivial) if is_told else []
     if merit(plan.loss, final) <= merit(plan.loss, trivial):
         found.append(
             f"The model is no better than a constant: validation {plan.loss} is {final:.4g}, against {trivial:.4g}. "
@@ -77,7 +72,7 @@ def _overfitting(plan: MetricPlan, metrics: RunMetrics, final: float, trivial: f
     best = max(history, key=lambda entry: merit(plan.loss, entry["validation"].get(plan.loss, final)))
     best_value, margin, remedy = best["validation"].get(plan.loss, final), 0.02, "Use early stopping, or fewer rounds."
     if metrics["search"]:
-        margin, remedy = 0.1, "Unless you fixed the rounds, the validation rows differ from the training rows."
+        margin, remedy = 0.1, "Use fewer rounds, or leave them unset."
     if merit(plan.loss, best_value) - merit(plan.loss, final) > margin * abs(best_value):
         return [
             f"Overfitting: validation {plan.loss} was best at round {best['round']} ({best_value:.4g}) and ended at "
@@ -91,17 +86,13 @@ def _overfitting(plan: MetricPlan, metrics: RunMetrics, final: float, trivial: f
     return []
 
 
-def _weighted_fit(plan: MetricPlan, metrics: RunMetrics, weight: float) -> list[str]:
+def _weighted_fit(metrics: RunMetrics, weight: float) -> list[str]:
     """`scale_pos_weight` spoils the log loss by design, so only the order of the rows tells how the model fits."""
     held_out = metrics["final"]["validation"]
-    has_chosen = metrics["rounds"] < len(metrics["history"]) or metrics["trials"]
-    decides = ""
-    if plan.deciding == "logloss" and has_chosen:
-        decides = " It also decides the best round or trial: follow auc instead."
     found = [
         f"scale_pos_weight={weight:g} makes the positive class's probabilities too {'high' if weight > 1 else 'low'}, "
         f"so logloss is {held_out['logloss']:.4g}, where a constant has {metrics['baseline']['logloss']:.4g}. For true "
-        f"probabilities, calibrate, or remove it and set the threshold instead.{decides}"
+        f"probabilities, calibrate, or remove it and set the threshold instead."
     ]
     if held_out.get("auc", 1) <= 0.52:
         found.append(
@@ -110,8 +101,8 @@ def _weighted_fit(plan: MetricPlan, metrics: RunMetrics, weight: float) -> list[
     return found
 
 
-def _one_sided(plan: MetricPlan, metrics: RunMetrics, side: str) -> list[str]:
-    if plan.task != "binary":
+def _one_sided(plan: MetricPlan, metrics: RunMetrics, settings: TrainSettings, side: str) -> list[str]:
+    if plan.task != "binary" or settings.threshold in (None, "auto"):
         return []
     unflagged, flagged = map(sum, zip(*metrics["diagnostics"]["confusion"]["counts"], strict=True))
     if flagged and unflagged:

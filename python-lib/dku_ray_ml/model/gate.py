@@ -1,12 +1,13 @@
-"""Whether a run is good enough to be put in use."""
+"""The check: whether the newest run meets thresholds, and is no worse than the model in use."""
 
 from dataclasses import dataclass, replace
 
 from ..errors import ModelError, SettingsError
+from ..metrics.figures import Figures
 from ..metrics.plan import merit, metric_name
 from ..spec.operations import CheckSettings
 from ..storage.store import Folder
-from .documents import RunMetrics
+from .comparison import compare_with_in_use
 from .runs import Run, id_in_use, open_run, run_ids
 
 
@@ -42,32 +43,6 @@ def check(folder: Folder, settings: CheckSettings) -> Verdict:
     return replace(verdict, in_use=id_in_use(folder))
 
 
-def unless_worse(metrics: RunMetrics, in_use: str | None) -> tuple[bool, str]:
-    """Whether a new run goes in use, and why. In doubt, the model that serves goes on serving."""
-    compared, name = metrics["in_use"], metrics["judge"]
-    if not in_use:
-        return True, "It is put in use, since no other model is in use."
-    held = f"It is not put in use, and {in_use} stays:"
-    if not compared or compared["run"] != in_use:
-        return False, f"{held} it came into use after this one was measured. Train again, or choose by hand."
-    if not (ends := compared.get("difference", {}).get(name)):
-        why = compared.get("problem", f"The validation rows are too few to give {name} an interval.")
-        return False, f"{held} the two cannot be compared. {why} Choose by hand."
-    facts = (
-        f"on the same rows its {name} is {metrics['final']['validation'][name]:.5g} against "
-        f"{compared['validation'][name]:.5g}, and the 95% interval of the difference is "
-        f"{ends[0]:+.3g} to {ends[1]:+.3g}"
-    )
-    worst, best = sorted(merit(name, end) for end in ends)
-    if best >= -1e-9:
-        verdict = "clearly better" if worst > 0 else "not worse by more than noise"
-        return True, f"It is put in use in place of {in_use}: {facts}, so it is {verdict}."
-    flattered = (
-        " That run may have trained on some of these rows, which flatters it: validate on rows that no run trains on."
-    )
-    return False, f"{held} {facts}, so it is worse by more than noise.{flattered if compared['may_have_seen'] else ''}"
-
-
 def judge(folder: Folder, settings: CheckSettings) -> Verdict:
     """Judge the newest run, or accept the older one that the settings name. Nothing is written."""
     newest = next(reversed(run_ids(folder)), "")
@@ -81,45 +56,37 @@ def judge(folder: Folder, settings: CheckSettings) -> Verdict:
             faults.append(
                 f"Its {name} is {value:.5g}, {'below' if value < bound else 'above'} the threshold of {bound:g}."
             )
-    if settings.compare and (fault := _comparison(run, id_in_use(folder), settings)):
+    in_use = id_in_use(folder)
+    if run.metrics.get("is_held_back") and in_use != run.id and run.record["settings"]["promote"] != "after_check":
+        faults.append(run.metrics["promotion"])
+    elif settings.compare and (fault := _comparison(run, in_use, settings)):
         faults.append(fault)
     return Verdict(run, faults)
 
 
 def _comparison(run: Run, in_use: str | None, settings: CheckSettings) -> str:
-    compared, waive = run.metrics["in_use"], f"or untick {settings.title('compare')} once"
-    if in_use is None or (in_use == run.id and not compared):
+    if in_use == run.id:  # then the check only reports, on the model that it replaced
+        in_use = (run.metrics["in_use"] or {}).get("run")
+    if not in_use:
         return ""
-    if not compared or in_use not in (run.id, compared["run"]):
-        return f"It was not measured against the model now in use, {in_use}. Train again with validation rows, {waive}."
-    name, value = _figure(run, settings.metric or run.metrics["deciding"])
-    if name not in compared.get("validation", {}):
-        problem = compared.get("problem", "")
-        return f"It cannot be compared with {compared['run']}. {problem} Use a new folder, {waive}."
-    theirs = compared["validation"][name]
-    caveat = ""
-    if compared["may_have_seen"]:
-        caveat = (
-            " That run may have trained on some of them, which flatters it: validate on rows that no run trains on, or "
-            "raise the tolerance."
-        )
-    if merit(name, value) < merit(name, theirs) - settings.tolerance - 1e-9:
-        if ends := compared.get("difference", {}).get(name):
-            caveat = f" The 95% interval of the difference is {ends[0]:+.3g} to {ends[1]:+.3g}.{caveat}"
-        return (
-            f"Its {name} is {value:.5g}, where {compared['run']} has {theirs:.5g} on the same rows (tolerance "
-            f"{settings.tolerance:g}).{caveat}"
-        )
-    return ""
+    name = _figure(run, settings.metric)[0] if settings.metric else ""
+    found = compare_with_in_use(run.metrics, in_use, name, settings.tolerance)
+    return "" if found.is_acceptable else f"{found.reason} To accept it, untick {settings.title('compare')} once."
 
 
 def _figure(run: Run, given: str) -> tuple[str, float]:
-    name, figures = metric_name(given), run.metrics["final"]["validation"]
+    name, figures = metric_name(given), checked_figures(run)
     if not figures:
         raise ModelError(
-            f"Run {run.id} had no validation rows, so it cannot be checked. Train with a hold-out or a validation "
-            "dataset."
+            f"Run {run.id} had no validation rows, so it cannot be checked. Train with a hold-out, folds or a "
+            "validation dataset."
         )
     if name not in figures:
         raise SettingsError(f"Run {run.id} has no {name}. Choose from {', '.join(figures)}.")
     return name, figures[name]
+
+
+def checked_figures(run: Run) -> Figures:
+    """Those of the validation rows, or else the mean of the folds."""
+    folds = run.metrics.get("cross_validation")
+    return run.metrics["final"]["validation"] or (folds["mean"] if folds else {})

@@ -21,6 +21,7 @@ class ListedRun(TypedDict):
     is_held_out: bool  # false: the metrics are of training rows
     rows: int  # that it learned from
     changes: list[str]  # since the run before it
+    held_back: str  # why it was not put in use; empty if it was, or is now
     problem: str  # why it cannot be read
 
 
@@ -58,12 +59,15 @@ def _listed(run: Run, is_in_use: bool) -> ListedRun:
         is_held_out=False,
         rows=0,
         changes=[],
+        held_back="",
         problem="",
     )
     try:
         final, rows = run.metrics["final"], run.metrics["rows"]
         found["created"], found["rows"] = run.record["created"], rows.get("refit") or rows["train"]
         found["metrics"], found["is_held_out"] = final["validation"] or final["train"], bool(final["validation"])
+        if run.metrics.get("is_held_back") and not is_in_use:
+            found["held_back"] = run.metrics["promotion"]
         found["intervals"] = run.metrics.get("intervals", {})
     except (ModelError, NotFoundError) as error:
         found["problem"] = str(error)
@@ -92,5 +96,5 @@ def _changes(run: Run, before: Run) -> Iterator[str]:
 
 
 def _shown(value: object) -> str:
-    text = ", ".join(map(str, value)) if isinstance(value, list) else "" if value == {} else str(value)
+    text = ", ".join(map(str, value)) if isinstance(value, list) else "" if value in ({}, None) else str(value)
     return "not set" if not text else text if len(text) <= 60 else f"{text[:59]}…"

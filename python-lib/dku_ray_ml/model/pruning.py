@@ -14,8 +14,8 @@ from ..storage.store import Folder
 from .runs import RECORD, Run, no_such_run, read_latest, run_ids
 
 _OUR_FILE = re.compile(
-    r"model\.ubj|report\.html|(features|metrics|summary)\.json|mlflow/(MLmodel|(python_env|conda)\.yaml"
-    r"|requirements\.txt|input_example\.json|data/(features\.json|model\.ubj)|code/ray_ml_model_\w+/[\w/]+\.py)"
+    r"(before_refit/|mlflow/data/)?(model\.ubj|features\.json)|report\.html|(metrics|summary)\.json"
+    r"|mlflow/(MLmodel|(python_env|conda)\.yaml|requirements\.txt|input_example\.json|code/ray_ml_model_\w+/[\w/]+\.py)"
 )
 _LEFT_BY_A_JOB = re.compile(
     rf"checkpoints/(?:[0-9a-f]{{24}}/({ID_PATTERN})\.(?:zip|folds\.json)|\.probe-({ID_PATTERN}))"
@@ -76,12 +76,7 @@ def _remove(run: Run) -> bool:
     except (NotFoundError, ModelError):  # another pruning has it, or a later release wrote it
         return False
     names = (file.removeprefix(run.prefix) for file in folder.paths(run.prefix.rstrip("/")))
-    is_ludwig = "library" in run.record and not named  # before its files were recorded, they all lay in one folder
-    ours = [
-        name
-        for name in names
-        if _OUR_FILE.fullmatch(name) or name in named or (is_ludwig and name.startswith("model/"))
-    ]
+    ours = [name for name in names if _OUR_FILE.fullmatch(name) or name in named]
     folder.write(_NOTES + run.id, json.dumps(ours).encode())
     folder.delete([path])
     if is_wanted := run.id in _in_use(folder):  # since a moment ago

@@ -10,7 +10,7 @@ from ..errors import ModelError, NotFoundError, listed
 from ..predict.encoding import Encoding, Features
 from ..spec.jobs import ID_PATTERN
 from ..storage.store import Folder
-from .documents import Latest, RunMetrics, RunRecord, read_document, to_json
+from .documents import FORMAT, Latest, RunMetrics, RunRecord, read_document, to_json
 
 if TYPE_CHECKING:
     from ..metrics.distributions import Summary
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 LATEST = "latest.json"
 LUDWIG = "ludwig"  # as the "library" of a record; XGBoost's have none
+BEFORE_REFIT = "before_refit/"  # the model that was measured, for a later run to be compared with
 RECORD = "run.json"  # written last: a run that has it is whole
 
 
@@ -79,7 +80,7 @@ class Run:
         return Model(self.features, self.booster_bytes)
 
     def store(self, files: Mapping[str, bytes], record: RunRecord) -> None:
-        for name, content in {**files, RECORD: to_json({"format": 1, "id": self.id, **record})}.items():
+        for name, content in {**files, RECORD: to_json({"format": FORMAT, "id": self.id, **record})}.items():
             self.folder.write(self.prefix + name, content)
 
     def promote(self) -> None:

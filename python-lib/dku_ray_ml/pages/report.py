@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..metrics.plan import METRICS
-from ..model.documents import RunMetrics, RunRecord
+from ..model.documents import RunMetrics, RunRecord, held_out
 from ..predict.encoding import Encoding, Features
 from ..predict.transforms.arithmetic import Arithmetic
 from ..predict.transforms.base import Transform
@@ -43,6 +43,7 @@ def render_report(run_id: str, features: Features, metrics: RunMetrics, record: 
         summary=summary(encoding, metrics, record, spoken),
         side="validation" if metrics["final"]["validation"] else "training",
         figures=figures,
+        held_out=held_out(metrics),
         names=names,
         is_rare=is_rare,
         details=details,

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ..metrics.figures import Figures
 from ..metrics.plan import error_of, merit
-from ..model.documents import RunMetrics, RunRecord
+from ..model.documents import RunMetrics, RunRecord, held_out
 from ..predict.encoding import Encoding
 from . import figure
 from .wording import counted, joined, spoken
@@ -25,6 +25,7 @@ def summary(encoding: Encoding, metrics: RunMetrics, record: RunRecord, name: st
     parts = {
         "What it predicts": _what(encoding, metrics),
         "How well": _how_well(metrics, record, name),
+        "How it was measured": iter([record["split"]["reason"]]),
         "Where it is weak": _weak(encoding, metrics),
         "Whether it is in use": iter([metrics["promotion"]]),
         "What to check": _to_check(metrics),
@@ -49,9 +50,9 @@ def _what(encoding: Encoding, metrics: RunMetrics) -> Iterator[str]:
 
 
 def _how_well(metrics: RunMetrics, record: RunRecord, name: str) -> Iterator[str]:
-    held_out, baseline = metrics["final"]["validation"], metrics["baseline"].get(name)
-    figures, rows = held_out or metrics["final"]["train"], "On the training rows, which flatter it"
-    if held_out:
+    validation, baseline = metrics["final"]["validation"], metrics["baseline"].get(name)
+    figures, rows = validation or metrics["final"]["train"], "On the training rows, which flatter it"
+    if validation:
         rows = f"On {counted(metrics['rows']['validation'], 'row')} that it did not learn from"
         rows += f" ({record['split']['description']})"
     meaning = f" ({_MEANINGS[name]})" if name in _MEANINGS else ""
@@ -67,17 +68,14 @@ def _how_well(metrics: RunMetrics, record: RunRecord, name: str) -> Iterator[str
         values = [own[name] for own in folds["folds"] if name in own]
         over = f"Over {len(values)} {'backtests' if folds['kind'] == 'time' else 'folds'}"
         yield f"{over} it averages {figure(folds['mean'][name])}, from {figure(min(values))} to {figure(max(values))}."
-    if (compared := metrics["in_use"]) and (ends := compared.get("difference", {}).get(name)):
-        worst, best = sorted(merit(name, end) for end in ends)
-        verdict = "clearly better than" if worst > 0 else "clearly worse than" if best < 0 else "not clearly unlike"
-        yield f"It is {verdict} the model in use, which has {figure(compared['validation'][name])} on the same rows."
-    if metrics["task"] == "binary" and held_out.get("precision"):
+    if metrics["task"] == "binary" and validation.get("precision"):
         yield (
-            f"At its threshold it finds {held_out['recall']:.0%} of the positive rows, and "
-            f"{held_out['precision']:.0%} of the rows that it flags are positive."
+            f"At its threshold it finds {validation['recall']:.0%} of the positive rows, and "
+            f"{validation['precision']:.0%} of the rows that it flags are positive."
         )
-    if "width" in held_out:
-        yield f"Its ranges hold {held_out['coverage']:.1%} of the rows, and average {figure(held_out['width'])} wide."
+    if "width" in validation:
+        share, width = validation["coverage"], figure(validation["width"])
+        yield f"Its ranges hold {share:.1%} of the rows, and average {width} wide."
     if folds and "width" in folds["mean"]:
         yield f"In the folds, the ranges held {folds['mean']['coverage']:.1%}."
 
@@ -91,10 +89,10 @@ def _weak(encoding: Encoding, metrics: RunMetrics) -> Iterator[str]:
         if notes[column][value]["verdict"] == "worse"
     ]
     worse.sort(key=lambda one: -error_of(name, one[2][name]))
-    if worse:
+    if worse and (measured := held_out(metrics)):
         places = [f"{column} is {value} ({figure(figures[name])})" for column, value, figures in worse[:_NAMED]]
         places += [f"in {len(worse) - _NAMED} more"] if len(worse) > _NAMED else []
-        overall = figure(metrics["final"]["validation"][name])
+        overall = figure(measured["figures"][name])
         yield f"Its {spoken(name)}, {overall} over all rows, is clearly worse where {joined(places)}."
     elif divided := [column for column in notes if len(notes[column]) > 1]:
         yield f"No segment of {joined(divided, 'or')} does clearly worse than the whole."

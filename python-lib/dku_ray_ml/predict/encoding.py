@@ -28,12 +28,11 @@ from .transforms.words import Words
 _TRANSFORMS: dict[str, type[Transform]] = {kind.encoding: kind for kind in (Number, Category, Date, Text)}
 _DERIVED: dict[str, type[Derived]] = {kind.kind: kind for kind in (Arithmetic, Means, Linear, Words)}
 _LARGEST = float(np.finfo(np.float32).max)
-_INPUT_KEYS = ("name", "encoding", "kind", "missing_share", "vocabulary", "pooled_share", "parts")  # format 1's
 
 
 class StoredEncoding(TypedDict, total=False):
     inputs: list[dict[str, object]]
-    rules: dict[str, dict[str, object]]  # each transform's other fields, on which a reader of format 1 would stumble
+    rules: dict[str, dict[str, object]]  # before format 3: the inputs' other fields, by column
     target: dict[str, object]
     derived: list[StoredDerived]
     unused: list[int]
@@ -137,11 +136,6 @@ class Encoding:
     def most_codes(self) -> int:
         return max(self.codes)
 
-    @property
-    def format(self) -> int:
-        is_plain = not (self.derived or self.unused or self.is_log_scale or self.target.exposure)
-        return max(one.format for one in self.inputs) if is_plain else 2
-
     def feature_name(self, index: int) -> str:
         """Of one of the columns' own features, for people."""
         column = self.columns[index]
@@ -192,13 +186,9 @@ class Encoding:
         return {index: one for index, one in zip(self.firsts, self.inputs, strict=True) if isinstance(one, Text)}
 
     def to_json(self) -> StoredEncoding:
-        inputs, rules = [], {}
-        for column in self.inputs:
-            rules[column.name] = {"encoding": column.encoding, "vocabulary": [], "pooled_share": 0.0, "parts": []}
-            rules[column.name] |= asdict(column)
-            inputs.append({key: rules[column.name].pop(key) for key in _INPUT_KEYS})
-        stored: StoredEncoding = {"inputs": inputs, "target": asdict(self.target), "rules": rules}
-        if exposure := stored["target"].pop("exposure"):  # on which a reader of format 1 would stumble
+        inputs = [{"name": column.name, "encoding": column.encoding} | asdict(column) for column in self.inputs]
+        stored: StoredEncoding = {"inputs": inputs, "target": asdict(self.target)}
+        if exposure := stored["target"].pop("exposure"):
             stored["exposure"] = str(exposure)
         if self.derived or self.unused or self.is_log_scale:
             derived = [one.to_json() for one in self.derived]

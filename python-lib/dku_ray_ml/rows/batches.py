@@ -13,8 +13,10 @@ from ..columns.values import as_numbers
 from .spool import Spool
 
 # A control character keeps these apart from users' column names.
-LABEL, WEIGHT, KEY, TIME, QUERY, HAND = (f"\x1f{name}" for name in ("label", "weight", "key", "time", "query", "hand"))
-ROW = "\x1frow"  # tells apart the rows that share a key
+LABEL, WEIGHT, QUERY, HAND = (f"\x1f{name}" for name in ("label", "weight", "query", "hand"))
+ROW = "\x1frow"  # the row's place in its table
+KEY = "\x1fkey"  # a hash, alike for the rows that must stay on one side of a split
+TIME, DAY = "\x1ftime", "\x1fday"  # of rows that are split by time. A time that is no date is its own day
 # With an exposure, the label is a rate, and the weight is the one that makes its loss that of the whole amount.
 EXPOSURE, GIVEN_WEIGHT = "\x1fexposure", "\x1fgiven weight"
 SEGMENT = "\x1fsegment "  # before a column's name
@@ -41,10 +43,10 @@ def regrouped(batches: Iterable[pa.Table], least_rows: int) -> Iterator[pa.Table
     for batch in batches:
         pending.append(batch)
         if (held := held + len(batch)) >= least_rows:
-            yield _concatenated(pending)
+            yield concatenated(pending)
             pending, held = [], 0
     if held:
-        yield _concatenated(pending)
+        yield concatenated(pending)
 
 
 def dealt(batches: Iterable[pa.Table], peers: Exchange, tick: Callable[[], None]) -> Iterator[pa.Table]:
@@ -71,8 +73,14 @@ def by_query(batches: Iterator[pa.Table], rows: int) -> Iterator[pa.Table]:
 
     spool = Spool(piece for batch in chain([first], batches) for piece in cut(batch))
     for part in range(parts):
-        if len(whole := _concatenated(list(spool.every(parts, part)))):
+        if len(whole := concatenated(list(spool.every(parts, part)))):
             yield whole.take(np.argsort(to_numpy(whole[QUERY]), kind="stable"))
+
+
+def with_columns(batch: pa.Table, more: pa.Table) -> pa.Table:
+    for name in more.column_names:
+        batch = batch.append_column(name, more[name])
+    return batch
 
 
 def with_dictionaries(batch: pa.Table) -> pa.Table:
@@ -82,7 +90,7 @@ def with_dictionaries(batch: pa.Table) -> pa.Table:
     return batch
 
 
-def _concatenated(batches: list[pa.Table]) -> pa.Table:
+def concatenated(batches: list[pa.Table]) -> pa.Table:
     """Each column in the widest of the types that its batches have."""
     for index, name in enumerate(batches[0].column_names):
         if len(types := {batch[name].type for batch in batches}) > 1:
@@ -97,5 +105,10 @@ def _concatenated(batches: list[pa.Table]) -> pa.Table:
 
 
 def identities(batch: pa.Table) -> Vector:
-    """A number for each row, whichever worker holds it."""
-    return to_numpy(batch[ROW if ROW in batch.column_names else KEY])
+    """A hash for each row, whichever worker holds it."""
+    return mix(to_numpy(batch[ROW]))
+
+
+def is_drawn(batch: pa.Table, chance: float) -> Vector:
+    """A mask of some rows at random, the same whichever worker holds them."""
+    return mix(~identities(batch)) <= chance * 2.0**64

@@ -1,11 +1,11 @@
-"""What a row is measured by: its label, weight, exposure, query, key and segments."""
+"""What a row is measured by: its label, weight, exposure, query and segments."""
 
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from ..columns.arrays import Vector, hash_text, mix, to_numpy
+from ..columns.arrays import Vector, hash_text, to_numpy
 from ..columns.values import (
     DATED,
     LABEL_TYPES,
@@ -22,7 +22,7 @@ from ..columns.zones import in_utc
 from ..errors import DataError
 from ..spec.settings import TrainSettings
 from ..table.roles import Roles
-from .batches import EXPOSURE, GIVEN_WEIGHT, KEY, LABEL, QUERY, ROW, SEGMENT, WEIGHT
+from .batches import EXPOSURE, GIVEN_WEIGHT, LABEL, QUERY, ROW, SEGMENT, WEIGHT
 
 
 class Labelling:
@@ -30,16 +30,11 @@ class Labelling:
         self._settings, self._roles = settings, roles
 
     def columns(self, batch: pa.Table, numbers: Vector) -> dict[str, Any]:
-        """`LABEL`, `KEY` and what else the settings need. `numbers` are the rows' places in the table."""
+        """`LABEL`, `ROW` and what else the settings need. `numbers` are the rows' places in the table."""
         settings = self._settings
         columns = {LABEL: self._labels(batch[settings.target])}
         labelled = to_numpy(columns[LABEL].is_valid())
-        columns[KEY] = mix(numbers)
-        if settings.split_by or settings.group:
-            columns[ROW] = columns[KEY]
-        if settings.split_by:
-            keys = composed(as_text(batch[settings.split_by], settings.split_by))
-            columns[KEY] = np.where(to_numpy(keys.is_valid()), hash_text(keys), columns[KEY])
+        columns[ROW] = numbers
         if settings.group:
             queries = composed(as_text(batch[settings.group], settings.group))
             if queries.filter(labelled).null_count:
@@ -47,7 +42,6 @@ class Labelling:
                     f"The query column '{settings.group}' has missing values. Fill them, or filter those rows out."
                 )
             columns[QUERY] = hash_text(queries)
-            columns[KEY] = columns[KEY if settings.split_by else QUERY]
         if settings.weight:
             columns[WEIGHT] = self._weights(batch[settings.weight], labelled)
         if settings.exposure and not pa.types.is_string(columns[LABEL].type):

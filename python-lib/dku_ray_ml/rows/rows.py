@@ -9,31 +9,16 @@ import pyarrow as pa
 
 from ..columns.arrays import Vector, to_numpy
 from ..columns.ranks import LARGE
-from ..columns.values import (
-    NUMERIC,
-    as_names,
-    as_numbers,
-    decoded,
-    milliseconds,
-)
+from ..columns.values import as_instants, as_names, as_numbers, decoded
 from ..columns.zones import in_utc
 from ..spec.settings import TrainSettings
-from ..table.roles import Roles
+from ..table.roles import Roles, is_readable
 from ..table.schema import Schema
 from ..table.shares import Piece
 from ..table.sources.base import TableSource
 from ..table.sources.folder import batch_rows
-from .batches import (
-    HAND,
-    LABEL,
-    QUERY,
-    TIME,
-    Exchange,
-    by_query,
-    dealt,
-    regrouped,
-    with_dictionaries,
-)
+from .batches import HAND, LABEL, QUERY, Exchange, by_query, dealt, regrouped, with_columns, with_dictionaries
+from .keys import SplitKeys
 from .labelling import Labelling
 from .spool import Spool
 
@@ -48,7 +33,7 @@ class Share:
 
 
 class Rows:
-    """Iterates over batches of the inputs, of `LABEL` and `KEY`, and of the other columns that the settings need."""
+    """Iterates over batches of the inputs, of `LABEL`, `ROW` and `KEY`, and of what else the settings need."""
 
     def __init__(
         self,
@@ -71,7 +56,15 @@ class Rows:
         again = None if share.is_dealt or settings.group else lambda: map(with_dictionaries, self._read())
         self.spool = Spool(map(with_dictionaries, batches), again)
 
+    def set_keys(self, keys: SplitKeys) -> None:
+        """They are computed once, and kept beside the rows."""
+        self._keys = Spool(keys.of(batch) for batch in self.without_keys())
+
     def __iter__(self) -> Iterator[pa.Table]:
+        for batch, keys in zip(self.without_keys(), self._keys, strict=True):
+            yield with_columns(batch, keys)
+
+    def without_keys(self) -> Iterator[pa.Table]:
         for batch in self.spool:
             self._tick()
             yield batch
@@ -82,27 +75,23 @@ class Rows:
 
     def _of_piece(self, piece: Piece) -> Iterator[pa.Table]:
         at = piece.offset + piece.start
-        for raw in self._table.read(piece, self._share.schema, list(self._roles.kinds)):
+        related = [name for name in self._roles.related if is_readable(self._share.schema, name)]
+        for raw in self._table.read(piece, self._share.schema, list(dict.fromkeys([*self._roles.kinds, *related]))):
             yield self._compact(self._typed(raw), np.arange(at, at := at + len(raw)))
 
     def _typed(self, raw: pa.Table) -> pa.Table:
         typed = self._table.typed(raw, self._share.schema)
         if self._table.source.dialect:
-            for name in raw.column_names:
+            for name in self._roles.kinds:
                 self.unparsed[name] = self.unparsed.get(name, 0) + typed[name].null_count - raw[name].null_count
         return typed
 
     def _compact(self, batch: pa.Table, numbers: Vector) -> pa.Table:
         settings = self._settings
         columns = {name: self._input(batch[name], name) for name in self._roles.inputs}
+        columns |= {name: _related(batch, name, form) for name, form in self._roles.related.items()}
         columns |= Labelling(settings, self._roles).columns(batch, numbers)
         labelled = to_numpy(columns[LABEL].is_valid())
-        if settings.time_column:
-            name = settings.time_column
-            convert = as_numbers if self._roles.kinds[name] in NUMERIC else milliseconds
-            columns[TIME] = convert(columns[name] if name in self._roles.zones else batch[name], name).astype(
-                np.float64
-            )
         if self._share.is_dealt:
             columns[HAND] = columns.get(QUERY, numbers)
         self.unlabelled += int((~labelled).sum())
@@ -115,6 +104,14 @@ class Rows:
         if form == "text":
             return as_names(column, name)
         return in_utc(column, name, zone).cast(pa.timestamp("ms", "UTC" if zone else None))
+
+
+def _related(batch: pa.Table, name: str, form: str) -> pa.Array:
+    """A validation dataset may lack the column."""
+    column = batch[name] if name in batch.column_names else pa.nulls(len(batch))
+    if form == "number":
+        return _narrowed(decoded(column), name)
+    return as_names(column, name) if form == "text" else as_instants(column, name)
 
 
 def _narrowed(column: pa.Array, name: str) -> pa.Array:

@@ -55,12 +55,12 @@ class CheckSettings(FolderSettings):
         "Thresholds", "The worst value allowed for each metric, such as auc: 0.85 or logloss: 0.4.", {}
     )
     compare: bool = MAIN(
-        "Compare with the model in use", "Fail if the model in use does better on the new run's validation rows.", True
+        "Compare with the model in use", "Fail if the new run is clearly worse than the model in use.", True
     )
-    metric: str = MAIN("Metric to compare", "Empty: the one that decided in training.", "", when=("compare", (True,)))
+    metric: str = MAIN("Metric to compare", "Empty: the one that training compared.", "", when=("compare", (True,)))
     tolerance: float = MAIN(
         "Tolerance",
-        "How much worse the new model may be, in the metric's own unit.",
+        "How much worse the new model may be, in the metric's own unit. 0: 2% of the error of the model in use.",
         0,
         when=("compare", (True,)),
         ge=0,

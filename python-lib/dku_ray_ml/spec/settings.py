@@ -1,7 +1,6 @@
 """The settings of every job, and those of training and scoring."""
 
 import codecs
-from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, Literal
 
@@ -22,15 +21,6 @@ Task = Literal["binary", "multiclass", "regression", "ranking"]
 TWO_CLASSES = ("task", ("auto", "binary"))
 FEATURES = "Features", "Columns to learn from. Empty: all that are usable."
 EXCLUDED = "Leave out", "Columns to ignore, such as those not known at prediction time."
-_MARKS_OF_MANUAL = (
-    *("rounds", "max_depth", "learning_rate", "early_stopping_rounds"),
-    *("trials", "refit", "xgboost_params", "engine"),
-)
-
-
-def effort_of(given: Mapping[str, object]) -> object:
-    """Whoever sets one of the settings that are older than `effort`, and no effort, means `manual`."""
-    return given.get("effort") or ("manual" if any(name in given for name in _MARKS_OF_MANUAL) else "standard")
 
 
 class RunSettings(Settings):
@@ -218,12 +208,16 @@ class TrainSettings(JobSettings):
         "Quantile", "0.9 predicts a value that 90% of rows stay under.", 0.5, when=("loss", ("quantile",)), gt=0, lt=1
     )
     positive_class: str = MODEL(
-        "Positive class", "For two classes: the one to detect. Empty: the rarer.", "", when=TWO_CLASSES
+        "Positive class",
+        "For two classes: the one to detect. Empty: that of the model in use; else 1, true or yes; else the rarer.",
+        "",
+        when=TWO_CLASSES,
     )
-    threshold: float | Literal["auto", "cost"] = MODEL(
+    threshold: float | Literal["auto", "cost"] | None = MODEL(
         "Threshold",
-        "The positive class is predicted above this probability. 'auto': the best F1. 'cost': the least cost.",
-        0.5,
+        "The positive class is predicted above this probability. 'auto': the best F1. 'cost': the least cost. "
+        "Empty: 0.5, or the best F1 if 0.5 would miss over 80% of that class.",
+        None,
         widget="STRING",
         when=TWO_CLASSES,
     )
@@ -258,6 +252,12 @@ class TrainSettings(JobSettings):
         ge=0,
         lt=1,
     )
+    split: Literal["auto", "random"] = VALIDATION(
+        "Hold-out",
+        "Automatic finds an event date, and a column such as the customer. Copies of a row always stay together.",
+        "auto",
+        choices=("Automatic: the latest rows, or whole groups", "Random"),
+    )
     time_column: str = VALIDATION(
         "Hold out the latest by",
         "A date or number column, or a partition dimension: validates on the future.",
@@ -289,8 +289,11 @@ class TrainSettings(JobSettings):
         "Such as auc, f1, mae or ndcg@10, at each round; the last decides. Empty: by prediction type.",
         [],
     )
-    refit: bool = VALIDATION(
-        "Refit on all rows", "Train again with the validation rows too. Takes twice as long.", False
+    refit: bool | None = VALIDATION(
+        "Refit on all rows",
+        "Fits the model again with the validation rows too. Unset: after a hold-out by time, or on a small table.",
+        None,
+        choices=("Automatic", "Yes", "No"),
     )
     trials: int = MODEL(
         "Trials",
@@ -308,11 +311,11 @@ class TrainSettings(JobSettings):
         "native",
         choices=("Native", "xgboost_ray"),
     )
-    promote: Literal["always", "unless_worse", "after_check"] = PUBLISHING(
+    promote: Literal["auto", "always", "unless_worse", "after_check"] = PUBLISHING(
         "Put the model in use",
-        "Always; unless it is worse than the model in use by more than noise; or after the step 'Check model'.",
-        "always",
-        choices=("Always", "Unless it is clearly worse", "After it passes the check"),
+        "Automatic: unless it is clearly worse than a model in use that has the same target and settings.",
+        "auto",
+        choices=("Automatic", "Always", "Unless it is clearly worse", "After it passes the check"),
         affects_model=False,
     )
     keep_runs: int = PUBLISHING(
@@ -364,12 +367,19 @@ class TrainSettings(JobSettings):
     @model_validator(mode="before")
     @classmethod
     def _with_effort(cls, given: Any) -> Any:
-        return {**given, "effort": effort_of(given)} if isinstance(given, dict) else given
+        """The xgboost_ray engine can only do `manual`."""
+        is_xgboost_ray = isinstance(given, dict) and given.get("engine") == "xgboost_ray"
+        return {"effort": "manual", **given} if is_xgboost_ray else given
 
     @field_validator("positive_class", mode="before")
     @classmethod
     def _class_as_text(cls, value: object) -> object:
         return str(value).lower() if isinstance(value, bool) else value
+
+    @field_validator("refit", mode="before")
+    @classmethod
+    def _auto_is_unset(cls, value: object) -> object:
+        return None if value == "auto" else value
 
     @field_validator("metrics")
     @classmethod
@@ -379,6 +389,8 @@ class TrainSettings(JobSettings):
     @field_validator("threshold", mode="before")
     @classmethod
     def _probability(cls, value: Any) -> object:
+        if value is None:
+            return None
         if (word := str(value).strip().lower()) in ("auto", "cost"):
             return word
         try:
@@ -405,9 +417,9 @@ class TrainSettings(JobSettings):
 
     @property
     def gpus(self) -> int:
-        """XGBoost's own ways of asking for a GPU, old and new, count too."""
-        spelled = (str(self.xgboost_params.get(name, "")).strip() for name in ("tree_method", "device"))
-        return self.gpus_per_worker or int(any(value.startswith(("gpu", "cuda")) for value in spelled))
+        """XGBoost's own way of asking for a GPU counts too."""
+        device = str(self.xgboost_params.get("device", "")).strip()
+        return self.gpus_per_worker or int(device.startswith(("gpu", "cuda")))
 
     @property
     def uses_xgboost_ray(self) -> bool:
@@ -416,6 +428,11 @@ class TrainSettings(JobSettings):
     @property
     def searches(self) -> bool:
         return self.trials > 1 and not self.is_automatic
+
+    @property
+    def moves_threshold(self) -> bool:
+        """A threshold other than 0.5 is asked for."""
+        return self.threshold not in (None, 0.5)
 
     @property
     def is_adjusted(self) -> bool:
@@ -475,10 +492,6 @@ class TrainSettings(JobSettings):
                 f"XGBoost cannot weigh single rows in ranking. Clear {name('weight')}.",
             ),
             (
-                self.time_column and self.split_by,
-                f"{name('time_column')} and {name('split_by')} each decide the hold-out. Clear one.",
-            ),
-            (
                 self.target and self.target in roles,
                 f"The target '{self.target}' cannot also be the weight, exposure, query, time or split column. Choose "
                 "another.",
@@ -500,11 +513,6 @@ class TrainSettings(JobSettings):
                 self.quantile != 0.5 and self.loss != "quantile",
                 f"{name('quantile')} has no effect unless {name('loss')} is quantile. Set that, or clear it.",
             ),
-            (
-                self.refit and self.promote == "unless_worse",
-                f"With {name('refit')}, the model in use has learned from the rows that the next one is compared on, "
-                f"and would always win. Clear it, or change {name('promote')}.",
-            ),
             (self.folds == 1, f"{name('folds')} is 1, which leaves no rows to train on. Give 2 or more, or 0."),
             (
                 self.threshold == "cost" and not (self.cost_false_positive and self.cost_false_negative),
@@ -515,7 +523,7 @@ class TrainSettings(JobSettings):
                 f"{costs} have no effect unless {name('threshold')} is cost. Set that, or clear them.",
             ),
             (
-                self.coverage and (self.calibrate or self.threshold != 0.5),
+                self.coverage and (self.calibrate or self.moves_threshold),
                 f"{name('coverage')} is for a regression, and {name('calibrate' if self.calibrate else 'threshold')} "
                 "for classes. Clear one.",
             ),
@@ -532,35 +540,28 @@ class TrainSettings(JobSettings):
         return [message for broken, message in rules if broken]
 
     def validation_conflicts(self, has_validation_set: bool) -> list[str]:
-        """The settings that cannot be honoured with, or without, validation rows."""
-        has_folds = self.folds or self.is_adjusted  # which these two also shape
-        splitting = [name for name in ("time_column", "split_by") if getattr(self, name) and not has_folds]
-        if has_validation_set:
-            return [
-                f"{self.title(name)} chooses a hold-out, but there is a validation dataset. Remove one of them."
-                for name in splitting
-            ]
-        if self.validation_fraction:
+        """The settings that need validation rows, if there will be none."""
+        if has_validation_set or self.validation_fraction:
             return []
         return [
             f"{self.title(name)} needs validation rows. Give a validation dataset, or raise "
             f"{self.title('validation_fraction')}."
-            for name in ([] if self.is_automatic else splitting) + self.needing_validation()
+            for name in self.needing_validation()
         ]
 
     def choosing(self) -> list[str]:
-        """The settings in use that choose something on rows which the model did not train on."""
-        used = {
-            "early_stopping_rounds": self.early_stopping_rounds,
-            "threshold": self.threshold == "auto" and not self.calibrate,
-            "trials": self.searches,
-        }
+        """The settings in use that choose rounds or parameters, on some of the training rows."""
+        used = {"early_stopping_rounds": self.early_stopping_rounds, "trials": self.searches}
         return [name for name, is_used in used.items() if is_used]
 
     def needing_validation(self) -> list[str]:
-        """Any effort but manual chooses inside the training rows."""
-        used = {"promote": self.promote != "always", "refit": self.refit, "segments": self.segments}
-        return (self.choosing() if self.effort == "manual" else []) + [name for name in used if used[name]]
+        """The settings in use that need a hold-out. Folds can stand in for one, except to refit on."""
+        used = {
+            "promote": self.promote in ("unless_worse", "after_check") and not self.folds,
+            "segments": self.segments and not self.folds,
+            "refit": self.refit,
+        }
+        return [name for name, is_used in used.items() if is_used]
 
 
 class ScoreSettings(JobSettings):

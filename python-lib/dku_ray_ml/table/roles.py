@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
+from ..columns.names import mentions_a_time, names_an_id
 from ..columns.values import DATED, NUMERIC, USABLE
 from ..errors import DataError, Problems, SettingsError, listed, suggest
 from ..spec.settings import TrainSettings
@@ -18,8 +19,13 @@ _SEVERAL = ("features", "exclude", "categorical", "text", "partition_columns", "
 class Roles:
     inputs: dict[str, str]  # candidate features, each read as "number", "text", "date" or "timestamp"
     left_out: dict[str, str]  # the reason
-    kinds: dict[str, str]  # of every column that is read
+    kinds: dict[str, str]  # of the inputs, and of the columns that a row is measured by
     zones: dict[str, str]  # of the inputs whose times have one in training
+    related: dict[str, str] = field(default_factory=dict)  # as `inputs`: no features, but the split may go by them
+
+    def without(self, left_out: dict[str, str]) -> "Roles":
+        inputs = {name: form for name, form in self.inputs.items() if name not in left_out}
+        return replace(self, inputs=inputs, left_out=self.left_out | left_out)
 
 
 def check_names(names: Iterable[str], settings: TrainSettings, problems: Problems) -> None:
@@ -45,8 +51,7 @@ def assign_roles(schema: Schema, settings: TrainSettings) -> Roles:
             continue
         reason = _reason_to_leave_out(name, schema, settings)
         if not reason:
-            is_text = name in settings.read_as_text or column.kind == "text"
-            inputs[name] = "text" if is_text else column.kind if column.kind in DATED else "number"
+            inputs[name] = "text" if name in settings.read_as_text else _form(column.kind)
         elif name in settings.features and name not in settings.exclude:
             problems.add(
                 DataError(
@@ -84,7 +89,32 @@ def assign_roles(schema: Schema, settings: TrainSettings) -> Roles:
         problems.add(no_features(left_out))
     problems.raise_any()
     zones = {name: zone for name in inputs if inputs[name] == "timestamp" and (zone := schema.columns[name].zone)}
-    return Roles(inputs, left_out, {name: schema.columns[name].kind for name in used}, zones)
+    needed = {*inputs, settings.target, settings.weight, settings.exposure, settings.group, *settings.segments}
+    read = {name: schema.columns[name].kind for name in used if name in needed}
+    return Roles(inputs, left_out, read, zones, _related(schema, left_out, settings))
+
+
+def is_readable(schema: Schema, name: str) -> bool:
+    return name in schema.columns and schema.columns[name].kind in USABLE
+
+
+def _form(kind: str) -> str:
+    return kind if kind in (*DATED, "text") else "number"
+
+
+def _related(schema: Schema, left_out: Iterable[str], settings: TrainSettings) -> dict[str, str]:
+    """Leaving out a date or an id does not make the rows independent, so the split still reads it."""
+    related = {}
+    for name in left_out:
+        column = schema.columns[name]
+        may_divide = column.kind in DATED or names_an_id(name) or mentions_a_time(name)
+        if name and name == settings.time_column:
+            related[name] = _form(column.kind)
+        elif name and name == settings.split_by:
+            related[name] = "text"
+        elif settings.split == "auto" and may_divide and is_readable(schema, name) and not column.problem:
+            related[name] = _form(column.kind)
+    return related
 
 
 def no_features(left_out: dict[str, str]) -> DataError:

@@ -20,11 +20,13 @@ from ..predict.encoding import Encoding, Target
 from ..predict.predictor import Scorer, amounts
 from ..predict.transforms.category import Category
 from ..rows.batches import identities
-from ..rows.splits import InnerSplit, Split, WithoutFold
+from ..rows.splits import Split
+from ..spec.settings import TrainSettings
 from ..workers.worker import Worker
 from .auto.budget import Budget
 from .checkpoints import Checkpoint, Searched
 from .data.folding import cut, fold_profile
+from .data.hold_out import set_aside
 from .data.loading import HeldRows, TrainingData
 from .fitting import Fitter
 from .steps import Boosted, Encoded
@@ -32,12 +34,14 @@ from .steps import Boosted, Encoded
 _FOLDS = 5
 _ENOUGH_ROWS, _ENOUGH_OF_RARER = 10_000, 500  # left out by all the twins together
 _SAMPLE_ROWS, _SAMPLE_VALUES = 100_000, 2_000_000
+_RARE_SHARE, _PLENTY_OF_POSITIVES = 0.25, 2000  # from either on, the model's own training rows show if 0.5 will do
+_THRESHOLD_ROWS = 500_000  # the twins for a threshold stop once they have read so many, to bound their time
 _RANGE_COLUMNS, _RANGE_CODES = 50, 256
 
 
 @dataclass(frozen=True)
 class _Twin:
-    fold: InnerSplit
+    fold: Split
     rows: int  # that it left out
     encoding: Encoding
     model: bytes
@@ -47,19 +51,47 @@ class _Twin:
 
 
 def adjusted(fitter: Fitter, encoded: Encoded, start: Checkpoint | None, searched: Searched, budget: Budget) -> Boosted:
-    """The model, with what the settings ask to be learned from its errors."""
-    if not fitter.data.settings.is_adjusted:
-        return fitter.model(encoded, start, searched, budget)
-    folds = inner_folds(fitter.data, encoded)
-    boosted = fitter.model(encoded, start, searched, budget.part(1 / (1 + 0.3 * len(folds))))
-    return adjust(fitter, encoded, boosted, searched, folds, budget)
+    """The model, with its threshold and with what the settings ask to be learned from its errors."""
+    if fitter.data.settings.is_adjusted:
+        folds = inner_folds(fitter.data, encoded)
+        boosted = fitter.model(encoded, start, searched, budget.part(1 / (1 + 0.3 * len(folds))))
+        return adjust(fitter, encoded, boosted, searched, folds, budget)
+    boosted = fitter.model(encoded, start, searched, budget)
+    if boosted.fit.metrics.threshold is not None:  # it was given, or a search has chosen it
+        return boosted
+    with fitter.data.context.aside("adjusting"):
+        metrics = replace(boosted.fit.metrics, threshold=_chosen_threshold(fitter, encoded, boosted, budget))
+    return replace(boosted, fit=replace(boosted.fit, metrics=metrics))
 
 
-def inner_folds(data: TrainingData, encoded: Encoded) -> list[InnerSplit]:
+def _chosen_threshold(fitter: Fitter, encoded: Encoded, boosted: Boosted, budget: Budget) -> float:
+    """An unset threshold costs more fits only for a class of few rows, which a model can learn by heart."""
+    data, metrics, train = fitter.data, boosted.fit.metrics, encoded.profile.train
+    positives = train.counts[encoded.encoding.target.classes[1]]
+    if not metrics.prefers_half or positives < min(_RARE_SHARE * train.rows, _PLENTY_OF_POSITIVES):
+        try:
+            folds = inner_folds(data, encoded)[: math.ceil(_THRESHOLD_ROWS / train.rows)]
+            return data.together(_threshold, _twins(fitter, encoded, boosted, Searched(), folds, budget), metrics)
+        except DataError:
+            if not metrics.prefers_half:
+                raise
+    model = _Twin(encoded.split, train.rows, boosted.plan.encoding, boosted.finished.model)
+    return data.together(_threshold_in_sample, model, metrics, _PLENTY_OF_POSITIVES / max(positives, 1))
+
+
+def inner_folds(data: TrainingData, encoded: Encoded) -> list[Split]:
     """As many as leave out enough rows; by time, the latest. Raises if the rows cannot serve."""
     settings, train, target = data.settings, encoded.profile.train, encoded.encoding.target
-    is_by_time = bool(settings.time_column)
-    folds = cut(data, encoded.split, encoded.profile, target, _FOLDS - is_by_time, _setting(data))
+    is_by_time = encoded.split.is_by_time
+    if not is_by_time:
+        folds = cut(data, encoded.split, encoded.profile, target, _FOLDS, _setting(data.settings))
+    elif latest := set_aside(data, encoded.split, 1 / _FOLDS):
+        folds = [latest[0]]
+    else:
+        raise DataError(
+            f"{settings.title(_setting(settings))} needs at least 2 values of '{encoded.split.keys.time_column}' in "
+            "the training rows. Clear it, or add rows."
+        )
     if settings.coverage and train.rows // (_FOLDS if is_by_time else 1) < least_rows(settings.coverage):
         raise DataError(
             f"{settings.title('coverage')} of {settings.coverage:g} cannot be learned from {train.rows:,} training "
@@ -68,18 +100,15 @@ def inner_folds(data: TrainingData, encoded: Encoded) -> list[InnerSplit]:
     wanted = max(_ENOUGH_ROWS, 10 * least_rows(settings.coverage)) / train.rows
     if target.task == "binary":
         wanted = max(wanted, _ENOUGH_OF_RARER / min(train.counts[label] for label in target.classes))
-    return folds[-1:] if is_by_time else folds[: math.ceil(wanted * _FOLDS)]
+    return folds[: math.ceil(wanted * _FOLDS)]
 
 
 def adjust(
-    fitter: Fitter, encoded: Encoded, boosted: Boosted, searched: Searched, folds: list[InnerSplit], budget: Budget
+    fitter: Fitter, encoded: Encoded, boosted: Boosted, searched: Searched, folds: list[Split], budget: Budget
 ) -> Boosted:
-    data, settings, metrics, twins = fitter.data, fitter.data.settings, boosted.fit.metrics, list[_Twin]()
+    data, settings, metrics = fitter.data, fitter.data.settings, boosted.fit.metrics
     with data.context.aside("adjusting"):
-        for fold in folds:
-            if not twins or budget.left:
-                say(f"For {_setting(data)}: fit {len(twins) + 1} of {len(folds)}, without a fifth of the rows")
-                twins.append(_twin(fitter.aside(), encoded, boosted, searched, fold))
+        twins = _twins(fitter, encoded, boosted, searched, folds, budget)
         if settings.coverage:
             return replace(boosted, adjustments=Adjustments(ranges=_ranges(data, encoded, boosted, twins)))
         if settings.calibrate and settings.weight:
@@ -93,29 +122,43 @@ def adjust(
             weights = np.ones(len(margins)) if actual.weights is None or metrics.ignores_weights else actual.weights
             calibration = data.pool.with_recovery(lambda: data.pool.first(_of_many, margins, actual.values, weights))
         else:
-            calibration, best = data.together(_of_two, twins, replace(metrics, threshold=None), _setting(data))
-            if settings.threshold == "auto":
+            calibration, best = data.together(_of_two, twins, replace(metrics, threshold=None))
+            if settings.threshold in ("auto", None):
                 metrics = replace(metrics, threshold=best)
             elif not settings.calibrate:  # the probabilities stay as they are, so the costs' threshold moves to them
                 margin = calibration.inverse.apply(np.array([logit(metrics.break_even)]))
                 metrics = replace(metrics, threshold=float(expit(margin[0]).clip(1e-9, 1 - 1e-9)))
     if metrics.ignores_weights:
-        data.context.warn(
+        say(
             f"The weight '{settings.weight}' only evens out the classes, so the calibration undoes it, and the "
-            "validation figures count every row once."
+            "validation figures count every row once"
         )
     adjustments = Adjustments(calibration if settings.calibrate else None)
     return replace(boosted, fit=replace(boosted.fit, metrics=metrics), adjustments=adjustments)
 
 
-def _setting(data: TrainingData) -> str:
-    return "coverage" if data.settings.coverage else "calibrate" if data.settings.calibrate else "threshold"
+def _setting(settings: TrainSettings) -> str:
+    return "coverage" if settings.coverage else "calibrate" if settings.calibrate else "threshold"
 
 
-def _twin(fitter: Fitter, encoded: Encoded, boosted: Boosted, searched: Searched, fold: InnerSplit) -> _Twin:
+def _twins(
+    fitter: Fitter, encoded: Encoded, boosted: Boosted, searched: Searched, folds: list[Split], budget: Budget
+) -> list[_Twin]:
+    """One for each fold that there is time for."""
+    twins: list[_Twin] = []
+    for fold in folds:
+        if not twins or budget.left:
+            say(f"For {_setting(fitter.data.settings)}: fit {len(twins) + 1} of {len(folds)}, without some of the rows")
+            twins.append(_twin(fitter.aside(), encoded, boosted, searched, fold))
+    return twins
+
+
+def _twin(fitter: Fitter, encoded: Encoded, boosted: Boosted, searched: Searched, fold: Split) -> _Twin:
     """It has the model's columns, features and settings. All that they learn from the target, it learns anew."""
-    data, split = fitter.data, WithoutFold(fold)
-    fewer = replace(encoded, split=split, profile=fold_profile(data, split, encoded.encoding.target, _setting(data)))
+    data, split = fitter.data, fold.without_validation()
+    fewer = replace(
+        encoded, split=split, profile=fold_profile(data, split, encoded.encoding.target, _setting(data.settings))
+    )
     if searched.design:
         design = searched.design.copy()
         if not boosted.is_blend:  # the clock, or the watched rows, can have ended it early
@@ -186,19 +229,32 @@ def _of_many(worker: Worker, margins: Matrix, labels: Vector, weights: Vector) -
     return of_many_classes(margins, labels, weights, worker.tick)
 
 
-def _of_two(worker: Worker, twins: list[_Twin], metrics: MetricPlan, setting: str) -> tuple[Calibration, float]:
-    """With the threshold of the best F1 after it."""
+def _of_two(worker: Worker, twins: list[_Twin], metrics: MetricPlan) -> tuple[Calibration, float]:
+    """With the threshold to choose after it."""
+    seen = _left_out_evaluation(worker, twins, metrics)
+    calibration = of_two_classes(seen)
+    return calibration, Evaluation(metrics, seen.actual, calibration.apply(seen.scores), worker.peers).threshold
+
+
+def _threshold(worker: Worker, twins: list[_Twin], metrics: MetricPlan) -> float:
+    return _left_out_evaluation(worker, twins, metrics).threshold
+
+
+def _threshold_in_sample(worker: Worker, model: _Twin, metrics: MetricPlan, chance: float) -> float:
+    rows = worker.get(HeldRows).drawn(model.fold, False, chance)
+    return Scored.of(model.scorer(worker), rows, model.encoding.target).evaluation(metrics, worker.peers).threshold
+
+
+def _left_out_evaluation(worker: Worker, twins: list[_Twin], metrics: MetricPlan) -> Evaluation:
     held = worker.get(HeldRows)
     parts = [Scored.of(twin.scorer(worker), held.side(twin.fold, True), twin.encoding.target) for twin in twins]
-    actual, margins = Labels.joined(part.actual for part in parts), np.concatenate([part.raw for part in parts])
-    seen = Evaluation(metrics, actual, margins, worker.peers)
+    seen = Scored.concatenated(parts).evaluation(metrics, worker.peers)
     if not seen.curves[0].is_defined:
         raise DataError(
-            f"{held.settings.title(setting)} is learned on a fifth or more of the training rows, but those have one "
-            "class only, or no weight. Clear it, or add rows."
+            f"{held.settings.title(_setting(held.settings))} is learned on a fifth or more of the training rows, but "
+            "those have one class only, or no weight. Clear it, or add rows."
         )
-    calibration = of_two_classes(seen)
-    return calibration, Evaluation(metrics, actual, calibration.apply(margins), worker.peers).threshold
+    return seen
 
 
 def _are_class_weights(worker: Worker, split: Split, target: Target) -> bool:

@@ -5,6 +5,8 @@ import math
 import numpy as np
 
 from ..columns.arrays import Matrix, Vector
+from ..errors import DataError
+from ..features.profile import Profile
 from ..metrics.leaks import could_repeat, partial_leaks, row_hashes, shared_share
 from ..predict.encoding import Encoding
 from ..rows.batches import LABEL
@@ -25,26 +27,25 @@ def find_leaks(data: TrainingData, plan: MatrixPlan, importance: dict[str, float
     return partial_leaks(encoding, *_sample_of(data, "train", encoding, plan.train_rows / _LEAK_ROWS))
 
 
-def find_shared_rows(data: TrainingData, plan: MatrixPlan) -> list[str]:
+def check_no_shared_rows(data: TrainingData, encoding: Encoding, profile: Profile) -> None:
+    """Raises if the validation dataset holds training rows."""
     if "validation" not in (job := data.job).sources:
-        return []
-    remedy = "so the figures flatter the model. Validate on rows that it does not train on."
+        return
+    remedy = "so its figures would flatter the model. Give rows that it does not train on, or no validation dataset."
     train, validation = (
         {f"{job.sources[name].location.url}/{file.path}".rstrip("/") for file in job.inventories[name].files}
         for name in ("train", "validation")
     )
     if validation <= train:
-        return [f"The validation dataset is the training dataset, or a part of it, {remedy}"]
-    sizes = {"validation": plan.validation_rows, "train": plan.train_rows}
-    encoding = plan.encoding.without_derived()
+        raise DataError(f"The validation dataset is the training dataset, or a part of it, {remedy}")
+    sizes = {"validation": profile.validation.rows, "train": profile.train.rows}
     samples = [_sample_of(data, name, encoding, rows / _SHARED_ROWS) for name, rows in sizes.items()]
     hashes = [row_hashes(*sample) for sample in samples]
     wanted = np.unique(np.concatenate(hashes))
     counts = np.sum(data.ask(list, _count_copies, encoding, wanted), axis=0)
     of_validation, of_training = (counts[np.searchsorted(wanted, side)] for side in hashes)
-    if share := shared_share(of_validation, of_training, could_repeat(samples[1][0], plan.train_rows)):
-        return [f"About {share:.0%} of the validation rows are also training rows, {remedy}"]
-    return []
+    if share := shared_share(of_validation, of_training, could_repeat(samples[1][0], profile.train.rows)):
+        raise DataError(f"About {share:.0%} of the validation dataset's rows are also training rows, {remedy}")
 
 
 def _sample_of(data: TrainingData, table: str, encoding: Encoding, step: float) -> tuple[Matrix, Vector]:

@@ -19,7 +19,7 @@ from ..columns.arrays import Matrix
 from ..errors import StorageError
 from ..metrics.distributions import Distribution
 from ..metrics.figures import Parameters, RoundFigures
-from ..model.documents import Fold, Outcome, SearchRecord, Trial
+from ..model.documents import Fold, Outcome, SearchRecord, StoredModel, Trial
 from ..predict.encoding import Encoding
 from ..spec.jobs import TrainJob
 from ..storage.store import Store
@@ -47,8 +47,8 @@ class Measured:
     threshold: float | None
     parameters: Parameters
     leaks: list[str]
-    shared_rows: list[str]
     predictions: Distribution
+    model: StoredModel | None  # kept if a refit follows
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,6 @@ class Choice:
 
     parameters: Parameters
     rounds: int
-    threshold: float | None
     trials: list[Trial]
 
 

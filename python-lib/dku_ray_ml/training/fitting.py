@@ -8,7 +8,7 @@ import numpy as np
 from ..metrics.figures import Parameters
 from .auto.blending import blend
 from .auto.budget import Budget
-from .auto.choosing import as_chosen, choose, within_training_rows
+from .auto.choosing import choice_of, within_training_rows
 from .auto.deriving import with_words
 from .auto.designing import Designer
 from .boosting.engine import Engine
@@ -33,18 +33,20 @@ class Fitter:
         if self.data.settings.is_automatic:
             return self._search_and_fit(encoded, start, searched, budget)
         data, choice = self.data, start.choice if start else None
-        if data.settings.effort != "manual" and data.settings.choosing() and not choice:
-            choice, start = choose(data, self._fit(with_words(data, within_training_rows(data, encoded)), start)), None
+        if data.settings.choosing() and not choice:
+            choice, start = choice_of(self._fit(with_words(data, within_training_rows(data, encoded)), start)), None
         encoded = with_words(data, encoded)
         if not choice:
             return self._fit(encoded, start)
-        boosted = self._fit(as_chosen(encoded, choice), start, choice)
+        fit = encoded.fit.for_exactly(choice.rounds, choice.parameters)
+        boosted = self._fit(replace(encoded, fit=fit), start, choice)
         return replace(boosted, end=replace(boosted.end, trials=choice.trials))
 
     def again(self, encoded: Encoded, rounds: int, parameters: Parameters, start: Checkpoint | None = None) -> Boosted:
         """On other rows, with what an effort that searches nothing has chosen."""
         encoded = with_words(self.data, encoded)
-        return self._fit(replace(encoded, fit=encoded.fit.for_exactly(rounds, parameters)), start)
+        constraints = {name: value for name, value in encoded.fit.parameters.items() if name.endswith("_constraints")}
+        return self._fit(replace(encoded, fit=encoded.fit.for_exactly(rounds, parameters | constraints)), start)
 
     def _fit(
         self, encoded: Encoded, start: Checkpoint | None, choice: Choice | None = None, searched: Searched | None = None

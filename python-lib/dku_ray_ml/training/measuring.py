@@ -7,16 +7,16 @@ import numpy as np
 import xgboost
 
 from ..columns.arrays import Vector
-from ..errors import DataError, JobError
+from ..errors import JobError
 from ..metrics.baseline import baseline
-from ..metrics.bootstrap import Resampled, Spread
 from ..metrics.diagnostics import diagnostics, reliability
 from ..metrics.evaluation import Evaluation
-from ..metrics.figures import Diagnostics, Figures, Intervals, RoundFigures
+from ..metrics.figures import Diagnostics, Figures, RoundFigures
 from ..metrics.labels import Labels
 from ..metrics.plan import MetricPlan
 from ..metrics.scored import Scored
-from ..metrics.segments import Segmented, by_segment
+from ..metrics.segments import Segmented
+from ..metrics.uncertainty import Uncertainty, uncertainty
 from ..predict.adjustments import UNADJUSTED, Adjustments
 from ..predict.encoding import Encoding, Probes
 from ..predict.predictor import Scorer, raw_scores
@@ -43,7 +43,6 @@ class Judged:
     model: bytes
     metrics: MetricPlan
     adjustments: Adjustments = UNADJUSTED
-    judge: str = ""  # empty: neither intervals nor segments are wanted
 
 
 @dataclass(frozen=True)
@@ -51,12 +50,9 @@ class Evaluated:
     figures: Figures
     train: Figures  # beside a hold-out, and only if no round has read all the training rows
     loss: float  # on the rows that training measured in its last round
-    threshold: float | None
     baseline: Figures
     diagnostics: Diagnostics
-    spread: Spread
-    intervals: Intervals
-    segmented: Segmented
+    uncertainty: Uncertainty  # empty unless there are validation rows
 
 
 def finish(data: TrainingData, plan: MatrixPlan, model: bytes, rounds: int | None = None) -> Finished:
@@ -87,11 +83,6 @@ def evaluate(data: TrainingData, plan: MatrixPlan, judged: Judged, seen: RoundFi
         raise JobError(
             f"The finished model has {metrics.loss} {stored:g}, where training saw {trained:g}, so it was not stored. "
             "If training diverged, lower the learning rate."
-        )
-    if metrics.threshold is None and "auc" not in found.figures:
-        raise DataError(
-            "The threshold cannot be chosen, as the validation rows have one class only. Hold out more rows, or give "
-            "a number."
         )
     return found
 
@@ -176,19 +167,14 @@ def _evaluated(
         details["calibration_before"] = reliability(Evaluation(metrics, scored.actual, scored.raw, peers))
         as_trained = Evaluation(replace(metrics, ignores_weights=False), scored.actual, scored.raw, peers)
         seen = seen or as_trained.figures([metrics.loss])
-    spread, intervals, segmented = Spread({}, 0), {}, Segmented({}, {})
-    if plan.validation_rows and judged.judge:
-        resampled = Resampled(evaluation)
-        intervals = resampled.intervals(figures, spread := resampled.spread(figures))
-        segmented = by_segment(evaluation, spread, judged.judge, scored.segments)
+    resampled = Uncertainty({}, Segmented({}, {}), None)
+    if plan.validation_rows:
+        resampled = uncertainty(evaluation, figures, metrics.deciding, scored.segments)
     return Evaluated(
         figures,
         on_train,
         (seen or figures).get(metrics.loss, math.nan),
-        evaluation.threshold if metrics.task == "binary" else None,
         baseline(metrics, train, scored.actual, len(plan.encoding.target.classes), peers),
         details,
-        spread,
-        intervals,
-        segmented,
+        resampled,
     )

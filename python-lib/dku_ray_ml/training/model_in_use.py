@@ -1,61 +1,97 @@
-"""Measuring the model in use on a new run's validation rows, so that the two can be compared."""
+"""Measuring a new model and the one in use on the same rows, so that the two can be compared."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+
+import numpy as np
 
 from ..channel.events import say
 from ..errors import DataError, ModelError, NotFoundError
-from ..metrics.bootstrap import Resampled, Spread
-from ..metrics.figures import Figures
-from ..metrics.plan import MetricPlan
+from ..metrics.bootstrap import Resampled
+from ..metrics.evaluation import Evaluation
+from ..metrics.plan import MetricPlan, is_reweighted
 from ..metrics.scored import Scored
-from ..model.documents import Comparison
-from ..model.runs import Run, id_in_use, open_run
+from ..model.documents import Comparison, SplitRecord, StoredModel, held_out, read_document
+from ..model.runs import BEFORE_REFIT, Run, id_in_use, open_run
 from ..predict.encoding import Encoding, Features, Target
-from ..predict.predictor import Model
 from ..predict.transforms.date import Date
-from ..rows.splits import Split, SplitRecord
-from ..spec.jobs import TrainJob
 from ..table.roles import Roles, check_present
 from ..workers.worker import Worker
 from .data.loading import HeldRows, TrainingData
-from .data.matrix_plan import MatrixPlan
-from .measuring import Evaluated
+from .data.split_record import Unseen, unseen_by
+from .fold_models import FoldModel, score_out_of_fold, stored_model
+from .parameters import user_parameters
+
+_MIN_UNSEEN = 0.5  # of the validation rows. With fewer, all are used, and the comparison allows for that
+_IMPOSSIBLE = -100.0  # the margin of a class that a model does not know
 
 
-def compare(data: TrainingData, plan: MatrixPlan, metrics: MetricPlan, new: Evaluated) -> Comparison | None:
-    """Its figures, or why there are none. One that does not fit never fails the new run."""
-    folder = data.context.stores["output"]
-    if not plan.validation_rows or not (run_id := id_in_use(folder)):
+def target_in_use(data: TrainingData) -> Target | None:
+    try:
+        return open_run(data.context.stores["output"]).encoding.target
+    except (ModelError, NotFoundError):
         return None
+
+
+def compare(
+    data: TrainingData, ours: Sequence[FoldModel], target: Target, metrics: MetricPlan, split: SplitRecord
+) -> Comparison | None:
+    """The figures of the model in use, or why there are none. One that does not fit never fails the new run."""
+    folder = data.context.stores["output"]
+    if not ours or not (run_id := id_in_use(folder)):
+        return None
+    found: Comparison = {"run": run_id}
     try:
         run = open_run(folder, run_id)
-        encoding = run.encoding
-        ours, theirs = plan.encoding.target, encoding.target
-        if (ours.name, ours.task, set(ours.class_names)) != (theirs.name, theirs.task, set(theirs.class_names)):
-            raise ModelError("It has another target, task or set of classes.")
-        if ours.exposure != theirs.exposure:
-            raise ModelError("It has another exposure.")
-        roles = _roles_for(data, encoding)
-        figures, spread = data.together(
-            _measure_theirs, run.features, run.booster_bytes, roles, plan.split, ours, metrics
-        )
+        _check_same_target(target, run.encoding.target)
+        found["leaks"] = [name for name in run.encoding.names if name in data.flattering]
+        theirs, unseen = _rival(run, split), unseen_by(data, run.record["split"], split)
+        if run.metrics["rows"]["refit"] and run.record["format"] < 3:  # it kept no model from before its refit
+            unseen = None
+        roles = _roles_for(data, Encoding.from_json(theirs["features"]))
+        found |= data.together(_measure_both, ours, theirs, roles, unseen, target, metrics)
     except (DataError, ModelError, NotFoundError) as error:
         say(f"The model in use, {run_id}, cannot be measured on these rows. {error}")
-        return {"run": run_id, "problem": str(error)}
-    differences = {name: value - figures[name] for name, value in new.figures.items() if name in figures}
-    intervals, name = (new.spread - spread).around(differences), metrics.deciding
-    if name in figures:
-        ends = (
-            "; the new one's differs by {:+.3g} to {:+.3g} (95%)".format(*intervals[name]) if name in intervals else ""
-        )
-        say(f"The model in use, {run_id}, has {name} {figures[name]:.5g} on the same rows{ends}")
-    if ours.task == "binary" and ours.class_names != theirs.class_names:
-        data.context.warn(
-            f"The positive class is now '{ours.class_names[1]}', but '{theirs.class_names[1]}' in the model in use. "
-            f"Set {data.settings.title('positive_class')} to keep it from changing."
-        )
-    may_have_seen = _may_have_seen(run, data.job, plan.split.record())
-    return {"run": run_id, "validation": figures, "difference": intervals, "may_have_seen": may_have_seen}
+        return found | {"problem": str(error)}
+    found["metric"] = _metric(data, run, metrics, found)
+    if (recorded := held_out(run.metrics)) and not _was_easier(data, run, split):
+        found["recorded"] = recorded
+        if skill := run.metrics.get("skill"):
+            found["skill"] = skill
+    return found
+
+
+def _check_same_target(ours: Target, theirs: Target) -> None:
+    """A growing table may gain a class."""
+    if (ours.name, ours.task) != (theirs.name, theirs.task) or not set(ours.class_names) >= set(theirs.class_names):
+        raise ModelError("It has another target, task or set of classes.")
+    if ours.exposure != theirs.exposure:
+        raise ModelError("It has another exposure.")
+
+
+def _rival(run: Run, split: SplitRecord) -> StoredModel:
+    """A refitted model has learned from its hold-out, which ours overlaps. So its model from before that stands in."""
+    is_new_data = split["kind"] == "dataset" != run.record["split"]["kind"]
+    if not run.metrics["rows"]["refit"] or run.record["format"] < 3 or is_new_data:
+        return stored_model(run.features, run.booster_bytes)
+    prefix = run.prefix + BEFORE_REFIT
+    features = read_document(run.folder, f"{prefix}features.json", Features)
+    return stored_model(features, run.folder.read(f"{prefix}model.ubj"))
+
+
+def _metric(data: TrainingData, run: Run, metrics: MetricPlan, found: Comparison) -> str:
+    """Weights on a class spoil the log loss by design, so they leave only the order of the rows to compare."""
+    has_other_weights = run.record["settings"]["weight"] != data.settings.weight
+    is_skewed = is_reweighted(run.record["xgboost_parameters"]) or is_reweighted(user_parameters(data.settings))
+    name = "auc" if metrics.deciding == "logloss" and (is_skewed or has_other_weights) else metrics.deciding
+    return name if name in found["difference"] else metrics.loss
+
+
+def _was_easier(data: TrainingData, run: Run, split: SplitRecord) -> bool:
+    """Whether its hold-out was random, and the settings have since changed to one by time or by group."""
+    before: Mapping[str, object] = run.record["settings"]
+    has_changed = any(before.get(name) != getattr(data.settings, name) for name in ("split", "time_column", "split_by"))
+    return has_changed and run.record["split"]["kind"] == "random" and split["kind"] in ("time", "group")
 
 
 def _roles_for(data: TrainingData, encoding: Encoding) -> Roles:
@@ -68,34 +104,65 @@ def _roles_for(data: TrainingData, encoding: Encoding) -> Roles:
     for column in dates:
         inputs[column.name] = form if (form := ours.inputs.get(column.name, "")) in ("date", "text") else "timestamp"
     kinds = {name: schema.columns[name].kind for name in names} | ours.kinds
-    return Roles(inputs, {}, kinds, {column.name: column.zone for column in dates if column.zone} | ours.zones)
+    zones = {column.name: column.zone for column in dates if column.zone} | ours.zones
+    related = {name: form for name, form in (ours.inputs | ours.related).items() if name not in inputs}
+    return Roles(inputs, {}, kinds, zones, related)
 
 
-def _may_have_seen(run: Run, job: TrainJob, split: SplitRecord) -> bool:
-    """Whether it can have trained on rows that are now held out, which flatters it."""
-    theirs, is_refitted = run.record["split"], run.record["settings"]["refit"]
-    if is_refitted or (split["kind"] != "dataset" and split["kind"] != theirs["kind"]):
-        return True
-    if split["kind"] == "random":  # a row's side follows from its position, which only added files keep
-        files = [tuple(file.values()) for file in run.record["inputs"]["train"]["files"]]
-        return theirs != split or files != job.inventories["train"].files[: len(files)]
-    return split["kind"] == "group" and theirs != split
+def _measure_both(
+    worker: Worker,
+    ours: Sequence[FoldModel],
+    theirs: StoredModel,
+    roles: Roles,
+    unseen: Unseen | None,
+    target: Target,
+    metrics: MetricPlan,
+) -> Comparison:
+    """On the validation rows that are `unseen` by their model, if there are enough; else on all."""
+    held = worker.get(HeldRows)
+    mask = unseen.mask if unseen and _share_unseen(worker, ours, unseen) >= _MIN_UNSEEN else None
+    new = score_out_of_fold(worker, held, ours, target, mask=mask).evaluation(metrics, worker.peers)
+    rivals = [FoldModel(one.split, theirs) for one in ours]
+    scored = score_out_of_fold(worker, _read_as(worker, held, roles), rivals, target, mask=mask)
+    old = _in_our_classes(worker, scored, theirs["features"], target, metrics)
+    own, figures = new.figures(metrics.final), old.figures(metrics.final)
+    differences = {name: value - figures[name] for name, value in own.items() if name in figures}
+    spread = Resampled(new).spread(differences) - Resampled(old).spread(differences)
+    return {
+        "rows": new.rows(),
+        "own": own,
+        "validation": figures,
+        "difference": spread.around(differences),
+        "may_have_seen": not mask,
+    }
 
 
-def _measure_theirs(
-    worker: Worker, features: Features, booster: bytes, roles: Roles, split: Split, target: Target, metrics: MetricPlan
-) -> tuple[Figures, Spread]:
-    """Reads the validation rows again if that model needs other columns."""
-    model, held = Model(features, booster, worker.threads), worker.get(HeldRows)
-    if not roles.inputs.items() <= held.roles.inputs.items():
-        name = "validation" if "validation" in held.shares else "train"
-        held = HeldRows(worker, {name: held.shares[name]}, roles, held.settings)
-    scored = Scored.of(model, held.side(split, True), target)
-    scores, threshold = scored.calibrated, model.threshold or 0.5
-    ours, theirs = target.class_names, model.encoding.target.class_names
+def _share_unseen(worker: Worker, ours: Sequence[FoldModel], unseen: Unseen) -> float:
+    masks = [unseen.mask(batch) for one in ours for batch in worker.get(HeldRows).side(one.split, True)]
+    count, rows = worker.peers.total(np.array([sum(mask.sum() for mask in masks), sum(map(len, masks))]))
+    return float(count / rows)
+
+
+def _read_as(worker: Worker, held: HeldRows, roles: Roles) -> HeldRows:
+    """Reads the rows again if that model needs other columns."""
+    if roles.inputs.items() <= held.roles.inputs.items():
+        return held
+    assert held.keys
+    name = "validation" if "validation" in held.shares else "train"
+    again = HeldRows(worker, {name: held.shares[name]}, roles, held.settings)
+    again.set_keys(held.keys)
+    return again
+
+
+def _in_our_classes(
+    worker: Worker, scored: Scored, features: Features, target: Target, metrics: MetricPlan
+) -> Evaluation:
+    """At that model's own threshold."""
+    scores, threshold = scored.calibrated, features["threshold"] or 0.5
+    ours, theirs = target.class_names, Encoding.from_json(features).target.class_names
     if ours != theirs and target.task == "binary":
         scores, threshold = -scores, 1 - threshold
     elif ours != theirs:
-        scores = scores[:, [theirs.index(name) for name in ours]]
-    evaluation = replace(scored, calibrated=scores).evaluation(replace(metrics, threshold=threshold), worker.peers)
-    return (figures := evaluation.figures(metrics.final)), Resampled(evaluation).spread(figures)
+        scores = np.full((len(scores), len(ours)), _IMPOSSIBLE)
+        scores[:, [ours.index(name) for name in theirs]] = scored.calibrated
+    return replace(scored, calibrated=scores).evaluation(replace(metrics, threshold=threshold), worker.peers)

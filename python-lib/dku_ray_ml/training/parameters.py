@@ -106,7 +106,7 @@ def user_parameters(settings: TrainSettings) -> dict[str, Any]:
             chosen[name] = value
     allowed = {
         "booster": ["gbtree"],
-        "tree_method": ["hist", "auto", "gpu_hist"],
+        "tree_method": ["hist", "auto"],
         "device": ["cuda", "gpu", "cuda:0"] if settings.gpus else ["cpu"],
         "objective": list(_TASKS),
     }

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import cast
 
 from ..channel.events import say
 from ..columns.arrays import Matrix
@@ -11,13 +12,13 @@ from ..features.out_of_fold import OutOfFold
 from ..features.profile import Profile
 from ..features.treatment import Treatment, treat
 from ..metrics.plan import MetricPlan
-from ..model.documents import Outcome, SearchRecord
+from ..model.documents import FORMAT, Outcome, SearchRecord, SplitRecord, StoredModel
 from ..predict.adjustments import UNADJUSTED, Adjustments
-from ..predict.encoding import Encoding, Target
+from ..predict.encoding import Encoding, Features, Target
 from ..rows.splits import Split
 from ..spec.settings import TrainSettings
 from ..workers.sizing import bytes_per_value, training_bytes
-from .auditing import find_leaks, find_shared_rows
+from .auditing import find_leaks
 from .auto.quick import quick
 from .boosting.engine import Engine, Fit, OnProgress
 from .checkpoints import Measured, Progress
@@ -26,6 +27,7 @@ from .data.blocks import ONE_BLOCK, Blocks
 from .data.loading import TrainingData
 from .data.matrix_plan import MatrixPlan
 from .effects import effects
+from .fold_models import FoldModel, measure_out_of_fold, stored_model
 from .measuring import Finished, Judged, evaluate, finish
 from .model_in_use import compare
 from .parameters import booster_parameters, monotone_columns
@@ -64,13 +66,27 @@ class Boosted:
     def is_blend(self) -> bool:
         return bool(self.search and len(self.search["members"]) > 1)
 
+    @property
+    def threshold(self) -> float | None:
+        return self.fit.metrics.threshold if self.fit.metrics.task == "binary" else None
+
+    def features(self) -> Features:
+        """All that predicting needs beside the booster."""
+        features: Features = {"format": FORMAT, "threshold": self.threshold, "probes": self.finished.probes}
+        features.update(cast(Features, self.plan.encoding.to_json()))
+        if adjustments := self.adjustments.to_json():
+            features["adjustments"] = adjustments
+        return features
+
+    def stored(self) -> StoredModel:
+        return stored_model(self.features(), self.finished.model)
+
 
 def encode(data: TrainingData, split: Split, profile: Profile, target: Target, known: Encoding | None) -> Encoded:
     """Decide each column's transform, unless a checkpoint has them `known`, and with them the parameters."""
     settings = data.settings
-    treatment = treat(
-        data.roles, profile, settings, monotone_columns(settings), data.schemas["train"].styles(data.roles.inputs)
-    )
+    roles = data.roles.without(data.flattering)
+    treatment = treat(roles, profile, settings, monotone_columns(settings), data.schemas["train"].styles(roles.inputs))
     encoding = known.without_derived() if known else Encoding(treatment.inputs, target)
     if absent := [column.name for column in encoding.inputs if column.name in data.absent]:
         raise DataError(f"The validation dataset lacks the column(s) {listed(absent)}. Add or rename them.")
@@ -91,7 +107,7 @@ def encode(data: TrainingData, split: Split, profile: Profile, target: Target, k
         )
     metrics = MetricPlan.of(settings, target.task, parameters)
     fit = Fit(parameters, metrics, settings.rounds, settings.early_stopping_rounds, settings.trials)
-    fit, blocks = quick(settings, profile, encoding, fit) if settings.effort == "quick" else (fit, ONE_BLOCK)
+    fit, blocks = quick(settings, split, profile, encoding, fit) if settings.effort == "quick" else (fit, ONE_BLOCK)
     return Encoded(split, profile, encoding, treatment, fit, blocks)
 
 
@@ -119,7 +135,9 @@ def boost(
     else:
         end = engine.fit(plan, fit, start, on_progress)
     if fit.ends is not None and not fit.is_over(end.history):
-        data.context.warn(f"The time ran out after {len(end.history)} of {fit.rounds} rounds. More time would help.")
+        tell_time_ran_out(
+            data, f"The time ran out after {len(end.history)} of {fit.rounds} rounds. More time would help."
+        )
         fit = replace(fit, rounds=len(end.history))
     if (kept := fit.kept(end.history)) < len(end.history):
         say(f"Keeping the best round, {kept}, by {fit.metrics.loss if fit.is_watched else fit.metrics.deciding}")
@@ -127,28 +145,42 @@ def boost(
     return Boosted(plan, fit, end, finish(data, plan, end.model, kept))
 
 
-def measure(data: TrainingData, boosted: Boosted) -> Measured:
-    plan, fit, history = boosted.plan, boosted.fit, boosted.end.history
+def tell_time_ran_out(data: TrainingData, text: str) -> None:
+    """A warning only if the limit is the user's."""
+    if data.settings.budget_minutes or math.isfinite(data.job.time_limit_seconds):
+        data.context.warn(text)
+    else:
+        say(text)
+
+
+def measure(
+    data: TrainingData, boosted: Boosted, folds: list[FoldModel], split: SplitRecord, keeps_model: bool
+) -> Measured:
+    """The `folds` stand in for a hold-out, if there is none."""
+    plan, fit, history, target = boosted.plan, boosted.fit, boosted.end.history, boosted.plan.encoding.target
     seen = history[fit.kept(history) - 1]
-    is_skewed = fit.parameters.get("scale_pos_weight", 1) != 1 and not boosted.adjustments.calibration
-    judge = "auc" if is_skewed and fit.metrics.deciding == "logloss" else fit.metrics.deciding
-    judged = Judged(boosted.finished.model, fit.metrics, boosted.adjustments, judge)
+    judged, stored = Judged(boosted.finished.model, fit.metrics, boosted.adjustments), boosted.stored()
     found = evaluate(data, plan, judged, None if boosted.is_blend else seen)
     train, validation = (found.train or seen["train"], found.figures) if plan.validation_rows else (found.figures, {})
+    out_of_fold, resampled = None, found.uncertainty
+    if folds:
+        out_of_fold, resampled = data.together(measure_out_of_fold, folds, target, fit.metrics)
+    validated = [FoldModel(plan.split, stored)] if plan.validation_rows else folds
     outcome: Outcome = {
         "rounds": boosted.finished.rounds,
         "final": {"train": train, "validation": validation},
-        "intervals": found.intervals,
-        "segments": found.segmented.figures,
-        "segment_notes": found.segmented.notes,
-        "judge": judge,
+        "intervals": found.uncertainty.intervals,
+        "segments": resampled.segmented.figures,
+        "segment_notes": resampled.segmented.notes,
+        "judge": fit.metrics.deciding,
+        "skill": resampled.skill,
+        "out_of_fold": out_of_fold,
         "effects": effects(data, plan, judged, boosted.finished.gains),
         "baseline": found.baseline,
         "diagnostics": found.diagnostics,
         "history": history,
-        "in_use": compare(data, plan, fit.metrics, found),
+        "in_use": compare(data, validated, target, fit.metrics, split),
         "trials": boosted.end.trials,
     }
-    leaks = find_leaks(data, plan, boosted.finished.importance)
-    shared_rows, predictions = find_shared_rows(data, plan), summarise_predictions(data, plan, judged)
-    return Measured(outcome, found.threshold, fit.parameters, leaks, shared_rows, predictions)
+    leaks, predictions = find_leaks(data, plan, boosted.finished.importance), summarise_predictions(data, plan, judged)
+    return Measured(outcome, boosted.threshold, fit.parameters, leaks, predictions, stored if keeps_model else None)

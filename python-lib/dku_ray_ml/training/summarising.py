@@ -20,7 +20,7 @@ def summarise_columns(data: TrainingData, plan: MatrixPlan) -> dict[str, Distrib
     encoding = plan.encoding.without_derived()
     replies = data.ask(list, _drawn_values, plan.split, encoding, sample_rows(encoding) / plan.train_rows)
     samples = [sample for reply in replies for sample in reply]
-    return Watcher(encoding).summarised(samples, plan.train_rows, [data.settings.time_column])
+    return Watcher(encoding).summarised(samples, plan.train_rows, [plan.split.keys.time_column])
 
 
 def summarise_predictions(data: TrainingData, plan: MatrixPlan, judged: Judged) -> Distribution:

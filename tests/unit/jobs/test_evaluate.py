@@ -88,12 +88,12 @@ def test_it_gives_what_training_gives_on_the_same_rows(target, settings, train, 
 
 
 def test_a_model_on_a_logarithmic_scale_keeps_its_own_metrics(search, evaluate):
-    frame = pd.DataFrame(np.random.default_rng(0).random((1500, 6))).add_prefix("x")
-    frame["claims"] = np.exp(1.5 * frame.sum(axis=1))
-    trained = search(frame, "claims", validation=frame[::3])
+    frame = pd.DataFrame(np.random.default_rng(0).random((2000, 6))).add_prefix("x")
+    frame["claims"] = np.exp(3 * (frame - 0.5).abs().sum(axis=1))
+    trained = search(frame[500:], "claims", validation=frame[:500])
 
     assert trained.features["is_log_scale"]
-    assert evaluate(trained, frame[::3])["metrics"] == pytest.approx(trained.metrics["final"]["validation"])
+    assert evaluate(trained, frame[:500])["metrics"] == pytest.approx(trained.metrics["final"]["validation"])
 
 
 def test_rows_with_no_label_or_an_unknown_class_are_counted_and_named(run, evaluate, faults):

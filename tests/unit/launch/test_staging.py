@@ -24,7 +24,7 @@ FRAME = customers(300).assign(
     member=lambda rows: (rows["spend"] > 50).astype("boolean").mask(rows.index % 5 == 0),
     at=pd.date_range("2024-01-01", periods=300, freq="7h", tz="Europe/Paris"),
 )
-FEW = {"target": "churn", "rounds": 3}
+FEW = {"target": "churn", "effort": "manual", "rounds": 3}
 
 
 @pytest.mark.parametrize(
@@ -38,11 +38,13 @@ FEW = {"target": "churn", "rounds": 3}
     ids=["an index", "a range index", "polars", "arrow"],
 )
 def test_a_table_in_memory_means_what_its_parquet_file_does(table, save, faults, tmp_path):
+    table, other = table[:200], table[200:]
     save(table, file := tmp_path / "a.parquet")
+    save(other, other_file := tmp_path / "b.parquet")
     found = []
 
-    for name, data in (("memory", table), ("file", file)):
-        run = dku_ray_ml.train(data, tmp_path / name, validation=data, **FEW)
+    for name, data, validation in (("memory", table, other), ("file", file, other_file)):
+        run = dku_ray_ml.train(data, tmp_path / name, validation=validation, **FEW)
         dku_ray_ml.score(run, data, tmp_path / f"{name}-scored")
         evaluation = dku_ray_ml.evaluate(tmp_path / name, data, tmp_path / f"{name}-evaluation", reference=data)
         scored = pd.read_parquet(tmp_path / f"{name}-scored").astype(str).to_dict()

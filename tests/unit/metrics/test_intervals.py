@@ -125,9 +125,10 @@ def test_a_segment_column_must_be_in_the_validation_dataset(sales, train):
 
 
 def test_mape_leaves_out_zeros_and_wape_keeps_them(sales, train):
-    frame = sales.assign(y=sales["y"].clip(0))
+    clipped = sales.assign(y=sales["y"].clip(0))
+    frame = clipped[::2]
 
-    run = train(frame, "y", frame, metrics=["mape", "wape"])
+    run = train(clipped[1::2], "y", frame, metrics=["mape", "wape"])
 
     found, errors = run.metrics["final"]["validation"], (frame["y"] - run.model.predict(frame)["prediction"]).abs()
     assert found["mape"] == pytest.approx((errors / frame["y"])[frame["y"] != 0].mean())

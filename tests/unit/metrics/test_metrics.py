@@ -43,9 +43,10 @@ def test_two_classes(weight, workers, train):
     expected = of_labels(actual, predicted["prediction"] == "yes", weights, average="binary")
     expected |= of_chances(actual, chances, weights)
     assert run.metrics["final"]["validation"] == pytest.approx(expected, abs=1e-6)
-    assert run.metrics["history"][-1]["validation"]["f1"] == pytest.approx(expected["f1"])
     precision, recall, _ = sk.precision_recall_curve(actual, chances, sample_weight=weights)
-    assert expected["f1"] == pytest.approx(max(2 * precision * recall / (precision + recall + 1e-30)))
+    best = max(2 * precision * recall / (precision + recall + 1e-30))
+    assert run.metrics["history"][-1]["validation"]["f1"] == pytest.approx(best)
+    assert best - 0.03 < expected["f1"] < best  # the threshold was not chosen on these rows
 
 
 def test_several_classes(workers, train):

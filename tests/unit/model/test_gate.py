@@ -45,7 +45,7 @@ def test_the_model_in_use_is_measured_on_the_new_rows_with_its_own_columns_class
     predicted, theirs = old.model.predict(later), new.metrics["in_use"]["validation"]
     assert theirs["auc"] == pytest.approx(roc_auc_score(later["churn"] == "yes", predicted["proba_yes"]))
     assert theirs["accuracy"] == pytest.approx(accuracy_score(later["churn"], predicted["prediction"]))
-    assert f"where {old.id} has" in faults(new)
+    assert f"for {old.id}" in faults(new)
     assert faults(new, metric="auc", tolerance=0.5) == faults(new, compare=False) == ""
 
 

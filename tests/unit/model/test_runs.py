@@ -167,9 +167,13 @@ def test_a_retrained_model_goes_live_unless_it_is_worse_by_more_than_noise(train
     worse = night(customers().assign(age=np.arange(2000) % 60))
     assert id_in_use(LocalStore(folder)) == same.id
     for text in (capsys.readouterr().out, Path(worse.report).read_text()):
-        assert "{:+.3g} to {:+.3g}, so it is worse by".format(*worse.metrics["in_use"]["difference"]["logloss"]) in text
+        assert (
+            "{:+.3g} to {:+.3g}, so it is clearly worse".format(*worse.metrics["in_use"]["difference"]["logloss"])
+            in text
+        )
 
-    assert dku_ray_ml.check(folder, compare=False).in_use == same.id
+    verdict = dku_ray_ml.check(folder, compare=False)
+    assert (verdict.in_use, verdict.passed) == (same.id, False)
     other = night(customers(), "city")
     assert "cannot be compared" in other.metrics["promotion"]
     assert (run_ids(LocalStore(folder)), id_in_use(LocalStore(folder))) == ([first.id, same.id, other.id], same.id)

@@ -99,7 +99,7 @@ def test_values_far_down_the_file_decide_the_type_too(train, saved):
 
     run = train(path, "y", workers=2, rounds=1, validation_fraction=0)
 
-    columns = {column["name"]: (column["kind"], column["vocabulary"]) for column in run.features["inputs"]}
+    columns = {column["name"]: (column["kind"], column.get("vocabulary", [])) for column in run.features["inputs"]}
     assert columns == {
         "amount": ("float", []),
         "code": ("text", ["0", "1", "2", "A"]),

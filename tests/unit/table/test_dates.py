@@ -51,20 +51,19 @@ def test_large_values_that_differ_little_stay_apart(values, train, tmp_path):
     frame = pd.DataFrame({"x": values.repeat(10), "y": WEEKEND})
     frame.to_csv(tmp_path / "a.csv", index=False)
 
-    run = train(frame, "y", rounds=15, workers=2)
+    run = train(frame, "y", rounds=15, workers=2, split="random")
     dku_ray_ml.score(run, tmp_path / "a.csv", tmp_path / "scored")
 
     assert accuracy(run, frame["x"], WEEKEND) == 1
     assert list(pd.read_parquet(tmp_path / "scored")["prediction"]) == list(WEEKEND)
-    assert run.features["format"] == run.record["format"] == 2
 
 
-def test_ordinary_large_amounts_need_no_later_format(train):
+def test_ordinary_large_amounts_do_not_become_ranks(train):
     prices = np.random.default_rng(0).lognormal(13, 1, 3000).round(2)
 
     run = train({"x": prices, "at": pd.date_range("2024-01-01", periods=3000, freq="h"), "y": prices > 5e5}, "y")
 
-    assert run.features["format"] == run.record["format"] == 1
+    assert [column["edges"] for column in run.features["inputs"]] == [[], []]
 
 
 def test_local_times_are_taken_in_the_zone_of_training_with_a_warning(train, tmp_path, capsys):
@@ -81,7 +80,7 @@ def test_local_times_are_taken_in_the_zone_of_training_with_a_warning(train, tmp
         dku_ray_ml.score(run, data, tmp_path / "scored")
         assert (pd.read_parquet(tmp_path / "scored")["prediction"] == OPEN).mean() == zoned
         assert "taken to be in America/New_York" in capsys.readouterr().out
-    validated = train({"x": HOURS, "y": OPEN}, "y", {"x": local, "y": OPEN}, rounds=15)
+    validated = train({"x": HOURS[::5], "y": OPEN[::5]}, "y", {"x": local[1::5], "y": OPEN[1::5]}, rounds=15)
     assert validated.metrics["final"]["validation"]["accuracy"] > 0.98
     assert "taken to be in America/New_York" in warnings(validated)
 

@@ -102,7 +102,10 @@ def test_a_model_that_learned_nothing_or_diverged_says_so(train):
 def test_integer_labels_take_a_validation_set_of_floats(train):
     assert train(FRAME, "age", FRAME.assign(age=FRAME["age"] + 0.5)).metrics["task"] == "regression"
     flags = FRAME.assign(churn=(FRAME["churn"] == "yes") * 1)
-    assert train(flags, "churn", flags.astype({"churn": float})).model.predict(FRAME)["prediction"].dtype == "int64"
+    assert (
+        train(flags[:800], "churn", flags[800:].astype({"churn": float})).model.predict(FRAME)["prediction"].dtype
+        == "int64"
+    )
 
 
 def test_ranking_holds_out_the_share_asked_for_when_queries_span_time(train):

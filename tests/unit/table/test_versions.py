@@ -202,15 +202,16 @@ def test_what_an_iceberg_table_leaves_in_doubt_is_refused(iceberg, train, monkey
 
 
 def test_on_s3_they_train_validate_and_evaluate_as_the_same_rows_in_parquet(iceberg, bucket, train, tmp_path):
-    write_deltalake(tmp_path / "delta", rows(), partition_by=["shop"])
+    others = rows().set_column(0, "age", pa.array(rows()["age"].to_numpy() + 1))
+    write_deltalake(tmp_path / "delta", others, partition_by=["shop"])
     for name, folder in (("delta", tmp_path / "delta"), ("iceberg", Path(iceberg.location().removeprefix("file://")))):
         for file in filter(Path.is_file, folder.rglob("*")):
             bucket.put(f"{name}/{file.relative_to(folder)}", file.read_bytes())
 
-    run, plain = train(bucket.url("delta"), "churn", bucket.url("iceberg")), train(rows(), "churn", rows())
+    run, plain = train(bucket.url("delta"), "churn", bucket.url("iceberg")), train(others, "churn", rows())
 
     assert run.metrics["final"]["validation"] == pytest.approx(plain.metrics["final"]["validation"])
-    found = dku_ray_ml.evaluate(run, bucket.url("delta"), tmp_path / "evaluation", reference=bucket.url("iceberg"))
+    found = dku_ray_ml.evaluate(run, bucket.url("iceberg"), tmp_path / "evaluation", reference=bucket.url("delta"))
     assert (found["metrics"], found["drifted"]) == (pytest.approx(plain.metrics["final"]["validation"]), [])
 
 

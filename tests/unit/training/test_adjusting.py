@@ -53,7 +53,7 @@ def test_calibration_undoes_class_weights_and_is_what_the_figures_describe(train
     assert found["logloss"] == pytest.approx(sk.log_loss(NEW_CASES["y"], after))
     assert found["auc"] == pytest.approx(plain.metrics["final"]["validation"]["auc"])
     assert details["calibration_before"] == plain.metrics["diagnostics"]["calibration"]
-    assert (run.record["format"], run.metrics["warnings"]) == (2, [])
+    assert run.metrics["warnings"] == []
     assert_alike_everywhere(run, NEW_CASES[:20], tmp_path)
 
 
@@ -66,7 +66,7 @@ def test_weights_that_even_out_classes_are_undone_and_those_of_a_sampling_stay(w
     shares = np.bincount(frame["kind"], None if is_undone else frame["w"])
     predicted = np.average(run.model.predict(frame).filter(like="proba"), 0, None if is_undone else frame["w"])
     assert predicted == pytest.approx(shares / shares.sum(), abs=0.015)
-    assert ("only evens out the classes" in str(run.metrics["warnings"])) == is_undone
+    assert run.metrics["is_weighted"] != is_undone
 
 
 @pytest.mark.parametrize("calibrate", [False, True])
@@ -112,7 +112,6 @@ def test_ranges_hold_their_share_where_the_noise_is_small_and_where_it_is_large(
     assert run.metrics["final"]["validation"]["coverage"] == pytest.approx(is_held.mean())
     assert is_held.mean() == pytest.approx(0.9, abs=0.015)
     assert is_held.groupby(new["shop"]).mean().tolist() == pytest.approx([0.9] * 3, abs=0.04)
-    assert run.record["format"] == 1
     assert_alike_everywhere(run, new[:20], tmp_path)
 
 

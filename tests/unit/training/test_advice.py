@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dku_ray_ml.errors import SettingsError
+from dku_ray_ml.errors import DataError, SettingsError
 from tests.support.tables import customers, write
 
 FRAME = customers(4000)
@@ -66,21 +66,23 @@ def test_a_quantile_reports_its_coverage_and_warns_when_that_is_off(train):
     assert "coverage" not in warnings(steady)
 
 
-def test_validation_rows_that_are_training_rows_are_pointed_out(train, tmp_path):
+def test_a_validation_dataset_that_holds_training_rows_is_refused(train, tmp_path):
     data, fresh = write(tmp_path / "data/part.parquet", FRAME), customers(600, seed=1)
     partly = pd.concat([fresh, FRAME.sample(400, random_state=0)])
+    refused = [(data, "is the training dataset"), (FRAME[::-1], "About 100% of"), (partly, "About 40% of")]
 
-    assert "is the training dataset" in warnings(train(data.parent, "churn", data))
-    assert "100% of the validation rows are also training rows" in warnings(train(FRAME, "churn", FRAME[::-1]))
-    assert "40% of the validation rows are also training rows" in warnings(train(FRAME, "churn", partly, workers=2))
-    assert "also training rows" not in warnings(train(FRAME, "churn", fresh))
-    assert "also training rows" not in warnings(train(FRAME, "churn", fresh, exclude=["spend"]))  # rows repeat anyway
+    for validation, message in refused:
+        with pytest.raises(DataError, match=message):
+            train(data.parent, "churn", validation, output=tmp_path / "model", workers=2)
+
+    assert not (tmp_path / "model/runs").exists()
+    assert train(FRAME, "churn", fresh, exclude=["spend"]).metrics["rows"]["validation"] == 600  # rows repeat anyway
 
 
 @pytest.mark.parametrize(
     ("target", "leak"),
     [
-        ("churn", lambda told, noise: np.where(told & CHURNED, "moved away", None)),
+        ("churn", lambda told, noise: np.where(told & CHURNED, "moved away", "other")),
         ("churn", lambda told, noise: np.where(told & CHURNED, np.abs(noise), 0)),
         ("churn", lambda told, noise: np.where(told, CHURNED, np.nan)),
         ("churn", lambda told, noise: noise + 10 * (told & CHURNED)),
@@ -119,7 +121,7 @@ def test_a_class_weight_is_named_as_the_cause_of_a_poor_log_loss(train):
     assert not any(wrong in said for wrong in ("Check the features", "Overfitting"))
 
 
-@pytest.mark.parametrize("labels", [(0, 1), (False, True), ("no", "yes"), (1.0, 2.0)])
+@pytest.mark.parametrize("labels", [("no", "maybe"), (1.0, 2.0), (2, 3)])
 def test_a_constraint_on_an_unexpected_positive_class_is_refused(labels, train):
     frame = FRAME.assign(churn=np.where(CHURNED, *labels), age=-FRAME["age"])
 
@@ -133,20 +135,19 @@ def test_a_constraint_on_an_unexpected_positive_class_is_refused(labels, train):
     "settings", [{"threshold": 0.3}, {"metrics": ["recall"]}, {"xgboost_params": {"scale_pos_weight": 2}}]
 )
 def test_a_setting_that_depends_on_an_unexpected_positive_class_warns(settings, train):
-    inverted = train(FRAME.assign(churn=(~CHURNED).astype(int)), "churn", **settings)
+    inverted = train(FRAME.assign(churn=3 - CHURNED), "churn", **settings)
 
-    assert inverted.features["target"]["classes"] == [1, 0]
-    assert "The positive class is '0'" in warnings(inverted)
+    assert inverted.features["target"]["classes"] == [3, 2]
+    assert "The positive class is '2'" in warnings(inverted)
     assert "The positive class is" not in warnings(train(FRAME.assign(churn=CHURNED.astype(int)), "churn", **settings))
 
 
-def test_rows_that_were_oversampled_before_the_split_are_pointed_out(train):
+def test_rows_that_were_oversampled_before_the_split_are_refused(train):
     frame = (
         customers(300)
         .assign(noise=np.random.default_rng(0).normal(size=300))
         .sample(2000, replace=True, random_state=0)
     )
 
-    run = train(frame[:1600], "churn", validation=frame[1600:])
-
-    assert any("validation rows are also training rows" in warning for warning in run.metrics["warnings"])
+    with pytest.raises(DataError, match="rows are also training rows"):
+        train(frame[:1600], "churn", validation=frame[1600:])

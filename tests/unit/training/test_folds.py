@@ -20,18 +20,19 @@ def sides(monkeypatch):
     """For each fold, the numbers of the rows that it trains on and is measured on."""
     found, measure = {}, cross_validation._measure_fold
 
-    def watched(worker, fold, *more):
-        for is_measured, batch in worker.get(cross_validation.HeldRows).sides(fold):
-            found.setdefault(fold.inner.part, ([], []))[is_measured].extend(batch["\x1fsegment number"].to_pylist())
-        return measure(worker, fold, *more)
+    def watched(worker, model, *more):
+        for is_measured, batch in worker.get(cross_validation.HeldRows).sides(model.split):
+            found.setdefault(model.split, ([], []))[is_measured].extend(batch["\x1fsegment number"].to_pylist())
+        return measure(worker, model, *more)
 
     watched.__qualname__, watched.__module__ = "_measure_fold", cross_validation.__name__
     monkeypatch.setattr(cross_validation, "_measure_fold", watched)
-    return lambda: [[FRAME.loc[sorted(map(int, rows))] for rows in found[part]] for part in sorted(found)]
+    return lambda: [[FRAME.loc[sorted(map(int, rows))] for rows in both] for both in found.values()]
 
 
 def folded(train, target="churn", **settings):
-    return train(FRAME, target, **{"folds": 3, "segments": ["number"], "exclude": ["number"], "rounds": 3} | settings)
+    usual = {"folds": 3, "segments": ["number"], "exclude": ["number"], "rounds": 3, "split": "random"}
+    return train(FRAME, target, **usual | settings)
 
 
 def test_each_fold_has_the_figures_of_a_run_on_its_rows_alone(train, sides):
@@ -122,7 +123,7 @@ def test_it_resumes_after_its_last_whole_fold_and_survives_lost_workers(train, f
 )
 def test_rows_that_cannot_be_folded_are_refused(change, settings, message, train):
     with pytest.raises(DataError, match=message):
-        train(FRAME.assign(**change), "churn", folds=3, validation_fraction=0, **settings)
+        train(FRAME.assign(**change), "churn", folds=3, validation_fraction=0, split="random", **settings)
 
 
 @pytest.mark.parametrize(
@@ -140,7 +141,6 @@ def test_rows_that_cannot_be_folded_are_refused(change, settings, message, train
         ({"exposure": "age"}, "poisson or tweedie"),
         ({"metrics": ["mape"], "task": "binary"}, "does not apply"),
         ({"folds": 2, "engine": "xgboost_ray"}, "cannot honour 'Folds'"),
-        ({"refit": True, "promote": "unless_worse"}, "would always win"),
         ({"insight": True}, "Only the DSS recipe"),
     ],
 )
@@ -153,9 +153,8 @@ def test_settings_that_make_no_sense_together_are_refused_before_the_job(setting
 
 def test_with_a_time_column_early_stopping_judges_by_the_latest_training_rows(train):
     day = np.arange(3000) // 30
-    frame = pd.DataFrame({"day": day, "y": np.where(day < 75, np.sin(day) + 3 * (day == 74), 0)})
+    frame = pd.DataFrame({"day": day, "y": np.where(day < 76, np.sin(day) + 3 * (day == 75), 0)})
 
     run = train(frame, "y", time_column="day", effort="quick", early_stopping_rounds=3, rounds=60, learning_rate=0.1)
 
     assert run.metrics["rounds"] < 10  # on random rows, every round would seem to help
-    assert "column in 'Leave out'" in train(frame[:2490], "y", time_column="day").metrics["warnings"][-1]

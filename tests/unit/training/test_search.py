@@ -28,7 +28,6 @@ def test_a_search_gives_a_far_better_model_than_fixed_settings(search, train):
     assert kinds(run) >= {"words", "means", "arithmetic"}
     assert error(run) < 0.6 * error(train(ORDERS, "price", rounds=30, learning_rate=0.3))
     assert run.metrics["search"]["gain"] > 0.4
-    assert run.record["format"] == 2
     assert xgboost.Booster(model_file=bytearray(run.booster_bytes)).num_boosted_rounds() == run.metrics["rounds"]
 
 
@@ -67,7 +66,7 @@ def test_a_group_or_a_day_never_teaches_its_own_rows(role, search):
     frame["y"] = random.normal(size=200)[visit]
 
     def least(**settings):
-        tried = search(frame, "y", validation_fraction=0, **settings).metrics["search"]["tried"]
+        tried = search(frame, "y", validation_fraction=0, split="random", **settings).metrics["search"]["tried"]
         return min(one["value"] for one in tried)
 
     assert least(exclude=["visit"]) < 0.5
@@ -114,7 +113,6 @@ def test_a_blend_reports_the_figures_of_what_it_stores(search):
     chances, figures = run.model.predict(other)["proba_yes"], run.metrics["final"]["validation"]
     assert figures["logloss"] == pytest.approx(log_loss(other["churn"], chances), abs=1e-6)
     assert figures["auc"] == pytest.approx(roc_auc_score(other["churn"], chances), abs=1e-6)
-    assert run.record["format"] == 2
 
 
 def test_a_logarithmic_scale_still_predicts_the_mean_and_explains_the_prediction(search):
@@ -184,16 +182,16 @@ def test_a_refit_has_all_rows_and_the_figures_of_the_hold_out(search):
     assert error(again) < error(first)
 
 
-def test_a_table_too_small_to_search_gets_a_model_and_a_warning(search):
+def test_a_table_too_small_to_search_gets_a_model_and_says_so(search, capsys):
     run = search({"x": [1, 2], "y": [1.5, 2.5]}, "y", "best", validation_fraction=0)
 
-    assert any("Nothing could be tried" in warning for warning in run.metrics["warnings"])
+    assert "Nothing could be tried" in capsys.readouterr().out
     assert list(run.model.predict(pd.DataFrame({"x": [1, 2]}))["prediction"]) == pytest.approx([2, 2], abs=0.5)
 
 
 @pytest.mark.parametrize("effort", ["manual", "quick"])
 def test_named_text_is_read_under_the_other_efforts(effort, train):
-    without, named = (train(ORDERS, "price", effort=effort, text=text) for text in ([], ["note"]))
+    without, named = (train(ORDERS, "price", effort=effort, text=text, split="random") for text in ([], ["note"]))
 
     assert ("note" in without.features["left_out"], kinds(named)) == (True, {"words"})
     assert error(named) < 0.9 * error(without)
@@ -214,25 +212,26 @@ def test_a_negative_target_among_the_refitted_rows_rules_out_the_logarithmic_sca
     assert ["logarithmic" in json.dumps(found["tried"]) for found in (plain, refitted)] == [True, False]
 
 
-@pytest.mark.parametrize(("early", "searches_again"), [("old", False), (None, True)])
-def test_a_refit_searches_again_only_for_other_columns_and_says_so(early, searches_again, search, faults):
+@pytest.mark.parametrize("early", ["old", None])
+def test_a_refit_keeps_the_design_also_when_the_hold_out_brings_a_column(early, search, faults):
     frame = ORDERS.filter(like="size")[:500]
     frame = frame.assign(shop=np.where(frame.index < 480, early, "new"), day=frame.index, y=frame.sum(axis=1))
 
     run = search(frame, "y", time_column="day", refit=True)
 
     assert "linear" in kinds(run)
-    assert faults.calls.count("usable_splits") == 1 + searches_again
-    assert any("searched again" in warning for warning in run.metrics["warnings"]) == searches_again
+    assert faults.calls.count("usable_splits") == 1
+    assert "shop" in run.model.columns
+    assert np.abs(run.model.predict(frame)["prediction"] - frame["y"]).mean() < 0.3
 
 
-def test_no_word_of_one_group_or_of_weightless_rows_is_stored(search):
+def test_no_word_of_one_group_or_of_weightless_rows_is_stored(train):
     frame = ORDERS[["note", "price"]][:500].assign(author=np.arange(500) // 20, weight=1)
     frame.loc[frame["author"] == 3, "note"] += " signed Ambrose"
     frame.loc[::25, "note"] += " withdrawn"
     frame.loc[::25, "weight"] = 0
 
-    run = search(frame, "price", split_by="author", weight="weight", validation_fraction=0)
+    run = train(frame, "price", text=["note"], split_by="author", weight="weight", validation_fraction=0)
 
     assert {"great", "ambrose", "withdrawn"} & set(run.features["derived"][0]["words"]) == {"great"}
 

@@ -75,4 +75,4 @@ def test_a_budget_that_is_spent_at_once_ends_even_a_long_fit(search):
 
     assert run.metrics["rounds"] < 50_000
     assert math.isfinite(run.metrics["final"]["validation"]["rmse"])
-    assert any("no time" in warning for warning in run.metrics["warnings"])
+    assert any("time ran out" in warning for warning in run.metrics["warnings"])

@@ -13,7 +13,6 @@ from sklearn.metrics import roc_auc_score
 import dku_ray_ml
 from dku_ray_ml.errors import DataError, InputError, ModelError
 from dku_ray_ml.features.sketch import _thin, summarise
-from dku_ray_ml.rows.splits import time_cutoff
 from tests.support.tables import customers, write
 
 FRAME = customers()
@@ -27,7 +26,7 @@ def warnings(run):
 @pytest.mark.parametrize(
     ("labels", "names"),
     [
-        ([1, 2], "1 2"),
+        ([1, 2], "2 1"),
         ([-1, 1], "-1 1"),
         ([False, True], "false true"),
         ([0.0, 1.0], "0 1"),
@@ -69,7 +68,6 @@ def test_unlabelled_rows_are_dropped_and_unfit_values_are_missing_and_both_are_t
         ({}, {"validation": FRAME.assign(churn="maybe")}, "'maybe'.*no training row"),
         ({}, {"validation": FRAME.drop(columns="age")}, "lacks the column.*'age'"),
         ({}, {"validation": FRAME.drop(columns="city")}, "lacks the column.*'city'"),
-        ({}, {"validation": FRAME, "time_column": "age"}, "Remove one"),
         ({"churn": FRAME["city"]}, {"task": "binary"}, "4 distinct values"),
         ({"churn": [f"c{n}" for n in range(2000)]}, {}, "more than 1,000 classes"),
         ({}, {"task": "regression"}, "holds text"),
@@ -79,9 +77,9 @@ def test_unlabelled_rows_are_dropped_and_unfit_values_are_missing_and_both_are_t
         ({"churn": FRAME["spend"]}, {"threshold": 0.3}, "for two classes"),
         ({}, {"metrics": ["rmse"]}, "does not apply"),
         ({}, {"metrics": ["auk"]}, "Did you mean 'auc'"),
-        ({}, {"validation_fraction": 0, "early_stopping_rounds": 3}, "needs validation rows"),
+        ({}, {"validation_fraction": 0, "refit": True}, "needs validation rows"),
         ({}, {"time_column": "city"}, "not plainly a date"),
-        ({"t": 1}, {"time_column": "t"}, "fewer than two distinct"),
+        ({"t": 1}, {"time_column": "t"}, "too few distinct values"),
         ({}, {"exclude": ["age", "spend", "city"]}, "No column can serve"),
         ({}, {"xgboost_params": {"subsample": 2}}, "refuses a parameter.*subsample"),
         ({}, {"xgboost_params": {"n_estimators": 5}}, r"\(rounds\)"),
@@ -101,13 +99,13 @@ def test_what_cannot_be_honoured_is_an_error_that_says_why(change, settings, mes
         train(FRAME.assign(**change), "churn", **settings)
 
 
-def test_a_class_too_rare_to_hold_out_is_trained_on(train):
+def test_a_class_too_rare_to_hold_out_is_trained_on(train, capsys):
     frame = pd.DataFrame({"x": range(60), "y": [f"c{n}" for n in range(30)] + ["common"] * 30})
 
     run = train(frame, "y", validation_fraction=0.3, rounds=1)
 
     assert len(run.features["target"]["classes"]) == 31
-    assert "too rare to hold out" in warnings(run)
+    assert "so those are trained on" in capsys.readouterr().out
 
 
 def test_rare_categories_are_pooled_and_unseen_ones_are_missing(train):
@@ -168,19 +166,7 @@ def test_the_latest_rows_are_held_out_and_their_instant_stays_a_feature(train):
             == (run.model.predict(frame)["prediction"] == frame["churn"])[1200:].mean()
         )
         assert "instant" in run.features["inputs"][-1]["parts"]
-        assert "at random" not in warnings(run)
     assert runs[1].record["workers"] == 3
-    assert "held out at random" in warnings(train(frame, "churn"))
-
-
-def test_the_cutoff_is_the_nearest_that_leaves_rows_on_both_sides():
-    for seed in range(40):
-        random = np.random.default_rng(seed)
-        times, fraction = random.integers(-5, 5, 30) * 10.0 ** random.integers(-3, 12), random.uniform(0.01, 0.99)
-        held = (times >= time_cutoff(lambda time, times=times: (times >= time).sum(), fraction)).sum()
-        assert abs(held - 30 * fraction) == min(
-            abs((times >= time).sum() - 30 * fraction) for time in np.unique(times)[1:]
-        )
 
 
 def test_split_by_keeps_each_customer_on_one_side(train):
@@ -199,11 +185,9 @@ def test_early_stopping_cuts_the_model_and_refit_trains_that_many_rounds_on_all_
         for refit in (False, True)
     )
 
-    aucs = [entry["validation"]["auc"] for entry in stopped.metrics["history"]]
-    best = aucs.index(max(aucs)) + 1
-    assert len(aucs) == best + 5
-    assert stopped.metrics["rounds"] == stopped.model.booster.num_boosted_rounds() == best
-    assert stopped.metrics["final"]["validation"]["auc"] == pytest.approx(max(aucs))
+    best = stopped.metrics["rounds"]
+    assert stopped.model.booster.num_boosted_rounds() == best < 30
+    assert stopped.booster_bytes == train(FRAME, "churn", rounds=best).booster_bytes
     assert refitted.metrics["final"] == stopped.metrics["final"]
     assert refitted.booster_bytes == train(FRAME, "churn", rounds=best, validation_fraction=0).booster_bytes
 

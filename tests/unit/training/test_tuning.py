@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import pytest
-from sklearn.metrics import log_loss
 
 from dku_ray_ml.errors import InputError, StorageError
 from tests.support.tables import customers, write
@@ -19,11 +18,10 @@ def test_the_best_trial_is_stored_poor_ones_are_pruned_and_set_values_stay(train
     (best,) = [trial for trial in trials if trial["is_best"]]
     assert set(best["parameters"]) == {"max_depth", "min_child_weight", "subsample", "colsample_bytree"}
     assert used.items() >= {"learning_rate": 0.5, "lambda": 2, **best["parameters"]}.items()
-    assert log_loss(TEST["churn"], run.model.predict(TEST)["proba_yes"]) == pytest.approx(best["value"], abs=1e-6)
+    alone = train(DATA, "churn", TEST, rounds=10, xgboost_params=best["parameters"] | {"lambda": 2})
+    assert run.booster_bytes == alone.booster_bytes
     assert min(trial["value"] for trial in trials if not trial["is_pruned"]) == best["value"]
-    assert trials[0]["value"] == pytest.approx(
-        train(DATA, "churn", TEST, **SEARCH | {"trials": 1}).metrics["final"]["validation"]["logloss"]
-    )
+    assert trials[0]["parameters"] == {"max_depth": 6, "min_child_weight": 1, "subsample": 1, "colsample_bytree": 1}
     assert {trial["rounds"] < 10 for trial in trials if trial["is_pruned"]} == {True}
     assert Path(run.report).read_text().count("<td>Pruned</td>") == sum(trial["is_pruned"] for trial in trials)
 
@@ -49,9 +47,8 @@ def test_a_search_resumes_after_its_last_stored_trial(train, tmp_path, monkeypat
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"trials": 2, "validation_fraction": 0}, "needs validation rows"),
         ({"trials": 2, "engine": "xgboost_ray"}, r"cannot honour 'Trials'"),
-        ({"engine": "xgboost_ray", "xgboost_params": {"tree_method": "gpu_hist"}}, "cannot honour 'GPUs"),
+        ({"engine": "xgboost_ray", "xgboost_params": {"device": "cuda"}}, "cannot honour 'GPUs"),
         ({"engine": "xgboost_ray", "environment": "cluster"}, "preset forbids"),
         ({"gpus_per_worker": 1, "workers": 3, "max_gpus": 2}, "3 GPUs, but the preset allows 2"),
         ({"gpus_per_worker": 1, "xgboost_params": {"device": "cpu"}}, "device=cpu"),

@@ -36,7 +36,7 @@ def outcome(run):
 
 @pytest.mark.parametrize(("seat", "fault"), [(0, Loss.DIED), (1, "dies after")])
 def test_a_worker_lost_at_any_kind_of_call_changes_nothing(seat, fault, train, faults, tmp_path):
-    data, validation = write(tmp_path / "a.parquet", DATA), write(tmp_path / "b.parquet", DATA.iloc[::-3])
+    data, validation = write(tmp_path / "a.parquet", DATA[:200]), write(tmp_path / "b.parquet", DATA[200:])
     settings = {**SAMPLED, "output": tmp_path / "out", "validation": validation, "promote": "after_check"}
     train(data, "churn", **settings).promote()
     faults.seat, faults.calls = seat, []
@@ -44,7 +44,7 @@ def test_a_worker_lost_at_any_kind_of_call_changes_nothing(seat, fault, train, f
     steps = set(faults.calls)
 
     assert steps >= {"Worker", "_survey", "_load", "_profile", "_sketch", "_build", "join_collective", "begin", "boost"}
-    assert steps >= {"fingerprint", "_evaluate", "_measure_theirs", "_sample", "_count_copies"}
+    assert steps >= {"fingerprint", "_evaluate", "_detect", "_set_keys", "_measure_both", "_sample", "_count_copies"}
     faults.at = dict.fromkeys(steps, fault)
     run = train(data, "churn", **settings, max_restarts=len(steps))
     assert (faults.at, run.metrics["restarts"], outcome(run)) == ({}, len(steps), outcome(whole))
@@ -64,7 +64,7 @@ def test_workers_lost_together_cost_one_restart(train, faults):
     ("settings", "step", "count"),
     [
         ({"validation_fraction": 0}, "_evaluate", 1),
-        ({"time_column": "day"}, "_count_from", 20),
+        ({"time_column": "day"}, "_start_of_latest", 1),
         ({"refit": True}, "boost", 5),
         ({"trials": 3, "xgboost_params": {"colsample_bytree": 1}}, "boost", 5),  # so that rows alone are sampled
     ],

@@ -5,7 +5,7 @@ import re
 
 from ...checks.evaluating import EVALUATION, REPORT
 from ...errors import RayMlError
-from ...model.runs import LATEST, RECORD, Run, id_in_use, open_run
+from ...model.runs import BEFORE_REFIT, LATEST, RECORD, Run, id_in_use, open_run
 from ...storage.store import Folder
 from ..calls import logger
 
@@ -16,7 +16,7 @@ _TO_PREDICT = ("model.ubj", "features.json", "metrics.json", "summary.json", REC
 def copy_run_in(folder: Folder, staged: Folder, run: Run) -> None:
     """As the one in use there."""
     for path in folder.paths(run.prefix.rstrip("/")):
-        if (name := path.removeprefix(run.prefix)) in _TO_PREDICT:
+        if (name := path.removeprefix(run.prefix)).removeprefix(BEFORE_REFIT) in _TO_PREDICT:
             staged.write(f"runs/{run.id}/{name}", folder.read(path))
     staged.write(LATEST, json.dumps({"format": 1, "run": run.id}).encode())
 

@@ -5,12 +5,12 @@ import hashlib
 import dataiku
 from dataiku import customrecipe
 
-from ...errors import RayMlError
+from ...errors import ModelError, RayMlError
 from ...metrics.figures import RoundFigures
 from ...model.pruning import prune_after
 from ...model.runs import Run
 from ...spec.jobs import TrainJob
-from ...spec.settings import TrainSettings, effort_of
+from ...spec.settings import TrainSettings
 from ..calls import ask, logger, owner, start_logging
 from ..datasets import read_schema
 from ..flow import input_name, output_name
@@ -27,7 +27,7 @@ def run_recipe() -> None:
     recipe = Recipe(config)
     job = TrainJob(
         owner=owner(f"compute_{name.partition('.')[2]}"),
-        settings=read_form(TrainSettings, config, recipe.problems, effort=effort_of(config)),
+        settings=read_form(TrainSettings, config, recipe.problems),
         output=recipe.folder("output", name, is_output=True),
         sources=recipe.sources("train", "validation"),
     )
@@ -35,7 +35,7 @@ def run_recipe() -> None:
         check_saved_model(job.settings, job.sources["train"], recipe.folders.get("output"))
     result = recipe.run(job)
     run, folder = Run(recipe.store("output"), result["run"]), recipe.folders["output"]
-    record_figures(folder, result["final"])
+    record_figures(folder, result["final"], {"held_back": int(bool(result["held_back"]))})
     if job.settings.keep_runs and recipe.is_staged("output"):
         prune_after(run, job.settings.keep_runs, logger.info, logger.warning)
     if job.settings.insight:
@@ -44,7 +44,7 @@ def run_recipe() -> None:
         _write_history(dataset, run)
     if job.settings.saved_model:
         evaluated = input_name("validation") or input_name("train")
-        if job.settings.refit or "validation" not in job.sources:
+        if run.metrics["rows"]["refit"] or "validation" not in job.sources:
             logger.warning(
                 "DSS evaluates the saved model on %s, which it was trained on. Trust the run's report instead.",
                 evaluated,
@@ -58,6 +58,12 @@ def run_recipe() -> None:
         link_to_recipe(run)
         if result["is_promoted"]:
             activate(run)
+    if result["held_back"] and job.settings.promote == "auto":
+        # A recipe has no other way to change a scenario's outcome.
+        raise ModelError(
+            f"Run {run.id} is stored. {result['held_back']} For this recipe to succeed on such a night, set "
+            f"{job.settings.title('promote')} to unless_worse."
+        )
 
 
 def _publish_insight(folder: ManagedFolder, run: Run) -> None:

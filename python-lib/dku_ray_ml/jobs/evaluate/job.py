@@ -9,6 +9,7 @@ import numpy as np
 from ...channel.events import Event, say
 from ...checks.evaluating import EVALUATION, REPORT, check_columns, hints_for, measuring_settings
 from ...cluster.driver import Driver
+from ...columns.values import NUMERIC
 from ...errors import JobError
 from ...features.hints import as_trained
 from ...metrics.distributions import Summary, Watcher, as_recorded, of_predictions, sample_rows
@@ -19,9 +20,10 @@ from ...model.evaluations import Measures
 from ...model.runs import Run, open_run
 from ...pages.evaluation import render_evaluation
 from ...predict.encoding import Encoding
+from ...rows.keys import SplitKeys
 from ...spec.jobs import EvaluateJob
 from ...spec.settings import TrainSettings
-from ...table.roles import Roles
+from ...table.roles import Roles, is_readable
 from ...table.schema import Schema, reconcile
 from ...table.shares import Part, Piece, divide
 from ...table.sources.base import open_table
@@ -140,7 +142,11 @@ def _measuring(table: _Table, model: Run) -> Measuring | None:
         return None
     names = filter(None, (settings.weight, settings.exposure, settings.group, settings.split_by, *settings.segments))
     kinds = {name: columns[name].kind for name in names} | {target.name: target.kind if target.classes else "float"}
-    return Measuring(settings, Roles({}, {}, kinds, {name: columns[name].zone for name in settings.segments}))
+    keys = SplitKeys(group_column=settings.split_by)
+    if is_readable(table.schema, time := settings.time_column) and not columns[time].problem:
+        kinds[time] = columns[time].kind
+        keys = replace(keys, time_column=time, time_format="number" if kinds[time] in NUMERIC else "text")
+    return Measuring(settings, Roles({}, {}, kinds, {name: columns[name].zone for name in settings.segments}), keys)
 
 
 def _plan(settings: TrainSettings, model: Run) -> MetricPlan:

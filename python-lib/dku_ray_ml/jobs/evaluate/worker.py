@@ -24,7 +24,8 @@ from ...model.evaluations import Measures
 from ...predict.encoding import Features
 from ...predict.predictor import Model, Scores
 from ...predict.transforms.derived import Inputs
-from ...rows.batches import HAND, LABEL, QUERY, by_query, dealt, with_dictionaries
+from ...rows.batches import HAND, LABEL, QUERY, by_query, dealt, with_columns, with_dictionaries
+from ...rows.keys import SplitKeys
 from ...rows.labelling import Labelling
 from ...spec.settings import TrainSettings
 from ...table.roles import Roles
@@ -61,6 +62,12 @@ class Counted:
 class Measuring(NamedTuple):
     settings: TrainSettings
     roles: Roles
+    keys: SplitKeys
+
+    def columns(self, typed: pa.Table, numbers: Vector) -> pa.Table:
+        """What these rows are measured and resampled by."""
+        labelled = pa.table(Labelling(self.settings, self.roles).columns(typed, numbers))
+        return with_columns(labelled, self.keys.of(with_columns(typed, labelled)))
 
 
 @dataclass
@@ -103,7 +110,7 @@ def observe(
             if table.source.dialect:
                 own.unparsed = Counter({name: typed[name].null_count - raw[name].null_count for name in names})
             if measuring:
-                seen.labelled += _labelled(model, pa.table(Labelling(*measuring).columns(typed, numbers)), scores, own)
+                seen.labelled += _labelled(model, measuring.columns(typed, numbers), scores, own)
             seen.counted.merge(own)
         worker.keep(seen)
     return seen.counted

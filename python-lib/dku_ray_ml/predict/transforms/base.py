@@ -26,11 +26,6 @@ class Transform(ABC):
         """XGBoost's, for each feature that it makes."""
         return ["q"]
 
-    @property
-    def format(self) -> int:
-        """The first format whose readers predict rightly with it."""
-        return 1
-
     @abstractmethod
     def apply(self, batch: pa.Table) -> list[Vector]:
         """Its features, with NaN for what is missing."""

@@ -19,7 +19,6 @@ _REMEMBERED = 10_000  # values of single rows that are not spelled as in the voc
 class Category(Transform):
     vocabulary: list[str] = field(default_factory=list)
     pooled_share: float = 0.0  # above 0, every value outside the vocabulary has one more code
-    is_respelled: bool = False  # normalising changed a category of the training rows
     date_style: str = ""  # how the training file wrote them, if they are dates
 
     encoding = "category"
@@ -28,10 +27,6 @@ class Category(Transform):
     @property
     def feature_types(self) -> list[str]:
         return ["c"]
-
-    @property
-    def format(self) -> int:
-        return 2 if self.is_respelled else 1
 
     @property
     def codes(self) -> int:

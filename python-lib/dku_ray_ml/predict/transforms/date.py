@@ -50,10 +50,6 @@ class Date(Transform):
     def feature_types(self) -> list[str]:
         return ["q"] * len(self.parts)
 
-    @property
-    def format(self) -> int:
-        return 2 if self.edges or self.is_compact else 1
-
     def apply(self, batch: pa.Table) -> list[Vector]:
         instants = self._instants(flat(batch[self.name]))
         return [self._part(instants, part) for part in self.parts]

@@ -22,10 +22,6 @@ class Number(Transform):
 
     encoding = "number"
 
-    @property
-    def format(self) -> int:
-        return 2 if self.edges else 1
-
     def apply(self, batch: pa.Table) -> list[Vector]:
         column = flat(batch[self.name]) if self.normalises else stored(flat(batch[self.name]))
         numbers = as_numbers(column, self.name)

@@ -29,10 +29,6 @@ class Text(Transform):
     def feature_types(self) -> list[str]:
         return ["q"] * len(TEXT_PARTS)
 
-    @property
-    def format(self) -> int:
-        return 2
-
     def texts(self, column: pa.Array) -> Texts:
         return [_cleaned(text or "") for text in as_names(flat(column), self.name).to_pylist()]
 

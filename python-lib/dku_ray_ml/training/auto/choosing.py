@@ -1,43 +1,28 @@
-"""Choosing rounds, a trial and a threshold inside the training rows, so that the hold-out only reports."""
+"""Choosing rounds and a trial inside the training rows, so that the hold-out only reports."""
 
 from dataclasses import replace
 
 from ...channel.events import say
 from ...errors import DataError
-from ...rows.splits import InnerSplit, RandomSplit
 from ..checkpoints import Choice
-from ..data.folding import cut
-from ..data.hold_out import on_every_worker, profile_of
+from ..data.hold_out import on_every_worker, set_aside
 from ..data.loading import TrainingData
-from ..measuring import Judged, evaluate
 from ..steps import Boosted, Encoded
 
-_SHARE, _PERIODS = 0.15, 6
+_SHARE = 0.15
 
 
 def within_training_rows(data: TrainingData, encoded: Encoded) -> Encoded:
     settings = data.settings
-    if settings.time_column:  # a random few would not show what is learned of single days by heart
-        target, setting = encoded.encoding.target, settings.choosing()[0]
-        split = cut(data, encoded.split, encoded.profile, target, _PERIODS - 1, setting)[-1]
-        profile = on_every_worker(data, split, profile_of(data, split))
-    else:
-        split = InnerSplit(encoded.split, RandomSplit(_SHARE, settings.seed + 1, settings.split_by or settings.group))
-        profile = profile_of(data, split)
-    if not (profile.fewest_rows and profile.validation.rows):
+    if not (found := set_aside(data, encoded.split, _SHARE)):
         raise DataError(
-            f"There are too few training rows to set some aside for {settings.title(settings.choosing()[0])}. Clear it."
+            f"There are too few training rows, groups or times to set some aside for "
+            f"{settings.title(settings.choosing()[0])}. Clear it."
         )
+    split, profile = found[0], on_every_worker(data, *found)
     say(f"Setting aside {profile.validation.rows:,} of the training rows for {', '.join(settings.choosing())}")
     return replace(encoded, split=split, profile=profile)
 
 
-def choose(data: TrainingData, boosted: Boosted) -> Choice:
-    fit, history = boosted.fit, boosted.end.history
-    found = evaluate(data, boosted.plan, Judged(boosted.finished.model, fit.metrics), history[fit.kept(history) - 1])
-    return Choice(fit.parameters, fit.kept(history), found.threshold, boosted.end.trials)
-
-
-def as_chosen(encoded: Encoded, choice: Choice) -> Encoded:
-    metrics = replace(encoded.fit.metrics, threshold=choice.threshold or encoded.fit.metrics.threshold)
-    return replace(encoded, fit=replace(encoded.fit, metrics=metrics).for_exactly(choice.rounds, choice.parameters))
+def choice_of(boosted: Boosted) -> Choice:
+    return Choice(boosted.fit.parameters, boosted.finished.rounds, boosted.end.trials)

@@ -16,7 +16,7 @@ from ...predict.transforms.means import Means
 from ...predict.transforms.text import Text
 from ...predict.transforms.words import Words
 from ...rows.batches import KEY, LABEL, WEIGHT
-from ...rows.folds import Folds
+from ...rows.splits import Folds
 from ...workers.worker import Worker
 from ..data.loading import HeldRows, TrainingData
 from ..steps import Encoded

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from ...channel.events import say
 from ...metrics.figures import Parameters
+from ...metrics.plan import is_reweighted
 from ...model.documents import SearchRecord
 from ..boosting.engine import Fit
 from ..checkpoints import Design, Member, Searched
@@ -36,9 +37,10 @@ class Designer:
     def __init__(self, data: TrainingData, encoded: Encoded, budget: Budget) -> None:
         self._data, self._encoded, self._budget, self._settings = data, encoded, budget, data.settings
         effort, metrics = EFFORTS[data.settings.effort], encoded.fit.metrics
-        self._fixed, self._is_reweighted = fixed_by_user(data.settings), "scale_pos_weight" in encoded.fit.parameters
-        judge = metrics.loss if metrics.deciding in _STEPPED_METRICS else metrics.deciding
-        judge = "auc" if self._is_reweighted and judge == "logloss" else judge
+        self._fixed, self._is_reweighted = fixed_by_user(data.settings), is_reweighted(encoded.fit.parameters)
+        judge = metrics.deciding
+        if judge in _STEPPED_METRICS:
+            judge = "auc" if self._is_reweighted else metrics.loss
         self.rules = Rules(effort, metrics, judge, weight_unit(encoded.profile))
         self.plan: SamplePlan = plan_sample(
             encoded.split, encoded.profile, encoded.encoding, effort.sample_rows, effort.sample_values
@@ -63,7 +65,7 @@ class Designer:
         }
         if not trials:
             why = "no time" if splits else "too few rows, groups or times"
-            data.context.warn(f"Nothing could be tried, as there were {why} for it. The model has general settings.")
+            say(f"Nothing could be tried, as there were {why} for it. The model has general settings")
             members = [self._member(search.first_candidates()[0], None, 0)]
             return {"members": members, "threshold": rules.metrics.threshold or 0.5, "record": record}
         plain = next((trial for trial in search.trials if not trial.candidate.derived), search.trials[0])
@@ -101,7 +103,7 @@ class Designer:
     def _blocks(self) -> Blocks:
         """Where the sample cannot tell the rounds, a few rows are watched for when to end."""
         profile, settings = self._encoded.profile, self._settings
-        is_random = not (settings.split_by or settings.time_column or settings.group)
+        is_random = not (self._encoded.split.is_by_group or self._encoded.split.is_by_time or settings.group)
         is_watched = self.plan.growth > 1 and is_random and not self._is_reweighted and "rounds" not in self._fixed
         share = min(_WATCHED_SHARE, _WATCHED_ROWS / profile.train.rows) if is_watched else 0
         return replace(blocks_for(settings, profile, self._encoded.encoding), watched_share=share)

@@ -5,7 +5,9 @@ from dataclasses import replace
 
 from ...features.profile import LabelProfile, Profile
 from ...metrics.figures import Parameters
+from ...metrics.plan import is_reweighted
 from ...predict.encoding import Encoding, Target
+from ...rows.splits import Split
 from ...spec.settings import TrainSettings
 from ..boosting.engine import Fit
 from ..boosting.steering import PLAIN_RATE, PLAIN_ROUNDS, WINDOW, Pace, Steering
@@ -26,7 +28,7 @@ _STEERED_OBJECTIVES = (
 )
 
 
-def quick(settings: TrainSettings, profile: Profile, encoding: Encoding, fit: Fit) -> tuple[Fit, Blocks]:
+def quick(settings: TrainSettings, split: Split, profile: Profile, encoding: Encoding, fit: Fit) -> tuple[Fit, Blocks]:
     fixed = fixed_by_user(settings)
     blocks = blocks_for(settings, profile, encoding)
     # A row that is in every block has a share of its weight in each.
@@ -36,7 +38,7 @@ def quick(settings: TrainSettings, profile: Profile, encoding: Encoding, fit: Fi
         start = replace(start, rate=float(fit.parameters["learning_rate"])) if "learning_rate" in fixed else start
         start = replace(start, depth=int(fit.parameters["max_depth"]))
         # Watched rows are a random few, so they would not tell when a deep tree learns a customer or a day by heart.
-        steering = Steering(start, frozenset(fixed), may_deepen=not (settings.split_by or settings.time_column))
+        steering = Steering(start, frozenset(fixed), may_deepen=not (split.is_by_group or split.is_by_time))
         rounds = max(_MOST_ROUNDS, _rounds_at(start.rate))
         fit, blocks = replace(fit, steering=steering), replace(blocks, watched_share=_WATCHED_SHARE)
         chosen |= steering.parameters(start)
@@ -64,7 +66,7 @@ def _can_steer(profile: Profile, fit: Fit) -> bool:
     return (
         fit.trials == 1
         and fit.parameters["objective"] in _STEERED_OBJECTIVES
-        and fit.parameters.get("scale_pos_weight", 1) == 1
+        and not is_reweighted(fit.parameters)
         and profile.train.rows >= _STEERED_ROWS
         and _minority(profile.train) >= _STEERED_MINORITY
         and profile.fewest_rows >= 100

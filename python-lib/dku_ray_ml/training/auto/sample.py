@@ -13,13 +13,14 @@ from ...columns.arrays import Matrix, Vector, mix, to_numpy
 from ...features.examples import MOST_OUTCOMES, Examples, Outcomes
 from ...features.out_of_fold import Learned, learn, out_of_fold
 from ...features.profile import Profile
+from ...metrics.curves import Alone
 from ...metrics.labels import Labels
+from ...metrics.quantiles import start_of_top
 from ...predict.encoding import Encoding, derived_from
 from ...predict.transforms.derived import Inputs, StoredDerived
 from ...predict.transforms.linear import Linear
 from ...predict.transforms.text import Text
 from ...rows.batches import KEY, LABEL, QUERY, ROW, TIME, WEIGHT, identities
-from ...rows.folds import Folds, time_folds
 from ...rows.splits import Split, row_times
 from ...workers.worker import Worker
 from ..data.loading import HeldRows, TrainingData
@@ -66,10 +67,11 @@ class Sample:
     """In the same order whichever workers held the rows."""
 
     def __init__(self, plan: SamplePlan, rows: pa.Table, inputs: Inputs, worker: Worker) -> None:
-        self.plan, self._tick, seed = plan, worker.tick, worker.get(HeldRows).settings.seed
+        self.plan, self._tick = plan, worker.tick
         self.labels = to_numpy(rows[LABEL])
         self.queries = to_numpy(rows[QUERY]) if QUERY in rows.column_names else None
-        self.folds = time_folds(seed, row_times(rows)) if TIME in rows.column_names else Folds(seed)
+        self.folds = plan.split.encoding_folds(rows)
+        self.splits = plan.split.search_splits(rows, lambda share: start_of_top(row_times(rows), share, Alone()))
         weights = to_numpy(rows[WEIGHT])
         weights = weights / (weights.mean() or 1)
         self.outcomes = Outcomes.of(self.labels, weights, len(plan.encoding.target.classes))

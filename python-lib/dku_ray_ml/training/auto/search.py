@@ -112,7 +112,7 @@ class Search:
         """For a skewed target that is never negative, where the user left the loss open."""
         train, settings = self._encoded.profile.train, self._data.settings
         is_open = self._encoded.fit.parameters["objective"] == "reg:squarederror"
-        low = min(train.low, self._encoded.profile.validation.low) if settings.refit else train.low
+        low = train.low if settings.refit is False else min(train.low, self._encoded.profile.validation.low)
         if not is_open or fixed_by_user(settings) & {"objective", "base_score", "loss"} or low < 0:
             return []
         if not 0 < train.total / train.rows < 3 * math.sqrt(train.variance):

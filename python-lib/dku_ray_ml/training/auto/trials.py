@@ -152,7 +152,7 @@ def _splits(sample: Sample, rules: Rules) -> list[tuple[Vector, Vector]]:
     """Only as many as a steady figure needs."""
     chosen: list[tuple[Vector, Vector]] = []
     weights, classes = sample.examples.weights, len(sample.plan.encoding.target.classes)
-    for trained, validated in sample.folds.splits(sample.examples.folds):
+    for trained, validated in sample.splits:
         taught = sample.labels[trained & (weights > 0)]
         if len(taught) and taught.min() < taught.max() and weights[validated].any():
             chosen.append((np.flatnonzero(trained), np.flatnonzero(validated)))

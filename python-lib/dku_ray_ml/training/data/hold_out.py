@@ -1,41 +1,43 @@
 """Choosing the validation rows, and profiling both sides."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
 
+from ...channel.events import say
 from ...columns.arrays import Vector
-from ...columns.values import NUMERIC
 from ...errors import DataError, listed
 from ...features.profile import MAX_CLASSES, Profile
-from ...rows.splits import GivenSplit, NoSplit, RandomSplit, Split, TimeSplit, row_times, time_cutoff
+from ...metrics.quantiles import start_of_top
+from ...rows.splits import Division, Split, row_times
 from ...workers.worker import Worker
-from ..parameters import requested_task
+from ..parameters import constrained_columns, requested_task
+from .detection import find_structure
 from .loading import HeldRows, TrainingData
 
 _STRIPES = 16
+_ATTEMPTS = 20  # with few groups, a draw can take none of them, or all
 
 
 def hold_out(data: TrainingData) -> tuple[Split, Profile]:
     """Raises unless there are training rows, and validation rows for the settings that need them."""
-    settings, split = data.settings, _chosen_split(data)
-    profile = profile_of(data, split)
-    if isinstance(split, RandomSplit) and not settings.split_by and (spared := _spared(data, split, profile)):
-        split, profile = spared, profile_of(data, spared)
-    is_given = isinstance(split, GivenSplit)
+    structure, settings = find_structure(data), data.settings
+    data.split_by(structure.keys)
+    constrained = constrained_columns(settings)  # the user means these to be features
+    data.flattering = {name: reason for name, reason in structure.left_out.items() if name not in constrained}
+    whole, is_given = Split(structure.keys, settings.seed), "validation" in data.schemas
+    if is_given or not settings.validation_fraction:
+        split = whole.divided(Division(is_dataset=is_given))
+        profile = profile_of(data, split)
+    else:
+        split, profile = _drawn(data, whole)
     if not profile.train.rows:
         raise DataError(
-            f"Every value of '{settings.split_by or settings.group}' fell into the hold-out. Lower "
-            f"{settings.title('validation_fraction')}."
-            if profile.validation.rows and not is_given
-            else f"The target '{settings.target}' is empty in every training row. Choose another column, or fill it."
+            f"The target '{settings.target}' is empty in every training row. Choose another column, or fill it."
         )
-    needing = settings.needing_validation() + (
-        ["split_by"] if settings.split_by and settings.validation_fraction else []
-    )
-    if not profile.validation.rows and needing:
+    if not profile.validation.rows and (needing := settings.needing_validation()):
         raise DataError(
             f"{settings.title(needing[0])} needs validation rows with a label, and there are none. Raise "
             f"{settings.title('validation_fraction')}, or give a validation dataset."
@@ -46,6 +48,26 @@ def hold_out(data: TrainingData) -> tuple[Split, Profile]:
             "dataset."
         )
     return split, on_every_worker(data, split, profile)
+
+
+def set_aside(data: TrainingData, split: Split, share: float) -> tuple[Split, Profile] | None:
+    """A split that validates on about that share of this one's training rows. None if it would leave a side empty."""
+
+    def find_start(share: float) -> float | None:
+        return data.together(_start_of_latest, split, share)
+
+    for attempt in range(_ATTEMPTS if split.is_by_group or data.settings.group else 1):
+        if not (inner := split.setting_aside(share, find_start, attempt)):
+            break
+        if (profile := profile_of(data, inner)).train.rows and profile.validation.rows:
+            return inner, profile
+    return None
+
+
+def training_times(worker: Worker, split: Split) -> Vector:
+    return np.concatenate(
+        [np.empty(0), *(row_times(batch).copy() for batch in worker.get(HeldRows).side(split, False))]
+    )
 
 
 def on_every_worker(data: TrainingData, split: Split, profile: Profile) -> Profile:
@@ -66,61 +88,43 @@ def profile_of(data: TrainingData, split: Split) -> Profile:
     return data.ask(merged, _profile, split)
 
 
-def _chosen_split(data: TrainingData) -> Split:
-    settings, column = data.settings, data.settings.time_column
-    if "validation" in data.schemas:
-        return GivenSplit()
-    if not settings.validation_fraction:
-        return NoSplit()
-    if not column:
-        return RandomSplit(settings.validation_fraction, settings.seed, settings.split_by or settings.group)
-    cutoff = time_cutoff(lambda time: sum(data.ask(list, _count_from, time)), settings.validation_fraction)
-    if cutoff is None:
+def _drawn(data: TrainingData, whole: Split) -> tuple[Split, Profile]:
+    """The hold-out. A table of a few rows may get none."""
+    settings = data.settings
+    if found := set_aside(data, whole, settings.validation_fraction):
+        return _with_rare_classes_kept(data, *found)
+    split = whole.without_validation()
+    profile = profile_of(data, split)
+    if profile.train.rows and (whole.is_by_time or whole.keys.group_column or settings.group):
+        columns = [name for name in (whole.keys.time_column, whole.keys.group_column, settings.group) if name]
         raise DataError(
-            f"'{column}' has fewer than two distinct values, so there are no latest rows to hold out. Choose another "
-            "column."
+            f"{listed(columns)} has too few distinct values to hold some out. Choose another column, or set "
+            f"{settings.title('split')} to random."
         )
-    return TimeSplit(column, cutoff, data.roles.kinds[column] not in NUMERIC)
+    return split, profile
 
 
-def _spared(data: TrainingData, split: RandomSplit, profile: Profile) -> Split | None:
-    """A random hold-out must not take all the rows, or all of a class."""
+def _with_rare_classes_kept(data: TrainingData, split: Split, profile: Profile) -> tuple[Split, Profile]:
+    """A hold-out must not take all the rows of a class."""
     settings, train, validation = data.settings, profile.train, profile.validation
-    if validation.rows and not train.rows:
-        return NoSplit()
     has_text = data.roles.kinds[settings.target] == "text" or settings.target in settings.categorical
     task = requested_task(settings)
     is_classes = task in ("binary", "multiclass") or (task == "auto" and (has_text or len(train.counts) <= 2))
     taken = tuple(label for label in validation.counts if label not in train.counts)
-    if taken and len(train.counts + validation.counts) <= MAX_CLASSES and (is_classes or len(train.counts) < 2):
-        data.context.warn(
-            f"The value(s) {listed(taken)} of '{settings.target}' are too rare to hold out, so all their rows are "
-            "trained on."
-        )
-        return replace(split, spared=taken)
-    return None
+    if not taken or len(train.counts + validation.counts) > MAX_CLASSES or not (is_classes or len(train.counts) < 2):
+        return split, profile
+    say(f"The hold-out would take every row whose '{settings.target}' is {listed(taken)}, so those are trained on")
+    split = replace(split, divisions=(replace(split.divisions[0], rare_classes=taken),))
+    return split, profile_of(data, split)
 
 
-@dataclass
-class _SortedTimes:
-    values: Vector
-
-
-def _count_from(worker: Worker, time: float) -> int:
-    if not worker.find(_SortedTimes):
-        times = np.concatenate(
-            [np.empty(0), *(row_times(batch).copy() for batch in worker.get(HeldRows).rows["train"])]
-        )
-        worker.keep(_SortedTimes(np.sort(times[~np.isnan(times)])))
-    ordered = worker.get(_SortedTimes).values
-    return len(ordered) - int(np.searchsorted(ordered, time))
+def _start_of_latest(worker: Worker, split: Split, share: float) -> float | None:
+    return start_of_top(training_times(worker, split), share, worker.peers)
 
 
 def _profile(worker: Worker, split: Split) -> Profile:
-    worker.forget(_SortedTimes)
     held = worker.get(HeldRows)
-    kinds = {name: held.roles.kinds[name] for name in held.roles.inputs}
-    profile = Profile.of(held.sides(split), kinds, held.settings.max_categories)
+    profile = Profile.of(held.sides(split), held.roles.inputs, held.settings.max_categories)
     for rows in held.rows.values():
         profile.unlabelled += rows.unlabelled
         profile.unparsed.update(rows.unparsed)

@@ -8,14 +8,15 @@ import numpy as np
 import pyarrow as pa
 
 from ...channel.events import say
-from ...columns.arrays import Vector, mix
+from ...columns.arrays import Vector
 from ...columns.values import DATED
 from ...columns.zones import zone_warning
 from ...features.hints import training_hints, validation_hints
-from ...rows.batches import identities
+from ...rows.batches import is_drawn
+from ...rows.keys import SplitKeys
 from ...rows.labelling import label_kind
 from ...rows.rows import Rows, Share
-from ...rows.splits import TRAIN, VALIDATION, GivenSplit, Split
+from ...rows.splits import TRAIN, VALIDATION, Split
 from ...spec.jobs import TrainJob
 from ...spec.settings import TrainSettings
 from ...table.inference import Hints
@@ -63,11 +64,24 @@ class TrainingData:
         self.is_dealt = bool(job.settings.group) or user_parameters(job.settings).get("objective") in _NEEDS_LIKE_SHARES
         self.is_dealt |= bool(job.settings.folds and job.settings.time_column)  # every period needs all the workers
         self.stripes = 1
+        self.keys: SplitKeys | None = None  # until the rows have been looked at
+        self.flattering: dict[str, str] = {}  # the columns that are left out for that, each with its reason
         self._loaded: object = None
+        self._keyed: object = None
+
+    def split_by(self, keys: SplitKeys) -> None:
+        """From now on, the rows carry these keys."""
+        self.keys = keys
+        self.is_dealt |= bool(self.settings.folds and keys.time_column)
+
+    @property
+    def table_rows(self) -> int:
+        """Of the training table, with or without a label."""
+        return sum(self._parts["train"][1])
 
     def load(self) -> None:
         """See that every worker holds its share. Call it within `with_recovery`."""
-        if (state := (self.pool.generation, self.stripes)) != self._loaded:
+        if (state := (self.pool.generation, self.stripes, self.is_dealt)) != self._loaded:
             shares = {name: self._shares(name) for name in self.schemas}
             own = [{name: shares[name][rank] for name in shares} for rank in range(len(self.pool))]
             if self.is_dealt:
@@ -78,6 +92,9 @@ class TrainingData:
                     "is slower. Point the nodes' TMPDIR at a disk, not a tmpfs, of which over 15% stays free."
                 )
             self._loaded = state
+        if self.keys and (state, self.keys) != self._keyed:
+            self.pool.all(_set_keys, self.keys)
+            self._keyed = state, self.keys
 
     def ask(
         self,
@@ -139,6 +156,13 @@ class HeldRows:
         self.rows = {
             n: Rows(worker.tables[n], share, roles, settings, worker.peers, worker.tick) for n, share in shares.items()
         }
+        self.keys: SplitKeys | None = None
+
+    def set_keys(self, keys: SplitKeys) -> None:
+        if keys != self.keys:
+            for rows in self.rows.values():
+                rows.set_keys(keys)
+            self.keys = keys
 
     def sides(self, split: Split, wanted: tuple[bool, ...] = (False, True)) -> Iterator[tuple[bool, pa.Table]]:
         """The batches on the wanted sides of the split, each with whether it is held out."""
@@ -158,17 +182,21 @@ class HeldRows:
     def drawn(self, split: Split, is_held_out: bool, chance: float) -> Iterator[pa.Table]:
         """Some of one side's rows at random, the same whichever workers hold them."""
         for batch, sides in self._with_sides(split, (is_held_out,)):
-            is_drawn = mix(~identities(batch)) <= chance * 2.0**64
-            if len(indexes := np.flatnonzero(is_drawn & (sides == (VALIDATION if is_held_out else TRAIN)))):
+            is_on_side = sides == (VALIDATION if is_held_out else TRAIN)
+            if len(indexes := np.flatnonzero(is_drawn(batch, chance) & is_on_side)):
                 yield batch.take(indexes)
 
     def _with_sides(self, split: Split, wanted: tuple[bool, ...]) -> Iterator[tuple[pa.Table, Vector]]:
         for name, rows in self.rows.items():
-            if not isinstance(split, GivenSplit) or (name == "validation") in wanted:
+            if any(split.reads(name, VALIDATION if is_held_out else TRAIN) for is_held_out in wanted):
                 yield from ((batch, split.sides(batch, name)) for batch in rows)
 
     def side(self, split: Split, is_held_out: bool) -> Iterator[pa.Table]:
         return (batch for _, batch in self.sides(split, (is_held_out,)))
+
+
+def _set_keys(worker: Worker, keys: SplitKeys) -> None:
+    worker.get(HeldRows).set_keys(keys)
 
 
 def _load(worker: Worker, shares: dict[str, Share], roles: Roles, settings: TrainSettings) -> bool:

@@ -1,0 +1,111 @@
+"""Finding the rows that must stay on one side of a split: copies of a row, and the rows of one entity."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from ...columns.arrays import Vector
+from ...columns.names import names_a_case, names_an_id
+from ..keys import row_hashes
+from .values import NO_VALUE, Pairs, agreement, first_of_each, ranks_of, rows_per_value
+
+_COMMON = 0.05  # a value on more of the rows is a placeholder or a category, and no group
+_MIN_PAIRS = 3
+_BEYOND_CHANCE = 3  # times as many equal rows as independent columns would give
+_MIN_ENTITIES = 30
+# Rows for each value. Up to the first, new rows seldom name a known value. Past the second, they surely do.
+_FEW_ROWS, _MANY_ROWS = 10, 50
+# Agreement of the labels within a group: enough to flatter a figure, and nearly complete.
+_RELATED, _ALIKE = 0.1, 0.9
+
+
+@dataclass(frozen=True)
+class Entity:
+    column: str
+    is_name: bool  # its values say nothing else, unlike an income that a join has repeated
+    has_one_outcome: bool
+    rows: float  # for each value, on average
+    pairs: Pairs  # of rows of one entity
+
+
+def common_keys(keys: Vector) -> tuple[int, ...]:
+    values, counts = np.unique(keys, return_counts=True)
+    return tuple(values[counts > max(_COMMON * len(keys), _FEW_ROWS)].tolist())
+
+
+def has_copies(sample: pa.Table, names: tuple[str, ...], labels: Vector) -> bool:
+    """Whether rows repeat far more often than their columns' values explain, and with the same label."""
+    hashes = row_hashes(sample, names)
+    is_common = np.isin(hashes, np.array(common_keys(hashes), np.uint64))
+    equal, _ = Pairs.by_value(np.where(is_common, NO_VALUE, ranks_of(pa.array(hashes))))
+    if len(equal) < _MIN_PAIRS:
+        return False
+    distinct = sample.take(first_of_each(hashes))
+    chance = math.prod(_chance_of_equal_values(distinct[name]) for name in names)
+    pairs = (rows_per_value(ranks_of(pa.array(hashes[~is_common])), 1) - 1).sum() / 2
+    if pairs < _BEYOND_CHANCE * chance * len(sample) ** 2 / 2:
+        return False
+    return bool(equal.distances(labels).mean() <= 0.25 * Pairs.at_random(len(labels)).distances(labels).mean())
+
+
+def _chance_of_equal_values(column: pa.Array) -> float:
+    return float(((np.bincount(ranks_of(column) - NO_VALUE) / len(column)) ** 2).sum())
+
+
+def find_entities(
+    sample: pa.Table, names: Iterable[str], labels: Vector, is_ordered: bool, rate: float
+) -> list[Entity]:
+    """The columns with a few rows for each value, whose labels hang together. The likeliest comes first.
+
+    `labels` are ranks, with an order that counts if `is_ordered`. The sample is `rate` of the table.
+    """
+    ranks = {name: ranks_of(sample[name]) for name in names}
+    found = []
+    for name in ranks:
+        is_name = pa.types.is_string(sample[name].type) or names_an_id(name)
+        if entity := _as_entity(name, is_name, ranks, labels, is_ordered, rate):
+            found.append(entity)
+    return sorted(found, key=lambda one: (one.is_name, one.has_one_outcome, one.rows), reverse=True)
+
+
+def _as_entity(
+    name: str, is_name: bool, ranks: dict[str, Vector], labels: Vector, is_ordered: bool, rate: float
+) -> Entity | None:
+    own = _without_common(ranks[name])
+    if not (rows := _typical_rows(own, rate)):
+        return None
+    same, adjacent = Pairs.by_value(own)
+    at_random = Pairs.at_random(len(labels))
+    # Rows with nearly the same amount have like labels too, and there is nothing wrong with learning that.
+    others = at_random if is_name else adjacent
+    related = agreement(same.distances(labels, is_ordered), others.distances(labels, is_ordered))
+    has_one_outcome = agreement(same.distances(labels), others.distances(labels)) >= _ALIKE
+    if not is_name:
+        is_entity = related >= _ALIKE / 2 and _has_attribute(name, ranks, same, adjacent)
+    elif rows <= _FEW_ROWS:
+        is_entity = related >= _RELATED or has_one_outcome or names_a_case(name)
+    else:
+        is_entity = has_one_outcome or (related >= _RELATED and names_a_case(name))
+    return Entity(name, is_name, has_one_outcome, rows, same) if is_entity else None
+
+
+def _without_common(ranks: Vector) -> Vector:
+    return np.where(np.isin(ranks, common_keys(ranks)), NO_VALUE, ranks)
+
+
+def _typical_rows(ranks: Vector, rate: float) -> float:
+    """The mean size of a row's group. 0 unless most rows are in groups that an entity could have."""
+    sizes = rows_per_value(ranks, rate)
+    sizes = sizes[sizes <= max(2 * _MANY_ROWS, 3 / rate)]  # in a thin sample, one repeat stands for many rows
+    if len(sizes) < len(ranks) / 2 or len(np.unique(ranks)) < _MIN_ENTITIES:
+        return 0
+    return float(sizes.mean()) if 1.1 <= sizes.mean() <= _MANY_ROWS else 0
+
+
+def _has_attribute(name: str, ranks: dict[str, Vector], same: Pairs, adjacent: Pairs) -> bool:
+    """Whether another column is constant within each group, as one that was joined on is."""
+    others = (values for other, values in ranks.items() if other != name)
+    return any(agreement(same.distances(values), adjacent.distances(values)) >= _ALIKE for values in others)

@@ -1,0 +1,39 @@
+"""Having the workers look, in a sample that they pass among themselves, at how the rows are related."""
+
+import math
+
+import numpy as np
+
+from ...columns.values import NUMERIC
+from ...rows.batches import concatenated, identities, is_drawn
+from ...rows.detection.structure import Structure, detect_structure, for_detection
+from ...rows.keys import SplitKeys
+from ...workers.worker import Worker
+from .loading import HeldRows, TrainingData
+
+# A sample that grows with the root of the rows holds as many pairs of related rows at any size: here 1,250 for each
+# other row that a row is related to.
+_ROWS_PER_ROOT = 50
+_USUAL_ROWS, _MIN_ROWS, _MAX_VALUES = 20_000, 2000, 5_000_000
+
+
+def find_structure(data: TrainingData) -> Structure:
+    settings = data.settings
+    is_number = settings.time_column and data.schemas["train"].columns[settings.time_column].kind in NUMERIC
+    given = SplitKeys(settings.time_column, "number" if is_number else "date", settings.split_by)
+    return data.together(_detect, given, data.table_rows)
+
+
+def _detect(worker: Worker, given: SplitKeys, table_rows: int) -> Structure:
+    """Only the first worker's reply counts."""
+    held = worker.get(HeldRows)
+    rows, roles = held.rows["train"], held.roles
+    labelled = max(table_rows - worker.peers.total(np.array([rows.unlabelled]))[0], 1)
+    size = min(max(_ROWS_PER_ROOT * math.sqrt(labelled), _USUAL_ROWS), max(_MAX_VALUES / len(roles.inputs), _MIN_ROWS))
+    rate = min(size / labelled, 1)
+    own = [for_detection(batch.filter(is_drawn(batch, rate)), roles) for batch in rows.without_keys()]
+    parts = [part for theirs in worker.peers.gathered(own) for part in theirs if len(part)]
+    if worker.peers.rank or sum(map(len, parts)) < 2:
+        return Structure(given, {})
+    sample = concatenated(parts)
+    return detect_structure(sample.take(np.argsort(identities(sample))), rate, given, roles, held.settings)
