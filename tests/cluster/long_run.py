@@ -11,10 +11,11 @@ ROWS = 60_000
 SETTINGS = {
     "target": "churn",
     "workers": 2,
+    "effort": "manual",
+    "refit": False,
     "rounds": 300,
     "learning_rate": 0.01,
     "max_depth": 4,
-    "early_stopping_rounds": 290,
     "xgboost_params": {"subsample": "0.7", "colsample_bytree": "0.7", "colsample_bynode": "0.8"},
 }
 

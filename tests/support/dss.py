@@ -120,11 +120,11 @@ class Dss:
         }
 
     def train(self, preset, inputs=None, outputs=None, effort="manual", **config):
-        """With no search unless a test asks for one, since that takes several times as long."""
+        """With no search and no refit unless a test asks for them, since they take several times as long."""
         if not self.folders:
             self.folder()
         roles = {"inputs": inputs or {"train": "data"}, "outputs": {"model": "model", **(outputs or {})}}
-        config |= {"cluster": preset, "effort": effort}
+        config = {"cluster": preset, "effort": effort, "refit": "false" if effort == "manual" else "auto"} | config
         return self.start("custom-recipes/ray-ml-train/recipe", config, **roles)
 
     def script(self, preset, inputs=(), outputs=(), **config):

@@ -65,6 +65,7 @@ def test_it_runs_when_installed_outside_the_checkout(source, ray, tmp_path):
         "out",
         "--target",
         "churn",
+        "--effort=manual",
         "--rounds",
         "5",
         "--param",

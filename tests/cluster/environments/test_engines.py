@@ -56,7 +56,7 @@ def test_xgboost_ray_trains_adult_from_one_file_through_a_killed_actor(dss, ray,
     metrics, model = json.loads(bucket.latest("metrics.json")), dku_ray_ml.load_model(bucket.url("model"))
     figures = metrics["final"]["validation"]
     assert (metrics["rows"]["train"], metrics["restarts"]) == (32_561, 1)
-    assert len(metrics["history"]) == metrics["rounds"] + 10 == model.booster.num_boosted_rounds() + 10
+    assert metrics["rounds"] == model.booster.num_boosted_rounds() < 500
     assert figures["logloss"] <= 0.279
     assert 0.926 <= figures["auc"] == pytest.approx(roc_auc_score(test["income"], model.predict(test)["proba_>50K"]))
     trees = json.loads(model.booster.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
@@ -79,7 +79,7 @@ def test_rows_that_do_not_fit_train_from_disk_which_is_cleaned_even_after_a_kill
 def test_a_gpu_that_is_absent_or_unusable_is_an_error_and_never_a_run_on_the_cpu(dss, ray, bucket):
     dss.table("data", customers())
 
-    absent = dss.train(ray.preset, target="churn", xgboost_params={"tree_method": "gpu_hist"}, wait_seconds=1).failure()
+    absent = dss.train(ray.preset, target="churn", xgboost_params={"device": "cuda"}, wait_seconds=1).failure()
     ray.add_node(1, "--num-gpus=1")  # a logical one: no device is behind it
     unusable = dss.train(ray.preset, target="churn", gpus_per_worker=1).failure()
 

@@ -88,7 +88,7 @@ def test_the_cluster_a_notebook_and_mlflow_predict_the_same(table, ray, mlflow_p
 def test_an_exposure_and_ranges_reach_it(ray, mlflow_python, tmp_path):
     data = write(tmp_path / "a.parquet", policies(3000))
     settings = {"target": "claims", "loss": "poisson", "exposure": "years", "coverage": 0.9, "rounds": 10}
-    run = dku_ray_ml.train(data, tmp_path / "model", export_mlflow=True, **settings, **ray.preset)
+    run = dku_ray_ml.train(data, tmp_path / "model", effort="manual", export_mlflow=True, **settings, **ray.preset)
 
     command = [mlflow_python, "-I", "-c", MLFLOW_USER, f"{run.location}/mlflow", data, tmp_path / "mlflow.parquet"]
     subprocess.run(command, check=True, cwd=tmp_path)

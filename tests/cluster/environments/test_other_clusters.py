@@ -138,6 +138,7 @@ def test_a_gateway_with_a_private_authority_and_nodes_with_their_own_role(bucket
     ):
         settings = {
             "target": "churn",
+            "effort": "manual",
             "rounds": 3,
             "address": address,
             "headers": {"X-Team": "risk"},

@@ -44,9 +44,7 @@ def test_a_run_goes_on_across_two_aborts_and_a_killed_job(dss, ray, bucket, undi
 
 
 def test_the_time_limit_stops_a_job_and_keeps_a_checkpoint(dss, ray, bucket):
-    message = start(
-        dss, {**ray.preset, "max_minutes": 0.3}, rounds=50_000, early_stopping_rounds=0, timeout_minutes=5
-    ).failure()
+    message = start(dss, {**ray.preset, "max_minutes": 0.3}, rounds=50_000, timeout_minutes=5).failure()
 
     assert "time limit of 0.3 min. Raise the preset's max_minutes" in message
     assert [key.split("/")[1] for key in bucket.sizes("model/")] == ["checkpoints"]
@@ -61,7 +59,7 @@ def test_a_job_that_is_still_pending_is_stopped(dss, ray):
 
 
 def test_a_job_whose_submitter_is_killed_stops_itself_with_a_checkpoint(dss, ray, bucket):
-    recipe = start(dss, ray.preset, rounds=50_000, early_stopping_rounds=0, orphan_seconds=4)
+    recipe = start(dss, ray.preset, rounds=50_000, orphan_seconds=4)
     recipe.wait_for("Round ")
     recipe.process.kill()
 
@@ -82,10 +80,7 @@ def test_a_job_that_never_hears_from_its_owner_asks_for_nothing(dss, ray):
 
 
 def test_two_runs_into_one_folder_are_both_whole(dss, ray, bucket):
-    recipes = [
-        start(dss, ray.preset, workers=1, rounds=rounds, early_stopping_rounds=0, checkpoint_seconds=0.01)
-        for rounds in (60, 61)
-    ]
+    recipes = [start(dss, ray.preset, workers=1, rounds=rounds, checkpoint_seconds=0.01) for rounds in (60, 61)]
     for recipe in recipes:
         recipe.succeeds()
 
@@ -96,7 +91,7 @@ def test_two_runs_into_one_folder_are_both_whole(dss, ray, bucket):
 
 
 def test_a_head_that_restarts_and_forgets_the_job_is_reported_as_lost(dss, ray):
-    recipe = start(dss, ray.preset, rounds=50_000, early_stopping_rounds=0)
+    recipe = start(dss, ray.preset, rounds=50_000)
     recipe.wait_for("Round ")
     ray.kill_node(ray.nodes[0])
     ray.start_head()

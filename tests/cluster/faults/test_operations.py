@@ -44,7 +44,7 @@ def test_the_page_tells_of_every_job_and_only_a_projects_own_can_be_stopped(
             "entrypoint": f"python train.py --epochs 5 --secret-key {SECRET} || echo {SECRET} && false",
         }
     )
-    running = start(dss, ray.preset, workers=1, rounds=50_000, early_stopping_rounds=0)
+    running = start(dss, ray.preset, workers=1, rounds=50_000)
     running.wait_for("Round ")
     own = {"ray-ml": "train", "project": "SALES", "node": "design", "recipe": "nightly", "user": "analyst"}
     ray.dashboard.submit({"submission_id": "queued", "entrypoint": "true", "entrypoint_num_cpus": 8, "metadata": own})
