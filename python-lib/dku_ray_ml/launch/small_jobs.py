@@ -27,7 +27,7 @@ def fits_in_driver(job: Job, dashboard: Dashboard) -> bool:
     values = sum(inventory.rows * inventory.columns for inventory in job.inventories.values())
     if isinstance(settings, TrainSettings):
         rounds = max(settings.rounds, 0 if settings.effort == "manual" else 30 / settings.learning_rate)
-        fits = 1 + settings.folds + (5 if settings.is_adjusted else 0)
+        fits = 1 + (settings.refit is not False) + settings.folds + (5 if settings.is_adjusted else 0)
         is_short = fits * rounds * settings.trials <= _ROUNDS and not (settings.gpus or settings.uses_xgboost_ray)
         if settings.is_automatic:
             is_short &= settings.effort == "standard" and values <= _SEARCHED_VALUES

@@ -23,7 +23,8 @@ def compare_with_in_use(metrics: RunMetrics, in_use: str, name: str = "", tolera
     compared, own = metrics["in_use"], held_out(metrics)
     if not own or not compared or compared["run"] != in_use:
         return Finding(False, f"It was not measured against the model now in use, {in_use}.")
-    if leaks := compared.get("leaks"):
+    skill, skill_in_use = metrics.get("skill"), compared.get("skill")
+    if (leaks := compared.get("leaks")) and skill and skill["interval"][0] > 0:
         return Finding(True, f"It does without {listed(leaks)}, which flattered the figures of {in_use}.")
     name = name or compared.get("metric", metrics["deciding"])
     if not (ends := compared.get("difference", {}).get(name)):
@@ -31,7 +32,6 @@ def compare_with_in_use(metrics: RunMetrics, in_use: str, name: str = "", tolera
         return Finding(False, f"It cannot be compared with {in_use}. {why}")
     found = _by_metric(own, compared, name, ends, tolerance)
     is_tolerated = tolerance and _shortfall(own, compared.get("recorded"), name) <= tolerance
-    skill, skill_in_use = metrics.get("skill"), compared.get("skill")
     if found.is_acceptable and not is_tolerated and skill and skill_in_use and _has_collapsed(skill, skill_in_use):
         return Finding(
             False,

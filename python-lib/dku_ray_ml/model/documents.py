@@ -39,6 +39,7 @@ SplitRecord = TypedDict(
         "reason": str,  # a sentence on what was found in the rows, and how to override it
         "column": str,  # that the kind refers to
         "time_column": str,
+        "time_format": str,  # how its values were read as times
         "group_column": str,
         "copied_columns": list[str],
         "start": float,  # of the held-out times, in milliseconds if they are dates

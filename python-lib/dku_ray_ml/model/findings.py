@@ -21,9 +21,9 @@ def findings(
             f"or, if the target's values are tiny, a larger unit.{constrained}"
         ]
     if not metrics["final"]["validation"]:
+        unmeasured = ["There were no validation rows, so the figures are on training rows and flatter the model."]
         return [
-            "There were no validation rows, so the figures are on training rows and flatter the model."
-            + (" Go by those of the folds." if metrics["cross_validation"] else ""),
+            *([] if metrics["cross_validation"] else unmeasured),
             *leaks,
             *_one_sided(plan, metrics, settings, "training"),
         ]

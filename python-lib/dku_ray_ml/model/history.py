@@ -9,6 +9,7 @@ from ..errors import ModelError, NotFoundError, listed
 from ..metrics.figures import Figures, Intervals
 from ..spec.settings import TrainSettings
 from ..storage.store import Folder
+from .documents import held_out
 from .runs import LUDWIG, Run, id_in_use, no_such_run, run_ids
 
 
@@ -63,12 +64,12 @@ def _listed(run: Run, is_in_use: bool) -> ListedRun:
         problem="",
     )
     try:
-        final, rows = run.metrics["final"], run.metrics["rows"]
+        rows, measured = run.metrics["rows"], held_out(run.metrics)
         found["created"], found["rows"] = run.record["created"], rows.get("refit") or rows["train"]
-        found["metrics"], found["is_held_out"] = final["validation"] or final["train"], bool(final["validation"])
+        found["metrics"] = measured["figures"] if measured else run.metrics["final"]["train"]
+        found["intervals"], found["is_held_out"] = measured["intervals"] if measured else {}, bool(measured)
         if run.metrics.get("is_held_back") and not is_in_use:
             found["held_back"] = run.metrics["promotion"]
-        found["intervals"] = run.metrics.get("intervals", {})
     except (ModelError, NotFoundError) as error:
         found["problem"] = str(error)
     except KeyError:
@@ -84,7 +85,7 @@ def _changes(run: Run, before: Run) -> Iterator[str]:
         if name in earlier and earlier[name] != value and (name not in forms or forms[name].affects_model):
             yield f"{name}: {_shown(earlier[name])} → {_shown(value)}"
     if run.record["inputs"] != before.record["inputs"]:
-        now, then = (sum(one.metrics["rows"].get(side, 0) for side in ("train", "validation")) for one in (run, before))
+        now, then = _labelled_rows(run), _labelled_rows(before)
         yield "the data changed" if now == then else f"rows in the table: {then:,} → {now:,}"
     features, former = (one.metrics.get("importance", {}).keys() for one in (run, before))
     for verb, names in (("new", features - former), ("dropped", former - features)):
@@ -93,6 +94,12 @@ def _changes(run: Run, before: Run) -> Iterator[str]:
     for name in ("ray-ml", "xgboost"):
         if (old := before.record["versions"].get(name)) != (new := run.record["versions"].get(name)) and old and new:
             yield f"{name}: {old} → {new}"
+
+
+def _labelled_rows(run: Run) -> int:
+    """A split by time and group leaves rows on neither side, which only the refit counts."""
+    rows = run.metrics["rows"]
+    return rows.get("refit") or rows["train"] + rows["validation"]
 
 
 def _shown(value: object) -> str:

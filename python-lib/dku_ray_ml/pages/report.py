@@ -74,7 +74,7 @@ def _changed_settings(record: RunRecord) -> Iterator[tuple[str, object]]:
 
 def _treatment(column: Transform) -> str:
     if isinstance(column, Date):
-        return f"Date: {', '.join(column.parts)}"
+        return f"Date: {', '.join(column.used_parts)}"
     if isinstance(column, Text):
         return "Free text"
     if not isinstance(column, Category):

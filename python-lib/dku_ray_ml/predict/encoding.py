@@ -22,6 +22,7 @@ from .transforms.derived import Derived, Inputs, StoredDerived
 from .transforms.linear import Linear
 from .transforms.means import Means
 from .transforms.number import Number
+from .transforms.periods import Periods
 from .transforms.text import TEXT_PARTS, Text
 from .transforms.words import Words
 
@@ -37,6 +38,7 @@ class StoredEncoding(TypedDict, total=False):
     derived: list[StoredDerived]
     unused: list[int]
     is_log_scale: bool
+    periods: dict[str, object]
     exposure: str
     adjustments: StoredAdjustments
 
@@ -92,6 +94,7 @@ class Encoding:
     derived: list[Derived] = field(default_factory=list)
     unused: list[int] = field(default_factory=list)
     is_log_scale: bool = False  # the search, not the user, chose that margins are logarithms
+    periods: Periods | None = None  # of the time column. Derived features read the exact times all the same
 
     @property
     def names(self) -> list[str]:
@@ -143,7 +146,7 @@ class Encoding:
         return f"{column.name} ({parts[index - self.columns.index(column)]})" if parts else column.name
 
     def without_derived(self) -> "Encoding":
-        return Encoding(self.inputs, self.target)
+        return Encoding(self.inputs, self.target, periods=self.periods)
 
     def matrix(self, batch: pa.Table) -> Matrix:
         """float32, with NaN for what is missing, infinite or unseen."""
@@ -166,7 +169,8 @@ class Encoding:
 
     def joined(self, inputs: Inputs, derived: list[Matrix]) -> Matrix:
         """The model's matrix, given the derived features' values."""
-        own = inputs.matrix[:, self.used] if self.unused else inputs.matrix
+        own = self.periods.apply(inputs.matrix, self._places) if self.periods else inputs.matrix
+        own = own[:, self.used] if self.unused else own
         if not derived:
             return own
         matrix = np.concatenate([own.T, *(values.T for values in derived)], dtype=np.float32)
@@ -182,6 +186,10 @@ class Encoding:
         return amounts
 
     @cached_property
+    def _places(self) -> dict[str, int]:
+        return dict(zip(self.names, self.firsts, strict=True))
+
+    @cached_property
     def _texts(self) -> dict[int, Text]:
         return {index: one for index, one in zip(self.firsts, self.inputs, strict=True) if isinstance(one, Text)}
 
@@ -193,6 +201,8 @@ class Encoding:
         if self.derived or self.unused or self.is_log_scale:
             derived = [one.to_json() for one in self.derived]
             stored |= {"derived": derived, "unused": self.unused, "is_log_scale": self.is_log_scale}
+        if self.periods:
+            stored["periods"] = asdict(self.periods)
         return stored
 
     @classmethod
@@ -202,7 +212,8 @@ class Encoding:
         inputs = [built(_TRANSFORMS[str(stored["encoding"])], stored) for stored in merged]
         target = built(Target, document["target"] | {"exposure": document.get("exposure", "")})
         derived = list(map(derived_from, document.get("derived", [])))
-        return cls(inputs, target, derived, document.get("unused", []), document.get("is_log_scale", False))
+        periods = built(Periods, document["periods"]) if "periods" in document else None
+        return cls(inputs, target, derived, document.get("unused", []), document.get("is_log_scale", False), periods)
 
 
 def derived_from(stored: StoredDerived) -> Derived:

@@ -9,9 +9,9 @@ from ..channel.events import say
 from ..errors import DataError, ModelError, NotFoundError
 from ..metrics.bootstrap import Resampled
 from ..metrics.evaluation import Evaluation
-from ..metrics.plan import MetricPlan, is_reweighted
+from ..metrics.plan import MetricPlan, is_reweighted, merit
 from ..metrics.scored import Scored
-from ..model.documents import Comparison, SplitRecord, StoredModel, held_out, read_document
+from ..model.documents import Comparison, HeldOut, SplitRecord, StoredModel, held_out, read_document
 from ..model.runs import BEFORE_REFIT, Run, id_in_use, open_run
 from ..predict.encoding import Encoding, Features, Target
 from ..predict.transforms.date import Date
@@ -23,6 +23,7 @@ from .fold_models import FoldModel, score_out_of_fold, stored_model
 from .parameters import user_parameters
 
 _MIN_UNSEEN = 0.5  # of the validation rows. With fewer, all are used, and the comparison allows for that
+_MIN_LEAK_GAIN = 0.1  # the share of the gain from which a column that is now left out has flattered a model
 _IMPOSSIBLE = -100.0  # the margin of a class that a model does not know
 
 
@@ -44,7 +45,8 @@ def compare(
     try:
         run = open_run(folder, run_id)
         _check_same_target(target, run.encoding.target)
-        found["leaks"] = [name for name in run.encoding.names if name in data.flattering]
+        gains = run.metrics["importance"]
+        found["leaks"] = [name for name in data.flattering if gains.get(name, 0) >= _MIN_LEAK_GAIN]
         theirs, unseen = _rival(run, split), unseen_by(data, run.record["split"], split)
         if run.metrics["rows"]["refit"] and run.record["format"] < 3:  # it kept no model from before its refit
             unseen = None
@@ -56,6 +58,7 @@ def compare(
     found["metric"] = _metric(data, run, metrics, found)
     if (recorded := held_out(run.metrics)) and not _was_easier(data, run, split):
         found["recorded"] = recorded
+        found["may_have_seen"] |= split["kind"] == "dataset" and _is_too_good(found, recorded, metrics.loss)
         if skill := run.metrics.get("skill"):
             found["skill"] = skill
     return found
@@ -85,6 +88,13 @@ def _metric(data: TrainingData, run: Run, metrics: MetricPlan, found: Comparison
     is_skewed = is_reweighted(run.record["xgboost_parameters"]) or is_reweighted(user_parameters(data.settings))
     name = "auc" if metrics.deciding == "logloss" and (is_skewed or has_other_weights) else metrics.deciding
     return name if name in found["difference"] else metrics.loss
+
+
+def _is_too_good(found: Comparison, recorded: HeldOut, loss: str) -> bool:
+    """A validation dataset may be cut from a model's training rows. It then does better than on its own hold-out."""
+    if loss not in recorded["intervals"] or loss not in found["validation"]:
+        return False
+    return merit(loss, found["validation"][loss]) > max(merit(loss, end) for end in recorded["intervals"][loss])
 
 
 def _was_easier(data: TrainingData, run: Run, split: SplitRecord) -> bool:

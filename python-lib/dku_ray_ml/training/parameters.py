@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import Problems, SettingsError, suggest
+from ..features.interactions import with_calendar_apart
 from ..metrics.figures import Parameters
 from ..predict.encoding import Encoding
 from ..predict.transforms.number import Number
@@ -202,10 +203,10 @@ def booster_parameters(settings: TrainSettings, encoding: Encoding) -> Parameter
                     "Remove the constraint."
                 )
         chosen["monotone_constraints"] = f"({','.join(str(int(signs.get(name, 0))) for name in owners)})"
-    if groups := chosen.pop("interaction_constraints", None):
-        chosen["interaction_constraints"] = json.dumps(
-            [[i for i, name in enumerate(owners) if name in group] for group in groups]
-        )
+    named = chosen.pop("interaction_constraints", None) or []
+    groups = [[i for i, name in enumerate(owners) if name in group] for group in named]
+    if groups := with_calendar_apart(encoding, groups):
+        chosen["interaction_constraints"] = json.dumps(groups)
     return chosen
 
 

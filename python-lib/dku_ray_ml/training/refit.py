@@ -40,7 +40,7 @@ def _in_same_places(new: Encoding, measured: Encoding) -> Encoding:
     for old in measured.inputs:
         column = by_name.pop(old.name, old)
         inputs.append(column if (type(column), column.feature_types) == (type(old), old.feature_types) else old)
-    return Encoding([*inputs, *by_name.values()], new.target)
+    return replace(new, inputs=[*inputs, *by_name.values()])
 
 
 def refit(fitter: Fitter, encoded: Encoded, start: Checkpoint | None, searched: Searched, budget: Budget) -> Boosted:

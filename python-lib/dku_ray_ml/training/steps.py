@@ -26,6 +26,7 @@ from .data.binning import build, plan_matrices, sketch_bins
 from .data.blocks import ONE_BLOCK, Blocks
 from .data.loading import TrainingData
 from .data.matrix_plan import MatrixPlan
+from .data.periods import encode_time
 from .effects import effects
 from .fold_models import FoldModel, measure_out_of_fold, stored_model
 from .measuring import Finished, Judged, evaluate, finish
@@ -87,7 +88,10 @@ def encode(data: TrainingData, split: Split, profile: Profile, target: Target, k
     settings = data.settings
     roles = data.roles.without(data.flattering)
     treatment = treat(roles, profile, settings, monotone_columns(settings), data.schemas["train"].styles(roles.inputs))
-    encoding = known.without_derived() if known else Encoding(treatment.inputs, target)
+    if known:
+        encoding = known.without_derived()
+    else:
+        encoding = encode_time(data, split, Encoding(treatment.inputs, target), profile.train.rows)
     if absent := [column.name for column in encoding.inputs if column.name in data.absent]:
         raise DataError(f"The validation dataset lacks the column(s) {listed(absent)}. Add or rename them.")
     parameters = booster_parameters(settings, encoding)

@@ -59,7 +59,7 @@ def test_a_nightly_scenario_uses_only_models_that_pass_and_can_roll_back(dss, ra
 
     def in_use():
         run = bucket.json("model/latest.json")["run"]
-        assert dss.saved_models["sm0"]["active"] in (run, run.replace("-", "_"))
+        assert dss.saved_models["sm0"]["active"] == run.replace("-", "_")
         return run
 
     first = night({"thresholds": {"auc": "0.7"}})["variables"]
@@ -76,12 +76,11 @@ def test_a_nightly_scenario_uses_only_models_that_pass_and_can_roll_back(dss, ra
     assert (version["evaluation"]["datasetRef"], version["evaluation"]["useOptimalThreshold"]) == ("data", "False")
 
     worse = night({"tolerance": 0.01}, features=["spend"])
-    assert "on the same rows" in worse["error"]
+    assert "clearly worse" in worse["error"]
     assert (worse["variables"]["ray_ml_passed"], in_use()) == (False, first["ray_ml_run"])
 
     dss.train(ray.preset, **settings | {"promote": "always"}).succeeds()
     assert in_use() > worse["variables"]["ray_ml_run"]
-    versions[first["ray_ml_run"]] = versions.pop(first["ray_ml_run"].replace("-", "_"))  # as the first release named it
     dss.start(CHECK, {"folder": "model", "run": first["ray_ml_run"]}).succeeds()
     assert in_use() == first["ray_ml_run"]
 

@@ -81,7 +81,7 @@ def test_recipes_saved_by_the_first_release_train_and_score_as_they_did(dss, ray
     dss.dataset("scored", [], is_output=True)
     dss.folder()
 
-    config = {"cluster": ray.preset, "target": "churn"}
+    config = {"cluster": ray.preset, "target": "churn", "effort": "manual"}  # the upgrade step of the changelog
     dss.start_saved(
         "custom-recipes/ray-ml-train/recipe", config, inputs={"train": "data"}, outputs={"model": "model"}
     ).succeeds()

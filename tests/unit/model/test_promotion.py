@@ -136,6 +136,26 @@ def test_a_model_that_leaned_on_a_leak_does_not_keep_an_honest_one_out(night):
     assert is_in_use(night(frame, promote="unless_worse"))
 
 
+@pytest.mark.parametrize("leak", ["reason", "n"])
+def test_leaving_out_a_leak_lets_no_broken_night_in(leak, night):
+    def table(frame):
+        return frame.assign(reason=np.where(frame["y"], "moved", None), n=frame.index)
+
+    night(table(measures(2000, cut=0)), features=["a", "b", leak])
+
+    assert not is_in_use(night(table(shuffled(measures(2000, cut=0))), promote="unless_worse"))
+
+
+def test_a_validation_dataset_that_the_model_in_use_learned_from_does_not_keep_it_in_use(night):
+    frame = measures(2000)
+    night(frame, **DEEP)
+
+    first, second = (night(frame[:1600], frame[1600:], **DEEP) for _ in range(2))
+
+    assert [run.metrics["in_use"]["may_have_seen"] for run in (first, second)] == [True, False]
+    assert (first.metrics["is_held_back"], is_in_use(second)) == (False, True)
+
+
 def test_a_table_may_gain_a_class_but_not_lose_one(night):
     frame = three_classes(measures(3000))
     more = frame.assign(y=frame["y"].mask(frame["b"] > 1.5, "d"))
@@ -168,6 +188,7 @@ def test_folds_stand_in_for_a_hold_out_in_the_segments_and_the_check(night, tmp_
     true = roc_auc_score(new["y"][new["b"] > 0], run.model.predict(new[new["b"] > 0])["proba_1"])
     assert {name: one["rows"] for name, one in segments.items()} == frame["side"].value_counts().to_dict()
     assert segments["up"]["auc"] == pytest.approx(true, abs=0.06)
+    assert dku_ray_ml.runs(tmp_path / "model")[0]["metrics"] == run.metrics["out_of_fold"]["figures"]
     assert not dku_ray_ml.check(tmp_path / "model", {"auc": 0.9})  # which its training rows would pass
     assert dku_ray_ml.check(tmp_path / "model", {"auc": 0.7}).in_use == run.id
     for table, passes in ((shuffled(frame), False), (frame, True)):

@@ -121,6 +121,8 @@ def test_a_customers_rows_stay_on_one_side(change, train):
         (visits(has_one_outcome=False), {}, "customer_id"),
         (visits(each=np.arange(300) % 9 + 1), {}, "customer_id"),
         (visits(100, each=25), {}, "customer_id"),
+        (visits(100, each=25).rename(columns={"customer_id": "who"}), {}, "who"),
+        (visits(60, each=150), {}, "customer_id"),
         (visits().rename(columns={"customer_id": "who"}), {}, "who"),
         (visits(), {"exclude": ["customer_id"]}, "customer_id"),
         (visits(), {"features": ["a", "spend"]}, "customer_id"),
@@ -215,7 +217,7 @@ def test_a_column_that_only_tells_the_training_labels_is_left_out(columns, train
     run = train(frame, "y", workers=2)
 
     assert (run.model.columns, found(run)) == (["a", "b"], ("", "", False))
-    assert "name it in 'Features'" in run.features["left_out"][name]
+    assert "list it with the other features in 'Features'" in run.features["left_out"][name]
     assert name in train(frame, "y", features=["a", name], rounds=1).model.columns
 
 
@@ -332,10 +334,10 @@ def test_intervals_resample_days_in_training_and_in_evaluation(train, tmp_path):
         frame = measures(len(day), seed, noise=0.3).assign(date=days(first + day))
         return frame.assign(y=frame["y"] + np.random.default_rng(seed + 999).normal(size=count)[day])
 
-    run = train(period(0, 0, 100), "y", exclude=["date"], validation_fraction=0.2)
-    evaluated = dku_ray_ml.evaluate(run, period(1, 100, 20), tmp_path / "evaluation")
+    run = train(period(0, 0, 200), "y", exclude=["date"], validation_fraction=0.3)
+    evaluated = dku_ray_ml.evaluate(run, period(1, 200, 60), tmp_path / "evaluation")
 
-    later = [period(seed, 100, 20) for seed in range(2, 60)]
+    later = [period(seed, 200, 60) for seed in range(2, 60)]
     errors = [((run.model.predict(one)["prediction"] - one["y"]) ** 2).mean() ** 0.5 for one in later]
     for intervals in (run.metrics["intervals"], evaluated["intervals"]):
         assert 0.6 < np.ptp(intervals["rmse"]) / (2 * 1.96 * np.std(errors)) < 1.7

@@ -145,7 +145,9 @@ def _measuring(table: _Table, model: Run) -> Measuring | None:
     keys = SplitKeys(group_column=settings.split_by)
     if is_readable(table.schema, time := settings.time_column) and not columns[time].problem:
         kinds[time] = columns[time].kind
-        keys = replace(keys, time_column=time, time_format="number" if kinds[time] in NUMERIC else "text")
+        found = model.record["split"].get("time_format", "number")
+        as_number = found if found in ("digits", "seconds", "milliseconds") else "number"
+        keys = replace(keys, time_column=time, time_format=as_number if kinds[time] in NUMERIC else "text")
     return Measuring(settings, Roles({}, {}, kinds, {name: columns[name].zone for name in settings.segments}), keys)
 
 

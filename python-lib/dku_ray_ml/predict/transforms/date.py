@@ -5,6 +5,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta, timezone
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +23,10 @@ DATE_PARTS = {
     "timestamp": ("instant", "month", "day", "weekday", "hour"),
 }
 _CALENDAR = {"month": pc.month, "day": pc.day, "weekday": pc.day_of_week, "hour": pc.hour}
+# By the day of the year, so that December lies beside January; 0 stands for a missing date. The values are rounded,
+# since the last digits of a sine differ between machines.
+_ANGLES = 2 * np.pi * np.array([np.nan, *range(366)]) / 366
+SEASON_PARTS = {"season sine": np.sin(_ANGLES).round(4), "season cosine": np.cos(_ANGLES).round(4)}
 _PLAIN_TIME = re.compile(
     r"\d{4}-\d\d-\d\d([T ]([01]\d|2[0-3]):\d\d:\d\d(\.\d{3}|\.\d{6})?(Z|[+-]\d\d:\d\d)?)?", re.ASCII
 )
@@ -43,6 +48,7 @@ class Date(Transform):
     zone: str | None = None  # of the training rows' times; empty if they had none, None if not recorded
     is_compact: bool = False  # dates come as numbers such as 20240131
     edges: list[float] = field(default_factory=list)  # set: instants become ranks among these
+    has_seasons: bool = True  # false: the month and the season are 0, which keeps their places for a refit
 
     encoding = "date"
 
@@ -50,18 +56,25 @@ class Date(Transform):
     def feature_types(self) -> list[str]:
         return ["q"] * len(self.parts)
 
+    @cached_property
+    def used_parts(self) -> list[str]:
+        return [part for part in self.parts if self.has_seasons or part not in ("month", *SEASON_PARTS)]
+
     def apply(self, batch: pa.Table) -> list[Vector]:
         instants = self._instants(flat(batch[self.name]))
-        return [self._part(instants, part) for part in self.parts]
+        return [
+            self._part(instants, part) if part in self.used_parts else np.zeros(len(instants)) for part in self.parts
+        ]
 
     def apply_to_one(self, value: object) -> list[float]:
         if value is None:
-            return [math.nan] * len(self.parts)
+            return [math.nan if part in self.used_parts else 0 for part in self.parts]
         if not (time := self._plain_time(value)):
             return super().apply_to_one(value)
         instant = self._instant(np.array([(time - datetime(1970, 1, 1)) // timedelta(milliseconds=1)], np.float64))[0]
         found = {"instant": instant, "month": time.month, "day": time.day, "weekday": time.weekday(), "hour": time.hour}
-        return [found[part] for part in self.parts]
+        found |= {part: SEASON_PARTS[part][time.timetuple().tm_yday] for part in SEASON_PARTS if part in self.parts}
+        return [found[part] if part in self.used_parts else 0 for part in self.parts]
 
     def warning_of_one(self, value: object) -> str:
         return "" if value is None or self._plain_time(value) else self.warning(pa.table({self.name: one_value(value)}))
@@ -104,11 +117,12 @@ class Date(Transform):
         return as_numbers(parse(tidy(as_text(column, self.name)), "point") if is_text else column, self.name)
 
     def _part(self, instants: pa.Array, part: str) -> Vector:
-        return (
-            self._instant(milliseconds(instants, self.name))
-            if part == "instant"
-            else to_numpy(_CALENDAR[part](instants))
-        )
+        if part == "instant":
+            return self._instant(milliseconds(instants, self.name))
+        if part in SEASON_PARTS:
+            values: Vector = SEASON_PARTS[part][to_numpy(pc.day_of_year(instants).fill_null(0))]
+            return values
+        return to_numpy(_CALENDAR[part](instants))
 
     def _instant(self, times: Vector) -> Vector:
         if self.edges:

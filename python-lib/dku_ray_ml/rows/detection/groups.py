@@ -75,7 +75,7 @@ def _as_entity(
     name: str, is_name: bool, ranks: dict[str, Vector], labels: Vector, is_ordered: bool, rate: float
 ) -> Entity | None:
     own = _without_common(ranks[name])
-    if not (rows := _typical_rows(own, rate)):
+    if not (rows := _typical_rows(own, rate, math.inf if names_a_case(name) else _MANY_ROWS)):
         return None
     same, adjacent = Pairs.by_value(own)
     at_random = Pairs.at_random(len(labels))
@@ -87,8 +87,10 @@ def _as_entity(
         is_entity = related >= _ALIKE / 2 and _has_attribute(name, ranks, same, adjacent)
     elif rows <= _FEW_ROWS:
         is_entity = related >= _RELATED or has_one_outcome or names_a_case(name)
+    elif has_one_outcome:  # as with a plan that a rule turns into the target, so it takes a second sign
+        is_entity = names_an_id(name) or _has_attribute(name, ranks, same, at_random)
     else:
-        is_entity = has_one_outcome or (related >= _RELATED and names_a_case(name))
+        is_entity = rows <= _MANY_ROWS and related >= _RELATED and names_a_case(name)
     return Entity(name, is_name, has_one_outcome, rows, same) if is_entity else None
 
 
@@ -96,16 +98,16 @@ def _without_common(ranks: Vector) -> Vector:
     return np.where(np.isin(ranks, common_keys(ranks)), NO_VALUE, ranks)
 
 
-def _typical_rows(ranks: Vector, rate: float) -> float:
+def _typical_rows(ranks: Vector, rate: float, most: float) -> float:
     """The mean size of a row's group. 0 unless most rows are in groups that an entity could have."""
     sizes = rows_per_value(ranks, rate)
-    sizes = sizes[sizes <= max(2 * _MANY_ROWS, 3 / rate)]  # in a thin sample, one repeat stands for many rows
+    sizes = sizes[sizes <= max(2 * most, 3 / rate)]  # in a thin sample, one repeat stands for many rows
     if len(sizes) < len(ranks) / 2 or len(np.unique(ranks)) < _MIN_ENTITIES:
         return 0
-    return float(sizes.mean()) if 1.1 <= sizes.mean() <= _MANY_ROWS else 0
+    return float(sizes.mean()) if 1.1 <= sizes.mean() <= most else 0
 
 
-def _has_attribute(name: str, ranks: dict[str, Vector], same: Pairs, adjacent: Pairs) -> bool:
+def _has_attribute(name: str, ranks: dict[str, Vector], same: Pairs, apart: Pairs) -> bool:
     """Whether another column is constant within each group, as one that was joined on is."""
     others = (values for other, values in ranks.items() if other != name)
-    return any(agreement(same.distances(values), adjacent.distances(values)) >= _ALIKE for values in others)
+    return any(agreement(same.distances(values), apart.distances(values)) >= _ALIKE for values in others)

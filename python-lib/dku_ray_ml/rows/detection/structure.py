@@ -56,7 +56,7 @@ def detect_structure(
         keys, entity = _with_groups(keys, sample, others, dates, rate, roles, settings)
         if entity and entity.is_name and entity.column in roles.inputs and _may_leave_out(entity, sample, settings):
             left_out[entity.column] = "it names an entity with a few rows, and new entities have none of its values"
-    remedy = f". To use it, name it in {settings.title('features')}"
+    remedy = f". To use it, list it with the other features in {settings.title('features')}"
     return Structure(keys, {name: reason + remedy for name, reason in left_out.items()})
 
 

@@ -45,10 +45,14 @@ def propose(
         return {}
     gains, barred = sum(gains_of(booster, encoding) for booster in boosters), monotone_columns(settings)
     free = [int(n) for n in np.argsort(-gains, kind="stable") if encoding.columns[n].name not in barred]
+    # A mean by time tells nothing of later rows. A weighted sum carries the time's slope on, which only suits a trend.
+    periods = encoding.periods
+    timed = [n for n in encoding.firsts if periods and encoding.columns[n].name in periods.columns]
+    timeless = [n for n in free if n not in timed]
     groups = {
         ARITHMETIC: _arithmetic(worker, encoding, matrix, free, trained, effort),
-        COMBINATIONS: _combinations(worker, encoding, free, predictions),
-        LINEAR: _linear(sample, encoding, free),
+        COMBINATIONS: _combinations(worker, encoding, timeless, predictions),
+        LINEAR: _linear(sample, encoding, free if periods and periods.has_trend else timeless),
     }
     return {label: [one.to_json() for one in group] for label, group in groups.items() if group}
 

@@ -83,8 +83,8 @@ class Sample:
 
     def encoded(self, derived: list[StoredDerived], unused: list[int]) -> tuple[Encoding, Matrix]:
         """The encoding for new rows, and the sample's own matrix, which is out of fold."""
-        found, plain = [self._learn(one) for one in derived], self.plan.encoding
-        encoding = Encoding(plain.inputs, plain.target, [learned[-1] for learned, _ in found], unused)
+        found = [self._learn(one) for one in derived]
+        encoding = replace(self.plan.encoding, derived=[learned[-1] for learned, _ in found], unused=unused)
         return encoding, encoding.joined(self.examples.inputs, [values for _, values in found])
 
     def actual(self, rows: Vector) -> Labels:

@@ -25,6 +25,7 @@ def split_record(data: TrainingData, split: Split) -> SplitRecord:
         "description": "the validation dataset" if division.is_dataset else "none held out",
         "reason": _reason(keys, data.settings),
         "time_column": keys.time_column,
+        "time_format": keys.time_format,
         "group_column": group,
         "copied_columns": list(keys.copied_columns),
     }
@@ -54,7 +55,7 @@ def _reason(keys: SplitKeys, settings: TrainSettings) -> str:
     """Empty if the settings left nothing to find."""
     found = []
     if keys.time_column and not settings.time_column:
-        found.append(f"'{keys.time_column}' dates each row, so the model is measured on later rows than it learns from")
+        found.append(f"'{keys.time_column}' dates each row, so the rows are split by time")
     if keys.group_column and not settings.split_by:
         found.append(f"'{keys.group_column}' has a few related rows for each value, so each value stays on one side")
     if keys.copied_columns:
