@@ -17,7 +17,7 @@ import numpy as np
 import psutil
 import pyarrow.parquet as pq
 
-from dku_ray_ml import load_model
+from dku_ray_ml import load_model, runs
 
 from .clusters import Running, cluster_for
 from .environments import python_for
@@ -37,6 +37,7 @@ class Score:
     error: float  # log loss or RMSE
     seconds: float  # of CPU
     elapsed: float = 0
+    reported: float = 0  # the same error on our own hold-out
 
 
 def accuracy(splits: int, folder: Path | None = None, efforts: Sequence[str] = tuple(EFFORTS)) -> Iterator[str]:
@@ -46,26 +47,27 @@ def accuracy(splits: int, folder: Path | None = None, efforts: Sequence[str] = t
     for title, tables in groups.items():
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             started = {
-                label: pool.map(partial(_of_peer, python_for(name), name), tables) for label, name in _PEERS.items()
+                label: pool.map(partial(of_peer, python_for(name), name), tables) for label, name in _PEERS.items()
             }
         scores = {label: list(found) for label, found in started.items()}
         with cluster_for("ours") as cluster:
-            scores |= {effort: [_of_ours(cluster, effort, table) for table in tables] for effort in efforts}
+            scores |= {effort: [of_ours(cluster, effort, table) for table in tables] for effort in efforts}
         yield from _rows(title, tables, scores)
 
 
-def _of_peer(python: str, name: str, table: Table) -> Score:
+def of_peer(python: str, name: str, table: Table, *left_out: str) -> Score:
     command = [
         python,
         f"{Path(__file__).parent}/contenders/at_defaults.py",
         name,
         json.dumps(asdict(table), default=str),
+        *left_out,
     ]
     printed = subprocess.check_output(command, env=os.environ | {"OMP_NUM_THREADS": "1"})
     return Score(**json.loads(printed.splitlines()[-1]))
 
 
-def _of_ours(cluster: Running, effort: str, table: Table) -> Score:
+def of_ours(cluster: Running, effort: str, table: Table) -> Score:
     """The CPU time is the whole machine's, so it includes the client and all of Ray."""
     output = tempfile.mkdtemp(dir=cluster.folder)
     command = [sys.executable, "-m", "dku_ray_ml.cli", "train", f"{table.folder}/train.parquet", output]
@@ -75,7 +77,8 @@ def _of_ours(cluster: Running, effort: str, table: Table) -> Score:
     if (done := subprocess.run(command, env=cluster.environment, capture_output=True, text=True)).returncode:
         raise RuntimeError(f"{effort} failed on {table.name}:\n{done.stderr[-3000:]}")
     seconds, elapsed = _busy_seconds() - busy, time.monotonic() - started
-    score = Score(_error(output, table), seconds, elapsed)
+    figures = runs(output)[0]["metrics"]
+    score = Score(_error(output, table), seconds, elapsed, figures["rmse" if table.task == "regression" else "logloss"])
     print(f"  {table.name}, {effort}: {score}", file=sys.stderr)
     return score
 

@@ -1,4 +1,4 @@
-"""A peer at its defaults, on one thread: `at_defaults.py PEER TABLE`. Prints its test error and CPU seconds."""
+"""A peer at its defaults, on one thread: `at_defaults.py PEER TABLE [LEFT_OUT]`. Prints its error and CPU seconds."""
 
 import json
 import sys
@@ -6,10 +6,14 @@ import time
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 
 peer, table = sys.argv[1], json.loads(sys.argv[2])
-parts = [pd.read_parquet(f"{table['folder']}/{side}.parquet") for side in ("train", "test")]
+parts = [
+    pq.read_table(f"{table['folder']}/{side}.parquet").to_pandas(date_as_object=False) for side in ("train", "test")
+]
 frame, rows, is_regression = pd.concat(parts, ignore_index=True), len(parts[0]), table["task"] == "regression"
+frame = frame.drop(columns=sys.argv[3:])
 labels = frame.pop(table["target"])
 labels = labels.to_numpy() if is_regression else pd.factorize(labels, sort=True)[0]
 for name in frame.select_dtypes(["datetime", "datetimetz"]):

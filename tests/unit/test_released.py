@@ -52,7 +52,14 @@ def test_every_released_component_parameter_and_flag_is_still_there():
 
 @pytest.mark.parametrize(
     ("name", "format"),
-    [("format-1", 1), ("format-2", 2), ("format-2-blend", 2), ("format-2-calibrated", 2), ("format-2-exposure", 2)],
+    [
+        ("format-1", 1),
+        ("format-2", 2),
+        ("format-2-blend", 2),
+        ("format-2-calibrated", 2),
+        ("format-2-exposure", 2),
+        ("format-3", 3),
+    ],
 )
 def test_a_run_of_each_format_still_opens_and_predicts_the_same(name, format, train, tmp_path):
     fixture = shutil.copytree(ROOT / "tests/fixtures" / name, tmp_path / "model")

@@ -16,6 +16,7 @@ from ..metrics.figures import (
     Skill,
 )
 from ..predict.encoding import Features
+from ..rows.keys import TimeFormat
 from ..storage.store import Folder
 
 FORMAT = 3  # of the runs that are written. All earlier ones are read
@@ -39,7 +40,7 @@ SplitRecord = TypedDict(
         "reason": str,  # a sentence on what was found in the rows, and how to override it
         "column": str,  # that the kind refers to
         "time_column": str,
-        "time_format": str,  # how its values were read as times
+        "time_format": TimeFormat,
         "group_column": str,
         "copied_columns": list[str],
         "start": float,  # of the held-out times, in milliseconds if they are dates

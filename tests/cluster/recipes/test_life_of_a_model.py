@@ -18,8 +18,8 @@ def test_train_score_evaluate_retrain_on_drift_and_roll_back(dss, ray, bucket):
     dss.folder()
     dss.folder("report")
     dss.recipes["compute_model"], dss.evaluation_stores["mes"] = {"type": "CustomCode_ray-ml-train", "outputs": {}}, []
-    settings = {"target": "churn", "time_column": "week", "exclude": ["week"], "rounds": 15, "max_depth": 3}
-    settings |= {"promote": "unless_worse", "keep_runs": 1, "saved_model": "Churn", "saved_model_code_env": "mlflow"}
+    settings = {"target": "churn", "exclude": ["week"], "rounds": 15, "max_depth": 3}
+    settings |= {"keep_runs": 3, "saved_model": "Churn", "saved_model_code_env": "mlflow"}
 
     def in_use():
         run = bucket.json("model/latest.json")["run"]
@@ -53,6 +53,12 @@ def test_train_score_evaluate_retrain_on_drift_and_roll_back(dss, ray, bucket):
     assert "so it is clearly better" in dss.train(ray.preset, **settings).succeeds().log
     second = in_use()
     assert second > first
+
+    broken = changed.assign(week=20 + changed.index // 400, churn=changed["churn"].to_numpy()[::-1])
+    dss.table("data", broken)
+    night = dss.train(ray.preset, **settings)
+    assert (f"It is held back, and {second} stays in use" in night.failure(), in_use()) == (True, second)
+    assert night.effects["metrics of model"]["held_back"] == 1
 
     page = dss.start(RUNS, {"folder": "model", "run": first}).succeeds().effects["result"]
     assert (in_use(), page.index(second) < page.index("In use")) == (first, True)

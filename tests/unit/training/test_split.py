@@ -244,7 +244,7 @@ def test_a_target_that_a_rule_decides_still_trains(frame, train):
 
 
 def test_the_log_and_the_report_say_what_was_found_and_how_to_override_it(train, capsys):
-    run = train(FRAME.assign(when=DAYS), "y")
+    run = train(FRAME.assign(when=DAYS), "y", rounds=2)
 
     for text in (capsys.readouterr().out, Path(run.report).read_text().replace("&#39;", "'")):
         assert "'when' dates each row" in text

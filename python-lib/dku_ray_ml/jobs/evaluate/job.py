@@ -20,7 +20,7 @@ from ...model.evaluations import Measures
 from ...model.runs import Run, open_run
 from ...pages.evaluation import render_evaluation
 from ...predict.encoding import Encoding
-from ...rows.keys import SplitKeys
+from ...rows.keys import SplitKeys, TimeFormat
 from ...spec.jobs import EvaluateJob
 from ...spec.settings import TrainSettings
 from ...table.roles import Roles, is_readable
@@ -146,7 +146,7 @@ def _measuring(table: _Table, model: Run) -> Measuring | None:
     if is_readable(table.schema, time := settings.time_column) and not columns[time].problem:
         kinds[time] = columns[time].kind
         found = model.record["split"].get("time_format", "number")
-        as_number = found if found in ("digits", "seconds", "milliseconds") else "number"
+        as_number: TimeFormat = "number" if found in ("date", "text") else found
         keys = replace(keys, time_column=time, time_format=as_number if kinds[time] in NUMERIC else "text")
     return Measuring(settings, Roles({}, {}, kinds, {name: columns[name].zone for name in settings.segments}), keys)
 
