@@ -1,4 +1,4 @@
-"""Cutting the training rows' times into periods, and choosing the recent window that later rows are scored like."""
+"""Cutting the training rows' times into periods, and choosing the recent one, the window, that later rows get."""
 
 from dataclasses import replace
 
@@ -9,7 +9,7 @@ from ..predict.encoding import Encoding
 from ..predict.transforms.date import SEASON_PARTS, Date
 from ..predict.transforms.periods import Periods
 
-_EARLY_PERIODS, _LATE_PERIODS = 48, 4  # before the window and after it. Together they fit into the fewest usual bins
+_EARLY_PERIODS, _LATE_PERIODS = 48, 4  # before and after the window. In all, fewer than a `max_bin` of 64
 # The last days stay out of the window, as it is too early to tell whether a change in them will last.
 _LAST_DAYS, _MAX_LAST_SHARE = 7, 0.05
 _LAST_SHARE = 0.03  # of the span, for a time that is not counted in days
@@ -18,20 +18,20 @@ _WINDOWS = (0.03, 0.06, 0.12, 0.2, 0.3)
 _TREND_WINDOW = 0.01
 _ORIGINS, _HORIZON = np.linspace(0.3, 0.99, 70), 0.15
 _MIN_SEASON_DAYS = 330
-_MAX_YEARLY_CHANGE = 2.5  # times the variance of the months' means. Months that are unrelated have 2
+_MAX_YEARLY_CHANGE = 2.5  # times the variance of the months' means. Independent means give about 2
 _TREND_PARTS, _MIN_TREND_FIT = 12, 0.85  # R² of a line through their means. A step gives up to 0.75
 _MIN_CORRELATION = 0.95
 
 
-def with_periods(encoding: Encoding, time_column: str, firsts: dict[str, Vector], outcomes: Matrix) -> Encoding:
+def with_periods(encoding: Encoding, time_column: str, first_features: dict[str, Vector], outcomes: Matrix) -> Encoding:
     """Learns from a sample of the training rows: the first feature of the time and of each date, and the outcomes."""
-    times = firsts[time_column]
+    times = first_features[time_column]
     is_usable = _is_usual(times)
     if len(np.unique(times[is_usable])) < 3:
         return encoding
     dates = [column.name for column in encoding.inputs if isinstance(column, Date) and not column.edges]
-    others = [name for name in firsts if name in dates and name != time_column]
-    relative = [name for name in others if _move_together(firsts[name], times, is_usable)]
+    others = [name for name in first_features if name in dates and name != time_column]
+    relative = [name for name in others if _move_together(first_features[name], times, is_usable)]
     is_in_days = time_column in dates
     order = np.argsort(times[is_usable], kind="stable")
     times, outcomes = times[is_usable][order], outcomes[is_usable][order]
@@ -58,7 +58,7 @@ def _is_usual(times: Vector) -> Vector:
 
 
 def _period_ends(times: Vector, outcomes: Matrix, is_in_days: bool, has_trend: bool) -> tuple[list[float], int]:
-    """With the number of the period that is the window. The times are sorted."""
+    """The ends of all periods, and the number of the period that is the window. The times must be sorted."""
     first, last = times[0], times[-1]
     gap = min(_LAST_DAYS, _MAX_LAST_SHARE * (last - first)) if is_in_days else _LAST_SHARE * (last - first)
     is_coarse = times[times < last][-1] < last - gap  # a whole month, say, is more than a spike
@@ -86,14 +86,15 @@ def _best_window(times: Vector, outcomes: Matrix) -> float:
     def errors(window: float) -> Vector:
         starts = np.searchsorted(times, origins - window * span, "right")
         means = (sums[cuts] - sums[starts]) / (cuts - starts)[:, None]
-        # Less twice the noise of a mean of so few rows. So where the mean does not move, the window is short, and
-        # follows changes that the mean does not show, such as in one shop.
+        # Subtracting twice the sampling variance favours a short window where the mean does not move. That window
+        # still follows changes that the mean does not show, such as in one shop.
         found: Vector = ((means - following) ** 2).mean(axis=1) - 2 / (cuts - starts)
         return found
 
     by_window = {window: errors(window) for window in _WINDOWS}
     best = min(by_window.values(), key=np.mean)
-    # Where it keeps swinging, a longer window that does nearly as well is safer. One step leaves the median alone.
+    # If the level keeps swinging, a longer window that does nearly as well is safer. A single change of level barely
+    # moves the median error, so it gets no such allowance.
     enough = best.mean() + max(float(np.median(best)), 0)
     return max(window for window, found in by_window.items() if found.mean() <= enough)
 

@@ -19,7 +19,7 @@ class Finding(NamedTuple):
 
 
 def compare_with_in_use(metrics: RunMetrics, in_use: str, name: str = "", tolerance: float = 0) -> Finding:
-    """Whether the run may replace the run `in_use`, by the metric `name`. In doubt, the model in use stays."""
+    """Whether the run may replace `in_use`, by the metric `name`: not if it is clearly worse, or cannot be compared."""
     compared, own = metrics["in_use"], held_out(metrics)
     if not own or not compared or compared["run"] != in_use:
         return Finding(False, f"It was not measured against the model now in use, {in_use}.")
@@ -35,9 +35,9 @@ def compare_with_in_use(metrics: RunMetrics, in_use: str, name: str = "", tolera
     if found.is_acceptable and not is_tolerated and skill and skill_in_use and _has_collapsed(skill, skill_in_use):
         return Finding(
             False,
-            f"It finds far less in its rows than {in_use} found in its own. On a scale from 0 for chance to 1, its "
-            f"skill is {skill['value']:.2f} against {skill_in_use['value']:.2f}, so the target or a main feature may "
-            "be broken.",
+            f"It predicts its validation rows far worse than {in_use} predicted its own. On a scale from 0 for chance "
+            f"to 1, its skill is {skill['value']:.2f} against {skill_in_use['value']:.2f}, so the target or a main "
+            "feature may be broken.",
         )
     return found
 
@@ -66,7 +66,7 @@ def _shortfall(own: HeldOut, recorded: HeldOut | None, name: str) -> float:
 
 
 def _has_collapsed(new: Skill, old: Skill) -> bool:
-    """Mixed-up labels make the model in use look worse on the new rows than a model that learned nothing."""
+    """Whether the skill fell far below the old run's. This catches shuffled labels, on which both models do badly."""
     noise = math.hypot(new["interval"][1] - new["value"], old["value"] - old["interval"][0])
     return old["interval"][0] > 0 and new["value"] < min(_MIN_SKILL_KEPT * old["value"], old["value"] - noise)
 
@@ -76,13 +76,13 @@ def _on_own_rows(own: HeldOut, compared: Comparison, name: str, margin: float) -
     seen = f"{compared['run']} may have learned from this run's validation rows"
     recorded = compared.get("recorded")
     if not recorded or name not in recorded["figures"] or name not in own["intervals"]:
-        return Finding(True, f"{seen}, and has no like figure of its own, so nothing shows this run to be worse.")
+        return Finding(True, f"{seen}, and has no comparable figure of its own, so nothing shows this run to be worse.")
     ours, theirs = own["figures"][name], recorded["figures"][name]
     intervals = own["intervals"][name], recorded["intervals"].get(name, own["intervals"][name])
     noise = math.hypot(*((high - low) / 2 for low, high in intervals))
     is_worse = _shortfall(own, recorded, name) > noise + margin
     return Finding(
         not is_worse,
-        f"{seen}, so each is judged on its own. Its {name} is {ours:.5g} against {theirs:.5g}, so it is "
-        f"{'clearly worse' if is_worse else 'not clearly worse'}.",
+        f"{seen}, so each run is judged on its own validation rows. This run's {name} is {ours:.5g} against "
+        f"{theirs:.5g}, so it is {'clearly worse' if is_worse else 'not clearly worse'}.",
     )

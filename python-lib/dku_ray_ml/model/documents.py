@@ -105,13 +105,13 @@ class Comparison(TypedDict, total=False):
     run: str
     metric: str  # that the two are compared by
     rows: int  # that both were measured on
-    validation: Figures
+    validation: Figures  # of the model in use
     own: Figures  # this run's, on the same rows
     difference: Intervals  # of this run's figures less its
     may_have_seen: bool  # it may have learned from those rows
     recorded: HeldOut  # its figures on its own validation rows, unless those are easier by design
     skill: Skill  # on the same condition
-    leaks: list[str]  # columns that it reads, and that this run left out as flattering
+    leaks: list[str]  # columns that it leans on, and that this run left out as leaky
     problem: str  # why it has no figures
 
 

@@ -15,7 +15,7 @@ _ONLY_MEASURE = ("folds", "segments")
 
 class Promotion(NamedTuple):
     is_promoted: bool
-    is_held_back: bool  # for being worse than the model in use
+    is_held_back: bool  # the comparison went against it
     reason: str
 
 

@@ -23,8 +23,8 @@ class SplitKeys:
     time_column: str = ""
     time_format: TimeFormat = "date"
     group_column: str = ""
-    copied_columns: tuple[str, ...] = ()  # rows that are equal in all of these are copies
-    common_keys: tuple[int, ...] = ()  # on too many rows to be one group, such as that of the customer "guest"
+    copied_columns: tuple[str, ...] = ()  # the columns in which rows must be equal to count as copies
+    frequent_keys: tuple[int, ...] = ()  # on too many rows to be one group, such as that of the customer "guest"
 
     def of(self, batch: pa.Table) -> pa.Table:
         """The columns `KEY` and, if there is a time column, `TIME` and `DAY`."""
@@ -42,7 +42,7 @@ class SplitKeys:
             keys, is_grouped = row_hashes(batch, self.copied_columns), np.ones(len(batch), bool)
         else:
             return own
-        return np.where(is_grouped & ~np.isin(keys, np.array(self.common_keys, np.uint64)), keys, own)
+        return np.where(is_grouped & ~np.isin(keys, np.array(self.frequent_keys, np.uint64)), keys, own)
 
 
 def as_times(column: pa.Array, name: str, format: TimeFormat) -> Vector:

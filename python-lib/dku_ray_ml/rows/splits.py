@@ -16,7 +16,7 @@ from .keys import SplitKeys
 TRAIN, VALIDATION, UNUSED = 0, 1, 2
 FOLDS = 10  # for what is learned from the labels before the trees are, such as target encodings
 
-# Given a share of the rows, the time from which on so many of them lie; None if they all have one time.
+# Returns the time at which the latest share of the rows begins; None if they all have one time.
 FindStart = Callable[[float], float | None]
 
 
@@ -31,7 +31,7 @@ class Division:
     is_dataset: bool = False  # it takes the rows of the validation dataset
     period: tuple[float, float] | None = None  # it takes these times. Later rows are unused
     seed: int = 0
-    edges: tuple[float, ...] = ()  # it takes the `positions` from the first edge to the second, the third to the fourth
+    edges: tuple[float, ...] = ()  # start, end, start, end…: it takes the rows whose `positions` are in these ranges
     classes: tuple[Label, ...] = ()  # set: it is stratified
     rare_classes: tuple[Label, ...] = ()  # it takes no row of these
 
@@ -50,7 +50,7 @@ class Division:
     def positions(self, batch: pa.Table) -> Vector:
         """A random number from 0 to 1 for each key. If stratified, the number of the row's class is added."""
         hashes = _per_query(np.minimum, mix(to_numpy(batch[KEY]) ^ mix(np.array([self.seed]))), batch)
-        positions: Vector = (hashes >> np.uint64(22)) / 2**42  # which leaves a float room for the class
+        positions: Vector = (hashes >> np.uint64(22)) / 2**42  # 42 bits, so that adding the class loses none
         if self.classes:
             labels = flat(batch[LABEL])
             positions += to_numpy(pc.index_in(labels, pa.array(self.classes).cast(labels.type)))
@@ -105,7 +105,7 @@ class Split:
         """For a further division. With an earlier one's seed, it would pick the rows that are gone already."""
         return self.seed + (len(self.divisions) << 32)
 
-    def setting_aside(self, share: float, find_start: FindStart, attempt: int = 0) -> "Split | None":
+    def with_inner_validation(self, share: float, find_start: FindStart, attempt: int = 0) -> "Split | None":
         """With about that share of the training rows for validation. None if there are no latest rows to take."""
         seed = self.next_seed + (attempt << 40)
         if not self.is_by_time:
@@ -131,7 +131,7 @@ class Split:
         if not self.is_by_time:
             fifths = self.encoding_folds(sample).of(sample) // 2
             return [(fifths != fifth, fifths == fifth) for fifth in range(FOLDS // 2)]
-        if not (latest := self.setting_aside(0.2, find_start)):
+        if not (latest := self.with_inner_validation(0.2, find_start)):
             return []
         sides = latest.divisions[-1].sides(sample, "train")
         return [(sides == TRAIN, sides == VALIDATION)]

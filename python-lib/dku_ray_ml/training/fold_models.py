@@ -1,4 +1,4 @@
-"""Models beside the rows that they did not learn from: the hold-out's, or one for each fold."""
+"""Models paired with their validation rows: one for the hold-out, or one for each fold."""
 
 import base64
 from collections.abc import Callable, Sequence

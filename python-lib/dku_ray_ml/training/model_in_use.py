@@ -37,7 +37,7 @@ def target_in_use(data: TrainingData) -> Target | None:
 def compare(
     data: TrainingData, ours: Sequence[FoldModel], target: Target, metrics: MetricPlan, split: SplitRecord
 ) -> Comparison | None:
-    """The figures of the model in use, or why there are none. One that does not fit never fails the new run."""
+    """The figures of the model in use, or why there are none. An incompatible one never fails the training."""
     folder = data.context.stores["output"]
     if not ours or not (run_id := id_in_use(folder)):
         return None
@@ -46,7 +46,7 @@ def compare(
         run = open_run(folder, run_id)
         _check_same_target(target, run.encoding.target)
         gains = run.metrics["importance"]
-        found["leaks"] = [name for name in data.flattering if gains.get(name, 0) >= _MIN_LEAK_GAIN]
+        found["leaks"] = [name for name in data.leaky_columns if gains.get(name, 0) >= _MIN_LEAK_GAIN]
         theirs, unseen = _rival(run, split), unseen_by(data, run.record["split"], split)
         if run.metrics["rows"]["refit"] and run.record["format"] < 3:  # it kept no model from before its refit
             unseen = None

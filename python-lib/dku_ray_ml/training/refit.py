@@ -15,7 +15,7 @@ from .steps import Boosted, Encoded, encode
 
 
 def should_refit(data: TrainingData, encoded: Encoded) -> bool:
-    """Unless the user says, where the hold-out matters most: it has the latest rows, or the table is small."""
+    """The setting, if it is given. Otherwise true after a hold-out by time, and for a small table."""
     if data.settings.refit is not None:
         return data.settings.refit
     if "validation" in data.schemas or not encoded.profile.validation.rows:
@@ -26,7 +26,7 @@ def should_refit(data: TrainingData, encoded: Encoded) -> bool:
 
 
 def encode_all_rows(data: TrainingData, measured: Encoded, known: Encoding | None) -> Encoded:
-    """A checkpoint may have the encoding `known`."""
+    """`known` is the encoding from a checkpoint, if there is one."""
     split, target = measured.split.on_all_rows(), measured.encoding.target
     profile = profile_of(data, split)
     known = known or _in_same_places(encode(data, split, profile, target, None).encoding, measured.encoding)

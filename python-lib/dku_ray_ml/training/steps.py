@@ -86,7 +86,7 @@ class Boosted:
 def encode(data: TrainingData, split: Split, profile: Profile, target: Target, known: Encoding | None) -> Encoded:
     """Decide each column's transform, unless a checkpoint has them `known`, and with them the parameters."""
     settings = data.settings
-    roles = data.roles.without(data.flattering)
+    roles = data.roles.without(data.leaky_columns)
     treatment = treat(roles, profile, settings, monotone_columns(settings), data.schemas["train"].styles(roles.inputs))
     if known:
         encoding = known.without_derived()

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...columns.arrays import Vector, flat, to_numpy
-from ...columns.names import mentions_a_time, names_a_start, names_a_time, names_a_trait, names_an_event
+from ...columns.names import mentions_a_time, names_a_start, names_a_time, names_an_attribute, names_an_event
 from ...columns.values import DAY_MS, as_numbers
 from ..batches import ROW
 from ..keys import TimeFormat, as_times
@@ -38,7 +38,7 @@ def find_event_date(sample: pa.Table, dates: dict[str, TimeFormat]) -> EventDate
     for name, format in dates.items():
         times = as_times(sample[name], name, format)
         known = times[~np.isnan(times)]
-        if len(known) < _MIN_FILLED * len(times) or len(np.unique(known)) < _MIN_DATES or names_a_trait(name):
+        if len(known) < _MIN_FILLED * len(times) or len(np.unique(known)) < _MIN_DATES or names_an_attribute(name):
             continue
         is_sorted, is_named = _is_sorted_by(sample, times), names_an_event(name)
         if is_sorted or is_named or (not names_a_start(name) and _are_spread_like_events(known)):

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...columns.arrays import Vector
-from ...columns.names import names_a_case, names_an_id
+from ...columns.names import names_a_subject, names_an_id
 from ..keys import row_hashes
 from .values import NO_VALUE, Pairs, agreement, first_of_each, ranks_of, rows_per_value
 
@@ -16,8 +16,8 @@ _COMMON = 0.05  # a value on more of the rows is a placeholder or a category, an
 _MIN_PAIRS = 3
 _BEYOND_CHANCE = 3  # times as many equal rows as independent columns would give
 _MIN_ENTITIES = 30
-# Rows for each value. Up to the first, new rows seldom name a known value. Past the second, they surely do.
-_FEW_ROWS, _MANY_ROWS = 10, 50
+_FEW_ROWS = 10  # with up to so many rows for each value, new rows seldom name a known value
+_MANY_ROWS = 50  # with more, they surely do
 # Agreement of the labels within a group: enough to flatter a figure, and nearly complete.
 _RELATED, _ALIKE = 0.1, 0.9
 
@@ -25,13 +25,13 @@ _RELATED, _ALIKE = 0.1, 0.9
 @dataclass(frozen=True)
 class Entity:
     column: str
-    is_name: bool  # its values say nothing else, unlike an income that a join has repeated
+    is_identifier: bool  # its values say nothing else, unlike an income that a join has repeated
     has_one_outcome: bool
-    rows: float  # for each value, on average
+    rows_per_value: float  # on average
     pairs: Pairs  # of rows of one entity
 
 
-def common_keys(keys: Vector) -> tuple[int, ...]:
+def frequent_keys(keys: Vector) -> tuple[int, ...]:
     values, counts = np.unique(keys, return_counts=True)
     return tuple(values[counts > max(_COMMON * len(keys), _FEW_ROWS)].tolist())
 
@@ -39,7 +39,7 @@ def common_keys(keys: Vector) -> tuple[int, ...]:
 def has_copies(sample: pa.Table, names: tuple[str, ...], labels: Vector) -> bool:
     """Whether rows repeat far more often than their columns' values explain, and with the same label."""
     hashes = row_hashes(sample, names)
-    is_common = np.isin(hashes, np.array(common_keys(hashes), np.uint64))
+    is_common = np.isin(hashes, np.array(frequent_keys(hashes), np.uint64))
     equal, _ = Pairs.by_value(np.where(is_common, NO_VALUE, ranks_of(pa.array(hashes))))
     if len(equal) < _MIN_PAIRS:
         return False
@@ -65,37 +65,37 @@ def find_entities(
     ranks = {name: ranks_of(sample[name]) for name in names}
     found = []
     for name in ranks:
-        is_name = pa.types.is_string(sample[name].type) or names_an_id(name)
-        if entity := _as_entity(name, is_name, ranks, labels, is_ordered, rate):
+        is_identifier = pa.types.is_string(sample[name].type) or names_an_id(name)
+        if entity := _as_entity(name, is_identifier, ranks, labels, is_ordered, rate):
             found.append(entity)
-    return sorted(found, key=lambda one: (one.is_name, one.has_one_outcome, one.rows), reverse=True)
+    return sorted(found, key=lambda one: (one.is_identifier, one.has_one_outcome, one.rows_per_value), reverse=True)
 
 
 def _as_entity(
-    name: str, is_name: bool, ranks: dict[str, Vector], labels: Vector, is_ordered: bool, rate: float
+    name: str, is_identifier: bool, ranks: dict[str, Vector], labels: Vector, is_ordered: bool, rate: float
 ) -> Entity | None:
     own = _without_common(ranks[name])
-    if not (rows := _typical_rows(own, rate, math.inf if names_a_case(name) else _MANY_ROWS)):
+    if not (rows := _typical_rows(own, rate, math.inf if names_a_subject(name) else _MANY_ROWS)):
         return None
     same, adjacent = Pairs.by_value(own)
     at_random = Pairs.at_random(len(labels))
     # Rows with nearly the same amount have like labels too, and there is nothing wrong with learning that.
-    others = at_random if is_name else adjacent
+    others = at_random if is_identifier else adjacent
     related = agreement(same.distances(labels, is_ordered), others.distances(labels, is_ordered))
     has_one_outcome = agreement(same.distances(labels), others.distances(labels)) >= _ALIKE
-    if not is_name:
+    if not is_identifier:
         is_entity = related >= _ALIKE / 2 and _has_attribute(name, ranks, same, adjacent)
     elif rows <= _FEW_ROWS:
-        is_entity = related >= _RELATED or has_one_outcome or names_a_case(name)
-    elif has_one_outcome:  # as with a plan that a rule turns into the target, so it takes a second sign
+        is_entity = related >= _RELATED or has_one_outcome or names_a_subject(name)
+    elif has_one_outcome:  # a category such as a price plan can decide the label too, so ask for more evidence
         is_entity = names_an_id(name) or _has_attribute(name, ranks, same, at_random)
     else:
-        is_entity = rows <= _MANY_ROWS and related >= _RELATED and names_a_case(name)
-    return Entity(name, is_name, has_one_outcome, rows, same) if is_entity else None
+        is_entity = rows <= _MANY_ROWS and related >= _RELATED and names_a_subject(name)
+    return Entity(name, is_identifier, has_one_outcome, rows, same) if is_entity else None
 
 
 def _without_common(ranks: Vector) -> Vector:
-    return np.where(np.isin(ranks, common_keys(ranks)), NO_VALUE, ranks)
+    return np.where(np.isin(ranks, frequent_keys(ranks)), NO_VALUE, ranks)
 
 
 def _typical_rows(ranks: Vector, rate: float, most: float) -> float:

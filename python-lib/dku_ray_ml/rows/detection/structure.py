@@ -8,20 +8,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...columns.arrays import Vector, flat
-from ...columns.names import names_a_case
+from ...columns.names import names_a_subject
 from ...columns.values import as_text, decoded
 from ...spec.settings import TrainSettings
 from ...table.roles import Roles
 from ..batches import LABEL, ROW
 from ..keys import TEXT_PREFIX, SplitKeys, TimeFormat, as_times, group_hashes, row_hashes
 from .dates import date_columns, find_event_date
-from .groups import Entity, common_keys, find_entities, has_copies
+from .groups import Entity, find_entities, frequent_keys, has_copies
 from .leaky_columns import class_that_fills, is_row_id
 from .values import NO_VALUE, first_of_each, ranks_of
 
 _MAX_CLASSES = 20  # a number with more values is taken for an amount
 _MIN_SPACES = 3  # in a sentence, on average
-_MIN_RETURNING = 0.05  # of the latest rows whose entity has earlier ones. With fewer, time alone keeps entities apart
+# If a smaller share of the latest rows has an entity with earlier rows, time alone keeps the entities apart.
+_MIN_RETURNING = 0.05
 
 
 @dataclass(frozen=True)
@@ -48,13 +49,20 @@ def detect_structure(
     candidates = [name for name in roles.inputs if name not in (*settings.features, settings.time_column)]
     left_out = _filled_for_one_class(sample, candidates, settings.target)
     left_out |= _row_ids(sample, [name for name in candidates if name not in dates], rate, roles)
-    is_open = settings.split == "auto" and not (settings.time_column or settings.split_by)
-    if is_open and (event := find_event_date(sample, {name: dates[name] for name in dates if name not in left_out})):
+    should_find_date = settings.split == "auto" and not (settings.time_column or settings.split_by)
+    if should_find_date and (
+        event := find_event_date(sample, {name: dates[name] for name in dates if name not in left_out})
+    ):
         keys = replace(keys, time_column=event.column, time_format=event.format)
     if not (settings.split_by or settings.group):
         others = [name for name in names if name not in left_out]
         keys, entity = _with_groups(keys, sample, others, dates, rate, roles, settings)
-        if entity and entity.is_name and entity.column in roles.inputs and _may_leave_out(entity, sample, settings):
+        if (
+            entity
+            and entity.is_identifier
+            and entity.column in roles.inputs
+            and _may_leave_out(entity, sample, settings)
+        ):
             left_out[entity.column] = "it names an entity with a few rows, and new entities have none of its values"
     remedy = f". To use it, list it with the other features in {settings.title('features')}"
     return Structure(keys, {name: reason + remedy for name, reason in left_out.items()})
@@ -68,13 +76,13 @@ def _may_leave_out(entity: Entity, sample: pa.Table, settings: TrainSettings) ->
 
 
 def _needs_grouping(entity: Entity, keys: SplitKeys, roles: Roles, settings: TrainSettings) -> bool:
-    """Dated rows show by themselves which entities come back, and a column that the user chose is meant to be learned.
+    """True unless the split is by time, or the user chose the column as a feature.
 
-    Neither holds for an outcome that was joined to all the rows of a customer.
+    An entity whose rows all have one label, as after a join, needs grouping even then.
     """
     is_chosen = entity.column in (*settings.features, *settings.categorical) or list(roles.inputs) == [entity.column]
     if is_chosen:
-        return entity.has_one_outcome and names_a_case(entity.column)
+        return entity.has_one_outcome and names_a_subject(entity.column)
     return entity.has_one_outcome or not keys.time_column
 
 
@@ -122,7 +130,7 @@ def _with_groups(
         hashes = row_hashes(sample, copied)
         sample = sample.take(first_of_each(hashes))
         if not keys.time_column:  # copies share their time, which keeps them together
-            keys = replace(keys, copied_columns=copied, common_keys=common_keys(hashes))
+            keys = replace(keys, copied_columns=copied, frequent_keys=frequent_keys(hashes))
     if settings.split == "random":
         return keys, None
     labels = ranks_of(sample[LABEL])
@@ -132,8 +140,8 @@ def _with_groups(
             if keys.time_column and not _comes_back(entity, sample, keys):
                 return keys, entity
             hashes, has_value = group_hashes(sample[entity.column], entity.column)
-            common = common_keys(hashes[has_value])
-            return replace(keys, group_column=entity.column, copied_columns=(), common_keys=common), entity
+            common = frequent_keys(hashes[has_value])
+            return replace(keys, group_column=entity.column, copied_columns=(), frequent_keys=common), entity
     return keys, None
 
 

@@ -11,8 +11,7 @@ from ...rows.keys import SplitKeys
 from ...workers.worker import Worker
 from .loading import HeldRows, TrainingData
 
-# A sample that grows with the root of the rows holds as many pairs of related rows at any size: here 1,250 for each
-# other row that a row is related to.
+# With groups of k rows, a sample of 50√n rows holds about 1,250 (k - 1) pairs of related rows, whatever n is.
 _ROWS_PER_ROOT = 50
 _USUAL_ROWS, _MIN_ROWS, _MAX_VALUES = 20_000, 2000, 5_000_000
 

@@ -26,7 +26,7 @@ def hold_out(data: TrainingData) -> tuple[Split, Profile]:
     structure, settings = find_structure(data), data.settings
     data.split_by(structure.keys)
     constrained = constrained_columns(settings)  # the user means these to be features
-    data.flattering = {name: reason for name, reason in structure.left_out.items() if name not in constrained}
+    data.leaky_columns = {name: reason for name, reason in structure.left_out.items() if name not in constrained}
     whole, is_given = Split(structure.keys, settings.seed), "validation" in data.schemas
     if is_given or not settings.validation_fraction:
         split = whole.divided(Division(is_dataset=is_given))
@@ -57,7 +57,7 @@ def set_aside(data: TrainingData, split: Split, share: float) -> tuple[Split, Pr
         return data.together(_start_of_latest, split, share)
 
     for attempt in range(_ATTEMPTS if split.is_by_group or data.settings.group else 1):
-        if not (inner := split.setting_aside(share, find_start, attempt)):
+        if not (inner := split.with_inner_validation(share, find_start, attempt)):
             break
         if (profile := profile_of(data, inner)).train.rows and profile.validation.rows:
             return inner, profile
@@ -71,7 +71,7 @@ def training_times(worker: Worker, split: Split) -> Vector:
 
 
 def on_every_worker(data: TrainingData, split: Split, profile: Profile) -> Profile:
-    """Share the rows anew until each worker has training rows, without which XGBoost's disagree on the trees."""
+    """Share the rows anew until every worker has training rows. Otherwise the workers build different trees."""
     while not profile.fewest_rows:
         if data.stripes == 1 and not data.is_dealt:
             data.stripes = _STRIPES
@@ -98,8 +98,8 @@ def _drawn(data: TrainingData, whole: Split) -> tuple[Split, Profile]:
     if profile.train.rows and (whole.is_by_time or whole.keys.group_column or settings.group):
         columns = [name for name in (whole.keys.time_column, whole.keys.group_column, settings.group) if name]
         raise DataError(
-            f"{listed(columns)} has too few distinct values to hold some out. Choose another column, or set "
-            f"{settings.title('split')} to random."
+            f"{listed(columns)} has too few distinct values to hold some out. Choose another column. For a "
+            f"random hold-out, name none and set {settings.title('split')} to random."
         )
     return split, profile
 

@@ -65,7 +65,7 @@ class TrainingData:
         self.is_dealt |= bool(job.settings.folds and job.settings.time_column)  # every period needs all the workers
         self.stripes = 1
         self.keys: SplitKeys | None = None  # until the rows have been looked at
-        self.flattering: dict[str, str] = {}  # the columns that are left out for that, each with its reason
+        self.leaky_columns: dict[str, str] = {}  # the columns that are left out for that, each with its reason
         self._loaded: object = None
         self._keyed: object = None
 

@@ -37,12 +37,12 @@ def _learn_periods(worker: Worker, split: Split, encoding: Encoding, chance: flo
     parts = [part for theirs in worker.peers.gathered(own) for part in theirs]
     if worker.peers.rank:
         return encoding
-    numbers, labels, *firsts = map(np.concatenate, zip(*parts, strict=True))
+    numbers, labels, *first_features = map(np.concatenate, zip(*parts, strict=True))
     order = np.argsort(numbers)
     outcomes = Outcomes.of(labels[order], np.ones(len(labels)), len(encoding.target.classes))(labels[order])
     # The model's matrix is float32, and the periods must end on its very values.
     times = {
         one.name: values[order].astype(np.float32).astype(np.float64)
-        for one, values in zip(columns, firsts, strict=True)
+        for one, values in zip(columns, first_features, strict=True)
     }
     return with_periods(encoding, name, times, outcomes)

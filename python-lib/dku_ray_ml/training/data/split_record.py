@@ -1,4 +1,4 @@
-"""A hold-out as a run stores it and tells it, and which rows an earlier run's hold-out left unseen."""
+"""The stored record and description of a hold-out, and which rows an earlier run's hold-out left unseen."""
 
 import math
 from dataclasses import dataclass
@@ -83,7 +83,7 @@ class Unseen:
 
 
 def unseen_by(data: TrainingData, earlier: SplitRecord, ours: SplitRecord) -> Unseen | None:
-    """Among our validation rows. None if that cannot be told, as when the table was written anew in another order."""
+    """Which of our validation rows an earlier run never saw. None if unknown, as after the table was reordered."""
     if ours["kind"] == "dataset":
         return Unseen(Division(is_dataset=True))
     keys = ("time_column", "group_column", "copied_columns")
