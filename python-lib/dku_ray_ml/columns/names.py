@@ -7,26 +7,37 @@ def _any_of(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
-_IDS = _any_of("id ids uid uuid guid key pk idx row rowid rownum no nr num number ref serial seq")
+_IDS = _any_of("id ids uid uuid guid key pk idx row rowid rownum no nr num number ref serial seq ticket email phone")
 # Entities that are usually new at prediction time, unlike a shop or a product.
 _SUBJECTS = _any_of(
     "customer cust client user member subscriber patient subject participant person employee student applicant "
     "borrower household account policy session visitor device case"
 )
+# Entities that new rows will name again, however few rows each has.
+_RECURRING = _any_of(
+    "shop store branch product item sku article brand model category type plan zip zipcode postcode postal city town "
+    "region country"
+)
+_MEASURES = _any_of("price cost amount total value income salary balance age size area sqft weight length distance")
+_OUTCOMES = _any_of(
+    "reason cause cancel cancelled canceled cancellation churn churned refund refunded exit termination chargeback"
+)
 _COUNTS = _any_of("of count")  # as in number_of_rooms
 _TIMES = _any_of("date day time timestamp datetime ts ds dt t week month year period step")
 _EVENTS = _any_of(
     "order ordered transaction txn event sale sold purchase invoice created visit booking snapshot observed recorded "
-    "measured scheduled payment claim posted placed issued"
+    "measured scheduled payment claim posted placed issued trip ride call"
 )
 # Dates that describe a person or a thing. A start can be the event date if the table is sorted by it; an attribute
 # never is.
-_STARTS = _any_of("signup sign registered registration joined join opened open enrolled activated activation start")
-_ATTRIBUTES = _any_of(
+_STARTS = _any_of("signup sign registered registration joined join enrolled activated activation release renewal")
+_ENDS = _any_of("start started end ended open opened")  # of an event if they give a time of day, else of a contract
+_BIRTHS = _any_of(
     "birth birthdate birthday born dob bday naissance geburtsdatum geburtstag nacimiento nascita nascimento "
-    "geboortedatum founded built construction manufactured hire hired since first last latest previous next due "
-    "expiry expires expiration maturity"
+    "geboortedatum founded built construction manufactured"
 )
+_ATTRIBUTES = _any_of("hire hired since first last latest previous next due expiry expires expiration maturity")
+_CHANGES = _any_of("update updated modified")  # last_updated dates the row itself
 
 
 def _words(name: str) -> list[str]:
@@ -63,9 +74,26 @@ def names_an_event(name: str) -> bool:
 
 def names_a_start(name: str) -> bool:
     """For a column of dates: a name such as signup_date."""
-    return bool(_STARTS.intersection(_words(name)))
+    words = set(_words(name))
+    return bool(words & _STARTS or (words & _ENDS and not words & {"time", "timestamp", "ts", "at", *_EVENTS}))
 
 
 def names_an_attribute(name: str) -> bool:
     """For a column of dates: a name such as date_of_birth or last_login."""
-    return bool(_ATTRIBUTES.intersection(_words(name)))
+    words = set(_words(name))
+    return bool(words & _BIRTHS or (words & _ATTRIBUTES and not words & _CHANGES))
+
+
+def names_something_recurring(name: str) -> bool:
+    """Such as zip, or product_id."""
+    return any(word.removesuffix("id") in _RECURRING for word in _words(name)) and not names_a_subject(name)
+
+
+def names_a_measure(name: str) -> bool:
+    """Such as price."""
+    return bool(_MEASURES.intersection(_words(name)))
+
+
+def names_an_outcome(name: str) -> bool:
+    """Such as cancel_reason."""
+    return bool(_OUTCOMES.intersection(_words(name)))

@@ -11,7 +11,7 @@ from ..predict.transforms.periods import Periods
 
 _EARLY_PERIODS, _LATE_PERIODS = 48, 4  # before and after the window. In all, fewer than a `max_bin` of 64
 # The last days stay out of the window, as it is too early to tell whether a change in them will last.
-_LAST_DAYS, _MAX_LAST_SHARE = 7, 0.05
+_LAST_DAYS, _MAX_LAST_SHARE = 7, 0.15
 _LAST_SHARE = 0.03  # of the span, for a time that is not counted in days
 # Shares of the span.
 _WINDOWS = (0.03, 0.06, 0.12, 0.2, 0.3)

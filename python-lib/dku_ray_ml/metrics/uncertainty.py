@@ -9,6 +9,7 @@ import pyarrow as pa
 from .bootstrap import Resampled
 from .evaluation import Evaluation
 from .figures import Figures, Intervals, Skill
+from .levels import within_days
 from .segments import Segmented, by_segment
 
 _ORDER_METRICS = {"binary": "auc", "multiclass": "auc", "regression": "correlation", "ranking": "ndcg"}
@@ -24,19 +25,24 @@ def uncertainty(
     evaluation: Evaluation, figures: Figures, deciding: str, segments: Mapping[str, list[pa.Array]]
 ) -> Uncertainty:
     """Every worker must call this."""
-    name, resampled = _ORDER_METRICS[evaluation.plan.task], Resampled(evaluation)
-    rank_figure = {name: figures[name]} if name in figures else evaluation.figures([name])
-    spread = resampled.spread(figures | rank_figure)
-    skill = _skill(evaluation, name, rank_figure, resampled.intervals(rank_figure, spread))
-    return Uncertainty(resampled.intervals(figures, spread), by_segment(evaluation, spread, deciding, segments), skill)
+    resampled = Resampled(evaluation)
+    spread = resampled.spread(figures)
+    intervals = resampled.intervals(figures, spread)
+    segmented = by_segment(evaluation, spread, deciding, segments)
+    return Uncertainty(intervals, segmented, skill_of(evaluation, figures, intervals))
 
 
-def _skill(evaluation: Evaluation, name: str, rank_figure: Figures, intervals: Intervals) -> Skill | None:
+def skill_of(evaluation: Evaluation, figures: Figures, intervals: Intervals) -> Skill | None:
+    """It takes the metric from the `figures` and `intervals` if they have it. Every worker must call this."""
+    name = _ORDER_METRICS[evaluation.plan.task]
+    if (daily := within_days(evaluation)) is not evaluation or name not in figures:
+        figures, resampled = daily.figures([name]), Resampled(daily)
+        intervals = resampled.intervals(figures, resampled.spread(figures))
     if name not in intervals:
         return {"value": 0, "interval": [0, 0]} if name == "correlation" else None  # constant predictions have none
     chance = 0.5 if name == "auc" else 0
     if name == "ndcg":
         tied = Evaluation(evaluation.plan, evaluation.actual, np.zeros_like(evaluation.scores), evaluation.peers)
         chance = tied.figures([name])[name]
-    value, *interval = ((figure - chance) / ((1 - chance) or 1) for figure in (rank_figure[name], *intervals[name]))
+    value, *interval = ((figure - chance) / ((1 - chance) or 1) for figure in (figures[name], *intervals[name]))
     return {"value": value, "interval": interval}

@@ -108,6 +108,9 @@ class Comparison(TypedDict, total=False):
     validation: Figures  # of the model in use
     own: Figures  # this run's, on the same rows
     difference: Intervals  # of this run's figures less its
+    difference_at_one_level: Intervals  # the same, with each model moved to the mean label. Only before a refit by time
+    training_rows: int  # of the model in use
+    skill_on_table: Skill  # its skill on a sample of all this run's rows
     may_have_seen: bool  # it may have learned from those rows
     recorded: HeldOut  # its figures on its own validation rows, unless those are easier by design
     skill: Skill  # on the same condition

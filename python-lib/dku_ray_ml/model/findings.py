@@ -58,7 +58,9 @@ def _fit(plan: MetricPlan, metrics: RunMetrics, settings: TrainSettings) -> list
     # The history is of the scores before calibration.
     is_told = has_users_rounds and not (settings.early_stopping_rounds or settings.calibrate)
     found = _overfitting(plan, metrics, final, trivial) if is_told else []
-    if merit(plan.loss, final) <= merit(plan.loss, trivial):
+    # A model that orders the rows well can lose to a constant when the level moves, which is no fault of the features.
+    has_skill = (skill := metrics.get("skill")) and skill["interval"][0] > 0
+    if merit(plan.loss, final) <= merit(plan.loss, trivial) and (has_users_rounds or not has_skill):
         found.append(
             f"The model is no better than a constant: validation {plan.loss} is {final:.4g}, against {trivial:.4g}. "
             "Check the features."

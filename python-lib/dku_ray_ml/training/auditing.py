@@ -7,12 +7,12 @@ import numpy as np
 from ..columns.arrays import Matrix, Vector
 from ..errors import DataError
 from ..features.profile import Profile
-from ..metrics.leaks import could_repeat, partial_leaks, row_hashes, shared_share
 from ..predict.encoding import Encoding
 from ..rows.batches import LABEL
 from ..workers.worker import Worker
 from .data.loading import HeldRows, TrainingData
 from .data.matrix_plan import MatrixPlan
+from .leaks import could_repeat, partial_leaks, row_hashes, shared_share
 
 _LEAK_ROWS, _LEAK_COLUMNS = 200_000, 8
 _SHARED_ROWS = 2000

@@ -1,20 +1,26 @@
 """Measuring a new model and the one in use on the same rows, so that the two can be compared."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
 
 from ..channel.events import say
+from ..columns.arrays import Vector
 from ..errors import DataError, ModelError, NotFoundError
 from ..metrics.bootstrap import Resampled
 from ..metrics.evaluation import Evaluation
+from ..metrics.figures import Figures, Intervals
+from ..metrics.levels import at_the_labels_level
 from ..metrics.plan import MetricPlan, is_reweighted, merit
 from ..metrics.scored import Scored
+from ..metrics.uncertainty import skill_of
 from ..model.documents import Comparison, HeldOut, SplitRecord, StoredModel, held_out, read_document
 from ..model.runs import BEFORE_REFIT, Run, id_in_use, open_run
 from ..predict.encoding import Encoding, Features, Target
 from ..predict.transforms.date import Date
+from ..rows.splits import Division, Split
 from ..table.roles import Roles, check_present
 from ..workers.worker import Worker
 from .data.loading import HeldRows, TrainingData
@@ -24,7 +30,18 @@ from .parameters import user_parameters
 
 _MIN_UNSEEN = 0.5  # of the validation rows. With fewer, all are used, and the comparison allows for that
 _MIN_LEAK_GAIN = 0.1  # the share of the gain from which a column that is now left out has flattered a model
+_SKILL_ROWS = 20_000  # of the whole table, on which the model in use is also tried
 _IMPOSSIBLE = -100.0  # the margin of a class that a model does not know
+
+
+@dataclass(frozen=True)
+class _Asked:
+    ours: Sequence[FoldModel]
+    theirs: StoredModel
+    roles: Roles  # by which their model reads the rows
+    target: Target
+    metrics: MetricPlan
+    relearns_level: bool  # a refit on the latest rows follows, so our measured model's level will not be the stored one
 
 
 def target_in_use(data: TrainingData) -> Target | None:
@@ -35,7 +52,12 @@ def target_in_use(data: TrainingData) -> Target | None:
 
 
 def compare(
-    data: TrainingData, ours: Sequence[FoldModel], target: Target, metrics: MetricPlan, split: SplitRecord
+    data: TrainingData,
+    ours: Sequence[FoldModel],
+    target: Target,
+    metrics: MetricPlan,
+    split: SplitRecord,
+    is_refitted: bool,
 ) -> Comparison | None:
     """The figures of the model in use, or why there are none. An incompatible one never fails the training."""
     folder = data.context.stores["output"]
@@ -45,20 +67,30 @@ def compare(
     try:
         run = open_run(folder, run_id)
         _check_same_target(target, run.encoding.target)
-        gains = run.metrics["importance"]
-        found["leaks"] = [name for name in data.leaky_columns if gains.get(name, 0) >= _MIN_LEAK_GAIN]
         theirs, unseen = _rival(run, split), unseen_by(data, run.record["split"], split)
+        found |= _from_its_record(data, run, split)
         if run.metrics["rows"]["refit"] and run.record["format"] < 3:  # it kept no model from before its refit
             unseen = None
         roles = _roles_for(data, Encoding.from_json(theirs["features"]))
-        found |= data.together(_measure_both, ours, theirs, roles, unseen, target, metrics)
+        asked = _Asked(ours, theirs, roles, target, metrics, is_refitted and split["kind"] == "time")
+        found |= data.together(_measure_both, asked, unseen, _SKILL_ROWS / data.table_rows)
     except (DataError, ModelError, NotFoundError) as error:
         say(f"The model in use, {run_id}, cannot be measured on these rows. {error}")
         return found | {"problem": str(error)}
     found["metric"] = _metric(data, run, metrics, found)
+    if split["kind"] == "dataset" and "recorded" in found:
+        found["may_have_seen"] |= _is_too_good(found, found["recorded"], metrics.loss)
+    return found
+
+
+def _from_its_record(data: TrainingData, run: Run, split: SplitRecord) -> Comparison:
+    gains, rows = run.metrics["importance"], run.metrics["rows"]
+    found: Comparison = {
+        "leaks": [name for name in data.leaky_columns if gains.get(name, 0) >= _MIN_LEAK_GAIN],
+        "training_rows": rows["train"],
+    }
     if (recorded := held_out(run.metrics)) and not _was_easier(data, run, split):
         found["recorded"] = recorded
-        found["may_have_seen"] |= split["kind"] == "dataset" and _is_too_good(found, recorded, metrics.loss)
         if skill := run.metrics.get("skill"):
             found["skill"] = skill
     return found
@@ -119,32 +151,39 @@ def _roles_for(data: TrainingData, encoding: Encoding) -> Roles:
     return Roles(inputs, {}, kinds, zones, related)
 
 
-def _measure_both(
-    worker: Worker,
-    ours: Sequence[FoldModel],
-    theirs: StoredModel,
-    roles: Roles,
-    unseen: Unseen | None,
-    target: Target,
-    metrics: MetricPlan,
-) -> Comparison:
+def _measure_both(worker: Worker, asked: _Asked, unseen: Unseen | None, chance: float) -> Comparison:
     """On the validation rows that are `unseen` by their model, if there are enough; else on all."""
-    held = worker.get(HeldRows)
+    held, ours, target, metrics = worker.get(HeldRows), asked.ours, asked.target, asked.metrics
     mask = unseen.mask if unseen and _share_unseen(worker, ours, unseen) >= _MIN_UNSEEN else None
     new = score_out_of_fold(worker, held, ours, target, mask=mask).evaluation(metrics, worker.peers)
-    rivals = [FoldModel(one.split, theirs) for one in ours]
-    scored = score_out_of_fold(worker, _read_as(worker, held, roles), rivals, target, mask=mask)
-    old = _in_our_classes(worker, scored, theirs["features"], target, metrics)
+    held = _read_as(worker, held, asked.roles)
+
+    def their_evaluation(splits: list[Split], mask: Callable[[pa.Table], Vector] | None) -> Evaluation:
+        scored = score_out_of_fold(worker, held, [FoldModel(one, asked.theirs) for one in splits], target, mask=mask)
+        return _in_our_classes(worker, scored, asked.theirs["features"], target, metrics)
+
+    old = their_evaluation([one.split for one in ours], mask)
     own, figures = new.figures(metrics.final), old.figures(metrics.final)
-    differences = {name: value - figures[name] for name, value in own.items() if name in figures}
-    spread = Resampled(new).spread(differences) - Resampled(old).spread(differences)
-    return {
+    found: Comparison = {
         "rows": new.rows(),
         "own": own,
         "validation": figures,
-        "difference": spread.around(differences),
+        "difference": _difference(new, old, own, figures),
         "may_have_seen": not mask,
     }
+    if asked.relearns_level and metrics.task != "ranking" and metrics.loss != "pinball":
+        new, old = at_the_labels_level(new), at_the_labels_level(old)
+        found["difference_at_one_level"] = _difference(new, old, new.figures(own), old.figures(figures))
+    if "validation" not in held.shares:
+        drawn = ours[0].split.on_all_rows().divided(Division(edges=(0, min(chance, 1))))
+        if skill := skill_of(their_evaluation([drawn], None), {}, {}):
+            found["skill_on_table"] = skill
+    return found
+
+
+def _difference(new: Evaluation, old: Evaluation, new_figures: Figures, old_figures: Figures) -> Intervals:
+    differences = {name: value - old_figures[name] for name, value in new_figures.items() if name in old_figures}
+    return (Resampled(new).spread(differences) - Resampled(old).spread(differences)).around(differences)
 
 
 def _share_unseen(worker: Worker, ours: Sequence[FoldModel], unseen: Unseen) -> float:

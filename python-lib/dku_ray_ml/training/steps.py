@@ -158,7 +158,7 @@ def tell_time_ran_out(data: TrainingData, text: str) -> None:
 
 
 def measure(
-    data: TrainingData, boosted: Boosted, folds: list[FoldModel], split: SplitRecord, keeps_model: bool
+    data: TrainingData, boosted: Boosted, folds: list[FoldModel], split: SplitRecord, is_refitted: bool
 ) -> Measured:
     """The `folds` stand in for a hold-out, if there is none."""
     plan, fit, history, target = boosted.plan, boosted.fit, boosted.end.history, boosted.plan.encoding.target
@@ -183,8 +183,8 @@ def measure(
         "baseline": found.baseline,
         "diagnostics": found.diagnostics,
         "history": history,
-        "in_use": compare(data, validated, target, fit.metrics, split),
+        "in_use": compare(data, validated, target, fit.metrics, split, is_refitted),
         "trials": boosted.end.trials,
     }
     leaks, predictions = find_leaks(data, plan, boosted.finished.importance), summarise_predictions(data, plan, judged)
-    return Measured(outcome, boosted.threshold, fit.parameters, leaks, predictions, stored if keeps_model else None)
+    return Measured(outcome, boosted.threshold, fit.parameters, leaks, predictions, stored if is_refitted else None)

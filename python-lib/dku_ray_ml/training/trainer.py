@@ -60,7 +60,7 @@ def train(data: TrainingData, engine: Engine, checkpoints: Checkpoints) -> Train
     if not measured:
         boosted = adjusted(fitter, encoded, resumed, searched, budget.part(_FIRST_FIT_SHARE if is_refitted else 1))
         with context.phase("measuring"):
-            measured = measure(data, boosted, fold_models, record, keeps_model=is_refitted)
+            measured = measure(data, boosted, fold_models, record, is_refitted)
         resumed, searched = None, Searched(design=searched.design)
     rows = {
         "train": profile.train.rows,

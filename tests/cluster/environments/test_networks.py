@@ -59,6 +59,7 @@ def start(network, ray, tmp_path, monkeypatch):
 def training(bucket):
     settings = dict(long_run.SETTINGS)
     flags = [f"--param={name}={value}" for name, value in settings.pop("xgboost_params").items()]
+    flags += ["--refit" if settings.pop("refit") else "--no-refit"]
     flags += [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
     return "train", bucket.url("data"), bucket.url("model"), *flags
 

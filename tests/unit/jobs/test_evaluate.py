@@ -32,7 +32,7 @@ def shoppers(rows, seed, later=0):
         store=[f"s{number}" for number in random.integers(0, 150, rows)],
         born=(pd.Timestamp("1950-01-01") + pd.to_timedelta(random.integers(0, 18_000, rows), "D")).date,
         year=2020 + later // 100 + random.integers(0, 4, rows),
-        serial=np.arange(rows) + 100 * later,
+        total=np.arange(rows) + 100 * later,
         refund=np.where(random.random(rows) < 0.92, 0, random.gamma(2, 9, rows)).round(2),
     )
 
@@ -144,7 +144,7 @@ def test_each_kind_of_change_is_found_and_the_important_ones_come_first(run, eva
         "refund": new["refund"] * 100,
         "store": new["store"].str[:2],
         "born": new["born"].clip(lower=pd.Timestamp("1990-01-01").date()),
-        "serial": new["serial"] - 4000,
+        "total": new["total"] - 4000,
         "day": new["day"] - pd.Timedelta(days=400),
     }
 

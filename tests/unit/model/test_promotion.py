@@ -47,6 +47,7 @@ TABLES = {
     "three classes": lambda rows, seed: three_classes(measures(rows, seed)),
     "numbers": lambda rows, seed: measures(rows, seed),
     "dated": lambda rows, seed: dated(measures(rows, seed)),
+    "dated classes": lambda rows, seed: dated(three_classes(measures(rows, seed))),
     "copies": lambda rows, seed: measures(rows, seed, cut=0).loc[np.arange(2 * rows) // 2],
 }
 
@@ -60,6 +61,36 @@ def test_a_night_of_shuffled_labels_is_held_back_and_the_next_good_one_is_not(ta
 
     assert (is_in_use(first), bad.metrics["is_held_back"]) == (True, True)
     assert is_in_use(night(table(2000, 2)))
+
+
+@pytest.mark.parametrize("kind", [{"cut": 2.8}, {"cut": 0, "noise": 2.2}], ids=["rare", "weak"])
+@pytest.mark.parametrize("seed", range(4))
+def test_so_it_is_where_the_hold_out_is_too_small_to_show_it(kind, seed, night):
+    night(measures(1500, seed, **kind))
+
+    assert not is_in_use(night(shuffled(measures(1500, seed + 10, **kind))))
+    assert is_in_use(night(measures(1500, seed + 20, **kind)))
+
+
+def test_a_table_that_was_cut_short_is_held_back(night):
+    night(measures(3000, cut=0))
+
+    assert "rows, against 2," in night(measures(100, 1, cut=0)).metrics["promotion"]
+
+
+def test_a_day_of_labels_in_another_unit_is_held_back(night):
+    frame = dated(measures(2020, noise=0.5))
+    night(frame[:2000])
+
+    assert not is_in_use(night(frame.assign(y=frame["y"] * np.where(frame.index < 2000, 1, 100))))
+
+
+@pytest.mark.parametrize(("gone", "goes_in_use"), [("noise", True), ("a", False)])
+def test_when_a_column_is_gone_each_run_is_judged_on_its_own_rows(gone, goes_in_use, night):
+    frame = measures(3000, noise=0.5).assign(noise=np.random.default_rng(5).normal(size=3000))
+    night(frame)
+
+    assert is_in_use(night(frame.drop(columns=gone))) == goes_in_use
 
 
 def test_a_night_on_which_the_main_feature_is_broken_is_held_back(night):
@@ -84,12 +115,16 @@ def test_a_growing_table_goes_in_use_every_night(table, is_rewritten, may_have_s
     assert (run.metrics["in_use"]["may_have_seen"], run.metrics["rows"]["refit"]) == (may_have_seen, len(frame))
 
 
-def test_a_change_of_level_among_the_latest_rows_goes_in_use(night):
-    frame = dated(measures(2300, noise=0.3))
-    frame["y"] += 6 * (frame.index >= 2000)
-    night(frame[:2000])
+@pytest.mark.parametrize("task", ["regression", "binary"])
+def test_every_night_goes_in_use_while_a_change_of_level_passes_through_the_hold_out(task, night):
+    frame = dated(measures(2400, noise=0.5))
+    frame["y"] += (frame.index >= 2000) * (6 if task == "regression" else 2)
+    frame = frame if task == "regression" else frame.eval("y = y > 1")
 
-    assert is_in_use(night(frame))
+    for rows in range(2000, 2401, 50):
+        run = night(frame[:rows], rounds=20, learning_rate=0.3)
+
+        assert is_in_use(run), run.metrics["promotion"]
 
 
 def test_a_hold_out_that_reaches_into_the_training_rows_of_the_model_in_use_is_cut_or_marked(night):

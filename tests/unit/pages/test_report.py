@@ -36,8 +36,8 @@ def test_it_is_whole_offline_and_keeps_names_as_text(train, open_page):
 
 
 def test_rare_positives_lead_with_average_precision_and_alert_rates(train, open_page):
-    rare = (FRAME["age"] > 75) & (FRAME["city"] == "Oslo")
-    run = train(FRAME.assign(churn=rare), "churn", FRAME.assign(churn=rare))
+    past, new = (rows.eval("churn = age > 75 and city == 'Oslo'") for rows in (FRAME, customers(3000, 1)))
+    run, rare = train(past, "churn", new), new["churn"]
 
     page = open_page(Path(run.report).read_text())
 
@@ -64,8 +64,7 @@ def test_each_task_has_its_charts(target, settings, chart, train, open_page):
     ("change", "settings", "warning"),
     [
         ({"refund": FRAME["churn"] == "yes"}, {}, "Likely target leak: validation auc is 1.0000, and 'refund'"),
-        ({"serial": np.arange(3000)}, {}, "'serial' looks like an id"),
-        ({"store_id": FRAME["age"] % 7}, {}, "'store_id' looks like an id"),
+        ({"store_id": FRAME["age"] % 7}, {}, "'store_id' is named like a code"),
         ({"churn": 1e9 + FRAME["age"]}, {}, "Subtract a constant"),
         ({}, {"rounds": 40, "max_depth": 10}, "Overfitting"),
         ({"churn": FRAME["churn"].mask(FRAME.index < 5)}, {}, "5 row(s) have no value"),

@@ -34,7 +34,7 @@ def run(tmp_path_factory):
         use_threads(patch)
         shorten(patch, "standard")
         return dku_ray_ml.train(
-            write(folder / "a.parquet", frame), folder / "model", target="price", export_mlflow=True
+            write(folder / "a.parquet", frame), folder / "model", target="price", split="random", export_mlflow=True
         )
 
 

@@ -51,6 +51,13 @@ def test_a_lasting_change_is_kept_and_a_spike_of_the_last_days_is_not(level, end
     assert error_on(run, period(end, 90, added, seed=1)) < allowed
 
 
+@pytest.mark.parametrize("end", [30, 60])
+def test_nor_is_a_spike_at_the_end_of_a_short_table(end, fit):
+    run = fit(period(0, end, lambda day, rows: LEVELS["a spike"](day, rows, end)))
+
+    assert error_on(run, period(end, 60, lambda day, rows: 0, seed=1)) < 0.9
+
+
 @pytest.mark.parametrize(
     "change",
     [

@@ -23,7 +23,7 @@ def error(run, rows=NEW):
 
 
 def test_a_search_gives_a_far_better_model_than_fixed_settings(search, train):
-    run = search(ORDERS, "price")
+    run = search(ORDERS, "price", split="random")
 
     assert kinds(run) >= {"words", "means", "arithmetic"}
     assert error(run) < 0.6 * error(train(ORDERS, "price", rounds=30, learning_rate=0.3))

@@ -50,6 +50,10 @@ EVENT_DATES = {
     "seconds": {"event_time": (DAYS - pd.Timestamp(0)) // pd.Timedelta("1s")},
     "milliseconds": {"timestamp": (DAYS - pd.Timestamp(0)) // pd.Timedelta("1ms")},
     "a few gaps": {"when": DAYS.mask(DAYS.index % 40 == 0)},
+    "more gaps": {"when": DAYS.mask(DAYS.index % 7 == 0)},
+    "the start of an event": {"start_time": DAYS},
+    "a last change": {"last_updated": DAYS},
+    "months as digits": {"month": 202001 + np.arange(ROWS) * 7 % 50 // 10 * 100 + np.arange(ROWS) * 7 % 10},
     "a sorted count": {"week": np.arange(ROWS) // 30},
     "decades, by name": {"date": BORN},
     "beside a birth date": {"when": DAYS, "other": BORN},
@@ -64,14 +68,14 @@ EVENT_DATES = {
 @pytest.mark.parametrize("columns", EVENT_DATES.values(), ids=list(EVENT_DATES))
 def test_the_event_date_is_found_and_its_latest_rows_are_held_out(columns, train):
     name, values = next(iter(columns.items()))
-    order = (pd.Series(values) if name in ("week", "date") else DAYS).mask(pd.Series(values).isna())
+    order = (pd.Series(values) if name in ("week", "date", "month") else DAYS).mask(pd.Series(values).isna())
 
     run = train(FRAME.assign(**columns), "y", rounds=1, workers=2)
 
     assert found(run) == (name, "", False)
     latest = FRAME.assign(**columns).loc[order.nlargest(run.metrics["rows"]["validation"]).index]
     error = ((run.model.predict(latest)["prediction"] - latest["y"]) ** 2).mean() ** 0.5
-    assert len(latest) == pytest.approx(ROWS / 10, abs=8)
+    assert len(latest) == pytest.approx(order.count() / 10, abs=8)
     assert run.metrics["final"]["validation"]["rmse"] == pytest.approx(error, rel=1e-5)
 
 
@@ -82,6 +86,8 @@ OTHER_DATES = {
     "sorted birthdays": {"dob": DAYS.sort_values().to_numpy()},
     "a start": {"signup_date": DAYS},
     "a recency": {"last_login": DAYS},
+    "the end of a contract": {"contract_end": DAYS},
+    "still valid": {"date": DAYS.mask(DAYS.index % 6 == 0, pd.Timestamp("2099-12-31"))},
     "half filled": {"when": DAYS.mask(DAYS.index % 2 == 0)},
     "two values": {"date": days(np.arange(ROWS) % 2)},
     "a weekday": {"day": np.arange(ROWS) % 7},
@@ -122,7 +128,9 @@ def test_a_customers_rows_stay_on_one_side(change, train):
         (visits(each=np.arange(300) % 9 + 1), {}, "customer_id"),
         (visits(100, each=25), {}, "customer_id"),
         (visits(100, each=25).rename(columns={"customer_id": "who"}), {}, "who"),
-        (visits(60, each=150), {}, "customer_id"),
+        (visits(25, each=150), {}, "customer_id"),
+        (visits(60, each=60).rename(columns={"customer_id": "machine_id"}), {}, "machine_id"),
+        (visits().rename(columns={"customer_id": "email"}), {"exclude": ["email"]}, "email"),
         (visits().rename(columns={"customer_id": "who"}), {}, "who"),
         (visits(), {"exclude": ["customer_id"]}, "customer_id"),
         (visits(), {"features": ["a", "spend"]}, "customer_id"),
@@ -149,6 +157,7 @@ def test_related_rows_are_found_in_a_thin_sample(train, monkeypatch):
 SHOP = RANDOM.integers(0, 40, ROWS)
 NO_ENTITIES = {
     "a shop": FRAME.assign(shop_id=[f"s{n}" for n in SHOP], y=FRAME["y"] + 3 * np.sin(SHOP)),
+    "a zip code": FRAME.assign(zip=[f"z{n % 200}" for n in range(ROWS)], y=FRAME["y"] + 3 * np.sin(FRAME.index % 200)),
     "a rounded amount": FRAME.assign(a=FRAME["a"].round(2), y=FRAME["a"].round(2) ** 2),
     "an amount in two units": FRAME.assign(a=FRAME["a"].round(2), c=2 * FRAME["a"].round(2), y=FRAME["a"] + FRAME["b"]),
     "an unrelated code": FRAME.assign(code=[f"c{n}" for n in RANDOM.integers(0, 300, ROWS)]),
@@ -200,6 +209,9 @@ FLATTERING = {
     "a row number": {"n": np.arange(ROWS)},
     "as floats with gaps": {"n": np.where(np.arange(ROWS) % 50, 3.0 * np.arange(ROWS), np.nan)},
     "a sparse id": {"PatientID": np.sort(RANDOM.integers(0, 10**12, ROWS))},
+    "a reason with strays": {"n": np.where(IS_ONE | (SORTED.index % 30 == 0), "moved", None)},
+    "a reason that says none": {"cancel_reason": np.where(IS_ONE, np.resize(["price", "moved"], ROWS), "still here")},
+    "a refund of 0": {"refund": SORTED["a"].abs() * IS_ONE},
     "numbered in each class": {"id": SORTED.groupby("y").cumcount()},
     "a reason": {"n": np.where(IS_ONE, "moved", None)},
     "a reason for some": {"n": np.where(IS_ONE & (SORTED.index % 4 == 0), "moved", "")},
@@ -221,6 +233,18 @@ def test_a_column_that_only_tells_the_training_labels_is_left_out(columns, train
     assert name in train(frame, "y", features=["a", name], rounds=1).model.columns
 
 
+def test_a_number_that_rises_from_row_to_row_is_left_out_however_wide_its_gaps(train):
+    assert list(train(SORTED.assign(n=RANDOM.integers(1, 10**5, ROWS).cumsum()), "y").features["left_out"]) == ["n"]
+
+
+def test_a_column_that_is_filled_for_all_classes_but_the_usual_one_is_left_out(train):
+    frame = FRAME.assign(y=pd.cut(FRAME["y"], [-99, 0.5, 1.5, 99], labels=["stays", "quit", "fired"]).astype(str))
+
+    run = train(frame.assign(note=np.where(frame["y"] == "stays", None, "gone")), "y")
+
+    assert "'y' is not 'stays'" in run.features["left_out"]["note"]
+
+
 def test_a_column_that_is_filled_where_an_amount_is_not_zero_is_left_out(train):
     frame = FRAME.assign(y=FRAME["y"].clip(0), kind=np.where(FRAME["y"] > 0, "fire", None))
 
@@ -233,6 +257,7 @@ def test_a_column_that_is_filled_where_an_amount_is_not_zero_is_left_out(train):
         FRAME.assign(y=FRAME["a"] > 0),
         FRAME.assign(plan=SHOP.astype(str), y=SHOP % 2),
         FRAME.assign(price=RANDOM.integers(0, 10**7, ROWS)).eval("y = price > 5e6"),
+        FRAME.assign(price=RANDOM.permutation(ROWS)).eval("y = price > 700"),
         FRAME.assign(fee=FRAME["a"].where(FRAME["b"] > 0)).eval("y = fee > 0"),
         pd.DataFrame({"x": range(ROWS)}).eval("y = x > 500"),
     ],

@@ -13,9 +13,11 @@ from ..batches import ROW
 from ..keys import TimeFormat, as_times
 from .values import ranks_of
 
-_MIN_FILLED = 0.9  # every event has a date, give or take some gaps
+_MIN_FILLED = 0.75  # every event has a date, give or take some gaps
+_MIN_READABLE = 0.9
 _MIN_DATES = 3  # one to hold out, and two to choose settings by
 _SORTED = 0.9  # the rank correlation of a date with the order of the rows
+_PLACEHOLDERS_FROM = (2090 - 1970) * 365 * DAY_MS  # such as 2099-12-31, for "still valid"
 _MAX_SPAN_DAYS = 20 * 365  # birth dates cover more, and few tables of events do
 # Events go on until the table is saved, while birth dates thin out. This is the most of the dates' span that the last
 # twentieth of the rows may cover.
@@ -41,6 +43,8 @@ def find_event_date(sample: pa.Table, dates: dict[str, TimeFormat]) -> EventDate
         if len(known) < _MIN_FILLED * len(times) or len(np.unique(known)) < _MIN_DATES or names_an_attribute(name):
             continue
         is_sorted, is_named = _is_sorted_by(sample, times), names_an_event(name)
+        if format != "number" and np.quantile(known, 0.95) > _PLACEHOLDERS_FROM:  # they would be the whole hold-out
+            continue
         if is_sorted or is_named or (not names_a_start(name) and _are_spread_like_events(known)):
             scores[EventDate(name, format)] = not names_a_start(name), is_sorted, is_named, np.median(known)
     return max(scores, key=scores.__getitem__, default=None)
@@ -53,7 +57,7 @@ def _time_format(sample: pa.Table, name: str) -> TimeFormat | None:
     formats: tuple[TimeFormat, ...] = ("digits", "text") if pa.types.is_string(column.type) else ("digits",)
     some = column.slice(0, 200).drop_null()
     for format in formats if len(some) else ():
-        if np.isfinite(as_times(some, name, format)).mean() >= _MIN_FILLED:
+        if np.isfinite(as_times(some, name, format)).mean() >= _MIN_READABLE:
             return format
     if pa.types.is_string(column.type) or not mentions_a_time(name):
         return None
@@ -64,7 +68,8 @@ def _time_format(sample: pa.Table, name: str) -> TimeFormat | None:
         return "seconds"
     if 3e11 < known.min() <= known.max() < 4e12:
         return "milliseconds"
-    return "number" if names_a_time(name) and _is_sorted_by(sample, numbers) else None
+    is_months = 197001 <= known.min() <= known.max() <= 209912 and np.isin(known % 100, range(1, 13)).all()
+    return "number" if is_months or (names_a_time(name) and _is_sorted_by(sample, numbers)) else None
 
 
 def _is_sorted_by(sample: pa.Table, times: Vector) -> bool:

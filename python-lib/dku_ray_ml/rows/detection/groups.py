@@ -8,14 +8,14 @@ import numpy as np
 import pyarrow as pa
 
 from ...columns.arrays import Vector
-from ...columns.names import names_a_subject, names_an_id
+from ...columns.names import names_a_subject, names_an_id, names_something_recurring
 from ..keys import row_hashes
 from .values import NO_VALUE, Pairs, agreement, first_of_each, ranks_of, rows_per_value
 
 _COMMON = 0.05  # a value on more of the rows is a placeholder or a category, and no group
 _MIN_PAIRS = 3
 _BEYOND_CHANCE = 3  # times as many equal rows as independent columns would give
-_MIN_ENTITIES = 30
+_MIN_ENTITIES = 20
 _FEW_ROWS = 10  # with up to so many rows for each value, new rows seldom name a known value
 _MANY_ROWS = 50  # with more, they surely do
 # Agreement of the labels within a group: enough to flatter a figure, and nearly complete.
@@ -75,7 +75,7 @@ def _as_entity(
     name: str, is_identifier: bool, ranks: dict[str, Vector], labels: Vector, is_ordered: bool, rate: float
 ) -> Entity | None:
     own = _without_common(ranks[name])
-    if not (rows := _typical_rows(own, rate, math.inf if names_a_subject(name) else _MANY_ROWS)):
+    if not (rows := _typical_rows(own, rate, math.inf if names_an_id(name) else _MANY_ROWS)):
         return None
     same, adjacent = Pairs.by_value(own)
     at_random = Pairs.at_random(len(labels))
@@ -85,6 +85,8 @@ def _as_entity(
     has_one_outcome = agreement(same.distances(labels), others.distances(labels)) >= _ALIKE
     if not is_identifier:
         is_entity = related >= _ALIKE / 2 and _has_attribute(name, ranks, same, adjacent)
+    elif names_something_recurring(name):
+        is_entity = has_one_outcome and rows <= _FEW_ROWS
     elif rows <= _FEW_ROWS:
         is_entity = related >= _RELATED or has_one_outcome or names_a_subject(name)
     elif has_one_outcome:  # a category such as a price plan can decide the label too, so ask for more evidence

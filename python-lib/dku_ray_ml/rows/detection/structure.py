@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...columns.arrays import Vector, flat
+from ...columns.arrays import Vector, flat, to_numpy
 from ...columns.names import names_a_subject
 from ...columns.values import as_text, decoded
 from ...spec.settings import TrainSettings
@@ -90,23 +90,25 @@ def _row_ids(sample: pa.Table, names: list[str], rate: float, roles: Roles) -> d
     if len(roles.inputs) == 1:  # the only column is meant as a feature
         return {}
     distinct = sample.take(first_of_each(row_hashes(sample, tuple(roles.inputs))))  # a copy can have its row's id
-    ids = [name for name in names if is_row_id(flat(distinct[name]), name, rate)]
+    ids = [name for name in names if is_row_id(flat(distinct[name]), name, to_numpy(distinct[ROW]), rate)]
     return dict.fromkeys(ids, "it is a row number or an id")
 
 
 def _filled_for_one_class(sample: pa.Table, names: Iterable[str], target: str) -> dict[str, str]:
-    """An amount has two classes here: its commonest value, such as 0, and all the others."""
+    """The commonest value of the target is also set against all the others. For an amount, only that is tried."""
     labels = ranks_of(sample[LABEL])
-    is_amount = _is_amount(sample, labels)
     commonest = int(np.bincount(labels).argmax())
-    classes = (labels != commonest).astype(np.int64) if is_amount else labels
-    left_out = {}
+
+    def reason(verb: str, label: int) -> str:
+        value = as_text(sample[LABEL].slice(int((labels == label).argmax()), 1), target)[0].as_py()
+        return f"it is only filled where '{target}' {verb} '{value}', so it follows from the outcome"
+
+    left_out, others = {}, (labels != commonest).astype(np.int64)
     for name in names:
-        if (found := class_that_fills(sample[name], classes)) is not None:
-            row = int((labels == (commonest if is_amount else found)).argmax())
-            value = as_text(sample[LABEL].slice(row, 1), target)[0].as_py()
-            verb = "is not" if is_amount and found else "is"
-            left_out[name] = f"it is only filled where '{target}' {verb} '{value}', so it follows from the outcome"
+        if not _is_amount(sample, labels) and (found := class_that_fills(sample[name], name, labels)) is not None:
+            left_out[name] = reason("is", found)
+        elif labels.max() > 1 and (found := class_that_fills(sample[name], name, others)) is not None:
+            left_out[name] = reason("is not" if found else "is", commonest)
     return left_out
 
 

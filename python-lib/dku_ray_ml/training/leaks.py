@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from ..columns.arrays import Matrix, Vector, mix
+from ..metrics.curves import ratio
 from ..predict.encoding import Encoding
-from .curves import ratio
 
 _BINS, _CLASSES = 64, 20
 _PURE = 0.995
