@@ -158,6 +158,7 @@ SHOP = RANDOM.integers(0, 40, ROWS)
 NO_ENTITIES = {
     "a shop": FRAME.assign(shop_id=[f"s{n}" for n in SHOP], y=FRAME["y"] + 3 * np.sin(SHOP)),
     "a zip code": FRAME.assign(zip=[f"z{n % 200}" for n in range(ROWS)], y=FRAME["y"] + 3 * np.sin(FRAME.index % 200)),
+    "a phrase": FRAME.assign(title=[f"I give it {n}" for n in (FRAME["y"] * 30).round()]),
     "a rounded amount": FRAME.assign(a=FRAME["a"].round(2), y=FRAME["a"].round(2) ** 2),
     "an amount in two units": FRAME.assign(a=FRAME["a"].round(2), c=2 * FRAME["a"].round(2), y=FRAME["a"] + FRAME["b"]),
     "an unrelated code": FRAME.assign(code=[f"c{n}" for n in RANDOM.integers(0, 300, ROWS)]),

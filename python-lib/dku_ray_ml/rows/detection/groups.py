@@ -10,7 +10,7 @@ import pyarrow as pa
 from ...columns.arrays import Vector
 from ...columns.names import names_a_subject, names_an_id, names_something_recurring
 from ..keys import row_hashes
-from .values import NO_VALUE, Pairs, agreement, first_of_each, ranks_of, rows_per_value
+from .values import NO_VALUE, Pairs, agreement, first_of_each, has_phrases, ranks_of, rows_per_value
 
 _COMMON = 0.05  # a value on more of the rows is a placeholder or a category, and no group
 _MIN_PAIRS = 3
@@ -63,10 +63,12 @@ def find_entities(
     `labels` are ranks, with an order that counts if `is_ordered`. The sample is `rate` of the table.
     """
     ranks = {name: ranks_of(sample[name]) for name in names}
-    found = []
+    found, at_random = [], Pairs.at_random(len(labels))
     for name in ranks:
         is_identifier = pa.types.is_string(sample[name].type) or names_an_id(name)
-        if entity := _as_entity(name, is_identifier, ranks, labels, is_ordered, rate):
+        entity = _as_entity(name, is_identifier, ranks, labels, is_ordered, rate)
+        # A phrase that many people wrote has like labels too, and new rows will have it again.
+        if entity and (not has_phrases(sample[name]) or _has_attribute(name, ranks, entity.pairs, at_random)):
             found.append(entity)
     return sorted(found, key=lambda one: (one.is_identifier, one.has_one_outcome, one.rows_per_value), reverse=True)
 

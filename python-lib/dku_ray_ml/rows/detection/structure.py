@@ -17,10 +17,9 @@ from ..keys import TEXT_PREFIX, SplitKeys, TimeFormat, as_times, group_hashes, r
 from .dates import date_columns, find_event_date
 from .groups import Entity, find_entities, frequent_keys, has_copies
 from .leaky_columns import class_that_fills, is_row_id
-from .values import NO_VALUE, first_of_each, ranks_of
+from .values import NO_VALUE, first_of_each, has_phrases, ranks_of
 
 _MAX_CLASSES = 20  # a number with more values is taken for an amount
-_MIN_SPACES = 3  # in a sentence, on average
 # If a smaller share of the latest rows has an entity with earlier rows, time alone keeps the entities apart.
 _MIN_RETURNING = 0.05
 
@@ -70,9 +69,7 @@ def detect_structure(
 
 def _may_leave_out(entity: Entity, sample: pa.Table, settings: TrainSettings) -> bool:
     """Sentences that repeat keep their rows together, but their words still say something about new rows."""
-    column = sample[entity.column]
-    is_sentences = pa.types.is_string(column.type) and pc.mean(pc.count_substring(column, " ")).as_py() >= _MIN_SPACES
-    return not is_sentences and entity.column not in (*settings.features, *settings.read_as_text)
+    return not has_phrases(sample[entity.column]) and entity.column not in (*settings.features, *settings.read_as_text)
 
 
 def _needs_grouping(entity: Entity, keys: SplitKeys, roles: Roles, settings: TrainSettings) -> bool:

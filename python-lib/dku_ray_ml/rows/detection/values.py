@@ -67,3 +67,8 @@ def agreement(distances: Vector, usual: Vector) -> float:
     standard_error = usual.std() * math.sqrt(1 / len(distances) + 1 / len(usual))
     is_clear = usual.mean() - distances.mean() > 3.5 * standard_error  # many columns are tested
     return float(1 - distances.mean() / usual.mean()) if is_clear else 0
+
+
+def has_phrases(column: pa.Array) -> bool:
+    """Text with more words than a person's name has, such as the title of a review."""
+    return pa.types.is_string(column.type) and (pc.mean(pc.count_substring(column, " ")).as_py() or 0) >= 1.5
