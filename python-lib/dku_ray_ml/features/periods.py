@@ -8,6 +8,7 @@ from ..columns.arrays import Matrix, Vector
 from ..predict.encoding import Encoding
 from ..predict.transforms.date import SEASON_PARTS, Date
 from ..predict.transforms.periods import Periods
+from .seasons import YEAR_DAYS, Seasons, find_seasons
 
 _EARLY_PERIODS, _LATE_PERIODS = 48, 4  # before and after the window. In all, fewer than a `max_bin` of 64
 # The last days stay out of the window, as it is too early to tell whether a change in them will last.
@@ -17,8 +18,6 @@ _LAST_SHARE = 0.03  # of the span, for a time that is not counted in days
 _WINDOWS = (0.03, 0.06, 0.12, 0.2, 0.3)
 _TREND_WINDOW = 0.01
 _ORIGINS, _HORIZON = np.linspace(0.3, 0.99, 70), 0.15
-_MIN_SEASON_DAYS = 330
-_MAX_YEARLY_CHANGE = 2.5  # times the variance of the months' means. Independent means give about 2
 _TREND_PARTS, _MIN_TREND_FIT = 12, 0.85  # R² of a line through their means. A step gives up to 0.75
 _MIN_CORRELATION = 0.95
 
@@ -35,12 +34,19 @@ def with_periods(encoding: Encoding, time_column: str, first_features: dict[str,
     is_in_days = time_column in dates
     order = np.argsort(times[is_usable], kind="stable")
     times, outcomes = times[is_usable][order], outcomes[is_usable][order]
-    has_trend = _has_trend(times, outcomes)
-    ends, future = _period_ends(times, outcomes, is_in_days, has_trend)
-    periods = Periods(time_column, ends, future, has_trend, relative if is_in_days else [])
-    has_seasons = is_in_days and _may_have_seasons(times, outcomes)
+    is_settled = times <= _settled_until(times, is_in_days)
+    last, times, outcomes = times[-1], times[is_settled], outcomes[is_settled]
+    has_trend, seasons = (
+        _has_trend(times, outcomes),
+        find_seasons(times, outcomes) if is_in_days else Seasons(),
+    )
+    early = _early_ends(times, outcomes, has_trend, seasons)
+    ends = np.union1d(early, np.linspace(times[-1], last, _LATE_PERIODS + 1))
+    in_window = outcomes[np.searchsorted(ends, times) == len(early)]
+    shift = float(np.abs(in_window.mean(axis=0)).max() - 2 / np.sqrt(len(in_window)))
+    periods = Periods(time_column, ends.tolist(), len(early), has_trend, shift, relative if is_in_days else [])
     inputs = [
-        replace(one, parts=[*one.parts, *SEASON_PARTS], has_seasons=has_seasons)
+        replace(one, parts=[*one.parts, *SEASON_PARTS], has_seasons=seasons.are_possible)
         if isinstance(one, Date) and one.name in periods.columns
         else one
         for one in encoding.inputs
@@ -57,17 +63,23 @@ def _is_usual(times: Vector) -> Vector:
     return is_usual
 
 
-def _period_ends(times: Vector, outcomes: Matrix, is_in_days: bool, has_trend: bool) -> tuple[list[float], int]:
-    """The ends of all periods, and the number of the period that is the window. The times must be sorted."""
-    first, last = times[0], times[-1]
-    gap = min(_LAST_DAYS, _MAX_LAST_SHARE * (last - first)) if is_in_days else _LAST_SHARE * (last - first)
+def _settled_until(times: Vector, is_in_days: bool) -> float:
+    """The latest time that the window may reach. The times must be sorted."""
+    last, span = times[-1], np.ptp(times)
+    gap = min(_LAST_DAYS, _MAX_LAST_SHARE * span) if is_in_days else _LAST_SHARE * span
     is_coarse = times[times < last][-1] < last - gap  # a whole month, say, is more than a spike
-    is_settled = times <= (last if is_coarse else last - gap)
-    end = times[is_settled][-1]
-    window = _TREND_WINDOW if has_trend else _best_window(times[is_settled], outcomes[is_settled])
+    return float(last if is_coarse else last - gap)
+
+
+def _early_ends(times: Vector, outcomes: Matrix, has_trend: bool, seasons: Seasons) -> Vector:
+    """The ends of the periods before the window, which itself ends at the last of these times."""
+    first, end = times[0], times[-1]
+    if seasons.explain_the_level and not has_trend:  # whole years, or the periods would take the seasons' part
+        return np.arange(end - YEAR_DAYS, first, -YEAR_DAYS)[:_EARLY_PERIODS][::-1]
+    window = _TREND_WINDOW if has_trend else _WINDOWS[0] if seasons.hide_a_step else _best_window(times, outcomes)
     start = end - window * (end - first)
-    ends = np.union1d(np.linspace(first, start, _EARLY_PERIODS), np.linspace(end, last, _LATE_PERIODS + 1))
-    return ends.tolist(), int(np.searchsorted(ends, end))
+    ends: Vector = np.unique(np.linspace(first, start, _EARLY_PERIODS))
+    return ends[: np.searchsorted(ends, end)]
 
 
 def _best_window(times: Vector, outcomes: Matrix) -> float:
@@ -104,7 +116,7 @@ def _has_trend(times: Vector, outcomes: Matrix) -> bool:
     if len(times) < _TREND_PARTS or outcomes.shape[1] > 1:
         return False
     centres, means = ([part.mean() for part in np.array_split(one, _TREND_PARTS)] for one in (times, outcomes))
-    return bool(np.ptp(means) and np.corrcoef(centres, means)[0, 1] ** 2 > _MIN_TREND_FIT)
+    return bool(np.ptp(means) and np.ptp(centres) and np.corrcoef(centres, means)[0, 1] ** 2 > _MIN_TREND_FIT)
 
 
 def _move_together(dates: Vector, times: Vector, is_usable: Vector) -> bool:
@@ -113,18 +125,3 @@ def _move_together(dates: Vector, times: Vector, is_usable: Vector) -> bool:
     if is_known.sum() < 3 or not np.ptp(dates[is_known]) or not np.ptp(times[is_known]):
         return False
     return bool(np.corrcoef(dates[is_known], times[is_known])[0, 1] > _MIN_CORRELATION)
-
-
-def _may_have_seasons(times: Vector, outcomes: Matrix) -> bool:
-    """Not with under a year of days, nor if a year changes the level so much that trees would take a trend for them."""
-    if np.ptp(times) < _MIN_SEASON_DAYS:
-        return False
-    months = ((times - times[0]) // (365.25 / 12)).astype(np.int64)
-    counts = np.bincount(months)
-    means = np.column_stack([np.bincount(months, column) for column in outcomes.T]) / np.maximum(counts, 1)[:, None]
-    lag = min(12, len(counts) - 1)
-    if not (weights := np.minimum(counts[lag:], counts[:-lag])).any():
-        return False
-    yearly_change = np.average(((means[lag:] - means[:-lag]) ** 2).mean(axis=1), weights=weights)
-    spread = np.average((means**2).mean(axis=1), weights=counts)  # the outcomes average 0
-    return bool(yearly_change < _MAX_YEARLY_CHANGE * spread + 0.05)

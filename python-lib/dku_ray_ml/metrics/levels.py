@@ -14,8 +14,13 @@ _STEPS = 10  # of moving the classes' margins
 
 
 def at_the_labels_level(measured: Evaluation) -> Evaluation:
-    """With all scores moved alike, so that the mean prediction is the mean label. Every worker must call this."""
+    """With all scores moved alike, so that the mean prediction is the mean label. Every worker must call this.
+
+    Unchanged for a ranking or a quantile, which do not aim at the mean.
+    """
     plan, scores = measured.plan, measured.scores.astype(np.float64)
+    if plan.task == "ranking" or plan.loss == "pinball":
+        return measured
     if plan.task == "regression":
         actual, predicted = measured.mean(lambda labels, _: labels), measured.mean(lambda _, scores: scores)
         is_rate = plan.loss.endswith("deviance") and predicted > 0

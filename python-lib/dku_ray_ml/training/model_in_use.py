@@ -171,7 +171,7 @@ def _measure_both(worker: Worker, asked: _Asked, unseen: Unseen | None, chance: 
         "difference": _difference(new, old, own, figures),
         "may_have_seen": not mask,
     }
-    if asked.relearns_level and metrics.task != "ranking" and metrics.loss != "pinball":
+    if asked.relearns_level:
         new, old = at_the_labels_level(new), at_the_labels_level(old)
         found["difference_at_one_level"] = _difference(new, old, new.figures(own), old.figures(figures))
     if "validation" not in held.shares:

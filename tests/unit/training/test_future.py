@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from dku_ray_ml.workers.handles import Loss
@@ -49,6 +50,16 @@ def test_a_lasting_change_is_kept_and_a_spike_of_the_last_days_is_not(level, end
 
     allowed = 1.5 if level is LEVELS["a step for some rows"] else 0.7  # 3 or 6 if it errs on the level
     assert error_on(run, period(end, 90, added, seed=1)) < allowed
+
+
+@pytest.mark.parametrize("effort", ["standard", "best"])
+def test_a_change_that_the_search_never_saw_is_kept_though_no_feature_helps(effort, search):
+    def added(day, rows):
+        return 3 * (day >= 183) - rows["a"] - rows["b"] / 2
+
+    run = search(period(0, 200, added), "y", effort, refit=None)
+
+    assert error_on(run, period(200, 60, added, seed=1)) < 0.6
 
 
 @pytest.mark.parametrize("end", [30, 60])
@@ -97,6 +108,20 @@ def test_a_season_is_learned_across_new_year_and_not_from_less_than_a_year(fit):
 
     assert error_on(run, period(900, 365, season, seed=1)) < 0.6
     assert not short.features["inputs"][2]["has_seasons"]
+
+
+def test_a_season_that_was_seen_once_is_not_put_down_to_the_periods(fit):
+    def season(day, rows):
+        return 2 * np.sin(2 * np.pi * day / 365.25)
+
+    assert error_on(fit(period(0, 400, season)), period(400, 200, season, seed=1)) < 0.6
+
+
+def test_a_change_of_level_is_kept_beside_the_seasons(fit):
+    def level(day, rows):
+        return 2 * np.cos(2 * np.pi * day / 365.25) + 3 * (day > 740)
+
+    assert error_on(fit(period(0, 800, level)), period(800, 90, level, seed=1)) < 0.9
 
 
 @pytest.mark.parametrize("end", [300, 500])
@@ -149,6 +174,19 @@ def test_the_users_interaction_constraints_still_hold(train):
 
     corners = pd.DataFrame({"a": [1, 1, -1, -1], "b": [1, -1, 1, -1], "date": frame["date"][0]})
     assert run.model.predict(corners)["prediction"] @ [1, -1, -1, 1] == pytest.approx(0, abs=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_few_dates_train_and_give_later_rows_a_period_that_has_rows(seed, train):
+    random = np.random.default_rng(seed)
+    dates = days(random.choice(random.choice([5, 40, 2000]), random.integers(3, 6), replace=False))
+    frame = measures(300, seed).assign(date=random.choice(dates, 300))
+
+    encoding = train(frame, "y", refit=None, rounds=1).model.encoding
+
+    later = frame[:1].assign(date=pd.Timestamp("2040"))
+    seen, (future,) = (encoding.matrix(pa.Table.from_pandas(rows))[:, 2] for rows in (frame, later))
+    assert future in seen or not encoding.periods
 
 
 def test_the_periods_depend_neither_on_the_workers_nor_on_their_loss(train, faults):

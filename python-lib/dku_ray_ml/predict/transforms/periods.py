@@ -16,6 +16,7 @@ class Periods:
     ends: list[float]  # of the periods, in the unit of the column's first feature
     future: int
     has_trend: bool  # the target rises or falls steadily with the time
+    level_shift: float  # how far the mean target in the period `future` surely lies from the overall one, in deviations
     relative_dates: list[str] = field(default_factory=list)  # columns that trees read as days since the time
 
     @property

@@ -32,7 +32,9 @@ def blend(
 
     def wave(waiting: list[int]) -> list[bytes]:
         share_sample(data, designer.plan)
-        asked = [(Candidate(**members[n]["candidate"]), members[n]["rounds"]) for n in waiting[: len(data.pool)]]
+        asked = [
+            (Candidate(**members[n]["candidate"]), designer.rounds_of(members[n])) for n in waiting[: len(data.pool)]
+        ]
         return list(data.pool.each(fit_member, asked, replace(designer.rules, seconds=budget.left)))
 
     while budget.left and (waiting := [n for n in range(1, len(members)) if _file(n) not in files]):

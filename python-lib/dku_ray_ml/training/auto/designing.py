@@ -28,6 +28,7 @@ Reply = TypeVar("Reply")
 
 _UNTRIED_DISTANCE = 8.0  # rate times rounds, where nothing could be tried
 _MORE_ROWS = 1.25  # the final fit has the validated rows too, and a lower rate, so it can go further than a trial
+_LEVEL_LEFT = 0.05  # of a shift in the target, in deviations. What is left falls as exp(-rate * rounds)
 _MOST_ROUNDS, _MOST_TREES, _HIGHEST_RATE = 3000, 20_000, 0.3
 _WATCHED_SHARE, _WATCHED_ROWS = 0.04, 200_000
 _STEPPED_METRICS = ("accuracy", "precision", "recall", "f1", "cost")  # too jumpy to compare by
@@ -89,9 +90,18 @@ class Designer:
         encoded = with_derived(self._data, encoded, self.plan, candidate.derived, candidate.unused)
         metrics = replace(encoded.fit.metrics, threshold=encoded.fit.metrics.threshold or design["threshold"] or 0.5)
         blocks, parameters = self._blocks(), parameters_for(self._settings, encoded.encoding, candidate.chosen)
-        fit = Fit(parameters, metrics, lead["rounds"], is_watched=blocks.watched_share > 0, ends=self._budget.ends)
-        say(f"Fitting on all training rows: {lead['rounds']} rounds at a rate of {parameters['learning_rate']:.2g}")
+        rounds = self.rounds_of(lead)
+        fit = Fit(parameters, metrics, rounds, is_watched=blocks.watched_share > 0, ends=self._budget.ends)
+        say(f"Fitting on all training rows: {rounds} rounds at a rate of {parameters['learning_rate']:.2g}")
         return replace(encoded, fit=fit, blocks=blocks)
+
+    def rounds_of(self, member: Member) -> int:
+        """At least enough to reach the level of the latest rows, which the search may never have seen."""
+        periods, candidate = self._encoded.encoding.periods, Candidate(**member["candidate"])
+        if not periods or periods.level_shift <= _LEVEL_LEFT or "rounds" in self._fixed:
+            return member["rounds"]
+        rate = parameters_for(self._settings, self._encoded.encoding, candidate.chosen)["learning_rate"]
+        return max(member["rounds"], math.ceil(math.log(periods.level_shift / _LEVEL_LEFT) / float(rate)))
 
     def _on_sample(self, step: Callable[..., Reply], *arguments: object) -> Reply:
         def attempt() -> Reply:

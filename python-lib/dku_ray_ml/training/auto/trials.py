@@ -12,6 +12,7 @@ from ...metrics.curves import Alone
 from ...metrics.evaluation import Evaluation
 from ...metrics.figures import Parameters
 from ...metrics.labels import Labels
+from ...metrics.levels import at_the_labels_level
 from ...metrics.plan import MetricPlan, merit
 from ...predict.encoding import Encoding
 from ...workers.worker import Worker
@@ -58,7 +59,7 @@ def try_out(worker: Worker, asked: tuple[Candidate, bool], rules: Rules) -> tupl
     while rounds < min(rules.effort.rounds, 1.15 * best_rounds + patience):
         steps = range(rounds, rounds := rounds + min(1 + rounds // 8, 10))
         latest = np.concatenate([fit.boost(steps) for fit in fits])
-        value = _evaluation(rules, parameters, actual, latest).figures([rules.judge]).get(rules.judge, math.nan)
+        value = _value(sample, rules, _evaluation(rules, parameters, actual, latest), math.nan)
         if not best_rounds or merit(rules.judge, value) - merit(rules.judge, best) > 1e-4 * abs(best):
             best, best_rounds, margins = value, rounds, latest
         if time.monotonic() - started > rules.seconds:
@@ -98,7 +99,7 @@ def choose_members(
         return _evaluation(rules, parameters, actual, np.mean([trials[number] for number in members], axis=0))
 
     def value(members: list[int]) -> float:
-        return blended(members).figures([rules.judge]).get(rules.judge, 0)
+        return _value(worker.get(Sample), rules, blended(members), 0)
 
     members: list[int] = []
     while len(members) < rules.effort.members:
@@ -173,6 +174,13 @@ def _evaluation(rules: Rules, parameters: Parameters, actual: Labels, margins: M
     elif parameters["objective"] == "reg:logistic":
         margins = 1 / (1 + np.exp(-margins))
     return Evaluation(rules.metrics, actual, margins, Alone())
+
+
+def _value(sample: Sample, rules: Rules, evaluation: Evaluation, if_undefined: float) -> float:
+    """A later period has a level of its own, which a trial would only hit by luck, unless it follows a trend."""
+    periods = sample.plan.encoding.periods
+    judged = at_the_labels_level(evaluation) if periods and not periods.has_trend else evaluation
+    return judged.figures([rules.judge]).get(rules.judge, if_undefined)
 
 
 def _threshold(evaluation: Evaluation) -> float | None:
