@@ -15,7 +15,7 @@ _STEP_CHANGE = 25  # times the median squared change over a year
 
 class Seasons(NamedTuple):
     are_possible: bool = False  # false with under a year of days, or if trees would take a trend for seasons
-    explain_the_level: bool = False  # the latest months are like those of a year before
+    explain_the_level: bool = False  # months differ more from each other than from those of a year before
     hide_a_step: bool = False  # the latest month differs from a year before far more than months usually do
 
 
@@ -30,10 +30,14 @@ def find_seasons(days: Vector, outcomes: Matrix) -> Seasons:
     if not (weights := np.minimum(counts[lag:], counts[:-lag])).any():
         return Seasons()
     changes = ((means[lag:] - means[:-lag]) ** 2).mean(axis=1)
-    variance = np.average(((means - outcomes.mean(axis=0)) ** 2).mean(axis=1), weights=counts)
-    are_possible = np.average(changes, weights=weights) < _MAX_YEARLY_CHANGE * variance + 0.05
+    usual_change, latest_year = np.average(changes, weights=weights), _variance(means[:12], counts[:12])
+    are_possible = usual_change < _MAX_YEARLY_CHANGE * _variance(means, counts) + 0.05
     recent = changes[:_RECENT_MONTHS][weights[:_RECENT_MONTHS] > 0]
-    is_beyond_noise = variance > 3 * np.count_nonzero(counts) / len(days)
-    explain_the_level = are_possible and is_beyond_noise and len(recent) and recent.max() < variance
+    noise = np.count_nonzero(counts[:12]) / counts[:12].sum()  # the variance of a month's mean, if no month differed
+    explain_the_level = len(recent) and latest_year > max(3 * noise, usual_change, recent.max())
     hide_a_step = weights[0] and changes[0] > _STEP_CHANGE * np.median(changes[weights > 0])
-    return Seasons(bool(are_possible), bool(explain_the_level and not hide_a_step), bool(hide_a_step))
+    return Seasons(bool(are_possible), bool(are_possible and explain_the_level and not hide_a_step), bool(hide_a_step))
+
+
+def _variance(means: Matrix, counts: Vector) -> float:
+    return float(np.average(((means - np.average(means, 0, counts)) ** 2).mean(axis=1), weights=counts))

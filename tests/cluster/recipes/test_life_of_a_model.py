@@ -58,7 +58,7 @@ def test_train_score_evaluate_retrain_on_drift_and_roll_back(dss, ray, bucket):
     dss.table("data", broken)
     night = dss.train(ray.preset, **settings)
     assert (f"It is held back, and {second} stays in use" in night.failure(), in_use()) == (True, second)
-    assert night.effects["metrics of model"]["held_back"] == 1
+    assert night.effects["folder metrics"]["held_back"] == 1
 
     page = dss.start(RUNS, {"folder": "model", "run": first}).succeeds().effects["result"]
     assert (in_use(), page.index(second) < page.index("In use")) == (first, True)
