@@ -55,6 +55,10 @@ def test_the_cluster_a_notebook_and_mlflow_predict_the_same(table, ray, mlflow_p
         frames = [orders(seed=seed) for seed in (0, 1)]
         for frame in frames:
             frame["income"] = frame.pop("price") > 24
+            # In words of one length, so that only the words themselves tell.
+            frame["note"] = frame["note"].replace(
+                {"très bon": "génial", "great": "superb", "poor": "faulty"}, regex=True
+            )
             frame["size0"] = [Decimal(f"{amount:.2f}") for amount in frame["size0"]]
         data, new = (
             write(tmp_path / "a.parquet", frames[0]),
@@ -80,7 +84,9 @@ def test_the_cluster_a_notebook_and_mlflow_predict_the_same(table, ray, mlflow_p
 
     expected = dku_ray_ml.load_model(tmp_path / "model").predict(pd.read_parquet(new))
     assert expected["prediction"].nunique() == 2
-    assert table == "adult" or {one["kind"] for one in run.features["derived"]} >= {"words", "means", "arithmetic"}
+    if table == "dated":
+        assert {one["kind"] for one in run.features["derived"]} >= {"words", "means"}
+        assert run.features["periods"]["relative_dates"] == ["shipped"]
     for found in (pd.read_parquet(tmp_path / "scored"), pd.read_parquet(tmp_path / "mlflow.parquet")):
         pd.testing.assert_frame_equal(found[expected.columns], expected, check_dtype=False, atol=1e-12, rtol=0)
 

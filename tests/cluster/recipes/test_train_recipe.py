@@ -62,6 +62,29 @@ def test_adult_trains_to_the_reference_figures(dss, ray, bucket, shared):
     ray.assert_nothing_left()
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("table", "target", "kind"), [("adult", "income", "random"), ("dated/avocado", "AveragePrice", "time")]
+)
+def test_from_two_picks_new_rows_bear_out_the_figure_of_a_real_table(table, target, kind, dss, ray, bucket, shared):
+    train, test = (pd.read_parquet(shared / f"data/{table}/{name}.parquet") for name in ("train", "test"))
+    dss.table("data", train)
+
+    dss.train(ray.preset, target=target, effort="standard", workers=2).succeeds()
+
+    metrics, predicted = (
+        json.loads(bucket.latest("metrics.json")),
+        dku_ray_ml.load_model(bucket.url("model")).predict(test),
+    )
+    if kind == "time":
+        error = ((predicted["prediction"] - test[target]) ** 2).mean() ** 0.5
+    else:
+        error = log_loss(test[target] == ">50K", predicted["proba_>50K"])
+    print(f"Reported {metrics['final']['validation']}; {error:.4f} on the test rows")
+    assert (json.loads(bucket.latest("run.json"))["split"]["kind"], metrics["rows"]["refit"]) == (kind, len(train))
+    assert error < 1.1 * metrics["final"]["validation"][metrics["loss"]]
+
+
 def test_a_new_recipe_needs_two_picks_and_searches_for_its_model(dss, ray, bucket):
     dss.table("data", orders().drop(columns=["placed", "shipped"]))
     dss.folder()
