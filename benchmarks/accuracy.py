@@ -24,10 +24,10 @@ from .environments import python_for
 from .public_tables import Table, fetched, indexed
 
 _PEERS = {"CatBoost": "catboost", "LightGBM": "lightgbm", "plain XGBoost": "xgboost"}
-# With no hold-out we learn from the same rows as the peers.
+# With no hold-out we learn from the same rows as the peers. The test rows are random, and not later ones.
 EFFORTS = {
-    "standard": ["--effort=standard", "--validation-fraction=0"],
-    "best": ["--effort=best", "--validation-fraction=0"],
+    "standard": ["--effort=standard", "--validation-fraction=0", "--split=random"],
+    "best": ["--effort=best", "--validation-fraction=0", "--split=random"],
     "defaults": [],
 }
 
