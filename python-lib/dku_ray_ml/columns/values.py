@@ -171,3 +171,9 @@ def _mismatch(name: str, kind: str, wanted: str) -> DataError:
     return DataError(
         f"Column '{name}' holds {kind} values where {wanted} are needed. Change its type in a Prepare recipe."
     )
+
+
+def compact_digits(column: pa.Array, name: str) -> Vector:
+    """Dates such as 20240131 as numbers, whether they are stored as numbers or as text."""
+    is_text = kind_of(column.type) == "text"
+    return as_numbers(parse(tidy(as_text(column, name)), "point") if is_text else column, name)

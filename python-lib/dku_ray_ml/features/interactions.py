@@ -13,13 +13,13 @@ def with_calendar_apart(encoding: Encoding, groups: list[list[int]]) -> list[lis
     """Interaction constraints, by the matrix's columns. The user's `groups` are narrowed; none means no constraint."""
     if not (periods := encoding.periods):
         return groups
-    time, calendar = encoding.firsts[encoding.names.index(periods.column)], set()
+    time, calendar = encoding.places[periods.column], set()
     for first, column in zip(encoding.firsts, encoding.inputs, strict=True):
         if isinstance(column, Date) and column.name in periods.columns:
             calendar |= {first + number for number, part in enumerate(column.parts) if part in _CALENDAR_PARTS}
     if not calendar:
         return groups
-    sources = [[index] for index in encoding.used] + [one.sources for one in encoding.derived for _ in range(one.width)]
+    sources = encoding.sources
     with_time = [index for index, read in enumerate(sources) if time in read or calendar.isdisjoint(read)]
     with_calendar = [index for index, read in enumerate(sources) if time not in read]
     if not groups:

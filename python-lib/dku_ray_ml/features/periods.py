@@ -29,22 +29,20 @@ def with_periods(encoding: Encoding, time_column: str, first_features: dict[str,
     if len(np.unique(times[is_usable])) < 3:
         return encoding
     dates = [column.name for column in encoding.inputs if isinstance(column, Date) and not column.edges]
-    others = [name for name in first_features if name in dates and name != time_column]
-    relative = [name for name in others if _move_together(first_features[name], times, is_usable)]
     is_in_days = time_column in dates
+    others = [name for name in dates if is_in_days and name != time_column]
+    relative = [name for name in others if _move_together(first_features[name], times, is_usable)]
     order = np.argsort(times[is_usable], kind="stable")
     times, outcomes = times[is_usable][order], outcomes[is_usable][order]
     is_settled = times <= _settled_until(times, is_in_days)
     last, times, outcomes = times[-1], times[is_settled], outcomes[is_settled]
-    has_trend, seasons = (
-        _has_trend(times, outcomes),
-        find_seasons(times, outcomes) if is_in_days else Seasons(),
-    )
+    has_trend = _has_trend(times, outcomes)
+    seasons = find_seasons(times, outcomes) if is_in_days else Seasons()
     early = _early_ends(times, outcomes, has_trend, seasons)
     ends = np.union1d(early, np.linspace(times[-1], last, _LATE_PERIODS + 1))
     in_window = outcomes[np.searchsorted(ends, times) == len(early)]
     shift = float(np.abs(in_window.mean(axis=0)).max() - 2 / np.sqrt(len(in_window)))
-    periods = Periods(time_column, ends.tolist(), len(early), has_trend, shift, relative if is_in_days else [])
+    periods = Periods(time_column, ends.tolist(), len(early), has_trend, shift, relative)
     inputs = [
         replace(one, parts=[*one.parts, *SEASON_PARTS], has_seasons=seasons.are_possible)
         if isinstance(one, Date) and one.name in periods.columns

@@ -116,6 +116,11 @@ class Encoding:
         return list(accumulate((len(column.feature_types) for column in self.inputs[:-1]), initial=0))
 
     @cached_property
+    def places(self) -> dict[str, int]:
+        """`firsts`, by the input's name."""
+        return dict(zip(self.names, self.firsts, strict=True))
+
+    @cached_property
     def used(self) -> list[int]:
         return sorted(set(range(len(self.columns))).difference(self.unused))
 
@@ -130,10 +135,15 @@ class Encoding:
         return ["c" if count else "q" for count in self.codes]
 
     @property
+    def sources(self) -> list[list[int]]:
+        """The columns' own features behind each of the matrix's columns."""
+        derived = [one.sources for one in self.derived for _ in range(one.width)]
+        return [[index] for index in self.used] + derived
+
+    @property
     def owners(self) -> list[str]:
         """The input behind each of the matrix's columns; the first, where there are several."""
-        firsts = [derived.sources[0] for derived in self.derived for _ in range(derived.width)]
-        return [self.columns[index].name for index in (*self.used, *firsts)]
+        return [self.columns[read[0]].name for read in self.sources]
 
     @property
     def most_codes(self) -> int:
@@ -169,7 +179,7 @@ class Encoding:
 
     def joined(self, inputs: Inputs, derived: list[Matrix]) -> Matrix:
         """The model's matrix, given the derived features' values."""
-        own = self.periods.apply(inputs.matrix, self._places) if self.periods else inputs.matrix
+        own = self.periods.apply(inputs.matrix, self.places) if self.periods else inputs.matrix
         own = own[:, self.used] if self.unused else own
         if not derived:
             return own
@@ -184,10 +194,6 @@ class Encoding:
         for derived in self.derived:
             amounts[derived.sources] += values[at : (at := at + derived.width)].sum() * derived.source_weights
         return amounts
-
-    @cached_property
-    def _places(self) -> dict[str, int]:
-        return dict(zip(self.names, self.firsts, strict=True))
 
     @cached_property
     def _texts(self) -> dict[int, Text]:

@@ -9,7 +9,18 @@ import pyarrow.compute as pc
 
 from ..columns.arrays import Vector, flat, hash_text, mix, to_numpy
 from ..columns.spelling import from_compact, parse
-from ..columns.values import DATED, DAY_MS, as_float32, as_numbers, as_text, kind_of, milliseconds, normalised, tidy
+from ..columns.values import (
+    DATED,
+    DAY_MS,
+    as_float32,
+    as_numbers,
+    as_text,
+    compact_digits,
+    kind_of,
+    milliseconds,
+    normalised,
+    tidy,
+)
 from .batches import DAY, KEY, QUERY, TIME, identities
 
 # "date" is strict. "text" takes what is no date as missing, and "digits" reads 20240131. The last two count from 1970.
@@ -52,8 +63,7 @@ def as_times(column: pa.Array, name: str, format: TimeFormat) -> Vector:
     if format == "text":
         column = parse(tidy(as_text(column, name)), "iso")
     elif format == "digits":
-        is_text = kind_of(column.type) == "text"
-        column = from_compact(as_numbers(parse(tidy(as_text(column, name)), "point") if is_text else column, name))
+        column = from_compact(compact_digits(column, name))
     elif format != "date":
         return as_numbers(column, name).astype(np.float64) * (1000 if format == "seconds" else 1)
     return milliseconds(column, name)

@@ -14,6 +14,7 @@ from .auto.designing import Designer
 from .boosting.engine import Engine
 from .checkpoints import Checkpoint, Choice, Measured, Progress, Searched
 from .data.loading import TrainingData
+from .parameters import constraints_of
 from .steps import Boosted, Encoded, bin_columns, boost
 
 
@@ -45,7 +46,7 @@ class Fitter:
     def again(self, encoded: Encoded, rounds: int, parameters: Parameters, start: Checkpoint | None = None) -> Boosted:
         """On other rows, with what an effort that searches nothing has chosen."""
         encoded = with_words(self.data, encoded)
-        constraints = {name: value for name, value in encoded.fit.parameters.items() if name.endswith("_constraints")}
+        constraints = constraints_of(encoded.fit.parameters)
         return self._fit(replace(encoded, fit=encoded.fit.for_exactly(rounds, parameters | constraints)), start)
 
     def _fit(

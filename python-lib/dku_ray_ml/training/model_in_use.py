@@ -19,6 +19,7 @@ from ..metrics.uncertainty import skill_of
 from ..model.documents import Comparison, HeldOut, SplitRecord, StoredModel, held_out, read_document
 from ..model.runs import BEFORE_REFIT, Run, id_in_use, open_run
 from ..predict.encoding import Encoding, Features, Target
+from ..predict.transforms.base import built
 from ..predict.transforms.date import Date
 from ..rows.splits import Division, Split
 from ..table.roles import Roles, check_present
@@ -208,7 +209,7 @@ def _in_our_classes(
 ) -> Evaluation:
     """At that model's own threshold."""
     scores, threshold = scored.calibrated, features["threshold"] or 0.5
-    ours, theirs = target.class_names, Encoding.from_json(features).target.class_names
+    ours, theirs = target.class_names, built(Target, features["target"]).class_names
     if ours != theirs and target.task == "binary":
         scores, threshold = -scores, 1 - threshold
     elif ours != theirs:

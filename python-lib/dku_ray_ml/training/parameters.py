@@ -210,6 +210,11 @@ def booster_parameters(settings: TrainSettings, encoding: Encoding) -> Parameter
     return chosen
 
 
+def constraints_of(parameters: Parameters) -> Parameters:
+    """Those that go by the matrix's columns, and so change with the encoding."""
+    return {name: parameters[name] for name in _BY_COLUMN if name in parameters}
+
+
 def check_values(settings: TrainSettings) -> None:
     """Have XGBoost judge the values now, in one round on a toy matrix."""
     task = requested_task(settings)

@@ -31,7 +31,7 @@ from .effects import effects
 from .fold_models import FoldModel, measure_out_of_fold, stored_model
 from .measuring import Finished, Judged, evaluate, finish
 from .model_in_use import compare
-from .parameters import booster_parameters, monotone_columns
+from .parameters import booster_parameters, constraints_of, monotone_columns
 from .summarising import summarise_predictions
 
 _NOT_NEGATIVE = ("count:poisson", "reg:tweedie", "reg:gamma", "rank:ndcg", "rank:map", "rank:pairwise")
@@ -49,7 +49,7 @@ class Encoded:
 
     def with_encoding(self, encoding: Encoding, out_of_fold: OutOfFold, settings: TrainSettings) -> "Encoded":
         """Constraints go by the matrix's columns, which derived features change."""
-        constraints = {k: v for k, v in booster_parameters(settings, encoding).items() if k.endswith("_constraints")}
+        constraints = constraints_of(booster_parameters(settings, encoding))
         fit = replace(self.fit, parameters=self.fit.parameters | constraints)
         return replace(self, encoding=encoding, fit=fit, out_of_fold=out_of_fold)
 

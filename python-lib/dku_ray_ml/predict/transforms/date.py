@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from ...columns.arrays import Vector, flat, to_numpy
 from ...columns.spelling import from_compact, parse
-from ...columns.values import DATED, DAY_MS, as_numbers, as_text, kind_of, milliseconds, tidy
+from ...columns.values import DATED, DAY_MS, as_text, compact_digits, kind_of, milliseconds, tidy
 from ...columns.zones import in_utc, zone_warning_for
 from ..frames import one_value
 from .base import Transform
@@ -97,7 +97,7 @@ class Date(Transform):
         column = flat(batch[self.name])
         if not self.is_compact or kind_of(column.type) in DATED:
             return "" if self.zone is None else zone_warning_for(column, self.name, self.zone)
-        if not (to_numpy(self._instants(column).is_null()) & (np.abs(self._digits(column)) > 0)).any():
+        if not (to_numpy(self._instants(column).is_null()) & (np.abs(compact_digits(column, self.name)) > 0)).any():
             return ""
         return (
             f"Column '{self.name}' was dates such as 20240131 in training, but has numbers that are no dates. They "
@@ -107,14 +107,10 @@ class Date(Transform):
     def _instants(self, column: pa.Array) -> pa.Array:
         if not self.is_compact or kind_of(column.type) in DATED:
             return in_utc(column, self.name, self.zone or "")
-        instants = from_compact(self._digits(column))
+        instants = from_compact(compact_digits(column, self.name))
         if kind_of(column.type) != "text":
             return instants
         return pc.coalesce(instants, parse(tidy(as_text(column, self.name)), "iso").cast(instants.type, safe=False))
-
-    def _digits(self, column: pa.Array) -> Vector:
-        is_text = kind_of(column.type) == "text"
-        return as_numbers(parse(tidy(as_text(column, self.name)), "point") if is_text else column, self.name)
 
     def _part(self, instants: pa.Array, part: str) -> Vector:
         if part == "instant":

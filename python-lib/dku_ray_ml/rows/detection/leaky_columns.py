@@ -39,15 +39,19 @@ def is_row_id(column: pa.Array, name: str, places: Vector, rate: float) -> bool:
     return bool(repeats == 1 and not names_a_measure(name) and (is_dense or (np.diff(numbers) > 0).all()))
 
 
-def class_that_fills(column: pa.Array, name: str, classes: Vector) -> int | None:
-    """The class whose rows alone have a value in the column, if that can be no chance."""
+def filled_rows(column: pa.Array, name: str) -> Vector:
+    """A mask of the rows that have a value in the column."""
     column = flat(column)
     if pa.types.is_string(column.type):
         column = tidy(pc.utf8_lower(column), _NOT_FILLED)
-    is_filled = ~to_numpy(pc.is_null(column, nan_is_null=True))
-    ranks = ranks_of(column)
-    if is_filled.all() and names_an_outcome(name) and ranks.max() > 1:  # a refund of 0, or the reason "not cancelled"
-        is_filled = ranks != np.bincount(ranks).argmax()
+    is_filled: Vector = ~to_numpy(pc.is_null(column, nan_is_null=True))
+    if is_filled.all() and names_an_outcome(name) and (ranks := ranks_of(column)).max() > 1:
+        is_filled = ranks != np.bincount(ranks).argmax()  # a refund of 0, or the reason "not cancelled", is no value
+    return is_filled
+
+
+def class_that_fills(is_filled: Vector, classes: Vector) -> int | None:
+    """The class whose rows alone are filled, if that can be no chance."""
     filled = classes[is_filled]
     if not 0 < len(filled) < len(classes):
         return None

@@ -16,7 +16,7 @@ from ..batches import LABEL, ROW
 from ..keys import TEXT_PREFIX, SplitKeys, TimeFormat, as_times, group_hashes, row_hashes
 from .dates import date_columns, find_event_date
 from .groups import Entity, find_entities, frequent_keys, has_copies
-from .leaky_columns import class_that_fills, is_row_id
+from .leaky_columns import class_that_fills, filled_rows, is_row_id
 from .values import NO_VALUE, first_of_each, has_phrases, ranks_of
 
 _MAX_CLASSES = 20  # a number with more values is taken for an amount
@@ -101,10 +101,12 @@ def _filled_for_one_class(sample: pa.Table, names: Iterable[str], target: str) -
         return f"it is only filled where '{target}' {verb} '{value}', so it follows from the outcome"
 
     left_out, others = {}, (labels != commonest).astype(np.int64)
+    is_amount = _is_amount(sample, labels)
     for name in names:
-        if not _is_amount(sample, labels) and (found := class_that_fills(sample[name], name, labels)) is not None:
+        is_filled = filled_rows(sample[name], name)
+        if not is_amount and (found := class_that_fills(is_filled, labels)) is not None:
             left_out[name] = reason("is", found)
-        elif labels.max() > 1 and (found := class_that_fills(sample[name], name, others)) is not None:
+        elif labels.max() > 1 and (found := class_that_fills(is_filled, others)) is not None:
             left_out[name] = reason("is not" if found else "is", commonest)
     return left_out
 

@@ -47,7 +47,7 @@ def propose(
     free = [int(n) for n in np.argsort(-gains, kind="stable") if encoding.columns[n].name not in barred]
     # A mean by time tells nothing of later rows. A weighted sum carries the time's slope on, which only suits a trend.
     periods = encoding.periods
-    timed = [n for n in encoding.firsts if periods and encoding.columns[n].name in periods.columns]
+    timed = [encoding.places[name] for name in periods.columns] if periods else []
     timeless = [n for n in free if n not in timed]
     groups = {
         ARITHMETIC: _arithmetic(worker, encoding, matrix, free, trained, effort),

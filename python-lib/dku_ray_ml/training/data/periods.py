@@ -28,8 +28,7 @@ def encode_time(data: TrainingData, split: Split, encoding: Encoding, train_rows
 def _learn_periods(worker: Worker, split: Split, encoding: Encoding, chance: float) -> Encoding:
     """Only the first worker's reply counts."""
     held, name = worker.get(HeldRows), split.keys.time_column
-    barred = monotone_columns(held.settings)
-    columns = [one for one in encoding.inputs if one.name == name or (isinstance(one, Date) and one.name not in barred)]
+    columns = [one for one in encoding.inputs if one.name == name or isinstance(one, Date)]
     own = [
         (identities(batch), encoding.target.encode(batch[LABEL]), *(one.apply(batch)[0] for one in columns))
         for batch in held.drawn(split, False, chance)
