@@ -68,6 +68,17 @@ class TableVersion(Record):
     columns: str  # Arrow's schema in base64. Each field's metadata says how a file knows it
 
 
+class DeleteFile(NamedTuple):
+    """A list of rows that a Delta or an Iceberg table has deleted, and that its data files still hold."""
+
+    kind: Literal["vector", "positions", "equality"]
+    file: Entry | None  # None: a vector that the log itself holds
+    span: tuple[int, int] = (0, 0)  # of a vector: its bytes in the file
+    inline: str = ""  # a vector without a file, in base64
+    data_file: str = ""  # of positions: the URL by which the file names the data file that is meant
+    columns: str = ""  # of equality deletes: those that are compared, as in `TableVersion`
+
+
 class Source(Record):
     """A table. The fields past `location` say what DSS knows of it; without them the files decide."""
 
@@ -79,6 +90,8 @@ class Source(Record):
     dimension_kinds: dict[str, str] = {}
     dimension_values: dict[str, dict[str, str | None]] = {}  # by path
     version: TableVersion | None = None  # set: `paths` and `dimension_values` are that version's
+    delete_files: list[DeleteFile] = []
+    deletes: dict[str, list[int]] = {}  # by path, the indexes of the delete files that apply
     origin: str = ""  # of rows that were staged here for one job, in words
     digest: str = ""  # of those rows, by which a later job knows them again
 
@@ -89,4 +102,4 @@ class Source(Record):
 
     def without_files(self) -> "Source":
         """As a worker is told of it: each is sent its own parts alone."""
-        return self.model_copy(update={"paths": None, "dimension_values": {}})
+        return self.model_copy(update={"paths": None, "dimension_values": {}, "delete_files": [], "deletes": {}})

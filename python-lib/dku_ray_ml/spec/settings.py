@@ -576,6 +576,12 @@ class ScoreSettings(JobSettings):
         ge=0,
         lt=1,
     )
+    allow_changed: list[str] = MAIN(
+        "Columns that may have changed",
+        "Scored even if they look broken against training, as with another unit, no values or new codes.",
+        [],
+        widget="COLUMNS",
+    )
     explain: int = MAIN(
         "Explanations per row", "Adds each row's largest SHAP contributions. Much slower. 0: none.", 0, ge=0, le=1000
     )

@@ -35,8 +35,7 @@ class ParquetFile:
             )
             stored = self._file.schema_arrow
         self.schema: pa.Schema = pa.schema([(field.name, full_type(field)) for field in stored])
-        numbered = (field for field in stored if b"PARQUET:field_id" in (field.metadata or {}))
-        self.names_by_id: dict[bytes, str] = {field.metadata[b"PARQUET:field_id"]: field.name for field in numbered}
+        self.stored_schema: pa.Schema = stored  # with the fields' ids
         metadata = self._file.metadata
         if b"iceberg.schema" in (metadata.metadata or {}) and not is_listed_by_table:
             refuse_table_format(self._url, "an Iceberg")

@@ -72,8 +72,8 @@ def reconcile(
         columns = _text_columns(survey, settings, hints)
     filled = survey.filled
     for name, seen in survey.columns.items():
-        if seen.repeated_in:
-            columns[name] = Column("text", problem=f"{seen.repeated_in} has two columns named '{name}'. Rename one.")
+        if seen.problem:  # a struct is no feature, so it only stands in the way of copying
+            columns[name] = Column("struct" if "struct" in seen.kinds else "text", problem=seen.problem)
         elif seen.files < filled:
             absent = f"is absent from {filled - seen.files:,} of {filled:,} files, where it counts as missing."
             columns[name] = replace(columns[name], warning=f"Column '{name}' {absent} {columns[name].warning}".strip())

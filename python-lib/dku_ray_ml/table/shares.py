@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from ..spec.locations import Entry
+from ..spec.locations import DeleteFile, Entry
 
 
 class Part(NamedTuple):
     file: Entry
     values: dict[str, str | None]  # of the partition columns, which the file does not hold
     span: tuple[int, int] | None = None  # of a large text file: the rows that start from about these bytes to those
+    deletes: tuple[DeleteFile, ...] = ()
 
 
 class Piece(NamedTuple):

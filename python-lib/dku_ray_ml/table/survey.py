@@ -27,7 +27,7 @@ class Sighting:
     text: Evidence = field(default_factory=Evidence)
     exact_kinds: frozenset[str] = EXACT_KINDS  # that hold the text unchanged; looked into only for scoring
     is_lossy: bool = False  # its declared type cannot hold all its text; likewise
-    repeated_in: str = ""
+    problem: str = ""  # why it cannot be read
 
     @classmethod
     def of(cls, file: ParquetFile, column: pa.Field, url: str) -> "Sighting":
@@ -53,7 +53,7 @@ class Sighting:
         self.text.merge(other.text)
         self.exact_kinds &= other.exact_kinds
         self.is_lossy |= other.is_lossy
-        self.repeated_in = self.repeated_in or other.repeated_in
+        self.problem = self.problem or other.problem
 
 
 @dataclass

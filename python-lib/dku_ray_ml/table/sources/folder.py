@@ -176,7 +176,7 @@ class FolderSource:
         for field in file.schema:
             name, is_empty = self._our_name(field.name, names), kind_of(field.type) == "empty" or field.name in empty
             seen = Sighting(1, types_when_empty={field.type: None}) if is_empty else Sighting.of(file, field, url)
-            survey.columns[name] = replace(seen, repeated_in=url if name in survey.columns else "")
+            survey.columns[name] = replace(seen, problem=_named_twice(name, url) if name in survey.columns else "")
         for name in file.ranges:
             survey.columns[name] = Sighting(1, {"integer": url}, {pa.int64(): None}, indexes=1)
         survey.headers = {tuple(survey.columns): url}
@@ -186,7 +186,8 @@ class FolderSource:
         file, entry, url = self._text_file(part), part.file, self.store.url(part.file.path)
         files = 0 if part.span and part.span[0] else 1
         columns = {
-            name: Sighting(files, repeated_in=url if count > 1 else "") for name, count in Counter(file.names).items()
+            name: Sighting(files, problem=_named_twice(name, url) if count > 1 else "")
+            for name, count in Counter(file.names).items()
         }
         survey = Survey([0], columns, {"text": url}, {tuple(file.names): url}, filled=files)
         survey.separators[file.dialect.separator] += 1
@@ -217,3 +218,7 @@ class FolderSource:
         head = self.store.read_range(entry, 0, min(entry.size, 1 << 19))
         text = zlib.decompressobj(31).decompress(head) if head.startswith(b"\x1f\x8b") else head
         return max(text.count(b"\n"), text.count(b"\r")) * entry.size // len(head)
+
+
+def _named_twice(name: str, url: str) -> str:
+    return f"{url} has two columns named '{name}'. Rename one."

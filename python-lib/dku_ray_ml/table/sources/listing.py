@@ -2,12 +2,13 @@
 
 import posixpath
 import re
+from collections.abc import Collection
 from itertools import takewhile
 from typing import NoReturn
 from urllib.parse import unquote
 
 from ...errors import DataError
-from ...spec.locations import Entry, Source
+from ...spec.locations import Entry, Source, TableVersion
 from ...storage.store import Store
 
 TABLE_FORMATS = {
@@ -45,10 +46,12 @@ def is_hidden(path: str) -> bool:
 
 def data_files(store: Store, source: Source) -> list[Entry]:
     """The table's files in path order, less markers, notes and work in progress. There is at least one."""
-    folder = posixpath.commonpath([posixpath.dirname(path) for path in source.paths]) if source.paths else ""
-    entries = sorted(store.entries(folder))
     if source.version:
-        return _of_version(store, source, entries)
+        if not source.paths:
+            raise no_rows(store)
+        return list(listed_entries(store, source.paths, source.version).values())
+    folder = _common_folder(source.paths or ())
+    entries = sorted(store.entries(folder))
     paths = [entry.path for entry in entries]
     _refuse_tables(store, paths, is_all_listed=not folder)
     if source.paths is not None and paths != [""]:
@@ -68,17 +71,23 @@ def data_files(store: Store, source: Source) -> list[Entry]:
     return files
 
 
-def _of_version(store: Store, source: Source, entries: list[Entry]) -> list[Entry]:
-    assert source.version
-    if not (wanted := set(source.paths or ())):
-        raise no_rows(store)
-    if gone := sorted(wanted.difference(entry.path for entry in entries)):
+def listed_entries(store: Store, paths: Collection[str], version: TableVersion) -> dict[str, Entry]:
+    """The files that a version of a table names, by path."""
+    if not paths:
+        return {}
+    wanted = set(paths)
+    entries = {entry.path: entry for entry in sorted(store.entries(_common_folder(paths))) if entry.path in wanted}
+    if gone := sorted(wanted.difference(entries)):
         raise DataError(
-            f"Version {source.version.id} of the {source.version.format} table {store.url()} was vacuumed: "
-            f"{len(gone):,} of its files are gone, such as {gone[0]}. Choose a later version."
+            f"Version {version.id} of the {version.format} table {store.url()} was vacuumed: {len(gone):,} of its "
+            f"files are gone, such as {gone[0]}. Choose a later version."
         )
-    store.check_readable(files := [entry for entry in entries if entry.path in wanted])
-    return files
+    store.check_readable(list(entries.values()))
+    return entries
+
+
+def _common_folder(paths: Collection[str]) -> str:
+    return posixpath.commonpath([posixpath.dirname(path) for path in paths]) if paths else ""
 
 
 def _start_alike(store: Store, source: Source, one: Entry, other: Entry) -> bool:

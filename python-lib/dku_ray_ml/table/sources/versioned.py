@@ -1,146 +1,86 @@
-"""One version of a Delta or an Iceberg table: Parquet files, read under that version's columns."""
+"""One version of a Delta or an Iceberg table: its Parquet files, less their deleted rows."""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import pyarrow as pa
 
 from ...columns.values import kind_of
-from ...errors import DataError
 from ...spec.locations import Entry
-from ..parquet import ParquetFile
 from ..schema import Schema
 from ..shares import Part, Piece
 from ..survey import Sighting, Survey
-from ..versions.columns import DEFAULT, ID, NAMES, unpacked
+from ..versions.columns import PROBLEM, plain_type, unpacked
+from ..versions.deletes import Deletes
+from ..versions.files import TableFile
 from .folder import FolderSource, batch_rows
-
-_FIELD_ID = b"PARQUET:field_id"
 
 
 @dataclass(frozen=True)
 class VersionedSource(FolderSource):
+    """A piece's `start` and `stop` count only the rows that are not deleted."""
+
     @cached_property
     def _columns(self) -> pa.Schema:
         assert self.source.version
         return unpacked(self.source.version.columns)
 
+    @cached_property
+    def _deletes(self) -> Deletes:
+        return Deletes(self.store, self.on_progress)
+
     def parts(self, files: Sequence[Entry]) -> list[Part]:
-        return [Part(file, self.source.dimension_values.get(file.path, {})) for file in files]
+        source = self.source
+        return [
+            Part(
+                file,
+                source.dimension_values.get(file.path, {}),
+                deletes=tuple(source.delete_files[index] for index in source.deletes.get(file.path, [])),
+            )
+            for file in files
+        ]
 
     def read(self, piece: Piece, schema: Schema, names: Sequence[str]) -> Iterator[pa.Table]:
-        file, stored = self._open(piece.part)
-        fields = [self._columns.field(name) for name in names]
-        read = [stored[name] for name in names if name in stored] or file.schema.names[:1]
-        for batch in file.batches(read, piece.start, piece.stop, batch_rows(len(names))):
+        file, fields = self._open(piece.part), [self._columns.field(name) for name in names]
+        start, stop, is_live = piece.start, piece.stop, None
+        if piece.part.deletes:
+            is_live = self._deletes.live_rows(file, piece.part)
+            live_so_far = np.cumsum(is_live, dtype=np.min_scalar_type(len(is_live)))
+            first, last = np.searchsorted(live_so_far, np.array([start + 1, stop], live_so_far.dtype)).tolist()
+            start, stop = first, last + 1
+            del live_so_far
+        for batch in file.batches(fields, start, stop, batch_rows(len(names))):
             self.on_progress()
-            columns = (
-                self._converted(batch[stored[field.name]], field, piece.part)
-                if field.name in stored
-                else _repeated(field, piece.part, len(batch))
-                for field in fields
-            )
-            yield pa.table(dict(zip(names, columns, strict=True)))
+            live = batch if is_live is None else batch.filter(is_live[start : start + len(batch)])
+            start += len(batch)
+            if len(live):
+                yield live
 
     def _is_parquet(self, entry: Entry) -> bool:
         return True
 
     def _survey(self, part: Part, is_glance: bool) -> Survey:
+        """A glance counts deleted rows too."""
         self.on_progress()
-        (file, stored), url = self._open(part), self.store.url(part.file.path)
-        survey = Survey([file.rows], formats={"parquet": url}, has_int96=bool(file.int96_columns), filled=1)
+        file = self._open(part)
+        parquet, stored = file.parquet, file.stored_names(list(self._columns))
+        rows = int(self._deletes.live_rows(file, part).sum()) if part.deletes and not is_glance else parquet.rows
+        survey = Survey([rows], formats={"parquet": file.url}, has_int96=bool(parquet.int96_columns), filled=1)
         for field in self._columns:
             kind = kind_of(field.type)
-            seen = survey.columns[field.name] = Sighting(1, {kind: url}, {field.type: None})
+            seen = survey.columns[field.name] = Sighting(1, {kind: file.url}, {plain_type(field.type): None})
+            seen.problem = field.metadata.get(PROBLEM, b"").decode()
             if kind == "timestamp":
                 seen.zones = {field.type.tz or ""}
             elif pa.types.is_decimal(field.type):
-                extremes = file.extremes(stored[field.name]) if field.name in stored else []
+                extremes = parquet.extremes(stored[field.name]) if field.name in stored else []
                 seen.largest = float(max(map(abs, extremes), default=math.inf))
         return survey
 
-    def _open(self, part: Part) -> tuple[ParquetFile, dict[str, str]]:
-        """With its own name for each column that it holds."""
-        file, stored = ParquetFile(self.store, part.file, is_listed_by_table=True), {}
-        for field in self._columns:
-            id, names = field.metadata[ID], field.metadata[NAMES].decode().split("\n")
-            if id and file.names_by_id:
-                own = file.names_by_id.get(id)
-            elif not any(one.metadata[NAMES] for one in self._columns):
-                raise DataError(
-                    f"{self.store.url(part.file.path)} has no field ids, and its table no name mapping. Rewrite it."
-                )
-            else:
-                own = _named(names, file.schema.names)
-            # Delta's log, and not the file, has the last word on a partition's value.
-            if own is not None and not (field.name in part.values and not id):
-                stored[field.name] = own
-        return file, stored
-
-    def _converted(self, values: pa.Array, field: pa.Field, part: Part) -> pa.Array:
-        """A column's type can have been widened since the file was written."""
-        try:
-            return _conformed(values, field.type)
-        except pa.ArrowException as error:
-            raise DataError(
-                f"Column '{field.name}' of {self.store.url(part.file.path)} cannot be read as the table has it now "
-                f"({error}). Leave it out, or rewrite the table's files."
-            ) from error
-
-
-def _named(wanted: list[str], names: list[str]) -> str | None:
-    """Spark ignores a name's case."""
-    exact = next((name for name in wanted if name in names), None)
-    return exact or next((name for name in names if name.casefold() in map(str.casefold, wanted)), None)
-
-
-def _repeated(field: pa.Field, part: Part, rows: int) -> pa.Array:
-    """A partition's value, or that of a column which is newer than the file."""
-    text = part.values.get(field.name, field.metadata.get(DEFAULT))
-    return (
-        pa.nulls(rows, field.type)
-        if text is None
-        else pa.repeat(pa.array([text], pa.string()).cast(field.type)[0], rows)
-    )
-
-
-def _conformed(values: pa.Array, kind: pa.DataType) -> pa.Array:
-    """A plain cast would match a struct's fields by name, although one can have been renamed, or dropped and added."""
-    if pa.types.is_struct(kind) and pa.types.is_struct(values.type):
-        found = [
-            next(
-                (child for old, child in zip(values.type, values.flatten(), strict=True) if _is_same(old, field)), None
-            )
-            for field in kind
-        ]
-        children = [
-            pa.nulls(len(values), field.type) if child is None else _conformed(child, field.type)
-            for field, child in zip(kind, found, strict=True)
-        ]
-        return pa.StructArray.from_arrays(children, fields=list(kind), mask=values.is_null())
-    stored, wanted = list(_inner_fields(values.type)), list(_inner_fields(kind))
-    if len(stored) != len(wanted) or not all(
-        _is_same(a, b) and a.name == b.name for a, b in zip(stored, wanted, strict=True)
-    ):
-        raise pa.ArrowInvalid("the fields of the structs inside it have changed")
-    return values if values.type == kind else values.cast(kind)
-
-
-def _is_same(stored: pa.Field, wanted: pa.Field) -> bool:
-    old, new = stored.metadata or {}, wanted.metadata or {}
-    if _FIELD_ID in old and _FIELD_ID in new:
-        return bool(old[_FIELD_ID] == new[_FIELD_ID])
-    return bool(
-        stored.name.casefold() == new.get(b"delta.columnMapping.physicalName", wanted.name.encode()).decode().casefold()
-    )
-
-
-def _inner_fields(kind: pa.DataType) -> Iterator[pa.Field]:
-    if pa.types.is_map(kind):
-        yield from (*_inner_fields(kind.key_type), *_inner_fields(kind.item_type))
-    elif pa.types.is_struct(kind):
-        yield from (one for field in kind for one in (field, *_inner_fields(field.type)))
-    elif pa.types.is_nested(kind):
-        yield from _inner_fields(kind.value_type)
+    def _open(self, part: Part) -> TableFile:
+        file = TableFile(self.store, part.file, part.values)
+        file.check_identifies(list(self._columns))
+        return file
