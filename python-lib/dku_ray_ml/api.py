@@ -133,7 +133,10 @@ def evaluate(
 
 def runs(model: PathOrUrl, *, role_arn: str = "") -> list[history.ListedRun]:
     """A model folder's runs, the newest first."""
-    return history.list_runs(_folder(model, role_arn))
+    folder = _folder(model, role_arn)
+    if damage := history.damage_to_latest(folder):
+        logging.getLogger("dku_ray_ml").warning(damage)
+    return history.list_runs(folder)
 
 
 def check(

@@ -1,5 +1,6 @@
 """Every error that a user can act on, under one root."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -36,6 +37,10 @@ class NotFoundError(StorageError):
 
 class ModelError(RayMlError):
     """A stored run is missing, damaged or rejected."""
+
+
+class DamagedError(ModelError):
+    """A file of a model folder is no longer what was written."""
 
 
 class ClusterError(RayMlError):
@@ -105,6 +110,15 @@ def listed(names: Iterable[object], most: int = 12) -> str:
     """Quote the first few names."""
     quoted = [f"'{name}'" for name in names]
     return ", ".join(quoted[:most]) + (f" and {len(quoted) - most:,} more" if len(quoted) > most else "")
+
+
+def rare_example(value: str) -> str:
+    """The end of a clause, for the log. A stored warning goes without it, since the value may single out a row."""
+    return f", such as {value!r} on few rows"
+
+
+def without_rare_examples(text: str) -> str:
+    return re.sub(r""", such as (['"])(\\.|(?!\1).)*\1 on few rows""", "", text)
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

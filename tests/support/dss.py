@@ -227,7 +227,8 @@ class Dss:
             case ["projects", _, "evaluationstores", id, "evaluations"]:
                 return self.evaluation_stores[id].append(json.loads(body)) or {}
             case ["projects", _, "evaluationstores", id, "actions", "runChecks"]:
-                return {"results": self.evaluation_stores[id] and []}
+                failed = {"check": {"meta": {"label": "enough rows"}}, "value": {"outcome": "ERROR", "message": "few"}}
+                return {"results": self.evaluation_stores[id] and [failed]}
             case ["projects", _, "libraries", "contents"]:
                 return _tree(self.library)
             case ["projects", _, "libraries", "contents", "", *parts] if query == {"dataEncoding": "base64"}:

@@ -48,9 +48,20 @@ NUMBERS = st.floats(-1e6, 1e6, width=32)
 SHARE = st.floats(0, 1)
 EDGES = st.lists(st.integers(2**17, 2**62), max_size=4).map(sorted)
 TRANSFORMS = st.tuples(
-    st.builds(Number, st.just("n"), st.just("float"), SHARE, st.booleans(), EDGES),
-    st.builds(Category, st.just("c"), st.just("text"), SHARE, st.booleans(), st.lists(TEXT, unique=True), SHARE),
-    st.builds(Date, st.just("d"), st.just("date"), SHARE, st.booleans(), st.just(["instant", "day"]), edges=EDGES),
+    st.builds(Number, st.just("n"), st.just("float"), SHARE, st.booleans(), edges=EDGES),
+    st.builds(
+        Category,
+        st.just("c"),
+        st.just("text"),
+        SHARE,
+        st.booleans(),
+        vocabulary=st.lists(TEXT, unique=True),
+        pooled_share=SHARE,
+        ignores_case=st.booleans(),
+    ),
+    st.builds(
+        Date, st.just("d"), st.just("date"), SHARE, st.booleans(), parts=st.just(["instant", "day"]), edges=EDGES
+    ),
 ).map(list)
 
 
@@ -142,7 +153,7 @@ def test_a_stored_encoding_is_the_same_and_encodes_a_row_whatever_its_neighbours
 def test_a_checkpoint_comes_back_as_it_was_stored(transforms, model, figures, threshold):
     history = [{"round": number, "train": one, "validation": one} for number, one in enumerate(figures, 1)]
     measured = (
-        Measured({"history": history}, threshold, {"max_depth": 3}, ["a leak"], [], {"counts": [1]})
+        Measured({"history": history}, threshold, {"max_depth": 3}, ["a leak"], {"a": ["odd"]}, {"counts": [1]}, None)
         if threshold
         else None
     )

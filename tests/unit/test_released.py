@@ -59,6 +59,7 @@ def test_every_released_component_parameter_and_flag_is_still_there():
         ("format-2-calibrated", 2),
         ("format-2-exposure", 2),
         ("format-3", 3),
+        ("format-3-scaled", 3),
     ],
 )
 def test_a_run_of_each_format_still_opens_and_predicts_the_same(name, format, train, tmp_path):

@@ -71,7 +71,7 @@ def _check_measurable(job: EvaluateJob, measured: TrainSettings, schema: Schema,
                 "Choose another column."
             )
     for name in filter(None, [measured.weight, "" if label_kind == "text" else measured.target]):
-        if (kind := schema.columns[name].kind) not in (*NUMERIC, "empty"):
+        if (kind := schema.columns[name].kind) not in (*NUMERIC, "empty", "text"):  # reading text names any word in it
             raise DataError(f"Column '{name}' held numbers in training, but holds {kind} values here. Correct them.")
 
 

@@ -37,7 +37,7 @@ def glance_at(settings: JobSettings, store: Store, source: Source, hints: Hints)
     rows = sum(survey.rows) * sum(entry.size for entry in files) // sum(entry.size for entry in sample)
     is_declared = source.schema_kinds is not None
     return Glance(
-        Inventory(files=files, rows=rows, columns=len(schema.columns)),
+        Inventory(files=files, rows=rows, columns=len(schema.columns), is_parquet=schema.is_parquet),
         schema,
         has_all_names=is_whole or is_declared,
         has_all_kinds=source.dialect is not None or (is_whole and survey.is_complete),

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 
+from ..columns.matching import other_spellings
 from ..errors import Problems
 from ..model.runs import open_run
+from ..predict.encoding import other_columns
 from ..spec.jobs import EvaluateJob, Job, ScoreJob, TrainJob
 from ..storage.store import Folder
 from ..table.roles import check_names, check_present
@@ -15,5 +17,7 @@ def check_column_names(job: Job, table: str, names: Iterable[str], model: Folder
         check_names(names, job.settings, problems)
     if isinstance(job, (ScoreJob, EvaluateJob)):
         with problems.gather():
-            needed = open_run(model, job.settings.run).encoding.needed
-            check_present(Schema(dict.fromkeys(names, Column("text")), True), needed, needed, f"The {table}")
+            run, present = open_run(model, job.settings.run), list(names)
+            needed = run.encoding.needed
+            present += other_spellings(needed, present, other_columns(run.features))
+            check_present(Schema(dict.fromkeys(present, Column("text")), True), needed, needed, f"The {table}")

@@ -11,6 +11,7 @@ from ..spec.jobs import ScoreJob
 from ..table.dss_types import ARROW_TYPES, LATER_TYPES, dss_column, same_storage, storable, with_leaves
 from ..table.roles import check_present
 from ..table.schema import Column, Schema
+from .changed_columns import check_allowed_names
 
 _PARSED = {
     "integer": pa.int64(),
@@ -30,6 +31,8 @@ def scored_schema(job: ScoreJob, schema: Schema, features: Features, is_certain:
     problems = Problems()
     with problems.gather():
         check_inputs(schema, Encoding.from_json(features), is_certain, "The dataset to score")
+    with problems.gather():
+        check_allowed_names(job.settings, Encoding.from_json(features), schema)
     added, types = output_schema(features, job.settings.explain), {}
     title = job.settings.title("columns")
     for name in copied_columns(job, schema):
@@ -61,6 +64,7 @@ def check_inputs(schema: Schema, encoding: Encoding, is_certain: bool, what: str
     for column in encoding.inputs if is_certain else []:
         kind = schema.columns.get(column.name, Column("empty")).kind
         takes_any = column.reads_text or (isinstance(column, Date) and column.is_compact)
+        takes_any |= isinstance(column, Date) and bool(column.years) and kind in ("integer", "float")
         if not takes_any and kind not in ("empty", "text", "binary") and (kind in DATED) != isinstance(column, Date):
             problems.add(
                 DataError(

@@ -1,14 +1,15 @@
 """What can be known to be wrong with a training before it starts."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
-from ..errors import Problems, SettingsError, suggest
+from ..errors import Problems, SettingsError
 from ..features.hints import training_hints
 from ..metrics.plan import MetricPlan, metric_name
 from ..spec.jobs import Inventory, TrainJob
 from ..storage.store import Store
 from ..table.roles import assign_roles, check_names, check_present
-from ..training.parameters import check_values, constrained_columns, requested_task, user_parameters
+from ..training.parameters import check_constraints, check_values, requested_task, user_parameters
 from .glance import glance_at
 
 
@@ -35,13 +36,12 @@ def check_training(job: TrainJob, stores: Mapping[str, Store], problems: Problem
             if glance.has_all_kinds:
                 roles = assign_roles(glance.schema, settings)
                 inventories["train"] = glance.inventory.model_copy(update={"columns": len(roles.inputs)})
-                for name in set(constrained_columns(settings)) - roles.inputs.keys():
-                    raise SettingsError(
-                        f"A constraint names '{name}', which is not a feature. {suggest(name, roles.inputs)}"
-                    )
+                check_constraints(settings, roles.inputs)
     if "validation" in stores:
+        hints = training_hints(settings)
+        hints = replace(hints, expected=roles.kinds, others=roles.left_out) if roles else hints
         with problems.gather():
-            glance = glance_at(job.settings, stores["validation"], job.sources["validation"], training_hints(settings))
+            glance = glance_at(job.settings, stores["validation"], job.sources["validation"], hints)
             inventories["validation"] = glance.inventory
             if roles and glance.has_all_names:
                 # Text may yet turn out to be identifiers, which the model does without.

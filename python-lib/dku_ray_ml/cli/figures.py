@@ -17,6 +17,8 @@ def print_figures(result: Event) -> None:
 
 def print_evaluation(found: Outline) -> None:
     print(f"Run {found['run']} on {found['rows']:,} rows, of which {found['labelled']:,} could be measured")
+    if found["learned_share"]:
+        print(f"The model learned from about {found['learned_share']:.0%} of them, so these figures flatter it")
     intervals, trained = found["intervals"], found["training"]["metrics"]
     for name, value in found["metrics"].items():
         interval = "95%: {:.5g} to {:.5g}".format(*intervals[name]) if name in intervals else ""

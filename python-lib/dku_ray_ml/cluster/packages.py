@@ -134,10 +134,11 @@ class Packages:
 
     def for_worker(self, there: Installed, node: str, is_head: bool) -> RuntimeEnv | None:
         """The runtime environment that gives a node the driver's versions; None if it has them."""
-        ours = {name: version for name, (_, version) in installed().items() if name not in _HEAD_ONLY}
+        skipped = _HEAD_ONLY | {"chardet"}.intersection(self.unneeded)
+        ours = {name: version for name, (_, version) in installed().items() if name not in skipped}
         differing = [name for name, version in ours.items() if there.get(name, ("", ""))[1] != version]
         if not self.may_install:
-            if unmet := [name for name in _unmet(there) if name not in _HEAD_ONLY]:
+            if unmet := [name for name in _unmet(there) if name not in skipped]:
                 raise _lacking(f"Node {node}", unmet)
             for name in set(differing) & set(_MUST_MATCH):
                 raise PackagesError(

@@ -52,6 +52,12 @@ def names_an_id(name: str) -> bool:
     return (words[-1] in _IDS or words[0] == "id") and not _COUNTS.intersection(words)
 
 
+def names_a_code(name: str) -> bool:
+    """Such as id, zip or job_code."""
+    words = _words(name)
+    return names_an_id(name) or words[-1] in ("code", *_RECURRING) or words[-1].removesuffix("id") in _RECURRING
+
+
 def names_a_subject(name: str) -> bool:
     """Such as customer, or patient_id."""
     return names_an_id(name) and any(word.removesuffix("id") in _SUBJECTS for word in _words(name))

@@ -38,6 +38,7 @@ _DURATION = (  # as pandas writes one, or a time of day
 )
 _ZONE = r":\d\d(?:\.\d+)? ?(?:[AaPp][Mm])?(?P<zone>Z|UTC|[+-]\d\d:?(?:\d\d)?)$"
 _MONTH_NAMES = "January February March April May June July August September October November December".split()
+BOUND = r"^\s*(?:[<>]=?|[≤≥]) ?([-+.,]?\d)"  # the start of a reading past a limit, such as <0.5
 DATE_STYLES = ("iso", "dmy", "mdy")
 MISSING = ["NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "\\N"]
 # Missing among numbers or dates, yet a fair category among words.

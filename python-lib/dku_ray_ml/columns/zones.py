@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from ..errors import DataError
 from .arrays import flat
 from .spelling import zones_of
-from .values import as_instants, as_text, decoded, kind_of
+from .values import DAY_MS, as_instants, as_text, decoded, kind_of, milliseconds
 
 VARIOUS = "various"
 _UTC = re.compile(r"(?i)Z|(Etc/)?(UTC|GMT)|[+-]00:?(00)?")
@@ -60,9 +60,16 @@ def zone_warning(name: str, zone: str, has_zoned: bool, has_local: bool) -> str:
     return ""
 
 
-def zone_warning_for(column: pa.Array, name: str, zone: str) -> str:
-    is_local = _is_local(column, name)
-    return zone_warning(name, zone, is_local.false_count > 0, is_local.true_count > 0)
+def count_zone_changes(column: pa.Array, name: str, zone: str) -> int:
+    """The times that have a zone if training had none, or that have none if it had `zone`.
+
+    Midnight in UTC is how DSS and others store a plain day, so it means the same with that zone and without.
+    """
+    is_changed = pc.equal(_is_local(column, name), bool(zone))
+    if not is_changed.true_count or zone not in ("", "UTC"):
+        return int(is_changed.true_count)
+    times = milliseconds(column.filter(is_changed), name)
+    return int((times % DAY_MS > 0).sum())
 
 
 def _is_local(column: pa.Array, name: str) -> pa.Array:

@@ -1,5 +1,6 @@
 """Calling DSS, whose clients have no timeouts and raise plain exceptions."""
 
+import inspect
 import logging
 import os
 from collections.abc import Callable
@@ -41,6 +42,11 @@ def optional(call: Callable[[], object], seconds: float = 5) -> str:
         return str(ask("answer", call, seconds) or "")
     except DssError:
         return ""
+
+
+def takes(function: Callable[..., object], option: str) -> bool:
+    """Whether this version of DSS has that option."""
+    return option in inspect.signature(function).parameters
 
 
 def this_node(seconds: float = 5) -> str:

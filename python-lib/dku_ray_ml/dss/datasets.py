@@ -1,7 +1,7 @@
 """A DSS dataset's files, format and schema."""
 
 import codecs
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..errors import DataError
@@ -11,6 +11,7 @@ from .calls import ask, logger
 if TYPE_CHECKING:  # the tutorial helpers have no pyarrow
     from ..table.dss_types import DssColumn
 
+Dimension = Mapping[str, Any]  # of a dataset's partitioning
 _KINDS = {
     **dict.fromkeys(("tinyint", "smallint", "int", "bigint"), "integer"),
     **dict.fromkeys(("float", "double"), "float"),
@@ -40,10 +41,7 @@ def read_source(dataset: Any, name: str, config: Mapping[str, Any], location: Lo
             if not by_partition.get(partition):
                 logger.warning("Partition %s of '%s' has no files", partition, name)
             for file in filter(_has_bytes, by_partition.get(partition) or []):
-                parts = zip(dimensions, partition.split("|"), strict=True)
-                values[file["path"].lstrip("/")] = {
-                    dimension["name"]: _value(dimension, part) for dimension, part in parts
-                }
+                values[file["path"].lstrip("/")] = partition_values(dimensions, partition)
     return Source(
         location=location,
         paths=list(values)
@@ -52,9 +50,19 @@ def read_source(dataset: Any, name: str, config: Mapping[str, Any], location: Lo
         dialect=dialect,
         schema_kinds=kinds_of(schema) or None,
         local_times=local_times(schema),
-        dimension_kinds={dimension["name"]: _period(dimension)[0] for dimension in dimensions},
+        dimension_kinds=dimension_kinds(dimensions),
         dimension_values=values,
     )
+
+
+def dimension_kinds(dimensions: Sequence[Dimension]) -> dict[str, str]:
+    return {dimension["name"]: _period(dimension)[0] for dimension in dimensions}
+
+
+def partition_values(dimensions: Sequence[Dimension], partition: str) -> dict[str, str | None]:
+    """From a partition's id."""
+    parts = zip(dimensions, partition.split("|"), strict=True)
+    return {dimension["name"]: _value(dimension, part) for dimension, part in parts}
 
 
 def kinds_of(schema: "list[DssColumn]") -> dict[str, str]:
@@ -115,7 +123,7 @@ def _has_bytes(file: Mapping[str, Any]) -> bool:
     return bool(file.get("size", 1))
 
 
-def _period(dimension: Mapping[str, Any]) -> tuple[str, str]:
+def _period(dimension: Dimension) -> tuple[str, str]:
     return (
         _PERIODS[(dimension.get("params") or {}).get("period", "DAY")]
         if dimension.get("type") == "time"
@@ -123,6 +131,6 @@ def _period(dimension: Mapping[str, Any]) -> tuple[str, str]:
     )
 
 
-def _value(dimension: Mapping[str, Any], part: str) -> str:
+def _value(dimension: Dimension, part: str) -> str:
     kind, completion = _period(dimension)
     return (f"{part[:10]} {part[11:]}" if kind == "timestamp" else part) + completion

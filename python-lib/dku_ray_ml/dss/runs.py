@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..errors import Problems
-from ..model.history import list_runs, whole_run
+from ..model.history import damage_to_latest, list_runs, whole_run
 from ..model.runs import Run, id_in_use, run_ids
 from ..pages import render
 from ..spec.operations import RunsSettings
@@ -23,7 +23,7 @@ def runs_page(config: Mapping[str, Any]) -> str:
     settings = read_form(RunsSettings, config, problems)
     problems.raise_any()
     folder = named_folder(settings.folder, settings.partition.strip())
-    notice = _use(folder, settings.run.strip()) if settings.run.strip() else ""
+    notice = _use(folder, settings.run.strip()) if settings.run.strip() else damage_to_latest(folder)
     runs = list_runs(folder, _SHOWN)
     names = list(dict.fromkeys(name for run in runs for name in run["metrics"]))[:8]
     return render("runs.html", runs=runs, names=names, notice=notice, total=len(run_ids(folder)))
@@ -31,7 +31,7 @@ def runs_page(config: Mapping[str, Any]) -> str:
 
 def _use(folder: Folder, id: str) -> str:
     """The saved model goes first: if DSS refuses that, nothing has changed."""
-    run, former = whole_run(folder, id), id_in_use(folder)
+    run, former = whole_run(folder, id), id_in_use(folder, may_be_damaged=True)
     served = Run(folder, former).record["settings"].get("saved_model") if former and former in run_ids(folder) else ""
     activate(run)
     run.promote()

@@ -66,6 +66,7 @@ def import_run(run: Run, folder: str, dataset: str, declared_types: Mapping[str,
         version.evaluate(
             dataset.removeprefix(f"{run.record['project']}."),
             container_exec_config_name="NONE",
+            selection={"samplingMethod": "FULL"},  # left to itself, DSS may take only the first rows
             use_optimal_threshold=False,
         )
 
@@ -76,7 +77,17 @@ def import_run(run: Run, folder: str, dataset: str, declared_types: Mapping[str,
             f"The run is stored in {run.location}, but {error} Check the saved model, and that its code env has "
             "MLflow 2 and the packages in the run's mlflow/requirements.txt."
         ) from error
-    logger.info("Imported version %s of the saved model '%s', evaluated on %s", version_id(run), name, dataset)
+    logger.info(
+        "Imported version %s of the saved model '%s', evaluated on all rows of %s", version_id(run), name, dataset
+    )
+
+
+def full_version_id(run: Run) -> str | None:
+    """As an evaluation store names a model. None unless the run is a version of this project's saved model."""
+    model = _find(run) if run.record["settings"].get("saved_model") else None
+    if not model or version_id(run) not in [version["id"] for version in model.list_versions()]:
+        return None
+    return f"S-{model.project_key}-{model.sm_id}-{version_id(run)}"
 
 
 def activate(run: Run) -> None:

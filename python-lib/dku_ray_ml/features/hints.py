@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from ..columns.spelling import MISSING
 from ..columns.values import DATED
-from ..predict.encoding import Encoding, Features
+from ..predict.encoding import Encoding, Features, other_columns
 from ..spec.jobs import EvaluateJob, ScoreJob
 from ..spec.settings import TrainSettings
 from ..table.inference import Hints
@@ -24,7 +24,10 @@ def validation_hints(settings: TrainSettings, trained: Schema, roles: Roles) -> 
     markers: dict[str, tuple[str, ...]] = {name: () for name, form in roles.inputs.items() if form == "text"}
     if not trained.is_parquet and trained.columns[settings.target].kind == "text":
         markers[settings.target] = trained.columns[settings.target].markers
-    return replace(training_hints(settings), styles=trained.styles(roles.kinds), markers=markers)
+    styles = trained.styles(roles.kinds)
+    return replace(
+        training_hints(settings), styles=styles, markers=markers, expected=roles.kinds, others=roles.left_out
+    )
 
 
 def scoring_hints(features: Features) -> Hints:
@@ -32,7 +35,14 @@ def scoring_hints(features: Features) -> Hints:
     encoding = Encoding.from_json(features)
     kept = {c.name for c in encoding.inputs if c.reads_text and c.kind not in DATED and c.normalises}
     parsed = [name for name in encoding.needed if name not in kept]
-    return Hints(features["styles"], dict.fromkeys(parsed, tuple(MISSING)), parsed=parsed)
+    return Hints(
+        features["styles"],
+        dict.fromkeys(parsed, tuple(MISSING)),
+        parsed=parsed,
+        keeps_bounds=features["format"] >= 3,
+        expected=encoding.needed,
+        others=other_columns(features),
+    )
 
 
 def evaluation_hints(features: Features, measured: TrainSettings) -> Hints:
@@ -42,7 +52,14 @@ def evaluation_hints(features: Features, measured: TrainSettings) -> Hints:
     more = [name for name in (measured.weight, *measured.segments) if name and name not in names]
     more += [] if target["kind"] == "text" else [measured.target]
     markers = {**hints.markers, **dict.fromkeys(more, tuple(MISSING))}
-    return replace(hints, markers=markers, names=measured.name_columns, parsed=[*(hints.parsed or ()), *more])
+    roles = (measured.target, measured.weight, measured.group, measured.split_by, *measured.segments)
+    return replace(
+        hints,
+        markers=markers,
+        names=measured.name_columns,
+        parsed=[*(hints.parsed or ()), *more],
+        expected=[*hints.expected, *filter(None, roles)],
+    )
 
 
 def as_trained(job: Applying, features: Features) -> Applying:

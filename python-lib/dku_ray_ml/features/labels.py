@@ -1,17 +1,24 @@
 """Deciding the task and the classes from the labels."""
 
+import re
 import unicodedata
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from ..columns.matching import value_key
 from ..columns.spelling import matches
+from ..columns.values import Label
 from ..errors import DataError, SettingsError, listed
 from ..predict.encoding import Target
 from ..spec.settings import TrainSettings
 from .profile import MAX_CLASSES, Profile
 
+_MIN_READINGS = 6  # distinct numbers beside a word. Fewer may be classes such as 1, 2, 3 and 4+
+_MAX_NUMBERED_CLASSES = 20
 _POSITIVE_WORDS = {"yes", "y", "true", "t", "1", "1.0", "pos", "positive", "oui", "ja"}
 _NEGATIVE_WORDS = {"no", "n", "false", "f", "0", "-1", "neg", "negative", "non", "nein", "none"}
 
@@ -24,14 +31,13 @@ def decide_target(kind: str, profile: Profile, settings: TrainSettings, task: st
             f"The target '{name}' has only one value in the training rows, {listed(counts)}, so there is nothing to "
             "learn. Check the column and any filter before this step."
         )
+    if kind == "text" and task not in ("regression", "ranking") and name not in settings.categorical:
+        _check_typed_alike(counts + profile.validation.counts, settings)
     if task == "auto":
         is_classes = kind == "text" or name in settings.categorical
         task = "binary" if len(counts) == 2 else "multiclass" if is_classes else "regression"
-        if task == "multiclass" and name not in settings.categorical and _are_numbers([str(label) for label in counts]):
-            raise DataError(
-                f"The target '{name}' is text, but its values are mostly numbers. Make it numeric for a regression, "
-                f"or set {set_task} to multiclass."
-            )
+        if task == "multiclass" and name not in settings.categorical:
+            _check_no_amounts(counts, settings)
     if not profile.train.weight or (profile.validation.rows and not profile.validation.weight):
         raise DataError(
             f"The weights in '{settings.weight}' are all 0 in the training or the validation rows. Give some rows a "
@@ -40,8 +46,8 @@ def decide_target(kind: str, profile: Profile, settings: TrainSettings, task: st
     if task in ("regression", "ranking"):
         if kind == "text":
             raise DataError(
-                f"The target '{name}' holds text, such as {listed(list(counts)[:3])}, but {task} needs numbers. "
-                f"Change {set_task}, or the column's type."
+                f"The target '{name}' holds text, such as {listed(_words(counts) or counts, 3)}, but {task} "
+                f"needs numbers. Change {set_task}, or correct those values."
             )
         return Target(name, task, kind, exposure=settings.exposure)
     many = f"more than {MAX_CLASSES:,}" if len(counts) > MAX_CLASSES else f"{len(counts):,}"
@@ -116,12 +122,44 @@ def check_positive_class(target: Target, settings: TrainSettings, parameters: Ma
     )
 
 
-def _are_numbers(labels: list[str]) -> bool:
-    return len(labels) > 20 and bool(matches(pa.array(labels), "point").true_count > 0.9 * len(labels))
+def _words(counts: Counter[Label]) -> list[str]:
+    """The labels that are no numbers, the commonest first."""
+    labels = pa.array([str(label) for label, _ in counts.most_common()])
+    return list(labels.filter(pc.invert(matches(labels, "point"))).to_pylist())
+
+
+def _check_no_amounts(counts: Counter[Label], settings: TrainSettings) -> None:
+    """Raises for labels of text that look more like readings than like classes."""
+    words, as_classes = _words(counts), f"If they are classes, set {settings.title('task')} to multiclass."
+    numbers = len(counts) - len(words)
+    if words and numbers >= max(_MIN_READINGS, 3 * len(words)):
+        raise DataError(
+            f"The target '{settings.target}' is mostly numbers, but also holds text, such as {listed(words[:3])}. For "
+            f"a regression, replace those values with numbers, or filter their rows out. {as_classes}"
+        )
+    if not words and numbers > _MAX_NUMBERED_CLASSES:
+        raise DataError(
+            f"The target '{settings.target}' is text, but its values are numbers. For a regression, give it a numeric "
+            f"type. {as_classes}"
+        )
+
+
+def _check_typed_alike(counts: Counter[Label], settings: TrainSettings) -> None:
+    """Only the user knows whether a and A are one class."""
+    first_by_key: dict[str, Label] = {}
+    for label, _ in counts.most_common():
+        key = value_key(str(label))
+        if settings.task == "auto":  # with a task, 250 and 250.0 are codes
+            key = re.sub(r"^(-?\d+)\.0+$", r"\1", key)
+        if (first := first_by_key.setdefault(key, label)) != label:
+            raise DataError(
+                f"The target '{settings.target}' has the labels {first!r} and {label!r}, which differ only in how they "
+                f"were typed. Spell them alike. If they are two classes, name it in {settings.title('categorical')}."
+            )
 
 
 def _named_class(target: Target, settings: TrainSettings) -> int:
-    wanted = unicodedata.normalize("NFC", settings.positive_class)
+    wanted = unicodedata.normalize("NFC", settings.positive_class).strip()
     for index, (name, value) in enumerate(zip(target.class_names, target.classes, strict=True)):
         spellings = (
             {name}

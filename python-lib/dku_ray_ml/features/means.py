@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..columns.arrays import Matrix, Vector
+from ..columns.privacy import MIN_ROWS
 from ..predict.transforms.derived import PRECISION
 from ..predict.transforms.means import Means
 from ..rows.splits import FOLDS
 from .examples import Examples
 
-LEAST_ROWS = 3  # with fewer, a stored mean or category would tell of single rows
 _MOST_VALUES = 250_000  # that one encoding stores
 _ROWS, _WEIGHT, _FIRST_OUTCOME = 0, 1, 2
 
@@ -47,7 +47,7 @@ def learn_means(means: Means, sums: Sums, learned_from: Matrix) -> list[Means]:
     for teachers in learned_from:
         totals = sums.totals[:, teachers].sum(axis=1)
         whole = totals.sum(axis=0)
-        is_kept = totals[:, _ROWS] >= LEAST_ROWS
+        is_kept = totals[:, _ROWS] >= MIN_ROWS
         totals = totals[is_kept]
         weights = totals[:, _WEIGHT, None]
         deviations = (totals[:, _FIRST_OUTCOME:] - weights * whole[_FIRST_OUTCOME:] / (whole[_WEIGHT] or 1)) / (

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..columns.arrays import Matrix, Vector
+from ..columns.privacy import rounded_edges
 from ..predict.encoding import Encoding
 from ..predict.transforms.date import SEASON_PARTS, Date
 from ..predict.transforms.periods import Periods
@@ -42,7 +43,8 @@ def with_periods(encoding: Encoding, time_column: str, first_features: dict[str,
     ends = np.union1d(early, np.linspace(times[-1], last, _LATE_PERIODS + 1))
     in_window = outcomes[np.searchsorted(ends, times) == len(early)]
     shift = float(np.abs(in_window.mean(axis=0)).max() - 2 / np.sqrt(len(in_window)))
-    periods = Periods(time_column, ends.tolist(), len(early), has_trend, shift, relative)
+    is_plain = (ends == np.floor(ends)) | ~np.isin(ends, first_features[time_column])  # a day, or no row's own time
+    periods = Periods(time_column, rounded_edges(ends, is_plain).tolist(), len(early), has_trend, shift, relative)
     inputs = [
         replace(one, parts=[*one.parts, *SEASON_PARTS], has_seasons=seasons.are_possible)
         if isinstance(one, Date) and one.name in periods.columns

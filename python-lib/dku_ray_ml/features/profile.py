@@ -11,15 +11,14 @@ import pyarrow.compute as pc
 
 from ..columns.arrays import Vector, flat, to_numpy
 from ..columns.ranks import LARGE, large_values
-from ..columns.spelling import from_compact, parse
+from ..columns.spelling import from_compact
 from ..columns.values import Label, as_numbers, milliseconds
 from ..rows.batches import GIVEN_WEIGHT, LABEL, QUERY, WEIGHT, query_starts
-from ..table.evidence import Evidence
-from .sketch import Summary, merge, summarise
+from .sketch import Summary, merge, storable_edges, summarise
 
 MAX_CLASSES = 1000
 _TALLY_BYTES = 32 << 20
-_LARGE_POINTS = 1024
+_LARGE_POINTS, _ROWS_PER_EDGE = 1024, 8  # an edge for each row would give every value away, but for its last digits
 
 
 @dataclass
@@ -64,17 +63,11 @@ class ColumnProfile:
     text_bytes: int = 0
     low: float = math.inf
     high: float = -math.inf
-    spelling: Evidence = field(default_factory=Evidence)  # of the distinct strings, held out or not
     may_be_compact: bool = True  # every value, held out or not, is 0 or a date such as 20240131
     large: list[Summary] = field(default_factory=list)  # of the large numbers, or of the instants
 
-    def observe_spelling(self, column: pa.Array) -> None:
-        if pa.types.is_dictionary(column.type):
-            if not self.spelling.values or any(self.spelling.fits.values()):
-                self.spelling.observe(column.dictionary)
-            self.may_be_compact &= self.spelling.fits["integer"] == self.spelling.values
-            column = parse(column.dictionary, "integer") if self.may_be_compact else column
-        if self.may_be_compact and not pa.types.is_timestamp(column.type):
+    def check_compact(self, column: pa.Array) -> None:
+        if self.may_be_compact and (pa.types.is_floating(column.type) or pa.types.is_integer(column.type)):
             numbers = as_numbers(column, "")
             self.may_be_compact = not any(
                 from_compact(part[np.abs(part) > 0]).null_count for part in (numbers[:16], numbers)
@@ -108,13 +101,15 @@ class ColumnProfile:
         self.infinite += other.infinite
         self.text_bytes += other.text_bytes
         self.low, self.high = min(self.low, other.low), max(self.high, other.high)
-        self.spelling.merge(other.spelling)
         self.may_be_compact &= other.may_be_compact
         self.large += other.large
 
-    def large_points(self) -> Vector:
-        """Rising values that are spread evenly over the rows that have large ones."""
-        return merge(self.large, _LARGE_POINTS)[0] if self.large else np.empty(0)
+    def large_points(self) -> tuple[Vector, Vector]:
+        """Rising values that are spread evenly over the rows that have large ones, and bin edges that may be stored."""
+        if not self.large:
+            return np.empty(0), np.empty(0)
+        summary = merge(self.large, _LARGE_POINTS)
+        return summary[0], storable_edges(summary, _LARGE_POINTS, _ROWS_PER_EDGE)
 
     def _add_large(self, values: Vector) -> None:
         self.large += [summarise(values, _LARGE_POINTS)] if len(values) else []
@@ -129,37 +124,40 @@ class LabelProfile:
     given_weight: float = 0.0  # without what an exposure adds
     counts: Counter[Label] = field(default_factory=Counter)  # counting stops past MAX_CLASSES
     low: float = math.inf
-    total: float = 0.0  # of labels that are numbers
-    squares: float = 0.0
+    high: float = -math.inf
+    mean: float = 0.0  # of labels that are numbers
+    variance: float = 0.0
     queries: int = 0
-
-    @property
-    def variance(self) -> float:
-        return max(self.squares / self.rows - (self.total / self.rows) ** 2, 0)
 
     def observe(self, batch: pa.Table) -> None:
         labels = flat(batch[LABEL])
-        self.rows += len(batch)
         sums = {n: to_numpy(batch[n]).sum(dtype=np.float64) for n in (WEIGHT, GIVEN_WEIGHT) if n in batch.column_names}
         self.weight += (weight := float(sums.get(WEIGHT, len(batch))))
         self.given_weight += float(sums.get(GIVEN_WEIGHT, weight))
         if len(batch) and not pa.types.is_string(labels.type):
-            self.low = min(self.low, float(pc.min(labels).as_py()))
             numbers = to_numpy(labels).astype(np.float64)
-            self.total, self.squares = self.total + float(numbers.sum()), self.squares + float((numbers**2).sum())
+            self.low, self.high = min(self.low, float(numbers.min())), max(self.high, float(numbers.max()))
+            self._add_moments(len(numbers), float(numbers.mean()), float(numbers.var()))
+        self.rows += len(batch)
         if QUERY in batch.column_names:
             self.queries += len(query_starts(batch))
         if len(self.counts) <= MAX_CLASSES:
             values, counts = pc.value_counts(labels)[: MAX_CLASSES + 1].flatten()
             self.counts.update(dict(zip(values.to_pylist(), counts.to_pylist(), strict=True)))
 
+    def _add_moments(self, rows: int, mean: float, variance: float) -> None:
+        """By Chan's method, since a sum of squares loses the variance of a target around 1e9."""
+        share, distance = rows / (self.rows + rows or 1), mean - self.mean
+        self.variance = (1 - share) * (self.variance + share * distance**2) + share * variance
+        self.mean += share * distance
+
     def merge(self, other: "LabelProfile") -> None:
+        self._add_moments(other.rows, other.mean, other.variance)
         self.rows += other.rows
         self.weight += other.weight
         self.given_weight += other.given_weight
-        self.total, self.squares = self.total + other.total, self.squares + other.squares
         self.queries += other.queries
-        self.low = min(self.low, other.low)
+        self.low, self.high = min(self.low, other.low), max(self.high, other.high)
         if len(self.counts) <= MAX_CLASSES:
             self.counts.update(other.counts)
 
@@ -182,7 +180,7 @@ class Profile:
             (profile.validation if is_held_out else profile.train).observe(batch)
             for name, column in profile.columns.items():
                 values = flat(batch[name])
-                column.observe_spelling(values)
+                column.check_compact(values)
                 if not is_held_out:
                     column.observe(values)
         profile.fewest_rows, profile.fewest_queries = profile.train.rows, profile.train.queries

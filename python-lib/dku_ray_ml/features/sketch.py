@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from ..columns.arrays import Matrix, Vector
+from ..columns.privacy import MIN_ROWS, rounded_edges
 from ..predict.encoding import Encoding
 
 Summary = tuple[Vector, Vector]  # rising values, and how many rows lie from each up to the next
@@ -52,10 +53,26 @@ def reference_matrix(encoding: Encoding, summaries: Sequence[Summary], bins: int
         if codes:
             edges = np.array([0, codes - 1])  # XGBoost makes a bin for each code up to the largest
         else:
-            inner = _thin(next(numeric), bins - 1)[0][1:]
+            inner = storable_edges(next(numeric), bins - 1)[1:]
             edges = np.concatenate([[-_BOUND], inner[np.abs(inner) < _BOUND], [_BOUND]])
         reference[: len(edges), index] = edges
     return reference
+
+
+def storable_edges(summary: Summary, points: int, rows_per_edge: int = 1) -> Vector:
+    """At most `points` edges. Trees store the edges that they split at, so none is the value of a single row."""
+    points = min(points, max(int(summary[1].sum() / rows_per_edge), 4))
+    values, counts = _thin(summary, points)
+    is_common = counts >= max(2 * counts.sum() / points, MIN_ROWS)  # only a repeated value fills a bin so far
+    return rounded_edges(values, is_common)
+
+
+def on_edges(values: Vector, bins: int) -> Vector:
+    """Each value as the storable edge below it. A booster that bins these by itself can only split at such edges."""
+    edges = storable_edges(summarise(values, 4 * bins), bins - 1)
+    if not len(edges):
+        return values
+    return np.where(np.isnan(values), values, edges[np.searchsorted(edges, values, "right").clip(1) - 1])
 
 
 def summarise(values: Vector, points: int) -> Summary:

@@ -4,13 +4,14 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..columns.arrays import flat
+from ..columns.arrays import Vector, flat
+from ..columns.privacy import MIN_ROWS
 from ..columns.ranks import are_merged
 from ..columns.values import DATED, normalised
-from ..columns.zones import one_zone, zone_warning
 from ..errors import DataError, Problems
 from ..predict.transforms.base import Transform
 from ..predict.transforms.category import Category
@@ -19,10 +20,8 @@ from ..predict.transforms.number import Number
 from ..predict.transforms.text import Text
 from ..predict.transforms.words import UNSPACED
 from ..spec.settings import TrainSettings
-from ..table.evidence import Evidence
 from ..table.roles import Roles, no_features
 from ..table.schema import unparsed_warning
-from .means import LEAST_ROWS
 from .profile import ColumnProfile, Profile, Tally
 
 _CODE_NAME = re.compile(r"(?i:(^|[\W_])(id|key|code|sku|zip)$)|[a-z](Id|ID)$")
@@ -36,26 +35,29 @@ class Treatment:
 
 
 def treat(
-    roles: Roles, profile: Profile, settings: TrainSettings, monotone: Collection[str], styles: Mapping[str, str]
+    roles: Roles,
+    profile: Profile,
+    settings: TrainSettings,
+    monotone: Collection[str],
+    styles: Mapping[str, str],
+    is_fold: bool,
 ) -> Treatment:
-    """The `monotone` columns stay numbers, whatever they look like."""
+    """The `monotone` columns stay numbers, whatever they look like. In a fold, a chosen feature may have no values."""
     treatment, problems = Treatment(left_out=dict(roles.left_out)), Problems()
     rows = profile.train.rows
     for name, form in roles.inputs.items():
         column = profile.columns[name]
         present = rows - column.missing
+        points, edges = column.large_points()
         is_text = name in settings.text
         is_forced = is_text or name in settings.categorical
-        is_compact = not is_forced and name not in monotone and _is_compact(form, column)
+        is_compact = form == "number" and name not in monotone and column.may_be_compact and len(points) > 1
         if is_compact:
             form = "date"
             treatment.warnings.append(
                 f"Column '{name}' is read as dates, on the guess that a number such as 20240131 is a year, a month and "
                 f"a day. If it is a code, name it in {settings.title('categorical')}."
             )
-        if form == "text" and not is_forced:
-            form, warning = _form_of_text(name, column.spelling, settings)
-            treatment.warnings += filter(None, [warning])
         if form == "text" and present and not normalised(flat(column.tally.counts()["value"][:100])).drop_null():
             present = 0  # only spaces
         reason = "" if present else "it has no values"
@@ -65,7 +67,7 @@ def treat(
                 is_text, reason = True, ""
         if reason:
             treatment.left_out[name] = reason
-            if name in settings.features:
+            if name in settings.features and not (is_fold and not present):
                 problems.add(
                     DataError(
                         f"Column '{name}' is named in {settings.title('features')}, but {reason}. Remove it, or name "
@@ -74,18 +76,25 @@ def treat(
                 )
             continue
         chosen: Transform
-        found, points = (name, roles.kinds[name], column.missing / rows, True), column.large_points()
+        found, style = (name, roles.kinds[name], column.missing / rows, True), roles.styles.get(name, "")
         if form in DATED:
-            zone = roles.zones.get(name, one_zone(column.spelling.zones))
-            edges = points.tolist() if form == "timestamp" and are_merged(as_days(points)) else []
-            chosen = Date(*found, list(DATE_PARTS[form]), zone, is_compact, edges)
-            treatment.warnings += filter(None, [zone_warning(name, zone, False, "" in column.spelling.zones)])
+            is_ranked = form == "timestamp" and are_merged(as_days(points))
+            chosen = Date(
+                *found,
+                style,
+                list(DATE_PARTS[form]),
+                roles.zones.get(name, ""),
+                is_compact,
+                edges.tolist() if is_ranked else [],
+                years=_years(points, is_compact),
+            )
         elif form == "number":
-            chosen = Number(*found, points.tolist() if are_merged(points) else [])
+            chosen = Number(*found, style, edges.tolist() if are_merged(points) else [])
         elif is_text:
             chosen = Text(*found)
         else:
-            chosen = Category(*found, date_style=styles.get(name, "") if roles.kinds[name] in DATED else "")
+            date_style = styles.get(name, "") if roles.kinds[name] in DATED else ""
+            chosen = Category(*found, date_style=date_style, ignores_case=True)
             _set_vocabulary(chosen, column.tally.counts(), present, rows, settings)
         treatment.inputs.append(chosen)
         treatment.warnings += _warnings(chosen, column, settings)
@@ -96,27 +105,11 @@ def treat(
     return treatment
 
 
-def _is_compact(form: str, column: ColumnProfile) -> bool:
-    has_dates = len(column.spelling.examples - {"0"}) > 1 if form == "text" else len(column.large_points()) > 1
-    return form in ("number", "text") and column.may_be_compact and has_dates
-
-
-def _form_of_text(name: str, seen: Evidence, settings: TrainSettings) -> tuple[str, str]:
-    """Text that is all dates or all decimal numbers is taken as such. Returns the form, and any warning."""
-    style = next(iter(seen.best_styles()), "")
-    if style not in ("iso", "point", "integer"):
-        return "text", ""
-    is_whole = seen.fits[style] == seen.values
-    if is_whole and style != "integer" and not seen.marks["comma-marked"]:
-        return "number" if style == "point" else seen.kind(style), seen.date_guess(name, style)
-    if len(seen.examples) <= 20:
-        return "text", ""
-    holds = seen.strays(name, style) or f"Column '{name}' holds numbers"
-    return (
-        "text",
-        f"{holds}, and is stored as text, so their order is not used. Change its type, or name it in "
-        f"{settings.title('categorical')}.",
-    )
+def _years(points: Vector, is_compact: bool) -> list[int]:
+    """The first and the last year of most of the dates, which are in milliseconds unless `is_compact`."""
+    ends = np.quantile(points, [0.02, 0.98], method="nearest").astype(np.int64)
+    years = ends // 10_000 if is_compact else ends.astype("M8[ms]").astype("M8[Y]").astype(np.int64) + 1970
+    return [int(year) for year in years]
 
 
 def _not_categories(column: ColumnProfile, present: int, limit: int) -> str:
@@ -148,8 +141,7 @@ def _set_vocabulary(chosen: Category, counts: pa.Table, present: int, rows: int,
     tally = Tally(len(counts), [counts.set_column(0, "value", spelled).drop_null()])
     blank = pc.sum(counts["count"].filter(spelled.is_null()), min_count=0).as_py()
     kept = tally.counts()[: settings.max_categories]
-    if settings.is_automatic:
-        kept = kept.filter(pc.greater_equal(kept["count"], LEAST_ROWS))
+    kept = kept.filter(pc.greater_equal(kept["count"], MIN_ROWS))
     chosen.vocabulary = sorted(kept["value"].to_pylist())
     chosen.missing_share += blank / rows
     chosen.pooled_share = (present - blank - pc.sum(kept["count"], min_count=0).as_py()) / rows

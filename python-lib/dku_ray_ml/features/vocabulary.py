@@ -10,7 +10,7 @@ from scipy import sparse
 
 from ..columns.arrays import Vector
 from ..predict.transforms.derived import PRECISION, positions
-from ..predict.transforms.words import Words, term_keys, words_of
+from ..predict.transforms.words import TOKEN_PATTERN, Words, term_keys, words_of
 from .examples import Examples
 
 _LEAST_TEXTS, _LEAST_GROUPS = 5, 3  # different ones that must hold a term before a run may store it
@@ -23,11 +23,11 @@ def learn_vocabulary(words: Words, examples: Examples, tick: Callable[[], None])
     copies = np.array([numbers.setdefault(text, len(numbers)) for text in examples.inputs.texts[words.sources[0]]])
     has_weight = examples.weights > 0
     is_counted = np.bincount(copies, has_weight) > 0
-    counts = Counter(word for text in compress(numbers, is_counted) for word in set(words_of(text)))
+    counts = Counter(word for text in compress(numbers, is_counted) for word in set(words_of(text, TOKEN_PATTERN)))
     common = sorted((word for word in counts if counts[word] >= _LEAST_TEXTS), key=lambda word: (-counts[word], word))
-    words = replace(words, words=sorted(common[:_MOST_WORDS]))
+    words = replace(words, words=sorted(common[:_MOST_WORDS]), token_pattern=TOKEN_PATTERN)
     tick()
-    texts, keys = map(np.concatenate, zip(*term_keys(list(numbers), words.numbers), strict=True))
+    texts, keys = map(np.concatenate, zip(*term_keys(list(numbers), words.numbers, TOKEN_PATTERN), strict=True))
     known, frequencies = np.unique(keys[is_counted[texts]], return_counts=True)
     kept = np.sort(np.argsort(-frequencies, kind="stable")[: _MOST_WEIGHTS // (words.width + 2)])
     kept = kept[frequencies[kept] >= _LEAST_TEXTS]

@@ -33,12 +33,18 @@ def build_bundle(job: Job, cluster: Cluster, library: bytes) -> dict[str, bytes]
         }
     )
     is_ours = isinstance(job, TableJob)
+    uses = {
+        "optuna": job.settings.searches,
+        "xgboost": is_ours,
+        "jinja2": is_ours,
+        "chardet": _may_guess_encodings(job),
+    }
     packages = {
         "may_install": cluster.environment == "plugin",
         "pip_lines": cluster.pip_lines,
         "newest_xgboost": xgboost_version(),
         "needs_cuda": job.settings.gpus > 0,
-        "unneeded": ([] if job.settings.searches else ["optuna"]) + ([] if is_ours else ["xgboost", "jinja2"]),
+        "unneeded": [name for name, is_used in uses.items() if not is_used],
     }
     # Unset settings stay so: the job tells those that the user chose from defaults.
     document = job.model_dump(mode="json") | {"settings": job.settings.model_dump(mode="json", exclude_unset=True)}
@@ -48,6 +54,14 @@ def build_bundle(job: Job, cluster: Cluster, library: bytes) -> dict[str, bytes]
         f"_ray_pkg_{job.name}.zip": _zipped({f"ray_ml_job/{name}": text.encode() for name, text in spec.items()}),
         **({f"_ray_pkg_{job.name}-library.zip": library} if library else {}),
     }
+
+
+def _may_guess_encodings(job: Job) -> bool:
+    """Whether a table may be CSV whose encoding neither DSS nor a setting names."""
+    parquet = {name for name, inventory in job.inventories.items() if inventory.is_parquet}
+    tables = job.tables if isinstance(job, TableJob) else getattr(job, "sources", {})
+    unknown = [name for name, source in tables.items() if source.schema_kinds is None and name not in parquet]
+    return bool(unknown) and not getattr(job.settings, "csv_encoding", "")
 
 
 def pack_library(files: Mapping[str, bytes]) -> bytes:

@@ -26,7 +26,9 @@ def baseline(plan: MetricPlan, train: Labels, measured: Labels, classes: int, pe
         np.ones(len(labels)) if train.weights is None or plan.ignores_weights else train.weights.astype(np.float64)
     )
     if classes:
-        margins = np.log(np.maximum(peers.total(np.bincount(labels.astype(np.int64), weights, classes)), 1e-30))
+        margins = np.log(
+            np.maximum(peers.total(np.bincount(labels.astype(np.int64), weights, classes)[:classes]), 1e-30)
+        )
         if plan.task == "multiclass":
             return figures(margins, plan.final)
         odds = margins[1] - margins[0]

@@ -109,7 +109,7 @@ class Resampled(Evaluation):
     def _class_weights(self) -> tuple[Matrix, Matrix, Matrix]:
         if self._by_class is None:
             labels, predicted = self.actual.values.astype(np.intp), self._measured.predicted
-            size = self._measured.probabilities.shape[1] * _BUCKETS
+            size = self._measured.classes * _BUCKETS
             sides = (labels, self._weights * (labels == predicted)), (labels, self._weights), (predicted, self._weights)
             sums = [np.bincount(classes * _BUCKETS + self._buckets, weights, size) for classes, weights in sides]
             self._by_class = self._resampled(np.reshape(sums, (3, -1, _BUCKETS))).transpose(0, 2, 1)

@@ -18,7 +18,7 @@ from .quantiles import quantiles
 
 _FOLDS, _MOST_ROUNDS, _STEP, _PATIENCE = 3, 200, 5, 3
 _PARAMETERS = {"objective": "reg:gamma", "eta": 0.15, "max_depth": 3, "min_child_weight": 30, "max_delta_step": 1}
-_BINS = 64
+BINS = 64
 
 
 def least_rows(coverage: float) -> int:
@@ -39,7 +39,7 @@ def learn_ranges(
     """`ranges` names the coverage and the `matrix`'s sources. Rows with one of the `keys` stay together."""
     unit, weights = float(np.average(np.abs(errors), weights=weights)) or 1.0, weights / weights.mean()
     sizes = np.abs(errors) / unit + 1e-4  # the gamma loss takes no 0
-    parameters = _PARAMETERS | {"base_score": 1, "max_bin": _BINS, "nthread": threads}
+    parameters = _PARAMETERS | {"base_score": 1, "max_bin": BINS, "nthread": threads}
 
     def rows(chosen: Vector) -> xgboost.DMatrix:
         options = {"feature_types": types, "enable_categorical": True, "nthread": threads}

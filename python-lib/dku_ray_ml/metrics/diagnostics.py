@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..columns.arrays import Vector
+from ..columns.privacy import MIN_ROWS
 from .curves import Curve, ratio
 from .evaluation import Evaluation, is_within
 from .figures import Diagnostics, Figures, Points
@@ -31,11 +32,17 @@ def diagnostics(evaluation: Evaluation) -> Diagnostics:
     return found | _of_curve(evaluation.curves[0]) | {"thresholds": _thresholds(evaluation)}
 
 
+def rarest_share(found: Diagnostics) -> float:
+    """Of the rarest class that the confusion matrix shows; 1 for a number."""
+    weights = [weight for row in found.get("confusion", {"counts": []})["counts"] if (weight := sum(row))]
+    return min(weights) / sum(weights) if weights else 1
+
+
 def reliability(evaluation: Evaluation) -> Points:
     """Of the positive class's probability, or else of the likeliest class's."""
     chances, labels = evaluation.probabilities, evaluation.actual.values
     if evaluation.plan.task == "binary":
-        return _means(evaluation, evaluation.scores, chances[:, 1], labels, (-12, 12))
+        return _means(evaluation, evaluation.scores, chances[:, 1], labels == 1, (-12, 12))
     confidence = chances.max(axis=1)
     return _means(evaluation, confidence, confidence, chances.argmax(axis=1) == labels, (0, 1))
 
@@ -45,7 +52,9 @@ def _thresholds(evaluation: Evaluation) -> list[Figures]:
     cuts, chosen = np.unique([*_THRESHOLDS, evaluation.threshold]), evaluation.threshold
     bins, count = np.searchsorted(cuts, evaluation.probabilities[:, 1]), len(cuts) + 1
     by_bin = evaluation.peers.total(np.bincount(bins, minlength=count)), evaluation.binned(bins, count)
-    from_each = np.array([*by_bin, evaluation.binned(bins, count, evaluation.actual.values)])[:, ::-1].cumsum(axis=1)
+    from_each = np.array([*by_bin, evaluation.binned(bins, count, evaluation.actual.values == 1)])[:, ::-1].cumsum(
+        axis=1
+    )
     (all_rows, weight, positive), *above = from_each.T[::-1].tolist()
     table: dict[float, Figures] = {}
     for cut, (rows, flagged, hits) in zip(cuts.tolist(), above, strict=True):
@@ -98,8 +107,9 @@ def _means(
     """Mean prediction and mean outcome in about ten groups of equal weight along `order`."""
     bins = _bins(order, *span, _FINE_BINS)
     weights = evaluation.binned(bins, _FINE_BINS)
+    rows = evaluation.peers.total(np.bincount(bins, minlength=_FINE_BINS))
     groups = ((np.cumsum(weights) - weights / 2) / weights.sum() * 9.999).astype(np.int64)
-    totals = np.bincount(groups, weights)
+    totals = np.bincount(groups, weights) * (np.bincount(groups, rows) >= MIN_ROWS)  # or a point would be one row
     means = [
         ratio(np.bincount(groups, evaluation.binned(bins, _FINE_BINS, side)), totals)[totals > 0]
         for side in (predicted, actual)

@@ -1,21 +1,19 @@
 """How each column's values, and the predictions, fall into a few bins."""
 
-from collections.abc import Collection
-from dataclasses import replace
+from collections.abc import Collection, Mapping
 from typing import Literal, TypedDict
 
 import numpy as np
-import pyarrow as pa
 
 from ..columns.arrays import Matrix, Vector
+from ..columns.privacy import MIN_ROWS, without_single_values
 from ..columns.values import DATED
+from ..predict.column_values import ColumnValues
 from ..predict.encoding import Encoding, Target
 from ..predict.predictor import probabilities
 from ..predict.transforms.base import Transform
 from ..predict.transforms.category import Category
 from ..predict.transforms.date import Date
-from ..predict.transforms.derived import Inputs
-from ..predict.transforms.number import Number
 from ..predict.transforms.text import Text
 
 _DECILES, _COMMON = np.arange(1, 10) / 10, 0.05
@@ -23,12 +21,16 @@ _MOST_NAMES, _NAMED_SHARE, _NAMED_ROWS = 20, 0.01, 5
 _ROWS, _LEAST_ROWS, _VALUES = 20_000, 1000, 2_000_000
 _MOST_GROUPS, _GROUP_ROWS, _SPREAD_ROWS = 20, 50, 50
 _TIMES = (1970, 2040), (1e9, 2.2e9), (1e12, 2.2e12)
-_POOLED_UNDER = 3  # rows of a category
+
 
 Kind = Literal["number", "date", "text", "category", "presence"]  # text is counted by its length
 
 
-class Distribution(TypedDict):
+class _OfPredictions(TypedDict, total=False):
+    classes: list[int]  # from format 3: the rows that are predicted to be of each class
+
+
+class Distribution(_OfPredictions):
     kind: Kind
     edges: list[float]  # where each bin but the first starts. A date is in days from 2020
     names: list[str]  # of categories. Their counts are followed by those of the `groups`, and of the unseen
@@ -38,7 +40,20 @@ class Distribution(TypedDict):
     moves_on: bool  # values that go on past the last edge are no drift
 
 
-class Summary(TypedDict):
+class LearnedRows(TypedDict):
+    """A Bloom filter of the rows that the stored model learned from."""
+
+    columns: list[str]  # that are hashed, with the label
+    sampled_share: float
+    bits: str  # in base64
+    repeated_share: float  # of the rows that equal another in those columns
+
+
+class _OfFormat3(TypedDict, total=False):
+    learned_rows: LearnedRows
+
+
+class Summary(_OfFormat3):
     """`summary.json`."""
 
     columns: dict[str, Distribution]
@@ -51,39 +66,20 @@ def sample_rows(encoding: Encoding) -> int:
     return min(max(_VALUES // len(encoding.columns), _LEAST_ROWS), _ROWS)
 
 
-class Watcher:
-    """Reads each of a model's columns as one number, in which a missing value and an unseen category differ."""
-
-    def __init__(self, encoding: Encoding) -> None:
-        self._encoding, exposure = encoding, encoding.target.exposure
-        self.columns = [*encoding.inputs, *([Number(exposure, "float")] if exposure else [])]
-        self._plain = list(map(_plain, self.columns))
-
-    def values(self, batch: pa.Table, inputs: Inputs) -> dict[str, Vector]:
-        """`inputs` spare most columns a second reading."""
-        found = {one.name: inputs.matrix[:, at] for one, at in zip(self.columns, self._encoding.firsts, strict=False)}
-        for column, plain in zip(self.columns, self._plain, strict=True):
-            is_read = column.name in found and (
-                plain is column or (isinstance(column, Category) and not np.isnan(found[column.name]).any())
-            )
-            if not is_read:
-                found[column.name] = np.asarray(plain.apply(batch)[0], np.float32)
-        return found
-
-    def summarised(
-        self, samples: list[dict[str, Vector]], trained_rows: int, times: Collection[str]
-    ) -> dict[str, Distribution]:
-        """`times` names the columns that order the rows, whatever their type."""
-        found = {}
-        for column in self.columns:
-            values, moves_on = np.concatenate([one[column.name] for one in samples]), column.name in times
-            if isinstance(column, Category):
-                found[column.name] = _of_category(column, values, trained_rows, moves_on or column.kind in DATED)
-            else:
-                moves_on |= isinstance(column, Date) or (column.kind == "integer" and _counts_up(values, trained_rows))
-                found[column.name] = own = _of_numbers(values, moves_on)
-                own["kind"] = "date" if isinstance(column, Date) else "text" if isinstance(column, Text) else "number"
-        return found
+def of_columns(
+    encoding: Encoding, sample: Mapping[str, Vector], trained_rows: int, times: Collection[str]
+) -> dict[str, Distribution]:
+    """`sample` has `ColumnValues`. `times` names the columns that order the rows, whatever their type."""
+    found = {}
+    for column in ColumnValues(encoding).columns:
+        values, moves_on = sample[column.name], column.name in times
+        if isinstance(column, Category):
+            found[column.name] = _of_category(column, values, trained_rows, moves_on or column.kind in DATED)
+        else:
+            moves_on |= isinstance(column, Date) or (column.kind == "integer" and _counts_up(values, trained_rows))
+            found[column.name] = own = _of_numbers(values, moves_on)
+            own["kind"] = "date" if isinstance(column, Date) else "text" if isinstance(column, Text) else "number"
+    return found
 
 
 def predicted_values(target: Target, scores: Matrix) -> Vector:
@@ -93,8 +89,18 @@ def predicted_values(target: Target, scores: Matrix) -> Vector:
     return np.asarray(probabilities(scores)[:, 1] if target.classes else scores, np.float32)
 
 
-def of_predictions(target: Target, values: Vector) -> Distribution:
-    return _of_codes(values, target.class_names) if target.task == "multiclass" else _of_numbers(values)
+def of_predictions(target: Target, values: Vector, threshold: float | None) -> Distribution:
+    found = _of_codes(values, target.class_names) if target.task == "multiclass" else _of_numbers(values)
+    found["classes"] = predicted_classes(target, values, threshold).tolist()
+    return found
+
+
+def predicted_classes(target: Target, values: Vector, threshold: float | None) -> Vector:
+    """How many of the `predicted_values` are of each class. Empty for a number."""
+    if not target.classes:
+        return np.zeros(0, np.int64)
+    numbers = values if target.task == "multiclass" else values > (threshold or 0.5)
+    return np.bincount(numbers.astype(np.intp), minlength=len(target.classes))
 
 
 def as_recorded(column: Transform, trained_rows: int, moves_on: bool) -> Distribution:
@@ -124,14 +130,6 @@ def counted(values: Vector, bins: Distribution, vocabulary: list[str]) -> Vector
     return np.array([*-np.diff(from_each), len(values) - len(known)])
 
 
-def _plain(column: Transform) -> Transform:
-    if isinstance(column, Category) and not column.pooled_share:
-        return replace(column, pooled_share=1)
-    if isinstance(column, Date):
-        return replace(column, parts=["instant"], edges=[])
-    return replace(column, edges=[]) if isinstance(column, Number) and column.edges else column
-
-
 def _no_bins(kind: Kind) -> Distribution:
     return Distribution(kind=kind, edges=[], names=[], groups=1, counts=[], usual_unseen=0, moves_on=False)
 
@@ -153,8 +151,11 @@ def _of_numbers(values: Vector, moves_on: bool = False) -> Distribution:
         rest = known[~np.isin(known, common)]
         shares = _DECILES[1::2] if len(rest) < len(known) / 2 else _DECILES
         spread = np.quantile(rest if len(rest) >= _SPREAD_ROWS else known, shares, method="lower")
-        after = np.nextafter(np.append(common, distinct[-1:] if moves_on else common), np.finfo(np.float32).max)
-        found["edges"] = np.unique([*spread, *common, *after]).tolist()
+        # Where later values begin. If one row alone has the latest value, the edge lies just below the last few.
+        is_last_shared = moves_on and counts[-1] >= MIN_ROWS
+        last = [np.sort(known)[-min(MIN_ROWS, len(known))]] if moves_on and not is_last_shared else []
+        after = np.nextafter(np.append(common, distinct[-1:] if is_last_shared else common), np.finfo(np.float32).max)
+        found["edges"] = without_single_values(np.unique([*spread, *common, *after, *last]), known).tolist()
     found["counts"], found["moves_on"] = counted(values, found, []).tolist(), moves_on
     return found
 
@@ -174,12 +175,12 @@ def _of_category(column: Category, codes: Vector, trained_rows: int, moves_on: b
     """As Good and Turing found, a fresh row has an unseen value as often as a known row's value only just got in."""
     found = _of_codes(codes, column.vocabulary, moves_on)
     counts = np.bincount(codes[codes < len(column.vocabulary)].astype(np.intp))
-    rare = float(counts[counts <= _POOLED_UNDER].sum()) / len(codes)
+    rare = float(counts[counts <= MIN_ROWS].sum()) / len(codes)
     found["usual_unseen"] = 1 if moves_on else min(column.pooled_share + rare, _most_unseen(column, trained_rows))
     return found
 
 
 def _most_unseen(column: Category, trained_rows: int) -> float:
     return min(
-        column.pooled_share + (_POOLED_UNDER if column.pooled_share else 1) * len(column.vocabulary) / trained_rows, 1
+        column.pooled_share + (MIN_ROWS if column.pooled_share else 1) * len(column.vocabulary) / trained_rows, 1
     )

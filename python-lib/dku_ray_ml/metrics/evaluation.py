@@ -105,10 +105,14 @@ class Evaluation:
         return float(found / (missed + found))
 
     @property
+    def classes(self) -> int:
+        return int(self.probabilities.shape[1] + self.plan.has_unknown_class)
+
+    @property
     def confusion(self) -> Matrix:
         """Actual classes down, predicted ones across."""
         if self._confusion is None:
-            classes = self.probabilities.shape[1]
+            classes = self.classes
             cells = self.actual.values.astype(np.int64) * classes + self.predicted
             self._confusion = self.binned(cells, classes**2).reshape(classes, classes)
         return self._confusion
@@ -123,7 +127,7 @@ class Evaluation:
         if self.plan.task == "regression":
             return self._of_numbers(name)
         if name == "logloss":
-            return self.mean(_log_loss)
+            return self.mean(_log_loss_with_unknown if self.plan.has_unknown_class else _log_loss)
         if name in ("auc", "average_precision"):
             return self._of_curves(name)
         right, actual, predicted = self._class_weights()
@@ -131,7 +135,7 @@ class Evaluation:
             return over(right.sum(-1), actual.sum(-1))
         if name == "cost":
             assert self.plan.costs
-            return over((actual - right) @ np.array(self.plan.costs), actual.sum(-1))
+            return over((actual - right) @ np.resize(self.plan.costs, self.classes), actual.sum(-1))
         by_class = ratio(right, {"precision": predicted, "recall": actual, "f1": (predicted + actual) / 2}[name])
         if self.plan.task == "binary":
             return np.where(actual.any(-1), by_class[..., 1], math.nan)
@@ -171,7 +175,7 @@ class Evaluation:
             "rmse": lambda y, p: (y - p) ** 2,
             "mae": lambda y, p: np.abs(y - p),
             "pinball": lambda y, p: np.maximum(level * (y - p), (level - 1) * (y - p)),
-            "coverage": lambda y, p: y.astype(np.float32) <= p.astype(np.float32),  # as precise as a prediction is
+            "coverage": lambda y, p: y.astype(self.scores.dtype) <= p,  # as precise as a prediction is
             "poisson_deviance": lambda y, p: _deviance(y, p, 1),
             "tweedie_deviance": lambda y, p: _deviance(y, p, power),
         }
@@ -216,6 +220,11 @@ def _log_loss(labels: Vector, margins: Matrix) -> Vector:
         losses = np.log(np.exp(shifted).sum(axis=1)) - shifted[np.arange(len(labels)), labels.astype(np.int64)]
     clipped: Vector = np.minimum(losses, _WORST_LOG_LOSS)
     return clipped
+
+
+def _log_loss_with_unknown(labels: Vector, margins: Matrix) -> Vector:
+    is_known = labels < (2 if margins.ndim == 1 else margins.shape[1])
+    return np.where(is_known, _log_loss(labels * is_known, margins), _WORST_LOG_LOSS)
 
 
 def _deviance(actual: Vector, predicted: Vector, power: float) -> Vector:

@@ -29,6 +29,8 @@ class Labels:
 
         starts = query_starts(batch) if QUERY in batch.column_names else np.empty(0, np.int64)
         values: Vector = target.encode(batch[LABEL]).astype(dtype)
+        if target.classes:
+            values[np.isnan(values)] = len(target.classes)  # a class that the model never saw
         keys, days = (copied(KEY), copied(DAY)) if with_keys else (None, None)
         return cls(values, copied(WEIGHT), starts, copied(EXPOSURE), keys, days)
 

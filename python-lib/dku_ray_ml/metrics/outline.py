@@ -21,6 +21,7 @@ class Outline(TypedDict):
     rows: int
     labelled: int
     unlabelled: int
+    learned_share: float  # of the labelled rows that the model learned from, which flatter its figures
     metrics: Figures
     intervals: Intervals
     training: AtTraining

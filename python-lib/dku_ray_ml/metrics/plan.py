@@ -99,6 +99,7 @@ class MetricPlan:
     has_ranges: bool = False
     ignores_weights: bool = False  # they are class weights, which a calibration has undone
     prefers_half: bool = False  # with no `threshold`, it is 0.5 unless that hardly ever flags the positive class
+    has_unknown_class: bool = False  # some labels have the number after the model's last class, and are always missed
 
     @classmethod
     def of(cls, settings: TrainSettings, task: str, parameters: Parameters) -> "MetricPlan":

@@ -1,10 +1,12 @@
 """Exact quantiles of values that lie on many workers, without moving them."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
 from ..columns.arrays import Vector
+from ..columns.privacy import MIN_ROWS
 from .curves import Peers, ordered_weights
 
 _SIGN = np.uint64(1 << 63)
@@ -43,6 +45,17 @@ def start_of_top(values: Vector, share: float, peers: Peers) -> float | None:
         if 0 < count < total
     }
     return float(min(gaps, key=gaps.__getitem__)) if gaps else None
+
+
+def rounded_start(values: Vector, start: float, units: Iterable[float], peers: Peers) -> float:
+    """A start that divides the values alike, and is a multiple of the first of the `units` that allows that.
+
+    A start that several rows have stays as it is. Any other is the value of one row, which a run must not store.
+    """
+    before = np.concatenate(peers.gathered(np.array([values[values < start].max(initial=-np.inf)]))).max()
+    if peers.total(np.array([np.count_nonzero(values == start)]))[0] >= MIN_ROWS or not np.isfinite(before):
+        return start
+    return next((rounded for unit in units if before < (rounded := start // unit * unit) <= start), start)
 
 
 def even_starts(values: Vector, parts: int, peers: Peers) -> Vector | None:

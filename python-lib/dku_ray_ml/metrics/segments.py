@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..columns.arrays import Vector, to_numpy
+from ..columns.privacy import MIN_ROWS
 from ..columns.values import DAY_MS, as_numbers, decoded
 from .bootstrap import Resampled, Spread
 from .curves import Peers
@@ -19,7 +20,6 @@ from .plan import error_of
 from .quantiles import quantiles
 
 LEAST_ROWS = 30
-_LEAST_NAMED = 3  # a rarer value would tell of single rows
 _FEW_VALUES, _MOST_VALUES, _RANGES, _COUNTED_VALUES = 12, 60, 5, 10_000
 _CLEARLY = 1.1  # times the error of all the rows
 
@@ -40,7 +40,7 @@ def by_segment(whole: Evaluation, spread: Spread, judge: str, columns: Mapping[s
         for code, rows in enumerate(whole.peers.total(np.bincount(codes, minlength=len(names))).astype(int).tolist()):
             if rows:
                 part = whole.take(codes == code)
-                figures = part.figures(metrics) if rows >= _LEAST_NAMED else {}
+                figures = part.figures(metrics) if rows >= MIN_ROWS else {}
                 found.figures[column][names[code]] = {"rows": rows, **figures}
                 found.notes[column][names[code]] = _note(part, rows, figures, judge, overall, spread, tail)
     return found
@@ -91,7 +91,7 @@ def _of_text(chunks: list[pa.Array], peers: Peers) -> tuple[list[str], Vector]:
     texts = [pa.array([], pa.string()), *chunks]
     own = commonest([pa.Table.from_struct_array(pc.value_counts(decoded(chunk).drop_null())) for chunk in texts])
     counts = commonest(peers.gathered(own))
-    least = _LEAST_NAMED if len(counts) <= _FEW_VALUES else LEAST_ROWS
+    least = MIN_ROWS if len(counts) <= _FEW_VALUES else LEAST_ROWS
     named = counts.filter(pc.greater_equal(counts["counts"], least))["values"][:_MOST_VALUES].combine_chunks()
     codes = (to_numpy(pc.index_in(decoded(c), named).fill_null(len(named))) + to_numpy(c.is_null()) for c in texts)
     return named.to_pylist(), np.concatenate(list(codes))
@@ -106,7 +106,11 @@ def _of_numbers(values: Vector, is_dated: bool, peers: Peers) -> tuple[list[str]
     known = values[~np.isnan(values)]
     distinct = np.unique(np.concatenate(peers.gathered(np.unique(known)[: _FEW_VALUES + 1])))
     if len(distinct) <= _FEW_VALUES:
-        names, codes = list(map(spelled, distinct.tolist())), np.searchsorted(distinct, values)
+        named = distinct[
+            peers.total(np.bincount(np.searchsorted(distinct, known), minlength=len(distinct))) >= MIN_ROWS
+        ]
+        names = list(map(spelled, named.tolist()))
+        codes = np.where(np.isin(values, named), np.searchsorted(named, values), len(named))
     else:
         edges = np.unique(quantiles(known, None, np.arange(1, _RANGES) / _RANGES, peers))
         edges = np.where(edges > distinct[0], edges, distinct[1])  # a common lowest value gets a range of its own

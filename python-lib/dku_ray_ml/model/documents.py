@@ -3,7 +3,7 @@
 import json
 from typing import Literal, TypedDict, TypeVar, cast
 
-from ..errors import ModelError
+from ..errors import DamagedError, ModelError
 from ..metrics.figures import (
     Diagnostics,
     Effect,
@@ -228,7 +228,7 @@ def read_document(folder: Folder, path: str, kind: type[Document]) -> Document:
         document = json.loads(folder.read(path))
         version = document.get("format", 1)
     except (ValueError, AttributeError) as error:
-        raise ModelError(f"{folder.url(path)} is damaged. Restore it, or remove it and train again.") from error
+        raise DamagedError(f"{folder.url(path)} is damaged.", "Restore it, or remove it and train again.") from error
     if version not in range(1, FORMAT + 1):
         raise ModelError(f"{folder.url(path)} has format {version}, which a later ray-ml wrote. Upgrade ray-ml.")
     return cast(Document, document)

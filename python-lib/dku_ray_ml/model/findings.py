@@ -17,8 +17,8 @@ def findings(
     if not any(metrics["importance"].values()):
         constrained = " Check the signs of monotone_constraints." if "monotone_constraints" in parameters else ""
         return [
-            "The model made no split, and predicts the same for every row. It needs more rows, less regularisation "
-            f"or, if the target's values are tiny, a larger unit.{constrained}"
+            "The model made no split, and predicts the same for every row. It needs more rows, or less "
+            f"regularisation.{constrained}"
         ]
     if not metrics["final"]["validation"]:
         unmeasured = ["There were no validation rows, so the figures are on training rows and flatter the model."]

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from typing import Any, TypedDict
 
-from ..errors import ModelError, NotFoundError, listed
+from ..errors import DamagedError, ModelError, NotFoundError, listed
 from ..metrics.figures import Figures, Intervals
 from ..spec.settings import TrainSettings
 from ..storage.store import Folder
@@ -30,13 +30,22 @@ def list_runs(folder: Folder, most: int | None = None) -> list[ListedRun]:
     """The newest first."""
     if not (ids := run_ids(folder)[::-1]):
         raise no_such_run(folder, "")
-    runs, in_use = [Run(folder, id) for id in ids[: most and most + 1]], id_in_use(folder)
+    runs, in_use = [Run(folder, id) for id in ids[: most and most + 1]], id_in_use(folder, may_be_damaged=True)
     with ThreadPoolExecutor(8) as threads:
         found = list(threads.map(lambda run: _listed(run, run.id == in_use), runs))
     for number, (run, before) in enumerate(pairwise(runs)):
         if not (found[number]["problem"] or found[number + 1]["problem"]):
             found[number]["changes"] = list(_changes(run, before))
     return found[:most]
+
+
+def damage_to_latest(folder: Folder) -> str:
+    """Why no run is listed as in use, if that is the reason."""
+    try:
+        id_in_use(folder)
+    except DamagedError as error:
+        return str(error)
+    return ""
 
 
 def whole_run(folder: Folder, id: str) -> Run:

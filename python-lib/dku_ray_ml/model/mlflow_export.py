@@ -3,7 +3,6 @@
 import hashlib
 import json
 import platform
-from collections.abc import Mapping
 from pathlib import Path
 
 from ..predict.encoding import Encoding, Features
@@ -18,13 +17,16 @@ _TYPES = {"string": "string", "int64": "long", "double": "double", "bool": "bool
 _CARRIED = ("errors.py", "columns/**/*.py", "predict/**/*.py")
 
 
-def mlflow_files(run_files: Mapping[str, bytes], features: Features, is_for_dss: bool) -> dict[str, bytes]:
+def mlflow_files(booster: bytes, features: Features, is_for_dss: bool) -> dict[str, bytes]:
     """The export's files, by their paths in the run."""
     paths = sorted(path for pattern in _CARRIED for path in _PACKAGE.glob(pattern))
     code = {path.relative_to(_PACKAGE).as_posix(): path.read_bytes() for path in paths}
     # Named after its content, so that exports of different releases can share a process.
     package = f"ray_ml_model_{hashlib.sha256(b''.join(code.values())).hexdigest()[:10]}"
     code["__init__.py"] = b'"""Part of an exported model."""\n'
+    if is_for_dss:  # DSS takes one column from a regression
+        adjustments = {name: one for name, one in features.get("adjustments", {}).items() if name != "ranges"}
+        features = {**features, "adjustments": adjustments}
     python = platform.python_version()
     requirements = [f"mlflow>={2.18 if is_for_dss else 2.19},<3", "numpy", "pandas", "pyarrow>=18,<26"]
     requirements.append(f"xgboost=={features['probes']['xgboost']}")
@@ -56,7 +58,8 @@ def mlflow_files(run_files: Mapping[str, bytes], features: Features, is_for_dss:
             {"name": "ray-ml-model", "dependencies": [f"python={python}", "pip", {"pip": requirements}]}
         ),
         "requirements.txt": "".join(f"{line}\n" for line in requirements).encode(),
-        **{f"data/{name}": run_files[name] for name in ("features.json", "model.ubj")},
+        "data/features.json": to_json(features),
+        "data/model.ubj": booster,
         **{f"code/{package}/{path}": content for path, content in code.items()},
     }
     return {f"mlflow/{path}": content for path, content in files.items()}

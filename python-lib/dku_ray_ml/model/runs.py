@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from ..errors import ModelError, NotFoundError, listed
+from ..errors import DamagedError, ModelError, NotFoundError, listed
 from ..predict.encoding import Encoding, Features
 from ..spec.jobs import ID_PATTERN
 from ..storage.store import Folder
@@ -70,22 +70,57 @@ class Run:
             return None
 
     @cached_property
+    def summary_or_recorded(self) -> "Summary":
+        """For a run with no summary, one of only its missing and pooled values."""
+        from ..metrics.distributions import as_recorded
+        from ..predict.column_values import ColumnValues
+
+        if self.summary:
+            return self.summary
+        time, columns = self.record["settings"].get("time_column"), ColumnValues(self.encoding).columns
+        recorded = {column.name: as_recorded(column, self.trained_rows, column.name == time) for column in columns}
+        return {"columns": recorded, "prediction": None, "is_in_sample": False}
+
+    @property
+    def trained_rows(self) -> int:
+        return self.metrics["rows"]["refit"] or self.metrics["rows"]["train"]
+
+    @cached_property
+    def checked_features(self) -> Features:
+        """With what is `expected` of each column, which for an older run follows from its other files."""
+        if "expected" in self.features:
+            return self.features
+        from .expectations import learn_expected
+
+        importance, warned = self.metrics["importance"], " ".join(self.metrics["warnings"])
+        absent = [name for name in importance if f"Column '{name}' is absent" in warned]
+        expected = learn_expected(self.encoding, self.summary_or_recorded["columns"], importance, {}, absent)
+        return {**self.features, "expected": expected}
+
+    @cached_property
     def booster_bytes(self) -> bytes:
         return self.folder.read(f"{self.prefix}model.ubj")
+
+    def before_refit(self) -> tuple[Features, bytes] | None:
+        """The features and the booster of the model that was measured, if a refit replaced it and the run kept it."""
+        if not self.metrics["rows"]["refit"] or self.record["format"] < 3:
+            return None
+        prefix = self.prefix + BEFORE_REFIT
+        return read_document(self.folder, f"{prefix}features.json", Features), self.folder.read(f"{prefix}model.ubj")
 
     @cached_property
     def model(self) -> "Model":
         from ..predict.predictor import Model
 
-        return Model(self.features, self.booster_bytes)
+        return Model(self.checked_features, self.booster_bytes)
 
     def store(self, files: Mapping[str, bytes], record: RunRecord) -> None:
         for name, content in {**files, RECORD: to_json({"format": FORMAT, "id": self.id, **record})}.items():
             self.folder.write(self.prefix + name, content)
 
     def promote(self) -> None:
-        """Make this the model in use."""
-        before, latest = read_latest(self.folder), Latest(format=1, run=self.id)
+        """Make this the model in use. That also repairs a damaged `latest.json`."""
+        before, latest = read_latest(self.folder, may_be_damaged=True), Latest(format=1, run=self.id)
         previous = before.get("previous") if before.get("run") == self.id else before.get("run")
         if previous and previous != self.record.get("replaces"):
             latest["previous"] = previous
@@ -106,16 +141,26 @@ def run_ids(folder: Folder) -> list[str]:
     return sorted(ids, key=lambda id: (bool(re.fullmatch(ID_PATTERN, id)), id))
 
 
-def read_latest(folder: Folder) -> Latest:
-    """Empty if no run is in use."""
+def read_latest(folder: Folder, may_be_damaged: bool = False) -> Latest:
+    """Empty if no run is in use, or if the file is damaged and `may_be_damaged`."""
     try:
-        return read_document(folder, LATEST, Latest)
+        latest = read_document(folder, LATEST, Latest)
+        if isinstance(run := latest.get("run"), str) and run:
+            return latest
     except NotFoundError:
         return {}
+    except DamagedError:
+        pass
+    if may_be_damaged:
+        return {}
+    raise DamagedError(
+        f"{folder.url(LATEST)} is damaged, so the model in use is not known.",
+        "Put a run in use, with dku-ray use or the macro 'Runs of a model'.",
+    )
 
 
-def id_in_use(folder: Folder) -> str | None:
-    return str(latest.get("run", "")) if (latest := read_latest(folder)) else None
+def id_in_use(folder: Folder, may_be_damaged: bool = False) -> str | None:
+    return read_latest(folder, may_be_damaged).get("run")
 
 
 def open_run(folder: Folder, id: str = "") -> Run:

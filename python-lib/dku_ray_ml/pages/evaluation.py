@@ -49,6 +49,8 @@ def _how_well(found: EvaluationDocument) -> Iterator[str]:
     before = f", against {figure(training['metrics'][name])} at training" if name in training["metrics"] else ""
     rows = counted(found["labelled"], "labelled row")
     yield f"On {rows} its {spoken(name)} is {figure(figures[name])}{ends}{before}."
+    if share := found["learned_share"]:
+        yield f"It learned from about {share:.0%} of these rows, so it will do worse on new ones."
     if not training["is_held_out"]:
         yield "The figures at training are of rows that it learned from, so new ones are bound to be worse."
     elif found["degraded"]:

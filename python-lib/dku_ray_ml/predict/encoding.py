@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from itertools import accumulate
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..columns.arrays import Matrix, Vector, flat, to_numpy
+from ..columns.matching import indexes_by_key, value_key
 from ..columns.values import LABEL_TYPES, Label, as_numbers, as_text
 from .adjustments import StoredAdjustments
 from .transforms.arithmetic import Arithmetic
@@ -28,6 +29,7 @@ from .transforms.words import Words
 
 _TRANSFORMS: dict[str, type[Transform]] = {kind.encoding: kind for kind in (Number, Category, Date, Text)}
 _DERIVED: dict[str, type[Derived]] = {kind.kind: kind for kind in (Arithmetic, Means, Linear, Words)}
+LOG_LINK_OBJECTIVES = ("count:poisson", "reg:tweedie", "reg:gamma")
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -60,6 +62,12 @@ class Features(StoredEncoding, total=False):
     csv_missing: list[str]
     left_out: dict[str, str]
     probes: Probes
+    expected: list[dict[str, Any]]  # from format 3: what ordinary values of each input look like
+
+
+def other_columns(features: Features) -> list[str]:
+    """The columns of the training table that the model does not read."""
+    return [str(features["target"]["name"]), *features.get("left_out", {})]
 
 
 @dataclass
@@ -69,6 +77,24 @@ class Target:
     kind: str
     classes: list[Label] = field(default_factory=list)  # of two, the second is the positive one
     exposure: str = ""  # the column that multiplies the prediction
+    # Of a number. The booster learns (label - offset) / scale, with log(1 + label) for the label if `is_log1p`.
+    offset: float = 0.0
+    scale: float = 1.0
+    is_log1p: bool = False
+    lowest: float | None = None  # that a prediction can be
+    highest: float | None = None
+
+    def to_booster(self, labels: Any) -> Any:
+        labels = np.log1p(labels) if self.is_log1p else labels
+        return labels if (self.offset, self.scale) == (0, 1) else (labels - self.offset) / self.scale
+
+    def from_booster(self, outputs: Matrix) -> Matrix:
+        """The booster's predictions, in the target's own unit and within its limits."""
+        if (self.offset, self.scale) != (0, 1):
+            outputs = outputs.astype(np.float64) * self.scale + self.offset
+        outputs = np.expm1(outputs.astype(np.float64)) if self.is_log1p else outputs
+        outputs = outputs if self.lowest is None else np.maximum(outputs, self.lowest)
+        return outputs if self.highest is None else np.minimum(outputs, self.highest)
 
     @property
     def class_array(self) -> pa.Array:
@@ -82,7 +108,12 @@ class Target:
         """Class numbers (NaN for an unknown class), or the numbers themselves."""
         if not self.classes:
             return as_numbers(labels, self.name)
-        return to_numpy(pc.index_in(flat(labels), self.class_array.cast(labels.type)).cast(pa.float32()))
+        numbers = pc.index_in(flat(labels), self.class_array.cast(labels.type))
+        if self.kind == "text" and numbers.null_count > labels.null_count:  # perhaps typed otherwise, such as YES
+            distinct, by_key = pc.dictionary_encode(flat(labels)), indexes_by_key(self.class_names)
+            alike = pa.array([by_key.get(value_key(text)) for text in distinct.dictionary.to_pylist()], pa.int32())
+            numbers = pc.coalesce(numbers, alike.take(distinct.indices))
+        return to_numpy(numbers.cast(pa.float32()))
 
 
 @dataclass

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..columns.arrays import Matrix, Vector
-from .encoding import Encoding
+from .encoding import LOG_LINK_OBJECTIVES, Encoding
 from .transforms.derived import Inputs
 
 if TYPE_CHECKING:
@@ -32,7 +32,13 @@ def contributions(
         total = shares.sum(axis=1)
         growth = np.divide(np.expm1(total), total, out=np.ones_like(total), where=total != 0)
         by_feature *= (np.exp(average) * growth)[:, None]
+    if encoding.target.scale != 1 and (encoding.is_log_scale or _objective(booster) not in LOG_LINK_OBJECTIVES):
+        by_feature *= encoding.target.scale
     return np.add.reduceat(by_feature, encoding.firsts, axis=1)
+
+
+def _objective(booster: "xgboost.Booster") -> str:
+    return str(json.loads(booster.save_config())["learner"]["objective"]["name"])
 
 
 def largest_as_json(by_column: Matrix, names: list[str], most: int) -> list[str]:

@@ -5,32 +5,31 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from ..columns.matching import other_spellings
 from ..errors import DataError, listed
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-def check_columns(names: list[str], needed: Sequence[str]) -> None:
-    if unfit := [name for name in needed if names.count(name) != 1]:
+def find_columns(names: list[str], needed: Sequence[str], others: Sequence[str]) -> list[str]:
+    """Each needed column's name among `names`, where it may be spelled otherwise. `others` are different columns."""
+    spellings = {} if set(needed) <= set(names) else other_spellings(needed, names, others)
+    found = [spellings[name] if name in spellings and name not in names else [name] for name in needed]
+    if unfit := [name for name, owns in zip(needed, found, strict=True) if sum(map(names.count, owns)) != 1]:
         raise DataError(f"The model needs the column(s) {listed(unfit)}, once each. Add or rename them.")
+    return [owns[0] for owns in found]
 
 
-def from_frame(frame: "pd.DataFrame", needed: Sequence[str]) -> pa.Table:
+def from_frame(frame: "pd.DataFrame", needed: Sequence[str], others: Sequence[str]) -> pa.Table:
     """The needed columns, which may be levels of the index."""
     names = [str(name) for name in frame.columns]
     levels = {str(name): level for level, name in enumerate(frame.index.names) if str(name) not in names}
-    check_columns([*names, *levels], needed)
-    return pa.table(
-        {
-            name: _arrow(
-                frame.index.get_level_values(levels[name]).to_series()
-                if name in levels
-                else frame.iloc[:, names.index(name)]
-            )
-            for name in needed
-        }
+    columns = (
+        frame.index.get_level_values(levels[own]).to_series() if own in levels else frame.iloc[:, names.index(own)]
+        for own in find_columns([*names, *levels], needed, others)
     )
+    return pa.table(list(map(_arrow, columns)), list(needed))
 
 
 def one_value(value: object) -> pa.Array:

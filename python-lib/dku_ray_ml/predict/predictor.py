@@ -11,9 +11,10 @@ from ..columns.arrays import Matrix, Vector
 from ..columns.values import as_numbers
 from ..errors import DataError, ModelError, SettingsError
 from .adjustments import Adjustments
-from .encoding import Encoding, Features, Target
+from .encoding import Encoding, Features, Target, other_columns
 from .explaining import contributions, largest_as_json
-from .frames import check_columns, from_frame, one_value
+from .frames import find_columns, from_frame, one_value
+from .input_check import InputCheck, Observations
 from .transforms.base import built
 from .transforms.derived import Inputs
 
@@ -46,7 +47,8 @@ def raw_scores(booster: "xgboost.Booster", encoding: Encoding, matrix: Matrix) -
     if not len(matrix):
         return np.empty((0, len(encoding.target.classes)) if encoding.target.task == "multiclass" else 0, np.float32)
     kind = "margin" if encoding.target.classes else "value"
-    return np.asarray(booster.inplace_predict(np.ascontiguousarray(matrix), predict_type=kind))
+    outputs = np.asarray(booster.inplace_predict(np.ascontiguousarray(matrix), predict_type=kind))
+    return encoding.target.from_booster(outputs)
 
 
 def output_schema(features: Features, explain: int = 0) -> pa.Schema:
@@ -99,6 +101,8 @@ class Model(Scorer):
         self._schemas = [output_schema(features, explain) for explain in (0, 1)]
         self._output_names = self._schemas[1].names
         self._classes = encoding.target.class_array.to_pylist()
+        self._other_columns = other_columns(features)
+        self.input_check = InputCheck(encoding, features)
         probes = features["probes"]
         try:
             super().__init__(encoding, booster, adjustments, threads)
@@ -122,20 +126,22 @@ class Model(Scorer):
         """`prediction`, and `proba_<class>` or `prediction_low` and `prediction_high`, under the frame's own index.
 
         Columns may come in any order, and others are ignored. `threshold` replaces the run's. `explain`
-        adds `explanations`, a JSON object of each row's largest SHAP contributions to its margin.
+        adds `explanations`, a JSON object of each row's largest SHAP contributions to its margin. It warns if a
+        column that the model relies on is plainly broken.
         """
         import pandas as pd
 
         index: pd.Index[Any]
         if isinstance(frame, pa.Table) and not frame.schema.pandas_metadata:
-            check_columns(frame.column_names, self.columns)
-            table, index = frame.select(self.columns), pd.RangeIndex(len(frame))
+            own = find_columns(frame.column_names, self.columns, self._other_columns)
+            table, index = frame.select(own).rename_columns(self.columns), pd.RangeIndex(len(frame))
         else:
             frame = frame.to_pandas(integer_object_nulls=True) if isinstance(frame, pa.Table) else pd.DataFrame(frame)
-            table, index = from_frame(frame, self.columns), frame.index
-        predictions: pd.DataFrame = self.predict_table(table, threshold, explain).to_pandas()
-        for guess in self.guesses(table):
-            warnings.warn(guess, stacklevel=2)
+            table, index = from_frame(frame, self.columns, self._other_columns), frame.index
+        seen = self.input_check.no_rows()
+        predictions: pd.DataFrame = self.predict_table(table, threshold, explain, seen).to_pandas()
+        for text in self.input_check.warnings(seen):
+            warnings.warn(text, stacklevel=2)
         return predictions.set_axis(index)
 
     def predict_row(
@@ -144,28 +150,27 @@ class Model(Scorer):
         """As `predict`, for serving: one row's values by column in, and the same result by column out."""
         self._check_threshold(threshold)
         if not all(name in row for name in self.columns):
-            check_columns(list(row), self.columns)
-        for column in self.encoding.inputs:
-            if guess := column.warning_of_one(row[column.name]):
-                warnings.warn(guess, stacklevel=2)
+            own = find_columns(list(map(str, row)), self.columns, self._other_columns)
+            row = {name: row[key] for name, key in zip(self.columns, own, strict=True)}
+        inputs = self.encoding.read_one(row)
+        for text in self.input_check.warnings_of_one(row, inputs):
+            warnings.warn(text, stacklevel=2)
         name = self.encoding.target.exposure
         exposures = self.exposures(one_value(row[name])) if name else None
-        first, *others = self._predictions(self.encoding.read_one(row), exposures, threshold or self.threshold, explain)
+        first, *others = self._predictions(inputs, exposures, threshold or self.threshold, explain)
         prediction = self._classes[first[0]] if self._classes else float(first[0])
         values = [prediction, *(column[0] if isinstance(column, list) else float(column[0]) for column in others)]
         return dict(zip(self._output_names, values, strict=False))
 
-    def guesses(self, table: pa.Table) -> list[str]:
-        """Warnings about what predicting these rows takes for granted."""
-        return [guess for column in self.encoding.inputs if (guess := column.warning(table))]
-
-    def predict_table(self, table: pa.Table, threshold: float | None = None, explain: int = 0) -> pa.Table:
-        """As `predict`, for Arrow, and without the warnings of `guesses`."""
+    def predict_table(
+        self, table: pa.Table, threshold: float | None = None, explain: int = 0, seen: Observations | None = None
+    ) -> pa.Table:
+        """As `predict`, for Arrow. It gives no warnings, but adds to `seen` what `input_check` needs for them."""
         self._check_threshold(threshold)
         per_row = len(self.encoding.owners) * (max(len(self.encoding.target.classes), 1) if explain else 1)
         size = max(_VALUES_AT_ONCE // per_row, 1)
         batches = [
-            self._batch(table[at : at + size], threshold or self.threshold, explain)
+            self._batch(table[at : at + size], threshold or self.threshold, explain, seen)
             for at in range(0, len(table), size)
         ]
         return pa.Table.from_batches(batches, self._schemas[bool(explain)])
@@ -174,10 +179,15 @@ class Model(Scorer):
         if threshold is not None and (self.threshold is None or not 0 < threshold < 1):
             raise SettingsError("A threshold is for two-class models, and lies between 0 and 1. Clear or correct it.")
 
-    def _batch(self, table: pa.Table, threshold: float | None, explain: int) -> pa.RecordBatch:
+    def _batch(
+        self, table: pa.Table, threshold: float | None, explain: int, seen: Observations | None
+    ) -> pa.RecordBatch:
         name = self.encoding.target.exposure
         exposures = self.exposures(table[name]) if name else None
-        first, *others = self._predictions(self.encoding.read(table), exposures, threshold, explain)
+        inputs = self.encoding.read(table)
+        if seen:
+            self.input_check.observe(seen, table, self.input_check.values.of(table, inputs))
+        first, *others = self._predictions(inputs, exposures, threshold, explain)
         prediction = self.encoding.target.class_array.take(first) if self._classes else first
         return pa.record_batch([prediction, *others], schema=self._schemas[bool(explain)])
 

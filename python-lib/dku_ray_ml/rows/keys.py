@@ -37,6 +37,13 @@ class SplitKeys:
     copied_columns: tuple[str, ...] = ()  # the columns in which rows must be equal to count as copies
     frequent_keys: tuple[int, ...] = ()  # on too many rows to be one group, such as that of the customer "guest"
 
+    @property
+    def round_times(self) -> list[float]:
+        """The units that a time can be rounded to, the largest first."""
+        if self.time_format == "number":
+            return [10.0**power for power in range(18, -7, -1)]
+        return [DAY_MS, 3_600_000, 60_000, 1000]
+
     def of(self, batch: pa.Table) -> pa.Table:
         """The columns `KEY` and, if there is a time column, `TIME` and `DAY`."""
         columns = {KEY: self._keys(batch)}

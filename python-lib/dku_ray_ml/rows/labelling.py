@@ -53,7 +53,7 @@ class Labelling:
         name = self._settings.target
         kind, column = label_kind(self._roles, self._settings), decoded(column)
         if kind == "text":
-            return composed(as_text(column, name))
+            return normalised(as_text(column, name))
         try:
             if kind_of(column.type) == kind != "float":
                 return column.cast(LABEL_TYPES[kind])

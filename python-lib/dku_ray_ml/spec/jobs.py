@@ -39,6 +39,7 @@ class Inventory(Record):
     files: list[Entry]
     rows: int
     columns: int
+    is_parquet: bool = False
 
 
 class Job(Record):

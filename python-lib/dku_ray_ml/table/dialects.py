@@ -11,8 +11,6 @@ from ..errors import DataError, listed
 from ..spec.locations import Dialect
 from .tool_output import BackslashQuotes, is_tool_line
 
-# Among all that it knows, the detector takes a few accents in a large file for some other alphabet's.
-_LIKELY_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", "cp932"]
 _SEPARATORS = "\t;|,"  # a tie goes to the one less likely to stand inside a value
 _OTHER_FORMATS = {
     b"PK\x03\x04": "a zip or Excel",
@@ -35,13 +33,15 @@ def sniff(head: bytes, is_whole: bool, url: str, separator: str, encoding: str) 
     for magic, name in _OTHER_FORMATS.items():
         if head.startswith(magic):
             raise DataError(f"{url} is {name} file. Convert it to Parquet or CSV, or move it out of the folder.")
-    encoding = encoding or _encoding(head if is_whole else _whole_characters(head))
+    encoding = encoding or _encoding(head)
     text = codecs.getincrementaldecoder(codec(encoding))().decode(head, is_whole)
     if re.match(r'\s*(\[\s*)?\{\s*["}]', text):
         raise DataError(f"{url} is a JSON file. Convert it to Parquet or CSV, or move it out of the folder.")
     if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
         raise DataError(
-            f"{url} is neither Parquet nor text; it may be corrupt. Write it again, or move it out of the folder."
+            f"{url} has a NUL character (a zero byte) on line {line}. Remove it if the file is text. Otherwise the "
+            "file is corrupt or of another format: write it again, or move it out of the folder."
         )
     if declared := re.match(r'"?sep=(.)', text):
         separator = separator or declared[1]
@@ -80,18 +80,11 @@ def _is_numeric(cell: str) -> bool:
 
 
 def _encoding(head: bytes) -> str:
-    from charset_normalizer import from_bytes
+    import chardet  # a cluster needs it only for such files
 
-    found = from_bytes(head, cp_isolation=_LIKELY_ENCODINGS, threshold=1)
-    if any("utf_8" in match.could_be_from_charset for match in found):
-        return "utf-8"
-    # Japanese has characters of two bytes; without any, the detector takes a £ or a ° for a syllable.
-    return next((match.encoding for match in found if match.encoding != "cp932" or match.multi_byte_usage), "utf-8")
-
-
-def _whole_characters(head: bytes) -> bytes:
-    """Cut where no encoding is in the middle of a character: after a low byte, at a multiple of four."""
-    return head[: next((end for end in range(len(head) // 4 * 4, 0, -4) if head[end - 1] < 0x40), len(head))]
+    found = chardet.detect(head, max_bytes=len(head), encoding_era=chardet.EncodingEra.MODERN_WEB)
+    name = codecs.lookup(found["encoding"] or "ascii").name
+    return "utf-8" if name in ("ascii", "utf-8-sig") else name  # the rest of the file may be more than ASCII
 
 
 def _rows(text: str, separator: str, is_whole: bool) -> list[tuple[int, list[str]]]:

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..columns.spelling import DATE_STYLES, MISSING, PATTERNS, PLACEHOLDERS, matches, parse, zones_of
+from ..columns.privacy import MIN_ROWS
+from ..columns.spelling import BOUND, DATE_STYLES, MISSING, PATTERNS, PLACEHOLDERS, matches, parse, zones_of
+from ..errors import rare_example
 
 STRAY_SHARE = 0.01
 FEW = 50
@@ -16,6 +18,8 @@ _MARKS = {
     "timed": ":",
     "marked": "[.,]",
     "comma-marked": ",",
+    "bound": BOUND,
+    "compact-date": r"^(0|(19|20|21|99)\d\d[01]\d[0-3]\d)$",
     "version": r"^(\d\.\d+|\d+\.\d)\.\d\d$",
     "adorned": r"^\+|[$€£¥%]|^\d+[eE]\d|:\d\d(\.\d+)? ?[+-]\d",  # with more than the value: a unit, a zone
 }
@@ -41,7 +45,7 @@ class Evidence:
     markers: Counter[str] = field(default_factory=Counter)  # the placeholders that can mean missing among words too
     has_empties: bool = False
     fits: Counter[str] = field(default_factory=Counter)
-    misfit: dict[str, str] = field(default_factory=dict)  # by style, a value that it cannot read
+    misfits: dict[str, tuple[int, str]] = field(default_factory=dict)  # by style: a common value that it cannot read
     marks: Counter[str] = field(default_factory=Counter)
     zones: set[str] = field(default_factory=set)  # an empty one for dates that have none
     examples: set[str] = field(default_factory=set)
@@ -65,7 +69,9 @@ class Evidence:
             fitting = matches(distinct, style)
             self.fits[style] += pc.sum(counts.filter(fitting), min_count=0).as_py()
             if fitting.false_count:
-                self.misfit.setdefault(style, distinct.filter(pc.invert(fitting))[0].as_py()[:80])
+                unread = pc.if_else(fitting, 0, counts)
+                index = pc.index(unread, pc.max(unread)).as_py()
+                self._note_misfit(style, (counts[index].as_py(), distinct[index].as_py()[:80]))
         marks = _MARKS | (_NAME_MARKS if holds_names else {})
         if any(self.fits[style] for style in DATE_STYLES):
             marks |= _DATE_MARKS
@@ -84,9 +90,16 @@ class Evidence:
         self.fits.update(other.fits)
         self.marks.update(other.marks)
         self.zones |= other.zones
-        self.misfit = other.misfit | self.misfit
+        for style, misfit in other.misfits.items():
+            self._note_misfit(style, misfit)
         if len(self.examples) <= FEW:
             self.examples |= other.examples
+
+    def _note_misfit(self, style: str, counted: tuple[int, str]) -> None:
+        self.misfits[style] = max(self.misfits.get(style, counted), counted, key=lambda one: one[0])
+
+    def misfit(self, style: str) -> str:
+        return self.misfits.get(style, (0, ""))[1]
 
     def best_styles(self) -> list[str]:
         """The styles that read the most values, if they read at least half and the values are no codes."""
@@ -126,12 +139,11 @@ class Evidence:
     def strays(self, name: str, style: str) -> str:
         """A sentence on the values that the style cannot read; empty if there are none."""
         what = "dates" if style in DATE_STYLES else "booleans" if style == "boolean" else "numbers"
-        is_all_read = self.fits[style] == self.values
-        return (
-            ""
-            if is_all_read
-            else f"Column '{name}' holds {what} but also other values, such as '{self.misfit.get(style)}'"
-        )
+        if self.fits[style] == self.values:
+            return ""
+        rows, value = self.misfits.get(style, (0, ""))
+        example = f", such as '{value}'" if rows >= MIN_ROWS else rare_example(value)
+        return f"Column '{name}' holds {what} but also other values{example}"
 
     def date_guess(self, name: str, style: str, is_order_guessed: bool = False) -> str:
         """A warning about what reading these dates takes for granted; empty if nothing."""
@@ -142,9 +154,12 @@ class Evidence:
         ]
         if style not in DATE_STYLES or not (made := [guess for applies, guess in guesses if applies]):
             return ""
-        examples = pa.array(sorted(self.examples))
-        pairs = zip(examples.to_pylist(), parse(examples, style).to_pylist(), strict=True)
-        shown = next((f" So '{text}' is {date:%Y-%m-%d}." for text, date in pairs if date), "")
+        text = "2024-03" if self.marks["month"] else "03/04/24" if self.marks["short-year"] else "03/04/2024"
+        shown = (
+            f" So '{text}' is {parse(pa.array([text]), style)[0].as_py():%Y-%m-%d}."
+            if style != "iso" or self.marks["month"]
+            else ""
+        )
         return (
             f"Column '{name}' is read as dates, on the guess that {', and that '.join(made)}.{shown} If that is "
             "wrong, write them like 2024-01-31, or treat them as categories."

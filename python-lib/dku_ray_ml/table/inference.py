@@ -1,7 +1,7 @@
 """Deciding what a text file's column holds: from its role, and then from all of its values, not the first few."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
@@ -24,16 +24,35 @@ class Hints:
     names: Collection[str] = ()  # columns that hold names and not amounts
     target: str = ""
     parsed: Collection[str] | None = None  # set: all other columns stay as they are written
+    keeps_bounds: bool = True  # false: a value such as <0.5 is missing, as it was for runs before format 3
+    expected: Collection[str] = ()  # columns that the table may name in another spelling
+    others: Collection[str] = ()  # columns of the training table that are not those
 
     def is_verbatim(self, name: str) -> bool:
         return self.parsed is not None and name not in self.parsed
+
+    def under(self, spellings: Mapping[str, Sequence[str]]) -> "Hints":
+        """With what is known of each column also under its other `spellings`."""
+        ours = {own: name for name, owns in spellings.items() for own in owns}
+
+        def extended(names: Collection[str]) -> list[str]:
+            return [*names, *(own for own, name in ours.items() if name in names)]
+
+        return replace(
+            self,
+            styles={own: self.styles[ours.get(own, own)] for own in extended(self.styles)},
+            markers={own: self.markers[ours.get(own, own)] for own in extended(self.markers)},
+            names=extended(self.names),
+            parsed=None if self.parsed is None else extended(self.parsed),
+        )
 
 
 @dataclass(frozen=True)
 class Reading:
     kind: str
     style: str = ""
-    is_lossy: bool = False  # the parsed values say less than the text
+    is_lossy: bool = False  # the parsed values say less than the text, or rest on a guess
+    needs_style: bool = False  # the same text in a frame cannot be read without knowing its style
     problem: str = ""
     warning: str = ""
     markers: tuple[str, ...] = ()  # what means missing here
@@ -51,7 +70,7 @@ def readings(columns: dict[str, Evidence], separator: str, settings: JobSettings
     proven_markers = {marker for _, seen in whole for marker in seen.markers} | {"\\N"}
     found = {}
     for name, seen in columns.items():
-        reading = _reading(name, seen, preferences, separator, hints.styles.get(name))
+        reading = _reading(name, seen, preferences, separator, hints)
         if name in hints.names and not _keeps_names(reading, seen, name == hints.target):
             reading = Reading("text")
         if name == hints.target and reading.kind == "float" and (same := seen.same_fractions(reading.style)):
@@ -86,16 +105,18 @@ def _with_markers(reading: Reading, name: str, seen: Evidence, proven: set[str],
     return replace(reading, markers=markers)
 
 
-def _reading(name: str, seen: Evidence, preferences: list[set[str]], separator: str, trained: str | None) -> Reading:
-    styles = seen.best_styles()
+def _reading(name: str, seen: Evidence, preferences: list[set[str]], separator: str, hints: Hints) -> Reading:
+    styles, trained = seen.best_styles(), hints.styles.get(name)
     if trained == "" or not styles:
         return Reading("text" if seen.values or seen.placeholders else "empty")
     style = styles[0]
     if strays := seen.strays(name, style):
-        if style in _RIVALS and _fits(seen.misfit.get(style, ""), _RIVALS[style]):
+        if style in _RIVALS and _fits(seen.misfit(style), _RIVALS[style]):
             return Reading("text", problem=f"{strays}, written the other way round. Write them all alike.")
         if not trained and (seen.values - seen.fits[style] > STRAY_SHARE * seen.values or len(seen.examples) <= FEW):
-            return Reading("text", warning=f"{strays}, so it is read as text.")
+            return Reading("text")
+        if seen.marks["bound"] and hints.keeps_bounds:
+            return Reading("text")  # whoever reads the column knows what to make of <0.5
     is_guessed = False
     if style != "integer" and len(styles) > 1:
         is_plain = style == "point" and (
@@ -115,9 +136,11 @@ def _reading(name: str, seen: Evidence, preferences: list[set[str]], separator: 
                     f"{flag} {' or '.join(styles)}."
                 ),
             )
-    is_lossy = bool(strays or seen.marks["adorned"] or seen.marks["zero-led"] or seen.marks["month"])
+    is_lossy = bool(strays or any(seen.marks[mark] for mark in ("adorned", "zero-led", "month", "short-year")))
+    is_lossy |= is_guessed and style in DATE_STYLES
+    needs_style = bool(strays or style in ("comma", "dmy", "mdy") or seen.marks["comma-marked"])
     warnings = [strays and f"{strays}. They count as missing.", seen.date_guess(name, style, is_guessed)]
-    return Reading(seen.kind(style), style, is_lossy, warning=" ".join(filter(None, warnings)))
+    return Reading(seen.kind(style), style, is_lossy, needs_style, warning=" ".join(filter(None, warnings)))
 
 
 def _fits(text: str, style: str) -> bool:

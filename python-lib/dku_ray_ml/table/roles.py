@@ -1,8 +1,9 @@
 """Which column does what, and whether the settings fit the schema."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from ..columns.names import mentions_a_time, names_an_id
 from ..columns.values import DATED, NUMERIC, USABLE
@@ -15,6 +16,14 @@ _SINGLE = ("target", "weight", "exposure", "group", "time_column", "split_by")
 _SEVERAL = ("features", "exclude", "categorical", "text", "partition_columns", "segments")
 
 
+class Parsed(NamedTuple):
+    """What a column of text turned out to hold."""
+
+    kind: str
+    style: str = ""
+    zone: str = ""
+
+
 @dataclass(frozen=True)
 class Roles:
     inputs: dict[str, str]  # candidate features, each read as "number", "text", "date" or "timestamp"
@@ -22,6 +31,20 @@ class Roles:
     kinds: dict[str, str]  # of the inputs, and of the columns that a row is measured by
     zones: dict[str, str]  # of the inputs whose times have one in training
     related: dict[str, str] = field(default_factory=dict)  # as `inputs`: no features, but the split may go by them
+    styles: dict[str, str] = field(default_factory=dict)  # of the columns whose text is read as numbers or dates
+
+    def with_parsed(self, parsed: Mapping[str, Parsed]) -> "Roles":
+        def reformed(forms: dict[str, str]) -> dict[str, str]:
+            return forms | {name: _form(one.kind) for name, one in parsed.items() if name in forms}
+
+        return replace(
+            self,
+            inputs=reformed(self.inputs),
+            related=reformed(self.related),
+            kinds=self.kinds | {name: one.kind for name, one in parsed.items() if name in self.kinds},
+            zones=self.zones | {name: one.zone for name, one in parsed.items() if one.zone},
+            styles=self.styles | {name: one.style for name, one in parsed.items() if one.style},
+        )
 
     def without(self, left_out: dict[str, str]) -> "Roles":
         inputs = {name: form for name, form in self.inputs.items() if name not in left_out}
@@ -91,7 +114,8 @@ def assign_roles(schema: Schema, settings: TrainSettings) -> Roles:
     zones = {name: zone for name in inputs if inputs[name] == "timestamp" and (zone := schema.columns[name].zone)}
     needed = {*inputs, settings.target, settings.weight, settings.exposure, settings.group, *settings.segments}
     read = {name: schema.columns[name].kind for name in used if name in needed}
-    return Roles(inputs, left_out, read, zones, _related(schema, left_out, settings))
+    styled = [name for name, form in inputs.items() if form != "text" and schema.columns[name].needs_style]
+    return Roles(inputs, left_out, read, zones, _related(schema, left_out, settings), schema.styles(styled))
 
 
 def is_readable(schema: Schema, name: str) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, replace
 
 import pyarrow as pa
 
+from ..columns.matching import name_key, other_spellings
 from ..columns.values import USABLE
 from ..columns.zones import one_zone
 from ..errors import DataError, listed
@@ -36,6 +37,9 @@ class Column:
     problem: str = ""  # why it cannot be used
     is_mixed: bool = False  # that problem goes away if it is read as categories
     is_lossy: bool = False
+    needs_style: bool = False
+    lacking_files: int = 0  # that do not have it
+    spellings: tuple[str, ...] = ()  # set: the files have it under these names, and not only under its own
     warning: str = ""
     is_listed: bool = True  # False for a partition dimension, which only a setting brings in
     is_implied: bool = False  # by a range index or the table's own location: a feature only if a setting names it
@@ -67,16 +71,15 @@ def reconcile(
     """The schema of `files`, given the survey of all or some."""
     _check_one_table(survey, source)
     hints, is_parquet = hints or Hints(), "text" not in survey.formats
+    spellings = other_spellings(hints.expected, source.schema_kinds or survey.columns, hints.others)
+    hints = hints.under(spellings)
     columns = {name: _stored_column(name, seen) for name, seen in survey.columns.items()}
     if not is_parquet and not source.dialect:
         columns = _text_columns(survey, settings, hints)
-    filled = survey.filled
     for name, seen in survey.columns.items():
         if seen.problem:  # a struct is no feature, so it only stands in the way of copying
             columns[name] = Column("struct" if "struct" in seen.kinds else "text", problem=seen.problem)
-        elif seen.files < filled:
-            absent = f"is absent from {filled - seen.files:,} of {filled:,} files, where it counts as missing."
-            columns[name] = replace(columns[name], warning=f"Column '{name}' {absent} {columns[name].warning}".strip())
+
     in_paths = {} if source.version else _path_columns(source, files, hints)
     columns |= {name: column for name, column in in_paths.items() if name not in columns}
     if source.schema_kinds is not None:
@@ -93,7 +96,26 @@ def reconcile(
         for encoding, url in survey.guessed_encodings.items()
     )
     columns = {name: _for_role(name, column, hints) for name, column in columns.items()}
+    files_with = {name: survey.columns[name].files if name in survey.columns else 0 for name in columns}
+    files_with |= {name: survey.filled for name in in_paths if name not in survey.columns}
+    for name, owns in spellings.items():
+        # One file that has two of them has two columns, and either could be meant.
+        if sum(files_with[own] for own in owns) <= survey.filled and _are_alike([columns[own] for own in owns]):
+            columns[name] = replace(columns[owns[0]], spellings=tuple(owns), is_listed=name in owns)
+            files_with[name] = sum(files_with[own] for own in owns)
+    columns = {name: _with_lacking(name, column, files_with[name], survey.filled) for name, column in columns.items()}
     return Schema(columns, is_parquet, survey.has_int96, warnings)
+
+
+def _are_alike(columns: list[Column]) -> bool:
+    return len({(column.kind, column.style) for column in columns}) == 1
+
+
+def _with_lacking(name: str, column: Column, files_with: int, files: int) -> Column:
+    if files_with >= files:
+        return column
+    absent = f"Column '{name}' is absent from {files - files_with:,} of {files:,} files, where it counts as missing."
+    return replace(column, lacking_files=files - files_with, warning=f"{absent} {column.warning}".strip())
 
 
 def _check_one_table(survey: Survey, source: Source) -> None:
@@ -109,7 +131,7 @@ def _check_one_table(survey: Survey, source: Source) -> None:
         )
     first = next(iter(survey.headers), ())
     for names, url in survey.headers.items():
-        shared = len(set(names) & set(first))
+        shared = len(set(map(name_key, names)) & set(map(name_key, first)))
         if not shared or ("text" in survey.formats and 2 * shared < min(len(names), len(first))):
             raise DataError(
                 f"{url} starts with the columns {listed(names, 4)}, but {survey.headers[first]} with "

@@ -9,8 +9,9 @@ from scipy.special import expit, logit
 from ..channel.events import say
 from ..columns.arrays import Matrix, Vector
 from ..errors import DataError
+from ..features.sketch import on_edges
 from ..metrics.calibration import of_many_classes, of_two_classes
-from ..metrics.conformal import learn_ranges, least_rows
+from ..metrics.conformal import BINS, learn_ranges, least_rows
 from ..metrics.evaluation import Evaluation
 from ..metrics.labels import Labels
 from ..metrics.plan import MetricPlan
@@ -222,6 +223,9 @@ def _of_errors(
     assert actual.keys is not None
     weights = np.ones(len(matrix)) if actual.weights is None else actual.weights.astype(np.float64)
     errors = actual.values - predictions
+    matrix = np.column_stack(
+        [on_edges(values, BINS) if kind == "q" else values for values, kind in zip(matrix.T, types, strict=True)]
+    )
     return learn_ranges(ranges, matrix, types, errors, weights, actual.keys, worker.threads, worker.tick)
 
 

@@ -21,6 +21,7 @@ from ..metrics.distributions import Distribution
 from ..metrics.figures import Parameters, RoundFigures
 from ..model.documents import Fold, Outcome, SearchRecord, StoredModel, Trial
 from ..predict.encoding import Encoding
+from ..predict.expectations import Fault
 from ..spec.jobs import TrainJob
 from ..storage.store import Store
 from .parameters import fixed_by_user
@@ -47,6 +48,7 @@ class Measured:
     threshold: float | None
     parameters: Parameters
     leaks: list[str]
+    harmful_faults: dict[str, list[Fault]]
     predictions: Distribution
     model: StoredModel | None  # kept if a refit follows
 
@@ -135,7 +137,8 @@ class Checkpoints:
         self._folder = f"checkpoints/{_fingerprint(job)}"
         self._path = f"{self._folder}/{job.id}.zip"
         self._folds_path = f"{self._folder}/{job.id}.folds.json"
-        self.folds: list[Fold] = []  # those that are stored
+        self.folds: list[Fold] = []  # those that are finished
+        self._saved_folds = 0
         self._earlier: list[str] = []
         self._saved: Checkpoint | None = None
         self._saved_at = time.monotonic()
@@ -148,6 +151,7 @@ class Checkpoints:
         self._earlier = self._store.paths(self._folder)
         if newest := next(self._whole(".folds.json", json.loads), None):
             path, self.folds = newest
+            self._saved_folds = len(self.folds)
             say(f"Resuming after fold {len(self.folds)}, from {self._store.url(path)}")
         for path, found in self._whole(".zip", Checkpoint.from_bytes):
             stage = " of the refit" if found.measured else ""
@@ -163,13 +167,19 @@ class Checkpoints:
             except (zipfile.BadZipFile, zlib.error, *_MALFORMED, StorageError):
                 warn(f"Ignoring the damaged checkpoint {self._store.url(path)}")
 
-    def save_folds(self, folds: list[Fold]) -> None:
-        try:
-            if self._settings.checkpoint_seconds:
-                self._store.write(self._folds_path, json.dumps(folds).encode())
-                self.folds = folds
-        except StorageError as error:
-            warn(f"No checkpoint was stored. {error}")
+    def offer_folds(self, folds: list[Fold]) -> None:
+        """Take note of the finished folds, and store them unless checkpoints are only for a job that is stopped."""
+        self.folds = folds
+        if self._settings.checkpoint_seconds:
+            self._save_folds()
+
+    def _save_folds(self) -> None:
+        if len(self.folds) > self._saved_folds:
+            try:
+                self._store.write(self._folds_path, json.dumps(self.folds).encode())
+                self._saved_folds = len(self.folds)
+            except StorageError as error:
+                warn(f"No checkpoint was stored. {error}")
 
     def offer(self, checkpoint: Checkpoint) -> None:
         """Take note of progress, and store it if that is due."""
@@ -179,6 +189,7 @@ class Checkpoints:
 
     def save(self) -> str:
         """Store the newest progress. Returns the step that the stored checkpoint has reached, if there is one."""
+        self._save_folds()
         if (newest := self._newest) and newest is not self._saved:
             try:
                 self._store.write(self._path, newest.to_bytes())
@@ -186,11 +197,11 @@ class Checkpoints:
             except StorageError as error:
                 warn(f"No checkpoint was stored. {error}")
             self._saved_at = time.monotonic()
-        return self._saved.step if self._saved else f"fold {len(self.folds)}" if self.folds else ""
+        return self._saved.step if self._saved else f"fold {self._saved_folds}" if self._saved_folds else ""
 
     def remove(self) -> None:
         try:
-            self._store.delete([*self._earlier, self._path, *([self._folds_path] if self.folds else [])])
+            self._store.delete([*self._earlier, self._path, *([self._folds_path] if self._saved_folds else [])])
         except StorageError as error:
             warn(f"A checkpoint was left behind. {error}")
 

@@ -36,14 +36,14 @@ def cross_validate(
                 done = [*done, _run(fitter.aside(), fold, target, budget.part(share), not profile.validation.rows)]
             except DataError as error:
                 raise DataError(f"In fold {number} of {count}: {error}") from error
-            checkpoints.save_folds(done)
+            checkpoints.offer_folds(done)
     models = [FoldModel(fold, one["model"]) for fold, one in zip(folds, done, strict=True) if one["model"]]
     return _summary(data, split, target, done), models
 
 
 def _run(fitter: Fitter, fold: Split, target: Target, budget: Budget, keeps_model: bool) -> Fold:
     data, split, period = fitter.data, fold.without_validation(), fold.divisions[-1].period
-    encoded = encode(data, split, fold_profile(data, split, target, "folds"), target, None)
+    encoded = encode(data, split, fold_profile(data, split, target, "folds"), target, None, is_fold=True)
     boosted = adjusted(fitter, encoded, None, Searched(), budget)
     metrics, model = boosted.fit.metrics, boosted.stored()
     figures, rows = data.together(_measure_fold, FoldModel(fold, model), target, metrics)

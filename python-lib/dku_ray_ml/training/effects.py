@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..columns.arrays import Matrix, Vector
+from ..columns.privacy import MIN_ROWS, without_single_values
 from ..metrics.figures import Effect
 from ..predict.encoding import Encoding
 from ..predict.predictor import Scorer, probabilities, raw_scores
@@ -19,7 +20,6 @@ from .measuring import Judged
 
 _FEATURES, _VALUES, _LINES = 6, 12, 4
 _DRAWN_ROWS, _SCORED_ROWS = 600, 100  # the values come from the former
-_LEAST_COUNT = 3  # of a category among them
 
 
 def effects(data: TrainingData, plan: MatrixPlan, judged: Judged, gains: list[float]) -> dict[str, Effect]:
@@ -61,9 +61,7 @@ def _grid(encoding: Encoding, index: int, seen: Vector) -> tuple[Vector, Effect]
     column, seen = encoding.columns[index], seen[~np.isnan(seen)]
     values, counts = np.unique(seen, return_counts=True)
     if isinstance(column, Category):
-        values = np.array(
-            [values[n] for n in np.argsort(-counts, kind="stable")[:_VALUES] if counts[n] >= _LEAST_COUNT]
-        )
+        values = np.array([values[n] for n in np.argsort(-counts, kind="stable")[:_VALUES] if counts[n] >= MIN_ROWS])
         names = [[*column.vocabulary, "(other)"][int(code)] for code in values]
         return values, {"kind": "category", "values": names, "lines": {}}
     if len(values) > _VALUES:
@@ -71,6 +69,7 @@ def _grid(encoding: Encoding, index: int, seen: Vector) -> tuple[Vector, Effect]
         # Of the distinct values, or a column that is mostly 0 would get only its two ends.
         usual = values[(low <= values) & (values <= high)]
         values = np.unique(np.quantile(usual, np.linspace(0, 1, _VALUES), method="nearest"))
+    values = without_single_values(values, seen)
     assert isinstance(column, (Number, Date))
     is_instant = isinstance(column, Date) and column.parts[index - encoding.columns.index(column)] == "instant"
     if column.edges and (is_instant or isinstance(column, Number)):  # ranks, which tell a reader nothing

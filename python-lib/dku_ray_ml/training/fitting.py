@@ -17,6 +17,8 @@ from .data.loading import TrainingData
 from .parameters import constraints_of
 from .steps import Boosted, Encoded, bin_columns, boost
 
+_TRIALS_SHARE = 0.8  # of the time, since one more fit follows them
+
 
 @dataclass(frozen=True)
 class Fitter:
@@ -35,7 +37,9 @@ class Fitter:
             return self._search_and_fit(encoded, start, searched, budget)
         data, choice = self.data, start.choice if start else None
         if data.settings.choosing() and not choice:
-            choice, start = choice_of(self._fit(with_words(data, within_training_rows(data, encoded)), start)), None
+            inner = with_words(data, within_training_rows(data, encoded))
+            inner = replace(inner, fit=replace(inner.fit, trials_end=budget.part(_TRIALS_SHARE).ends))
+            choice, start = choice_of(self._fit(inner, start)), None
         encoded = with_words(data, encoded)
         if not choice:
             return self._fit(encoded, start)

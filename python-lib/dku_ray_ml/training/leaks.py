@@ -4,12 +4,14 @@ import math
 
 import numpy as np
 
-from ..columns.arrays import Matrix, Vector, mix
+from ..columns.arrays import Matrix, Vector
+from ..errors import listed
 from ..metrics.curves import ratio
 from ..predict.encoding import Encoding
 
 _BINS, _CLASSES = 64, 20
 _PURE = 0.995
+_ROUNDING = 0.01  # of the target's standard deviation
 
 
 def partial_leaks(encoding: Encoding, rows: Matrix, labels: Vector) -> list[str]:
@@ -30,11 +32,39 @@ def partial_leaks(encoding: Encoding, rows: Matrix, labels: Vector) -> list[str]
     ]
 
 
-def row_hashes(rows: Matrix, labels: Vector) -> Vector:
-    hashes = mix(labels.astype(np.float32).view(np.uint32))
-    for values in rows.T:
-        hashes = mix(hashes + np.where(np.isnan(values), np.float32("inf"), values).view(np.uint32))
-    return hashes
+def formula_leak(names: list[str], rows: Matrix, labels: Vector, target: str) -> list[str]:
+    """A warning if the target is a weighted sum, or a product, of several of these numeric columns."""
+    rows, labels = rows.astype(np.float64), labels.astype(np.float64)
+    is_factor = (rows > 0).mean(axis=0) > 0.9
+    is_positive = (labels > 0) & (rows[:, is_factor] > 0).all(axis=1)
+    formulas = {
+        "sum": (np.array(names), np.nan_to_num(rows), labels),
+        "product": (np.array(names)[is_factor], np.log(rows[is_positive][:, is_factor]), np.log(labels[is_positive])),
+    }
+    for kind, (candidates, terms, result) in formulas.items():
+        if len(parts := candidates[_exact_terms(terms, result)]) > 1:
+            return [
+                f"Likely target leak: '{target}' is a {kind} of {listed(parts)}. If those columns are not known at "
+                "prediction time, leave them out."
+            ]
+    return []
+
+
+def _exact_terms(terms: Matrix, result: Vector) -> Vector:
+    """A mask of the columns whose weighted sum is the result on most rows, but for rounding. All false if none is."""
+    is_used = np.zeros(terms.shape[1], bool)
+    if len(np.unique(result)) < 10 or len(result) < 5 * terms.shape[1] + 20:
+        return is_used
+    scaled = (terms - terms.mean(axis=0)) / np.where(terms.std(axis=0) > 0, terms.std(axis=0), 1)
+    design, is_fitted = np.column_stack([scaled, np.ones(len(result))]), np.ones(len(result), bool)
+    for _ in range(4):  # each time without the worst rows, which may have been corrected by hand
+        weights = np.linalg.lstsq(design[is_fitted], result[is_fitted], rcond=None)[0]
+        errors = np.abs(result - design @ weights)
+        is_fitted = errors <= np.quantile(errors, 0.85)
+    spread = result[is_fitted].std()
+    if spread and errors[is_fitted].max() < _ROUNDING * spread:
+        is_used = np.abs(weights[:-1]) > _ROUNDING * spread
+    return is_used
 
 
 def could_repeat(rows: Matrix, among: int) -> bool:

@@ -1,5 +1,6 @@
 """Measuring a new model and the one in use on the same rows, so that the two can be compared."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -16,8 +17,8 @@ from ..metrics.levels import at_the_labels_level
 from ..metrics.plan import MetricPlan, is_reweighted, merit
 from ..metrics.scored import Scored
 from ..metrics.uncertainty import skill_of
-from ..model.documents import Comparison, HeldOut, SplitRecord, StoredModel, held_out, read_document
-from ..model.runs import BEFORE_REFIT, Run, id_in_use, open_run
+from ..model.documents import Comparison, HeldOut, SplitRecord, StoredModel, held_out
+from ..model.runs import Run, id_in_use, open_run
 from ..predict.encoding import Encoding, Features, Target
 from ..predict.transforms.base import built
 from ..predict.transforms.date import Date
@@ -77,7 +78,7 @@ def compare(
         found |= data.together(_measure_both, asked, unseen, _SKILL_ROWS / data.table_rows)
     except (DataError, ModelError, NotFoundError) as error:
         say(f"The model in use, {run_id}, cannot be measured on these rows. {error}")
-        return found | {"problem": str(error)}
+        return found | {"problem": re.sub(r" holds '.*', which is", " holds a value that is", str(error), flags=re.S)}
     found["metric"] = _metric(data, run, metrics, found)
     if split["kind"] == "dataset" and "recorded" in found:
         found["may_have_seen"] |= _is_too_good(found, found["recorded"], metrics.loss)
@@ -108,11 +109,8 @@ def _check_same_target(ours: Target, theirs: Target) -> None:
 def _rival(run: Run, split: SplitRecord) -> StoredModel:
     """A refitted model has learned from its hold-out, which ours overlaps. So its model from before that stands in."""
     is_new_data = split["kind"] == "dataset" != run.record["split"]["kind"]
-    if not run.metrics["rows"]["refit"] or run.record["format"] < 3 or is_new_data:
-        return stored_model(run.features, run.booster_bytes)
-    prefix = run.prefix + BEFORE_REFIT
-    features = read_document(run.folder, f"{prefix}features.json", Features)
-    return stored_model(features, run.folder.read(f"{prefix}model.ubj"))
+    measured = None if is_new_data else run.before_refit()
+    return stored_model(*(measured or (run.features, run.booster_bytes)))
 
 
 def _metric(data: TrainingData, run: Run, metrics: MetricPlan, found: Comparison) -> str:
@@ -149,7 +147,9 @@ def _roles_for(data: TrainingData, encoding: Encoding) -> Roles:
     kinds = {name: schema.columns[name].kind for name in names} | ours.kinds
     zones = {column.name: column.zone for column in dates if column.zone} | ours.zones
     related = {name: form for name, form in (ours.inputs | ours.related).items() if name not in inputs}
-    return Roles(inputs, {}, kinds, zones, related)
+    styles = {name: style for name, style in ours.styles.items() if inputs.get(name) != "text"}
+    styles |= {column.name: column.style for column in encoding.inputs if column.style}
+    return Roles(inputs, {}, kinds, zones, related, styles)
 
 
 def _measure_both(worker: Worker, asked: _Asked, unseen: Unseen | None, chance: float) -> Comparison:

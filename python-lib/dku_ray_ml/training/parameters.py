@@ -2,7 +2,7 @@
 
 import ast
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from ..predict.encoding import Encoding
 from ..predict.transforms.number import Number
 from ..spec.settings import TrainSettings
 from ..workers.calls import plain_message
+from .target_scale import in_boosters_unit
 
 _OBJECTIVES = {
     "binary": ["binary:logistic"],
@@ -156,6 +157,11 @@ def open_to_tuning(settings: TrainSettings) -> list[str]:
     return names
 
 
+def requested_objective(settings: TrainSettings) -> str:
+    """For a regression."""
+    return str(user_parameters(settings).get("objective", _OBJECTIVES["regression"][0]))
+
+
 def requested_task(settings: TrainSettings) -> str:
     """The task that the settings name or imply, or "auto"."""
     return _TASKS.get(user_parameters(settings).get("objective", ""), settings.task)
@@ -182,14 +188,18 @@ def monotone_columns(settings: TrainSettings) -> list[str]:
     return [name for name, sign in user_parameters(settings).get("monotone_constraints", {}).items() if sign]
 
 
-def booster_parameters(settings: TrainSettings, encoding: Encoding) -> Parameters:
-    """What every worker's booster is given."""
-    task, owners = encoding.target.task, encoding.owners
+def check_constraints(settings: TrainSettings, features: Collection[str]) -> None:
     for name in constrained_columns(settings):
-        if name not in owners:
-            raise SettingsError(f"A constraint names '{name}', which is not a feature. {suggest(name, owners)}")
+        if name not in features:
+            raise SettingsError(f"A constraint names '{name}', which is not a feature. {suggest(name, features)}")
+
+
+def booster_parameters(settings: TrainSettings, encoding: Encoding) -> Parameters:
+    """What every worker's booster is given. A constraint on a column that a fold has no values of is passed over."""
+    task, owners = encoding.target.task, encoding.owners
     chosen = _for_task(user_parameters(settings), task, len(encoding.target.classes))
     _check_effect(chosen)
+    chosen = in_boosters_unit(chosen, encoding.target)
     if settings.gpus:
         chosen["device"] = "cuda"
     # A split sends at most 64 categories one way by default, which barely starts on tens of thousands.
@@ -205,6 +215,7 @@ def booster_parameters(settings: TrainSettings, encoding: Encoding) -> Parameter
         chosen["monotone_constraints"] = f"({','.join(str(int(signs.get(name, 0))) for name in owners)})"
     named = chosen.pop("interaction_constraints", None) or []
     groups = [[i for i, name in enumerate(owners) if name in group] for group in named]
+    groups = [group for group in groups if group]
     if groups := with_calendar_apart(encoding, groups):
         chosen["interaction_constraints"] = json.dumps(groups)
     return chosen

@@ -11,10 +11,11 @@ from ..errors import DataError, listed
 from ..features.out_of_fold import OutOfFold
 from ..features.profile import Profile
 from ..features.treatment import Treatment, treat
+from ..metrics.diagnostics import rarest_share
 from ..metrics.plan import MetricPlan
 from ..model.documents import FORMAT, Outcome, SearchRecord, SplitRecord, StoredModel
 from ..predict.adjustments import UNADJUSTED, Adjustments
-from ..predict.encoding import Encoding, Features, Target
+from ..predict.encoding import LOG_LINK_OBJECTIVES, Encoding, Features, Target
 from ..rows.splits import Split
 from ..spec.settings import TrainSettings
 from ..workers.sizing import bytes_per_value, training_bytes
@@ -31,10 +32,12 @@ from .effects import effects
 from .fold_models import FoldModel, measure_out_of_fold, stored_model
 from .measuring import Finished, Judged, evaluate, finish
 from .model_in_use import compare
-from .parameters import booster_parameters, constraints_of, monotone_columns
+from .parameters import booster_parameters, check_constraints, constraints_of, monotone_columns
+from .reliance import harmful_faults
 from .summarising import summarise_predictions
+from .target_scale import with_limits
 
-_NOT_NEGATIVE = ("count:poisson", "reg:tweedie", "reg:gamma", "rank:ndcg", "rank:map", "rank:pairwise")
+_NOT_NEGATIVE = (*LOG_LINK_OBJECTIVES, "reg:squaredlogerror", "rank:ndcg", "rank:map", "rank:pairwise")
 
 
 @dataclass(frozen=True)
@@ -83,31 +86,30 @@ class Boosted:
         return stored_model(self.features(), self.finished.model)
 
 
-def encode(data: TrainingData, split: Split, profile: Profile, target: Target, known: Encoding | None) -> Encoded:
+def encode(
+    data: TrainingData, split: Split, profile: Profile, target: Target, known: Encoding | None, is_fold: bool = False
+) -> Encoded:
     """Decide each column's transform, unless a checkpoint has them `known`, and with them the parameters."""
     settings = data.settings
     roles = data.roles.without(data.leaky_columns)
-    treatment = treat(roles, profile, settings, monotone_columns(settings), data.schemas["train"].styles(roles.inputs))
+    styles = data.schemas["train"].styles(roles.inputs)
+    treatment = treat(roles, profile, settings, monotone_columns(settings), styles, is_fold)
     if known:
         encoding = known.without_derived()
     else:
-        encoding = encode_time(data, split, Encoding(treatment.inputs, target), profile.train.rows)
+        encoding = encode_time(
+            data, split, Encoding(treatment.inputs, with_limits(target, profile.train)), profile.train.rows
+        )
     if absent := [column.name for column in encoding.inputs if column.name in data.absent]:
         raise DataError(f"The validation dataset lacks the column(s) {listed(absent)}. Add or rename them.")
+    if not is_fold:
+        check_constraints(settings, encoding.names)
     parameters = booster_parameters(settings, encoding)
-    if parameters["objective"] in _NOT_NEGATIVE and (low := min(profile.train.low, profile.validation.low)) < 0:
+    objective = "reg:squaredlogerror" if target.is_log1p else parameters["objective"]
+    if objective in _NOT_NEGATIVE and (low := min(profile.train.low, profile.validation.low)) < 0:
         raise DataError(
-            f"The target '{target.name}' goes down to {low:g}, but {parameters['objective']} needs values of 0 or "
+            f"The target '{target.name}' goes down to {low:g}, but {objective} needs values of 0 or "
             f"more. Correct them, or change {settings.title('loss')}."
-        )
-    if parameters["objective"] == "reg:squarederror" and profile.train.variance * profile.train.weight > 1e38:
-        raise DataError(f"The target '{target.name}' is so huge that its squares overflow in XGBoost. Scale it down.")
-    if not target.classes and math.sqrt(profile.train.variance) < 3e-6 * abs(
-        mean := profile.train.total / profile.train.rows
-    ):
-        data.context.warn(
-            f"The target '{target.name}' varies so little around {mean:.6g} that XGBoost's 32-bit numbers blur it. "
-            "Subtract a constant from it."
         )
     metrics = MetricPlan.of(settings, target.task, parameters)
     fit = Fit(parameters, metrics, settings.rounds, settings.early_stopping_rounds, settings.trials)
@@ -162,6 +164,11 @@ def measure(
 ) -> Measured:
     """The `folds` stand in for a hold-out, if there is none."""
     plan, fit, history, target = boosted.plan, boosted.fit, boosted.end.history, boosted.plan.encoding.target
+    if fit.parameters["objective"] == "reg:pseudohubererror" and not any(boosted.finished.gains):
+        raise DataError(
+            f"The model made no split, as when huber_slope is far below the errors of '{target.name}'. Raise it, or "
+            "leave it unset."
+        )
     seen = history[fit.kept(history) - 1]
     judged, stored = Judged(boosted.finished.model, fit.metrics, boosted.adjustments), boosted.stored()
     found = evaluate(data, plan, judged, None if boosted.is_blend else seen)
@@ -186,5 +193,13 @@ def measure(
         "in_use": compare(data, validated, target, fit.metrics, split, is_refitted),
         "trials": boosted.end.trials,
     }
-    leaks, predictions = find_leaks(data, plan, boosted.finished.importance), summarise_predictions(data, plan, judged)
-    return Measured(outcome, boosted.threshold, fit.parameters, leaks, predictions, stored if is_refitted else None)
+    importance, trees = boosted.finished.importance, boosted.finished.rounds * int(fit.parameters.get("num_class", 1))
+    return Measured(
+        outcome,
+        boosted.threshold,
+        fit.parameters,
+        find_leaks(data, plan, importance),
+        harmful_faults(data, plan, judged, importance, trees),
+        summarise_predictions(data, plan, judged, rarest_share(found.diagnostics)),
+        stored if is_refitted else None,
+    )

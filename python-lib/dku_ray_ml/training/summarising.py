@@ -1,40 +1,95 @@
-"""What a run keeps of its rows for seeing drift later: counts in a few bins, from a sample."""
+"""What a run keeps of its rows for comparing new ones with them: counts and limits, but no row."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from ..columns.arrays import Vector
-from ..metrics.distributions import Distribution, Watcher, of_predictions, predicted_values, sample_rows
+from ..columns.arrays import Vector, to_numpy
+from ..metrics.distributions import (
+    Distribution,
+    LearnedRows,
+    Summary,
+    of_columns,
+    of_predictions,
+    predicted_values,
+    sample_rows,
+)
+from ..model.expectations import learn_expected
+from ..model.learned_rows import in_sample, learned_rows, row_hashes, sampled_share, telling_columns
+from ..predict.column_values import ColumnValues
 from ..predict.encoding import Encoding
 from ..predict.predictor import Scorer, raw_scores
-from ..rows.batches import EXPOSURE
+from ..rows.batches import EXPOSURE, LABEL, ROW, TIME
 from ..rows.splits import Split
 from ..workers.worker import Worker
+from .checkpoints import Measured
 from .data.loading import HeldRows, TrainingData
 from .data.matrix_plan import MatrixPlan
 from .measuring import Judged
 
-_PREDICTIONS = 5000
+_PREDICTIONS, _OF_RARER, _MAX_PREDICTIONS = 5000, 200, 200_000  # as a rule; of a rare class among them; at most
 
 
-def summarise_columns(data: TrainingData, plan: MatrixPlan) -> dict[str, Distribution]:
+def summarise(
+    data: TrainingData, plan: MatrixPlan, importance: dict[str, float], measured: Measured
+) -> tuple[Summary, list[dict[str, Any]]]:
+    """`summary.json`, and what `features.json` expects of each column. `plan` is that of the stored model."""
     encoding = plan.encoding.without_derived()
     replies = data.ask(list, _drawn_values, plan.split, encoding, sample_rows(encoding) / plan.train_rows)
-    samples = [sample for reply in replies for sample in reply]
-    return Watcher(encoding).summarised(samples, plan.train_rows, [plan.split.keys.time_column])
+    places, parts = zip(*(part for reply in replies for part in reply), strict=True)
+    order = np.lexsort(np.concatenate(places, axis=1))
+    sample = {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
+    summary: Summary = {
+        "columns": of_columns(encoding, sample, plan.train_rows, [plan.split.keys.time_column]),
+        "prediction": measured.predictions,
+        "is_in_sample": not measured.outcome["final"]["validation"],
+        "learned_rows": _learned_rows(data, plan, {name: sample[name] for name in encoding.names}),
+    }
+    absent = [name for name, column in data.schemas["train"].columns.items() if column.lacking_files]
+    return summary, learn_expected(encoding, summary["columns"], importance, measured.harmful_faults, absent, sample)
 
 
-def summarise_predictions(data: TrainingData, plan: MatrixPlan, judged: Judged) -> Distribution:
+def summarise_predictions(data: TrainingData, plan: MatrixPlan, judged: Judged, rarest_share: float) -> Distribution:
     """Of the validation rows, if there are any: those of training rows are surer than new ones will be."""
-    chance = _PREDICTIONS / (plan.validation_rows or plan.train_rows)
+    rows = min(max(_PREDICTIONS, _OF_RARER / rarest_share), _MAX_PREDICTIONS)
+    chance = rows / (plan.validation_rows or plan.train_rows)
     replies = data.ask(list, _drawn_predictions, plan.split, plan.validation_rows > 0, plan.encoding, judged, chance)
-    return of_predictions(plan.encoding.target, np.concatenate([values for reply in replies for values in reply]))
+    values = np.concatenate([values for reply in replies for values in reply])
+    return of_predictions(plan.encoding.target, values, judged.metrics.threshold)
 
 
-def _drawn_values(worker: Worker, split: Split, encoding: Encoding, chance: float) -> list[dict[str, Vector]]:
-    watcher, exposure = Watcher(encoding), encoding.target.exposure
-    batches = worker.get(HeldRows).drawn(split, False, chance)
-    named = (batch.append_column(exposure, batch[EXPOSURE]) if exposure else batch for batch in batches)
-    return [watcher.values(batch, encoding.read(batch)) for batch in named]
+def _learned_rows(data: TrainingData, plan: MatrixPlan, sample: dict[str, Vector]) -> LearnedRows:
+    names, share = telling_columns(sample), sampled_share(plan.train_rows)
+    by_name = {column.name: column for column in plan.encoding.inputs}
+    encoding = Encoding([by_name[name] for name in names], plan.encoding.target)
+
+    def added(replies: Iterator[Counter[int]]) -> Counter[int]:
+        return sum(replies, Counter())
+
+    counts = data.ask(added, _sampled_hashes, plan.split, encoding, share)
+    return learned_rows(names, share, np.array(list(counts), np.uint64), np.array(list(counts.values())))
+
+
+def _drawn_values(
+    worker: Worker, split: Split, encoding: Encoding, chance: float
+) -> list[tuple[Vector, dict[str, Vector]]]:
+    """For each batch: the rows' places and times, and their values."""
+    reader, exposure, parts = ColumnValues(encoding), encoding.target.exposure, []
+    for batch in worker.get(HeldRows).drawn(split, False, chance):
+        places = np.array([to_numpy(batch[ROW]), to_numpy(batch[TIME if TIME in batch.column_names else ROW])])
+        named = batch.append_column(exposure, batch[EXPOSURE]) if exposure else batch
+        parts.append((places, reader.of(named, encoding.read(named))))
+    return parts
+
+
+def _sampled_hashes(worker: Worker, split: Split, encoding: Encoding, share: float) -> Counter[int]:
+    counts: Counter[int] = Counter()
+    for batch in worker.get(HeldRows).side(split, False):
+        columns = encoding.read(batch).matrix.T[encoding.firsts]
+        counts.update(in_sample(row_hashes(columns, encoding.target.encode(batch[LABEL])), share).tolist())
+    return counts
 
 
 def _drawn_predictions(

@@ -1,6 +1,7 @@
 """A training from end to end: hold out, cross-validate, fit and measure, and perhaps fit again on all rows."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 from ..channel.events import say
 from ..features.labels import check_positive_class, decide_target
@@ -19,10 +20,11 @@ from .data.loading import TrainingData
 from .data.split_record import split_record
 from .fitting import Fitter
 from .model_in_use import target_in_use
-from .parameters import requested_task, user_parameters
+from .parameters import requested_objective, requested_task, user_parameters
 from .refit import encode_all_rows, refit, should_refit
 from .steps import Boosted, Encoded, encode, measure, tell_time_ran_out
-from .summarising import summarise_columns
+from .summarising import summarise
+from .target_scale import with_scale
 
 _FIRST_FIT_SHARE = 0.6  # of the time, if a refit follows
 
@@ -37,6 +39,7 @@ class Trained:
     split: SplitRecord
     cross_validation: CrossValidation | None
     summary: Summary
+    expected: list[dict[str, Any]]  # of each column, in scoring
 
 
 def train(data: TrainingData, engine: Engine, checkpoints: Checkpoints) -> Trained:
@@ -47,6 +50,7 @@ def train(data: TrainingData, engine: Engine, checkpoints: Checkpoints) -> Train
     resumed = checkpoints.find()
     earlier = resumed.encoding.target if resumed else target_in_use(data)
     target = decide_target(data.label_kind, profile, settings, requested_task(settings), earlier)
+    target = with_scale(target, profile.train, requested_objective(settings))
     _tell_task(data, record, profile, target)
     budget = Budget.of(data.job, context, settings.folds - len(checkpoints.folds))
     searched, measured = (resumed.searched, resumed.measured) if resumed else (Searched(), None)
@@ -79,11 +83,10 @@ def train(data: TrainingData, engine: Engine, checkpoints: Checkpoints) -> Train
             data, "The time ran out before all could be tried or fitted. The best model so far is stored."
         )
     with context.phase("measuring"):
-        columns = summarise_columns(data, boosted.plan)
-    summary: Summary = {"columns": columns, "prediction": measured.predictions, "is_in_sample": not rows["validation"]}
+        summary, expected = summarise(data, boosted.plan, boosted.finished.importance, measured)
     styles = data.schemas["train"].styles(encoded.encoding.needed)
     left_out = {name: why for name, why in encoded.treatment.left_out.items() if name not in encoded.encoding.names}
-    return Trained(boosted, measured, left_out, styles, rows, record, folds, summary)
+    return Trained(boosted, measured, left_out, styles, rows, record, folds, summary, expected)
 
 
 def _tell_task(data: TrainingData, split: SplitRecord, profile: Profile, target: Target) -> None:

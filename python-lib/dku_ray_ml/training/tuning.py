@@ -30,9 +30,8 @@ def tune(
     )
     study.enqueue_trial({name: fit.parameters.get(name, TUNED[name][0]) for name in space})
     best = start
-    ends = time.monotonic() + 60 * (settings.budget_minutes or float("inf"))
     for number in range(settings.trials):
-        if number >= max(len(start.trials), 1) and time.monotonic() > ends:
+        if number >= max(len(start.trials), 1) and time.monotonic() > fit.trials_end:
             say(f"The time budget is spent after {number} trial(s)")
             break
         judge = _Judge(study.ask(space), fit)

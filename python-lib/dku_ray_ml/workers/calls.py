@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from ..errors import ClusterError, DataError, JobError, RayMlError, StorageError
 
 _OUT_OF_MEMORY = ("bad_alloc", "bad_malloc", "Cannot allocate memory", "out of memory")
+_GPU_IS_FULL = re.compile(r"Memory allocation error on worker|cudaErrorMemoryAllocation|(?i:cuda.*out of memory)")
 _OF_THE_DATA = re.compile(r"(?i)\blabels?\b|relevance degree|base_score|contains `inf`|weights must")
 
 
@@ -64,13 +65,22 @@ def failure_of(error: Exception, address: str) -> Failure:
     text = plain_message(error)
     if isinstance(error, RayMlError):
         return Failure(Fault.FINAL, str(error), type(error))
+    if _GPU_IS_FULL.search(text):
+        remedy = "Train on more GPUs, with a worker for each, or on larger ones, or with a lower max_bin."
+        return Failure(Fault.FINAL, f"The GPU of {address} ran out of memory: {text}. {remedy}", ClusterError)
+    if "Failed to load NCCL" in text:
+        remedy = "Install nvidia-nccl-cu12 or nvidia-nccl-cu13, whichever matches XGBoost's CUDA, on the GPU nodes."
+        return Failure(Fault.FINAL, f"XGBoost on {address} cannot load NCCL: {text[:400]}. {remedy}", ClusterError)
     if isinstance(error, MemoryError) or any(sign in text for sign in _OUT_OF_MEMORY):
         return Failure(Fault.MEMORY, text)
     if "No space left on device" in text or "Disk quota exceeded" in text:
         return Failure(Fault.FINAL, f"The disk of {address} is full ({text}). Make room in its TMPDIR.", StorageError)
     if type(error).__name__ == "XGBoostError":
         if "collective/" in str(error):
-            return Failure(Fault.COLLECTIVE, text[:300])
+            # NCCL fails in the same way when a peer dies, so the pool first looks for one.
+            return Failure(
+                Fault.COLLECTIVE, f"NCCL failed: {text[:300]}" if "nccl" in str(error).lower() else text[:300]
+            )
         if re.search("(?i)cuda|nccl", text):
             return Failure(Fault.FINAL, f"The GPU of {address} failed: {text}. Check its driver.", ClusterError)
         if _OF_THE_DATA.search(text):

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from ..channel.events import warn
+from ..errors import without_rare_examples
 from ..storage.store import Store
 
 
@@ -20,8 +21,8 @@ class Context:
     def warn(self, *texts: str) -> None:
         """Each once. An empty one is no warning."""
         for text in texts:
-            if text and text not in self.warnings and not self._is_aside:
-                self.warnings.append(text)
+            if text and (stored := without_rare_examples(text)) not in self.warnings and not self._is_aside:
+                self.warnings.append(stored)
                 warn(text)
 
     @contextmanager

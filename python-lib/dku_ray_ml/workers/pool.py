@@ -204,6 +204,11 @@ class WorkerPool:
                 hint = f"If it ran out of memory: {self._memory_advice()}"
             elif any(losses):
                 hint = f"Or raise {settings.title('stall_seconds')}."
+            elif "NCCL" in cause:
+                hint = (
+                    "No worker was lost, so check NCCL itself: set NCCL_SOCKET_IFNAME to the nodes' network interface, "
+                    "give containers enough shared memory, and use whole GPUs, as it does not work across MIG parts."
+                )
             raise JobError(
                 f"Gave up after {self._fruitless} restart(s): {cause}. Raise {settings.title('max_restarts')} if nodes "
                 f"come and go. {hint}"

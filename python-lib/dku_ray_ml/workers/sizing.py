@@ -87,7 +87,7 @@ def choose_shape(
     """`nodes` holds what is free, and `up` the whole nodes. Only `max_cpus`, or no nodes, invites asking for more."""
     largest, stated_memory = ceilings.max_worker_cpus, offered_memory(ceilings, up or nodes)
     if settings.gpus:
-        most = (ceilings.max_gpus if may_grow else 0) or sum(node.gpus for node in nodes) or 1
+        most = (ceilings.max_gpus if may_grow else 0) or len(_per_gpu(nodes)) or 1
         most = min(most, ceilings.max_gpus or most, (ceilings.max_cpus // max(settings.cpus_per_worker, 1)) or most)
         settings = settings.model_copy(
             update={"workers": settings.workers or min(math.ceil(demand.bytes / _BYTES_PER_GPU) or 1, most)}
@@ -111,7 +111,8 @@ def choose_shape(
 
     def merit(cpus: int) -> tuple[bool, int, int, int]:
         total = count(cpus) * cpus
-        fits = total <= allowed and (total > present or sum(node.cpus // cpus for node in nodes) >= count(cpus))
+        seats = sum(min(node.cpus // cpus, 1) if settings.gpus else node.cpus // cpus for node in nodes)  # one a GPU
+        fits = total <= allowed and (total > present or seats >= count(cpus))
         return fits or cpus == 1, min(count(cpus), max(for_memory, demand.workers)), min(total, wanted), -count(cpus)
 
     cpus = settings.cpus_per_worker or max(range(1, min(largest, wanted) + 1), key=merit)

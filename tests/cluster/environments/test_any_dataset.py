@@ -96,6 +96,26 @@ def test_a_stream_that_breaks_or_does_not_fit_its_schema_fails_the_run(has_text_
     assert (bucket.sizes("model/"), len(ray.jobs())) == ({}, before)
 
 
+def test_a_stream_keeps_its_partitions_and_odd_numbers_and_a_failed_writer_leaves_nothing(dss, ray, bucket):
+    odd = {"ratio": ["NaN", "0.5", "", "2"] * 100, "big": ["9007199254740993", "5.0", "", "7"] * 100}
+    schema = [*schema_of(FRAME), {"name": "ratio", "type": "double"}, {"name": "big", "type": "bigint"}]
+    streams = {shop: text(FRAME.assign(spend=FRAME["spend"] + extra, **odd)) for shop, extra in (("a", 0), ("b", 999))}
+    dss.sql("data", schema, streams, partitioning=BY_SHOP, read_partitions=["a", "b"])
+    dss.sql("scored", [], is_output=True)
+    roles = {"inputs": {"model": "model", "data": "data"}, "outputs": {"scored": "scored"}}
+
+    dss.train(ray.preset, target="spend", rounds=3, features=["ratio"], partition_columns=["shop"]).succeeds()
+    rows = dss.start(SCORE, {"cluster": ray.preset}, **roles).succeeds().effects["rows of scored"]
+    dss.datasets["scored"]["writer_breaks"] = True
+    broken = dss.start(SCORE, {"cluster": ray.preset}, **roles)
+
+    assert rows[400]["prediction"] > rows[0]["prediction"] + 100
+    assert [row["big"] for row in rows[:2]] == [9007199254740993, 5]
+    assert ("It was emptied" in broken.failure(), broken.effects["rows of scored"]) == (True, [])
+    dss.datasets["data"]["stream"]["a"] = streams["a"].replace("Oslo", "NA")
+    assert "'big' of 'SALES.data' hold whole numbers past 2^53" in dss.train(ray.preset, target="spend").failure()
+
+
 def test_staged_rows_go_after_an_abort_and_with_the_next_run_after_a_kill(dss, ray, bucket):
     dss.sql("data", SCHEMA, STREAM, stream_seconds=600)
 

@@ -9,6 +9,7 @@ import pytest
 import xgboost
 
 import dku_ray_ml
+from dku_ray_ml.model.mlflow_export import mlflow_files
 from tests.support.parts import need
 from tests.support.tables import orders, policies, write
 
@@ -32,12 +33,22 @@ predicted.to_parquet(sys.argv[3])
 """
 
 
+DSS_SCORING = """
+import sys, mlflow.pyfunc, pandas
+from dataikuscoring.mlflow.regression import mlflow_regression_predict_to_scoring_data as score
+described = {"predictionType": "REGRESSION", "features": []}
+model, rows = mlflow.pyfunc.load_model(sys.argv[1]), pandas.read_parquet(sys.argv[2])
+score(model, described, rows).preds_df.to_parquet(sys.argv[3])
+"""
+
+
 @pytest.fixture(scope="module")
 def mlflow_python(tmp_path_factory):
     folder = tmp_path_factory.mktemp("mlflow")
     subprocess.run([sys.executable, "-m", "venv", folder], check=True)
     packages = [
         "mlflow-skinny>=2.19,<3",
+        "dataiku-scoring",
         "pandas",
         "pyarrow<20",
         f"xgboost-cpu=={xgboost.__version__}",
@@ -91,7 +102,7 @@ def test_the_cluster_a_notebook_and_mlflow_predict_the_same(table, ray, mlflow_p
         pd.testing.assert_frame_equal(found[expected.columns], expected, check_dtype=False, atol=1e-12, rtol=0)
 
 
-def test_an_exposure_and_ranges_reach_it(ray, mlflow_python, tmp_path):
+def test_an_exposure_and_ranges_reach_it_and_dss_gets_the_prediction_alone(ray, mlflow_python, tmp_path):
     data = write(tmp_path / "a.parquet", policies(3000))
     settings = {"target": "claims", "loss": "poisson", "exposure": "years", "coverage": 0.9, "rounds": 10}
     run = dku_ray_ml.train(data, tmp_path / "model", effort="manual", export_mlflow=True, **settings, **ray.preset)
@@ -101,3 +112,10 @@ def test_an_exposure_and_ranges_reach_it(ray, mlflow_python, tmp_path):
 
     assert run.features["adjustments"]["ranges"]["booster"]
     pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "mlflow.parquet"), run.model.predict(policies(3000)))
+
+    for path, content in mlflow_files(run.booster_bytes, run.features, is_for_dss=True).items():
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).write_bytes(content)
+    subprocess.run([mlflow_python, "-I", "-c", DSS_SCORING, tmp_path / "mlflow", *command[-2:]], check=True)
+    in_dss = pd.read_parquet(tmp_path / "mlflow.parquet")["prediction"]
+    pd.testing.assert_series_equal(in_dss, run.model.predict(policies(3000))["prediction"])

@@ -29,7 +29,10 @@ def test_train_score_evaluate_retrain_on_drift_and_roll_back(dss, ray, bucket):
     def evaluate(rows):
         dss.table("new", rows)
         roles = {"inputs": {"model": "model", "data": "new"}, "outputs": {"evaluation": "history", "report": "report"}}
-        effects = dss.start(EVALUATE, {"cluster": ray.preset, "evaluation_store": "mes"}, **roles).succeeds().effects
+        recipe = dss.start(EVALUATE, {"cluster": ray.preset, "evaluation_store": "mes"}, **roles).succeeds()
+        effects, entry = recipe.effects, dss.evaluation_stores["mes"][-1]
+        assert "check 'enough rows' ended with ERROR: few" in recipe.log
+        assert entry["fullModelId"] == f"S-SALES-sm0-{in_use().replace('-', '_')}"
         (row,) = effects["rows of history"]
         dss.datasets["history"]["schema"]["columns"] = schema_of(pd.DataFrame([row]))
         return row, effects["metrics of history"]

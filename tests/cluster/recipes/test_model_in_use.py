@@ -74,6 +74,7 @@ def test_a_nightly_scenario_uses_only_models_that_pass_and_can_roll_back(dss, ra
     )
     assert version["metadata"]["features"] == schema_of(customers().drop(columns="churn"))
     assert (version["evaluation"]["datasetRef"], version["evaluation"]["useOptimalThreshold"]) == ("data", "False")
+    assert version["evaluation"]["samplingParam"] == {"samplingMethod": "FULL"}
 
     worse = night({"tolerance": 0.01}, features=["spend"])
     assert "clearly worse" in worse["error"]

@@ -104,6 +104,9 @@ class Dataset:
         given = None if infer_with_pandas else types
         return self._chunks(list(types), given, False, chunksize, float_precision, na_values, keep_default_na)
 
+    def iter_dataframes_forced_types(self, names, dtypes, parse_date_columns, chunksize=10000):
+        return self._chunks(names, dtypes, parse_date_columns, chunksize)
+
     def _chunks(
         self, names, dtypes, dates, chunksize=10000, float_precision=None, na_values=None, keep_default_na=True
     ):
@@ -130,11 +133,20 @@ class Dataset:
 
     @contextmanager
     def get_writer(self):
-        """Columns match the schema by position."""
+        """Columns match the schema by position. It keeps what it was given, even if the block fails."""
         names, frames = [column["name"] for column in self.read_schema()], []
-        yield SimpleNamespace(write_dataframe=frames.append)
-        record(f"rows of {self._name}", [row for f in frames for row in f.set_axis(names, axis=1).to_dict("records")])
-        record(f"text of {self._name}", "".join(frame.to_csv(sep="\t", header=False, index=False) for frame in frames))
+
+        def write(frame):
+            frames.append(frame)
+            if self._config.get("writer_breaks"):
+                raise Exception("Broken pipe")
+
+        try:
+            yield SimpleNamespace(write_dataframe=write)
+        finally:
+            rows = [row for frame in frames for row in frame.set_axis(names, axis=1).to_dict("records")]
+            record(f"rows of {self._name}", rows)
+            record(f"text of {self._name}", "".join(f.to_csv(sep="\t", header=False, index=False) for f in frames))
 
 
 class Folder:

@@ -13,7 +13,7 @@ from sklearn import metrics as sk
 import dku_ray_ml
 from dku_ray_ml.cli import main
 from dku_ray_ml.errors import RayMlError
-from dku_ray_ml.metrics.distributions import Watcher, counted
+from dku_ray_ml.metrics.distributions import counted, of_columns
 from dku_ray_ml.metrics.drift import drift
 from dku_ray_ml.predict.encoding import Encoding, Target
 from dku_ray_ml.predict.transforms.number import Number
@@ -105,12 +105,14 @@ def test_rows_with_no_label_or_an_unknown_class_are_counted_and_named(run, evalu
 
     assert [found[key] for key in ("rows", "labelled", "unlabelled", "unknown_classes")] == [
         1000,
-        893,
+        900,
         100,
         {"<paused>": 7},
     ]
-    chances = run.model.predict(new[107:])["proba_yes"]
-    assert found["metrics"]["auc"] == pytest.approx(sk.roc_auc_score(new["churn"][107:] == "yes", chances))
+    predicted, labels = run.model.predict(new[100:]), new["churn"][100:]
+    assert found["metrics"]["auc"] == pytest.approx(sk.roc_auc_score(labels == "yes", predicted["proba_yes"]))
+    assert found["metrics"]["accuracy"] == pytest.approx(sk.accuracy_score(labels, predicted["prediction"]))
+    assert found["metrics"]["f1"] == pytest.approx(sk.f1_score(labels == "yes", predicted["prediction"] == "yes"))
     assert ("&lt;paused&gt;" in found["page"], faults.at) == (True, {})
 
 
@@ -125,10 +127,10 @@ def test_fresh_rows_of_a_later_week_raise_no_alarm(rows, run, evaluate):
 
 
 def test_chance_alone_almost_never_raises_an_alarm():
-    random, watcher = np.random.default_rng(0), Watcher(Encoding([Number("x", "float")], Target("y", "", "")))
+    random, encoding = np.random.default_rng(0), Encoding([Number("x", "float")], Target("y", "", ""))
 
     def alarms(before, after):
-        bins = watcher.summarised([{"x": random.poisson(3, before).astype(np.float32)}], before, [])["x"]
+        bins = of_columns(encoding, {"x": random.poisson(3, before).astype(np.float32)}, before, [])["x"]
         return drift(bins, counted(random.poisson(3, after).astype(np.float32), bins, []), 1)["has_drifted"]
 
     assert sum(alarms(before, after) for before in (60, 5000) for after in (3, 20, 100, 3000) for _ in range(60)) <= 2

@@ -129,7 +129,8 @@ def test_drift_is_warned_of(score, capsys):
 @pytest.mark.parametrize(
     ("frame", "settings", "message"),
     [
-        (FRAME.rename(columns={"age": "Age"}), {}, "lacks the column.*'age'.*Did you mean 'Age'"),
+        (FRAME.rename(columns={"age": "ages"}), {}, "lacks the column.*'age'.*Did you mean 'ages'"),
+        (FRAME, {"allow_changed": ["cty"]}, "allow_changed.*Did you mean 'city'"),
         (FRAME.assign(age=pd.Timestamp("2024-01-01")), {}, "'age' is timestamp"),
         (FRAME.assign(prediction=1), {}, "already has a column 'prediction'"),
         (FRAME, {"columns": ["cty"]}, "Did you mean 'city'"),

@@ -105,7 +105,7 @@ def test_a_night_on_which_the_main_feature_is_broken_is_held_back(night):
 )
 @pytest.mark.parametrize("promote", ["auto", "unless_worse"])
 def test_a_growing_table_goes_in_use_every_night(table, is_rewritten, may_have_seen, promote, night):
-    whole = TABLES[table](1600, 0)
+    whole = TABLES[table](1600, 1)
 
     for number, rows in enumerate(range(1500, 1600, 20)):
         frame = whole[whole.index < rows]

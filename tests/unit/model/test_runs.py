@@ -177,3 +177,16 @@ def test_a_retrained_model_goes_live_unless_it_is_worse_by_more_than_noise(train
     other = night(customers(), "city")
     assert "cannot be compared" in other.metrics["promotion"]
     assert (run_ids(LocalStore(folder)), id_in_use(LocalStore(folder))) == ([first.id, same.id, other.id], same.id)
+
+
+@pytest.mark.parametrize("content", [b'{"format": 1, "ru', b"", b"[]", b'{"format": 1}', b'{"run": 7}', b"\xff\x00"])
+def test_use_repairs_a_damaged_latest_file(content, train, tmp_path, caplog):
+    run = train(customers(200), "churn", output=tmp_path / "model")
+    (tmp_path / "model/latest.json").write_bytes(content)
+
+    with pytest.raises(ModelError, match=r"latest\.json is damaged.*dku-ray use"):
+        dku_ray_ml.load_model(tmp_path / "model")
+    assert [(one["id"], one["in_use"]) for one in dku_ray_ml.runs(tmp_path / "model")] == [(run.id, False)]
+    assert "latest.json is damaged" in caplog.text
+    dku_ray_ml.use(tmp_path / "model", run.id)
+    assert dku_ray_ml.runs(tmp_path / "model")[0]["in_use"]

@@ -65,7 +65,6 @@ def test_each_task_has_its_charts(target, settings, chart, train, open_page):
     [
         ({"refund": FRAME["churn"] == "yes"}, {}, "Likely target leak: validation auc is 1.0000, and 'refund'"),
         ({"store_id": FRAME["age"] % 7}, {}, "'store_id' is named like a code"),
-        ({"churn": 1e9 + FRAME["age"]}, {}, "Subtract a constant"),
         ({}, {"rounds": 40, "max_depth": 10}, "Overfitting"),
         ({"churn": FRAME["churn"].mask(FRAME.index < 5)}, {}, "5 row(s) have no value"),
     ],

@@ -60,7 +60,8 @@ def saved(tmp_path):
 def test_it_gives_the_same_model_as_parquet(way, train, saved):
     ours, clean = train(saved(SAVED[way]), "churn", rounds=3), train(FRAME, "churn", rounds=3)
 
-    assert ours.features["inputs"] == clean.features["inputs"]
+    # A run remembers how its numbers and dates were written, to read such text again when it scores.
+    assert [{**found, "style": ""} for found in ours.features["inputs"]] == clean.features["inputs"]
     assert ours.booster_bytes == clean.booster_bytes
 
 
@@ -92,7 +93,7 @@ def test_a_setting_resolves_an_ambiguity(train, saved):
         assert list(model.predict(pd.DataFrame({"x": [between, between * 1.5]}))["prediction"]) == [1, 2]
 
 
-def test_values_far_down_the_file_decide_the_type_too(train, saved):
+def test_values_far_down_the_file_decide_the_type_too(train, saved, capsys):
     rows = "".join(f"{n % 1000},{n % 3},{n % 500},007,,{n % 2}\n" for n in range(170_000))
     path = saved("amount,code,size,zip,late,y\n" + rows + "0.5,A,unknown,008,3,1\n")
     assert path.stat().st_size > 2 << 20  # more than one block
@@ -102,13 +103,14 @@ def test_values_far_down_the_file_decide_the_type_too(train, saved):
     columns = {column["name"]: (column["kind"], column.get("vocabulary", [])) for column in run.features["inputs"]}
     assert columns == {
         "amount": ("float", []),
-        "code": ("text", ["0", "1", "2", "A"]),
+        "code": ("text", ["0", "1", "2"]),
         "size": ("integer", []),
-        "zip": ("text", ["007", "008"]),
+        "zip": ("text", ["007"]),
         "late": ("integer", []),
     }
     assert run.metrics["rows"]["train"] == 170_001
-    assert "such as 'unknown'. They count as missing" in " ".join(run.metrics["warnings"])
+    assert "also other values. They count as missing" in " ".join(run.metrics["warnings"])
+    assert "such as 'unknown' on few rows" in capsys.readouterr().out
 
 
 def test_numbers_and_dates_come_back_from_any_spelling():

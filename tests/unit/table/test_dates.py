@@ -32,7 +32,7 @@ def test_days_written_as_digits_are_dates(kind, train):
     assert accuracy(run, digits(DAYS), WEEKEND) == accuracy(run, digits(later), WEEKEND) == 1
     assert accuracy(run, later, WEEKEND) == accuracy(run, later.astype(str), WEEKEND) == 1
     assert "'x' is read as dates, on the guess" in warnings(run)
-    with pytest.warns(UserWarning, match="numbers that are no dates"):
+    with pytest.warns(UserWarning, match="is empty: 'x'"):
         accuracy(run, [kind(20240230)], True)
 
 
@@ -66,20 +66,21 @@ def test_ordinary_large_amounts_do_not_become_ranks(train):
     assert [column["edges"] for column in run.features["inputs"]] == [[], []]
 
 
-def test_local_times_are_taken_in_the_zone_of_training_with_a_warning(train, tmp_path, capsys):
+def test_local_times_stop_scoring_and_if_allowed_are_taken_in_the_zone_of_training(train, tmp_path, capsys):
     run, local = train({"x": HOURS, "y": OPEN}, "y", rounds=15), HOURS.dt.tz_localize(None)
     zoned = accuracy(run, HOURS.dt.tz_convert("Asia/Tokyo"), OPEN)
     mixed = pd.DataFrame({"x": local.astype(str).where(local.index % 2 == 0, HOURS.astype(str))})
     mixed.to_csv(tmp_path / "a.csv", index=False)
 
     for values in (local, local.astype(str), mixed["x"]):
-        with pytest.warns(UserWarning, match="taken to be in America/New_York"):
+        with pytest.warns(UserWarning, match="without a zone, where training had times in America/New_York"):
             assert accuracy(run, values, OPEN) == zoned > 0.98
     for data in (write(tmp_path / "a.parquet", {"x": local}), tmp_path / "a.csv"):
-        capsys.readouterr()
-        dku_ray_ml.score(run, data, tmp_path / "scored")
+        with pytest.raises(DataError, match=r"'x' has times without a zone.*allow_changed"):
+            dku_ray_ml.score(run, data, tmp_path / "scored")
+        dku_ray_ml.score(run, data, tmp_path / "scored", allow_changed=["x"])
         assert (pd.read_parquet(tmp_path / "scored")["prediction"] == OPEN).mean() == zoned
-        assert "taken to be in America/New_York" in capsys.readouterr().out
+        assert "'x' has times without a zone" in capsys.readouterr().out
     validated = train({"x": HOURS[::5], "y": OPEN[::5]}, "y", {"x": local[1::5], "y": OPEN[1::5]}, rounds=15)
     assert validated.metrics["final"]["validation"]["accuracy"] > 0.98
     assert "taken to be in America/New_York" in warnings(validated)
@@ -112,8 +113,8 @@ def test_int96_is_utc_whatever_the_zone_of_training(train, tmp_path, capsys):
 @pytest.mark.parametrize(
     ("values", "said"),
     [
-        (["01/02/2024", "03/04/2024"], "the order of day and month follows other data.* '01/02/2024' is 2024-02-01"),
-        (["24-01-15", "23-02-16"], "a year of two digits comes last.* '23-02-16' is 2016-02-23"),
+        (["01/02/2024", "03/04/2024"], "the order of day and month follows other data.* '03/04/2024' is 2024-04-03"),
+        (["24-01-15", "23-02-16"], "a year of two digits comes last.* '03/04/24' is 2024-04-03"),
         (["2024-03", "2024-04"], "a month stands for its first day"),
     ],
 )

@@ -48,25 +48,25 @@ def test_scoring_reads_text_and_paths_as_training_did(train, tmp_path):
 
     scored = pd.read_parquet(tmp_path / "scored")
     assert list(scored["prediction"][:2]) == pytest.approx([5, 1], abs=0.05)
-    assert list(scored.iloc[0, :4].astype(str)) == ["7.800", "2024-02-01", "+33612", "01"]
+    assert list(scored.iloc[0, :4].astype(str)) == ["7.800", "01/02/2024", "+33612", "01"]
 
 
-def test_numbers_and_months_stored_as_text_are_used_as_such_or_pointed_out(train):
+def test_numbers_and_months_stored_as_text_are_used_as_such(train):
     months = (pd.Timestamp("2020-01-01") + pd.to_timedelta(FRAME.index, "D")).strftime("%Y-%m")
     frame = FRAME.astype(str).assign(month=months, broken=["0000-00-00", *months[1:]])
 
     run = train(frame, "churn", time_column="month")
 
     assert [column["encoding"] for column in run.features["inputs"]] == [
-        "category",
+        "number",
         "number",
         "category",
         "date",
-        "category",
+        "date",
     ]
-    assert "'age' holds numbers, and is stored as text" in warnings(run)
-    assert "'broken' holds dates but also other values, such as '0000-00-00'" in warnings(run)
-    with pytest.raises(DataError, match="mostly numbers"):
+    assert "'age' is stored as text, and read as numbers" in warnings(run)
+    assert "'broken' holds dates but also other values. They count as missing" in warnings(run)
+    with pytest.raises(DataError, match="its values are numbers"):
         train(frame, "age")
 
 
@@ -94,7 +94,7 @@ def test_weights_that_sum_to_one_train_as_well_as_none(train):
 
 
 def test_a_model_that_learned_nothing_or_diverged_says_so(train):
-    assert "made no split" in warnings(train(FRAME.assign(spend=FRAME["age"] * 1e-9), "spend"))
+    assert "made no split" in warnings(train(FRAME, "spend", xgboost_params={"gamma": 1e9}))
     with pytest.raises(DataError, match="diverged"):
         train(FRAME, "spend", learning_rate=30, rounds=60)
 

@@ -119,7 +119,7 @@ def test_unusable_columns_are_left_out_with_a_reason_or_refused_when_named(train
         assert reason in run.features["left_out"][name]
         with pytest.raises(DataError, match=f"'{name}'.*{reason}"):
             train(table, "churn", features=["age", name])
-    assert len(inputs(train(table, "churn", categorical=["uuid"]))["uuid"]["vocabulary"]) > 250
+    assert inputs(train(table, "churn", categorical=["uuid"]))["uuid"]["pooled_share"] == 1
 
 
 def test_files_that_differ_train_as_one_table(train, tmp_path):
@@ -170,7 +170,7 @@ def test_types_that_cannot_be_reconciled_name_the_column_and_two_files(train, tm
 
 
 def test_a_folder_on_s3_is_taken_as_it_is(train, bucket):
-    rows = pa.table({"x": [1, 2], "y": [0, 1]})
+    rows = pa.table({"x": [1, 2, 3], "y": [0, 1, 1]})
     for key in (
         "data/year=2023/city=S%C3%A3o Paulo/a b+c%20.parquet",
         "data/year=2024/city=__HIVE_DEFAULT_PARTITION__/000000_0",
@@ -191,7 +191,7 @@ def test_a_folder_on_s3_is_taken_as_it_is(train, bucket):
 
     run = train(bucket.url("data"), "y", validation_fraction=0)
 
-    assert run.metrics["rows"]["train"] == 6
+    assert run.metrics["rows"]["train"] == 9
     assert inputs(run)["city"]["vocabulary"] == ["São Paulo", "a+b"]
     assert inputs(run)["year"]["encoding"] == "number"
 

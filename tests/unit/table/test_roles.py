@@ -37,8 +37,8 @@ def vocabulary(run):
     ],
 )
 def test_categories_are_the_names_as_written(odd, train, tmp_path):
-    codes = COMMON * 2 + odd
-    data = csv(tmp_path / "a.csv", code=codes, y=[1.0] * 400 + [100.0 * n for n in range(1, len(odd) + 1)])
+    codes = (COMMON + odd) * 3
+    data = csv(tmp_path / "a.csv", code=codes, y=([1.0] * 200 + [100.0 * n for n in range(1, len(odd) + 1)]) * 3)
 
     run = train(data, "y", task="regression", categorical=["code"], validation_fraction=0, rounds=30)
     dku_ray_ml.score(run, data, tmp_path / "scored")

@@ -9,7 +9,7 @@ import pytest
 from dku_ray_ml.errors import DataError, RayMlError
 from dku_ray_ml.training import cross_validation
 from dku_ray_ml.workers.handles import Loss
-from tests.support.tables import customers, write
+from tests.support.tables import customers, measures, write
 
 FRAME = customers(900).assign(number=np.arange(900), shop=np.arange(900) % 37, week=np.arange(900) // 30)
 FRAME = FRAME.assign(spend=FRAME["spend"].round(-1))
@@ -158,3 +158,19 @@ def test_with_a_time_column_early_stopping_judges_by_the_latest_training_rows(tr
     run = train(frame, "y", time_column="day", effort="quick", early_stopping_rounds=3, rounds=60, learning_rate=0.1)
 
     assert run.metrics["rounds"] < 10  # on random rows, every round would seem to help
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"xgboost_params": {"monotone_constraints": {"a": 1}}},
+        {"xgboost_params": {"interaction_constraints": [["a"], ["b", "day"]]}},
+        {"features": ["a", "b"]},
+    ],
+)
+def test_a_named_column_may_be_empty_in_the_first_period(settings, train):
+    frame = measures(400).assign(day=np.arange(400))
+
+    run = train(frame.assign(a=frame["a"].where(frame["day"] > 150)), "y", time_column="day", folds=3, **settings)
+
+    assert (len(run.metrics["cross_validation"]["folds"]), "a" in run.model.columns) == (3, True)

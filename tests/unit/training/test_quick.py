@@ -220,3 +220,17 @@ def test_a_refit_is_steered_for_as_many_rounds(quick):
 def test_xgboost_ray_is_refused_by_name(quick):
     with pytest.raises(SettingsError, match=r"cannot honour .*Effort"):
         quick(customers(50).rename(columns={"churn": "y"}), engine="xgboost_ray")
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_rare_flag_that_decides_a_rare_class_is_found(classes, train):
+    random = np.random.default_rng(0)
+    is_flagged = np.arange(30_000) % 2500 == 0
+    usual = np.where(random.random(30_000) < 1e-4, 9, random.integers(0, classes - 1, 30_000))
+    frame = pd.DataFrame(random.normal(size=(30_000, 3)).round(1)).add_prefix("x").assign(flag=is_flagged)
+
+    run = train(
+        frame.assign(y=np.where(is_flagged, 9, usual).astype(str)), "y", effort="quick", rounds=30, learning_rate=None
+    )
+
+    assert run.model.predict(frame[1:200].assign(flag=True))["proba_9"].min() > 0.5

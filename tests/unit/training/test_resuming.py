@@ -1,9 +1,13 @@
 """Which checkpoints a run takes up, and that no interruption changes the model."""
 
+import time
+from types import SimpleNamespace
+
 import pytest
 
 from dku_ray_ml.errors import JobError
 from dku_ray_ml.training.boosting.native import _Announcer
+from dku_ray_ml.workers.handles import Loss
 from tests.support.tables import customers, write
 
 SETTINGS = {"checkpoint_seconds": 1e-9, "xgboost_params": {"subsample": 0.7, "colsample_bylevel": 0.7}}
@@ -76,3 +80,32 @@ def test_a_run_cut_short_at_any_round_ends_with_the_undisturbed_model(parameters
     monkeypatch.setattr("dku_ray_ml.training.boosting.native._CALL_SECONDS", 60)
 
     assert resumed.booster_bytes == train(data, "churn", **settings).booster_bytes
+
+
+def test_finished_folds_are_kept_when_checkpoints_are_only_for_a_stop(train, faults, tmp_path, capsys):
+    data, settings = write(tmp_path / "a.parquet", customers()), {"folds": 3, "checkpoint_seconds": 0}
+    undisturbed = train(data, "churn", **settings)
+    third = [number for number, step in enumerate(faults.calls) if step == "_measure_fold"][2]
+    faults.calls.clear()
+    faults.at[third] = Loss.DIED
+    with pytest.raises(JobError):
+        train(data, "churn", output=tmp_path / "out", max_restarts=0, **settings)
+
+    resumed = train(data, "churn", output=tmp_path / "out", **settings)
+
+    assert "Resuming after fold 2" in capsys.readouterr().out
+    assert resumed.metrics["cross_validation"] == undisturbed.metrics["cross_validation"]
+    assert not (tmp_path / "out/checkpoints").exists()
+
+
+def test_the_trials_of_all_folds_share_one_time_budget(train, faults, monkeypatch):
+    """On this clock, each fit takes a minute."""
+    start = time.monotonic()
+    clock = SimpleNamespace(monotonic=lambda: start + 60 * faults.calls.count("begin"))
+    for module in ("auto.budget", "tuning"):
+        monkeypatch.setattr(f"dku_ray_ml.training.{module}.time", clock)
+
+    run = train(customers(400), "churn", folds=3, trials=50, budget_minutes=24, rounds=2)
+
+    assert 15 < faults.calls.count("begin") <= 24
+    assert len(run.metrics["trials"]) > 3

@@ -6,9 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from dku_ray_ml.errors import RayMlError
+from dku_ray_ml.errors import JobError, RayMlError
+from dku_ray_ml.training.boosting.native import _Announcer
 from dku_ray_ml.workers.handles import Loss
-from tests.support.tables import orders, write
+from tests.support.tables import measures, orders, write
 
 ORDERS = orders(500)[["seller", "note", "size0", "size1", "price"]]
 
@@ -76,3 +77,47 @@ def test_a_budget_that_is_spent_at_once_ends_even_a_long_fit(search):
     assert run.metrics["rounds"] < 50_000
     assert math.isfinite(run.metrics["final"]["validation"]["rmse"])
     assert any("time ran out" in warning for warning in run.metrics["warnings"])
+
+
+def test_it_resumes_in_the_blend_of_a_refit(search, faults, tmp_path):
+    data, settings = write(tmp_path / "a.parquet", ORDERS), {"checkpoint_seconds": 1e-9, "refit": True}
+    undisturbed = search(data, "price", "best", **settings)
+    last_member = len(faults.calls) - 1 - faults.calls[::-1].index("fit_member")
+    faults.calls.clear()
+    faults.at[last_member] = Loss.DIED
+
+    with pytest.raises(RayMlError):
+        search(data, "price", "best", output=tmp_path / "out", max_restarts=0, **settings)
+
+    assert stored(search(data, "price", "best", output=tmp_path / "out", **settings)) == stored(undisturbed)
+
+
+@pytest.mark.parametrize("validation_fraction", [0, 0.1])
+def test_the_early_stopping_rows_are_the_same_after_resuming_on_fewer_workers(
+    validation_fraction, search, tmp_path, monkeypatch
+):
+    """Without sampling, the number of workers changes no tree, so any other loss would be of other rows."""
+    data, tell = write(tmp_path / "a.parquet", measures(3000).round(1)), _Announcer.tell
+    unsampled = {"subsample": 1, "colsample_bynode": 1}
+    settings = {"sample": 500, "learning_rate": 0.1, "xgboost_params": unsampled, "checkpoint_seconds": 1e-9}
+    settings |= {"validation_fraction": validation_fraction, "output": tmp_path / "out"}
+
+    def stop(self, figures, history):
+        if len(history) >= 8:
+            raise JobError("stopped")
+
+    def watched(run):
+        return [entry["reading"]["watched"] for entry in run.metrics["history"] if "reading" in entry]
+
+    monkeypatch.setattr("dku_ray_ml.training.boosting.native._SNAPSHOT_BYTES_PER_SECOND", 1e18)
+    monkeypatch.setattr("dku_ray_ml.training.boosting.native._CALL_SECONDS", 0)
+    undisturbed = search(data, "y", workers=3, **settings)
+    monkeypatch.setattr(_Announcer, "tell", stop)
+    with pytest.raises(JobError, match="stopped"):
+        search(data, "y", workers=3, **settings)
+    monkeypatch.setattr(_Announcer, "tell", tell)
+
+    resumed = search(data, "y", workers=1, **settings)
+
+    assert len(watched(resumed)) > 3
+    assert watched(resumed) == pytest.approx(watched(undisturbed), rel=1e-4)

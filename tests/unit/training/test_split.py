@@ -305,7 +305,7 @@ def test_customers_whose_rows_share_a_day_need_only_the_date(train):
 
 @pytest.mark.parametrize("more", [{}, {"folds": 2}, {"calibrate": True}, {"early_stopping_rounds": 3}])
 def test_by_time_and_group_neither_a_later_row_nor_a_held_out_customer_is_learned_from(more, train):
-    frame = visits(1000).assign(when=days(RANDOM.integers(0, 200, 5000)))
+    frame = pd.concat([visits(400).assign(when=days(RANDOM.integers(0, 200, 2000)))] * 3)  # so each customer is named
     frame = frame.assign(y=frame["y"] + 10 * (frame["when"] > "2024-07-01") * ("calibrate" not in more))
     settings = {"time_column": "when", "split_by": "customer_id", "categorical": ["customer_id"], "workers": 2}
 

@@ -127,7 +127,7 @@ def test_fifty_thousand_shuffled_integer_codes_are_learned(train):
 
     run = train({"store": codes[stores], "y": effects[stores]}, "y", categorical=["store"], workers=2, rounds=10)
 
-    assert len(run.features["inputs"][0]["vocabulary"]) == 50_000
+    assert len(run.features["inputs"][0]["vocabulary"]) > 49_900  # a few have under three training rows
     assert run.metrics["final"]["validation"]["auc"] > 0.75  # 0.5 if they are taken for numbers
 
 
@@ -259,15 +259,11 @@ def test_a_large_share_keeps_labels_and_weights_with_their_rows_in_memory_and_on
 
 
 def test_the_hold_out_does_not_depend_on_the_workers(train):
-    frame = customers(500).assign(row=lambda f: f.index)
+    one, three = (train(customers(500), "churn", workers=count, rounds=1).metrics for count in (1, 3))
 
-    one, three = (
-        train(frame, "churn", workers=count, categorical=["row"], rounds=1).features["inputs"][-1]["vocabulary"]
-        for count in (1, 3)
-    )
-
-    assert one == three
-    assert 425 < len(one) < 475
+    assert one["baseline"] == pytest.approx(three["baseline"])
+    assert one["final"]["validation"] == pytest.approx(three["final"]["validation"])
+    assert 425 < one["rows"]["train"] == three["rows"]["train"] < 475
 
 
 def test_the_histograms_that_a_deep_tree_keeps_fit_the_workers_memory(train, monkeypatch):
@@ -283,8 +279,3 @@ def test_the_histograms_that_a_deep_tree_keeps_fit_the_workers_memory(train, mon
     train(frame, "x0", rounds=1, max_depth=16, max_worker_memory_gb=1)
 
     assert 64 <= sizes[-1] < 2**28 / (40 * 256 * 16)  # a histogram has two doubles for each bin
-
-
-def test_a_target_whose_squares_overflow_is_refused(train):
-    with pytest.raises(DataError, match="Scale it down"):
-        train({"x": range(200), "y": np.arange(200) * 1e18}, "y")

@@ -2,10 +2,11 @@
 
 import pandas as pd
 import pytest
+import xgboost
 from xgboost.core import XGBoostError
 
 import dku_ray_ml
-from dku_ray_ml.errors import ClusterError, DataError, JobError, StorageError
+from dku_ray_ml.errors import ClusterError, DataError, JobError, RayMlError, StorageError
 from dku_ray_ml.workers.calls import Fault, failure_of
 from dku_ray_ml.workers.handles import Loss
 from tests.support.tables import customers, write
@@ -168,3 +169,28 @@ def test_workers_that_never_meet_are_given_up_long_before_the_stall_limit(train,
 
 def join_collective(*_):
     """The real one would wait for its peer until the tests end."""
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            "/src/collective/nccl_stub.cc:90: Failed to load NCCL from path: `libnccl.so.2`",
+            "cannot load NCCL.*nvidia-nccl-cu12",
+        ),
+        (
+            "/src/common/device_vector.cu:22: Memory allocation error on worker 0: std::bad_alloc: "
+            "cudaErrorMemoryAllocation: out of memory\n- Free memory: 1.2GB\n- Requested memory: 9.5GB",
+            r"The GPU of .* ran out of memory.*Free memory: 1\.2GB.*9\.5GB.*more GPUs",
+        ),
+        ("/src/collective/coll.cu:64: NCCL failure: unhandled system error", "NCCL_SOCKET_IFNAME.*shared memory.*MIG"),
+    ],
+)
+def test_a_gpus_failure_is_told_with_its_own_remedy(text, message, train, monkeypatch):
+    def fail(*_):
+        raise xgboost.core.XGBoostError(f"[10:00:00] {text}")
+
+    monkeypatch.setattr(xgboost.Booster, "update", fail)
+
+    with pytest.raises(RayMlError, match=message):
+        train(customers(200), "churn", max_restarts=0)

@@ -8,12 +8,14 @@ from dataiku import customrecipe
 
 from ...errors import DssError, SettingsError, listed
 from ...metrics.outline import PREDICTION, Outline
+from ...model.runs import Run, open_run
 from ...spec.jobs import EvaluateJob
 from ...spec.settings import EvaluateSettings
-from ..calls import ask, logger, owner, start_logging
+from ..calls import ask, logger, optional, owner, start_logging
 from ..flow import input_name, output_name
 from ..forms import read_form
 from ..outputs import write_rows
+from ..saved_models import full_version_id
 from .routing import Recipe
 
 _MOST_COLUMNS = 200  # whose drift has a column in the history; databases limit a table's width
@@ -44,13 +46,14 @@ def run_recipe() -> None:
     if store := job.settings.evaluation_store.strip():
         ask(
             f"add the evaluation to the store {store} (its row is written)",
-            lambda: _add_to_store(store, found, figures),
+            lambda: _add_to_store(store, open_run(recipe.store("model"), found["run"]), found, figures),
         )
 
 
 def _figures(found: Outline) -> dict[str, float]:
     columns = [psi for name, psi in found["drift"].items() if name != PREDICTION]
-    figures = {"rows": found["rows"], "labelled_rows": found["labelled"], **found["metrics"]}
+    figures = {"rows": found["rows"], "labelled_rows": found["labelled"], "learned_share": found["learned_share"]}
+    figures |= found["metrics"]
     figures |= {"degraded_metrics": len(found["degraded"]), "drifted_columns": len(found["drifted"])}
     figures |= {"largest_psi": max(columns), "prediction_drifted": int(found["has_prediction_drifted"])}
     return figures | ({"prediction_psi": found["drift"][PREDICTION]} if PREDICTION in found["drift"] else {})
@@ -76,9 +79,14 @@ def _write_row(dataset: str, found: Outline, figures: Mapping[str, float]) -> No
     write_rows(dataset, pd.DataFrame([row]), "the figures are in the log above")
 
 
-def _add_to_store(id: str, found: Outline, figures: Mapping[str, float]) -> None:
+def _add_to_store(id: str, run: Run, found: Outline, figures: Mapping[str, float]) -> None:
     store = dataiku.api_client().get_project(dataiku.default_project_key()).get_model_evaluation_store(id)
     metrics = [store.MetricDefinition(name, value) for name, value in figures.items()]
     labels = [store.LabelDefinition("custom:run", found["run"])]
-    store.add_custom_model_evaluation(metrics, name=f"{found['run']} at {found['created']}", labels=labels)
-    store.run_checks()
+    name, model = f"{found['run']} at {found['created']}", optional(lambda: full_version_id(run), 60) or None
+    store.add_custom_model_evaluation(metrics, name=name, labels=labels, model=model)
+    for result in (store.run_checks() or {}).get("results") or []:
+        value, check = result.get("value") or {}, result.get("check") or {}
+        label = (check.get("meta") or {}).get("label") or check.get("name") or check.get("metricId")
+        if (outcome := value.get("outcome")) != "OK":
+            logger.warning("The store's check '%s' ended with %s: %s", label, outcome, value.get("message", ""))

@@ -1,9 +1,9 @@
 """A recipe's way to the cluster. Each input and output goes directly if it can, and else through a staging place."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import dataiku
 
@@ -20,24 +20,16 @@ from ...spec.settings import JobSettings
 from ...storage.backends import open_store
 from ...storage.credentials import FetchingKeyring
 from ...storage.store import Folder
-from ...table.dss_types import DssColumn
 from ...table.versions.pinning import pinned
 from ..calls import ask, logger
 from ..connections import Connection
-from ..datasets import kinds_of, local_times, read_dialect, read_schema, read_source
+from ..datasets import Dimension, dimension_kinds, kinds_of, local_times, read_dialect, read_schema, read_source
 from ..flow import NOWHERE, Flow, input_name
 from ..folders import ManagedFolder
 from ..forms import read_preset
 from ..partitions import below, built_partition
 from . import mirroring
-from .streaming import stream_in
-
-
-class _Streamed(NamedTuple):
-    name: str
-    dataset: Any
-    schema: list[DssColumn]
-    source: Source
+from .stream_in import StreamedDataset
 
 
 class Recipe:
@@ -51,7 +43,7 @@ class Recipe:
         self.folders: dict[str, ManagedFolder] = {}
         self._direct: dict[str, Location] = {}  # those folders that the cluster reaches
         self._staged: list[str] = []
-        self._streamed: dict[str, _Streamed] = {}
+        self._streamed: dict[str, StreamedDataset] = {}
 
     def folder(self, key: str, name: str, is_output: bool) -> Location:
         with self.problems.gather():
@@ -139,9 +131,17 @@ class Recipe:
         location, dataset = self.staged(key, obstacle), ask(f"open dataset '{name}'", lambda: dataiku.Dataset(name))
         if not (schema := read_schema(dataset, name)):
             raise DataError(f"Dataset '{name}' is empty, or has no schema. Build it first.")
-        kinds, origin = kinds_of(schema), f"dataset {name}"
-        source = Source(location=location, schema_kinds=kinds, local_times=local_times(schema), origin=origin)
-        self._streamed[key] = _Streamed(name, dataset, schema, source)
+        kinds, dimensions = kinds_of(schema), _dimensions(dataset)
+        # Those of a SQL table are columns too, and those of files are not.
+        dimensions = [] if all(dimension["name"] in kinds for dimension in dimensions) else dimensions
+        source = Source(
+            location=location,
+            schema_kinds=kinds,
+            local_times=local_times(schema),
+            dimension_kinds=dimension_kinds(dimensions),
+            origin=f"dataset {name}",
+        )
+        self._streamed[key] = StreamedDataset(name, dataset, schema, dimensions, source)
         return source
 
     @cached_property
@@ -163,7 +163,8 @@ class Recipe:
         """Streaming can take hours, so all that can be known is told first."""
         if (model := "output" if isinstance(job, TrainingJob) else "model") in self.folders:
             for key, streamed in self._streamed.items():
-                check_column_names(job, key, kinds_of(streamed.schema), self.store(model), self.problems)
+                names = [*kinds_of(streamed.schema), *streamed.source.dimension_kinds]
+                check_column_names(job, key, names, self.store(model), self.problems)
         if isinstance(job, EvaluateJob) and self.is_staged("output"):
             with self.problems.gather():
                 check_report_folder(self.folders["output"])
@@ -174,9 +175,8 @@ class Recipe:
         output, staged = self.folders.get("output") if self.is_staged("output") else None, staging.store_at("output")
         if isinstance(job, (ScoreJob, EvaluateJob)) and self.is_staged("model"):
             mirroring.copy_model_in(self.folders["model"], staging.store_at("model"), job.settings.run)
-        for key, (name, dataset, schema, source) in self._streamed.items():
-            digest = stream_in(dataset, name, schema, staging.store_at(key))
-            job = job.with_tables({key: source.model_copy(update={"digest": digest})})
+        for key, streamed in self._streamed.items():
+            job = job.with_tables({key: streamed.stage(staging.store_at(key))})
         with ExitStack() as afterwards:
             if output and isinstance(job, TrainingJob):
                 afterwards.callback(
@@ -188,6 +188,13 @@ class Recipe:
             elif output:
                 mirroring.copy_report_back(staged, output)
         return result
+
+
+def _dimensions(dataset: Any) -> list[Dimension]:
+    """Empty if they may not be read, as for a dataset that another project shares."""
+    with suppress(DssError):
+        return list((ask("describe the dataset", dataset.get_config).get("partitioning") or {}).get("dimensions") or [])
+    return []
 
 
 def _save_run(staging: Staging, folder: ManagedFolder, id: str) -> None:

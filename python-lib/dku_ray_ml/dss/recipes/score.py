@@ -17,7 +17,7 @@ from ..forms import read_form
 from ..outputs import WriteMode, appends, write_mode
 from ..partitions import partition_to_write
 from .routing import Recipe
-from .streaming import set_schema, stream_out
+from .stream_out import set_schema, stream_out
 
 
 def run_recipe() -> None:

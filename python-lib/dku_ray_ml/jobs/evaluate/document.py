@@ -4,14 +4,20 @@ import math
 from collections.abc import Iterator
 from datetime import datetime, timezone
 
+import numpy as np
+
 from ...checks.evaluating import measuring_settings
+from ...columns.privacy import MIN_ROWS
 from ...errors import listed
+from ...metrics.diagnostics import rarest_share
 from ...metrics.distributions import Summary
-from ...metrics.drift import Drift, drift, has_moved_on
+from ...metrics.drift import Drift, drift, has_moved_on, has_rare_share_changed
 from ...metrics.outline import PREDICTION, AtTraining
 from ...metrics.plan import METRICS, merit
 from ...model.evaluations import EvaluationDocument, Measures
+from ...model.learned_rows import learned_share
 from ...model.runs import Run
+from ...predict.input_check import InputCheck
 from ...spec.jobs import EvaluateJob
 from ...spec.settings import TrainSettings
 from ...table.schema import unparsed_warning
@@ -41,11 +47,21 @@ def evaluation_of(
     }
     weights = run.metrics["importance"] | ({measured.exposure: 0} if measured.exposure else {})
     importance = {_key(name): share for name, share in weights.items()}
-    columns = {_key(name): drift(bins, counted.columns[name], looks) for name, bins in summary["columns"].items()}
+    check = InputCheck(run.encoding, run.checked_features)
+    # A change on a few rows matters if the class that is looked for is on as few.
+    min_change = rarest_share(run.metrics.get("diagnostics", {})) / 2 if run.encoding.target.classes else 1
+    relied_on = [name for name, expected in check.expected.items() if expected.harmful_faults]
+    columns = {
+        _key(name): drift(bins, counted.columns[name], looks, min_change if name in relied_on else 1)
+        for name, bins in summary["columns"].items()
+    }
     drifts = dict(sorted(columns.items(), key=lambda item: _rank(item[1], importance[item[0]]), reverse=True))
     drifted = [name for name, found in drifts.items() if found["has_drifted"]]
     if summary["prediction"]:
         drifts[PREDICTION] = drift(summary["prediction"], counted.prediction, looks)
+        if classes := summary["prediction"].get("classes"):
+            sides = np.array([classes, counted.classes], np.float64)
+            drifts[PREDICTION]["has_drifted"] |= has_rare_share_changed(sides, looks, min_change)
         # Later dates alone move the predictions of a model that reads them.
         later = (name for name, bins in summary["columns"].items() if has_moved_on(bins, counted.columns[name]))
         may_be_time = not drifted and sum(weights[name] for name in later) > _LEAST_IMPORTANCE
@@ -57,19 +73,29 @@ def evaluation_of(
         context.warn(
             f"On these rows the model is worse than their best constant: {loss} is {own:.4g}, against {trivial:.4g}."
         )
-    context.warn(*_of_rows(job, run, measured, counted), *_of_summary(summary))
+    if share := _learned_share(job, run, summary, counted):
+        context.warn(
+            f"The model learned from about {share:.0%} of these rows, so the figures flatter it. To see how it does on "
+            "new rows, evaluate on rows that it was not trained on."
+        )
+    context.warn(*check.faults(counted.seen).values(), *_of_rows(job, run, measured, counted), *_of_summary(summary))
+    rows_ratio = counted.labelled / max(run.metrics["rows"]["validation"], 1)
+    degraded = [
+        name for name in measures["intervals"] if has_enough and _is_degraded(name, measures, training, rows_ratio)
+    ]
     return {
         "run": run.id,
         "created": datetime.now(timezone.utc).isoformat(timespec="seconds"),
         "data": job.sources["data"].name,
         "rows": counted.rows,
         "labelled": counted.labelled,
-        "unlabelled": counted.unlabelled if counted.labelled or counted.unknown else counted.rows,
-        "unknown_classes": dict(counted.unknown.most_common(_NAMED_CLASSES)),
+        "unlabelled": counted.rows - counted.labelled,
+        "learned_share": share,
+        "unknown_classes": _unknown_classes(counted),
         **measures,
         "judge": run.metrics.get("judge", run.metrics["deciding"]),
         "training": training,
-        "degraded": [name for name in measures["intervals"] if has_enough and _is_degraded(name, measures, training)],
+        "degraded": degraded,
         "drift": {name: found["psi"] for name, found in drifts.items()},
         "drifted": drifted,
         "has_prediction_drifted": PREDICTION in drifts and drifts[PREDICTION]["has_drifted"],
@@ -100,24 +126,51 @@ def _has_enough(counted: Counted, measures: Measures) -> bool:
     return counted.labelled >= _LEAST_ROWS and rarer >= _LEAST_OF_RARER
 
 
-def _is_degraded(name: str, measures: Measures, training: AtTraining) -> bool:
-    """By more than both figures' own noise. A run that has no interval is taken to have the new one's."""
+def _is_degraded(name: str, measures: Measures, training: AtTraining, rows_ratio: float) -> bool:
+    """By more than both figures' own noise. The new rows are `rows_ratio` times as many as the validation rows.
+
+    A side that by luck has none of the model's few bad errors gets far too narrow an interval. So the side with fewer
+    rows is given at least the noise that the other side shows for so many.
+    """
     if not training["is_held_out"] or name not in training["metrics"] or name.partition("@")[0] not in METRICS:
         return False
-    ends = measures["intervals"][name], training["intervals"].get(name, measures["intervals"][name])
-    noise = _WIDENING * math.hypot(*((high - low) / 2 for low, high in ends))
+    ends = measures["intervals"][name], training["intervals"].get(name, [0, 0])
+    now, before = ((high - low) / 2 for low, high in ends)
+    if rows_ratio > 1 or not before:
+        before = max(before, now * math.sqrt(rows_ratio))
+    else:
+        now = max(now, before / math.sqrt(rows_ratio))
+    noise = _WIDENING * math.hypot(now, before)
     return merit(name, measures["metrics"][name]) < merit(name, training["metrics"][name]) - noise
 
 
+def _learned_share(job: EvaluateJob, run: Run, summary: Summary, counted: Counted) -> float:
+    """By the rows' values. Where those cannot tell, as for an older run, by the files that training read too."""
+    if (learned := summary.get("learned_rows")) and (share := learned_share(learned, *counted.matches.tolist())):
+        return share
+    trained = {(file["size"], file["etag"]) for file in run.record["inputs"]["train"]["files"]}
+    files, rows = job.inventories["data"].files, run.metrics["rows"]
+    same = sum(file.size for file in files if (file.size, file.etag) in trained) / sum(file.size for file in files)
+    is_all_learned = rows["refit"] or "validation" in run.record["inputs"]
+    learned_part = 1 if is_all_learned else rows["train"] / (rows["train"] + rows["validation"])
+    return round(same * learned_part, 2) if counted.labelled else 0
+
+
+def _unknown_classes(counted: Counted) -> dict[str, int]:
+    """The rare ones are not named, since a label of one row may single it out."""
+    named = {name: rows for name, rows in counted.unknown.most_common(_NAMED_CLASSES) if rows >= MIN_ROWS}
+    others = counted.unknown.total() - sum(named.values())
+    return named | ({"(other)": others} if others else {})
+
+
 def _of_rows(job: EvaluateJob, run: Run, measured: TrainSettings, counted: Counted) -> Iterator[str]:
-    yield from sorted(counted.warnings)
     for name, count in counted.unparsed.items():
         yield unparsed_warning(name, count)
     asked = measuring_settings(job, run)
-    if unknown := counted.rows - counted.labelled - counted.unlabelled if counted.unknown else 0:
+    if counted.unknown:
         yield (
-            f"{unknown:,} row(s) have a class of '{asked.target}' that the model never saw: "
-            f"{listed(dict(counted.unknown.most_common()))}. It cannot get them right, and the figures leave them out."
+            f"{counted.unknown.total():,} row(s) have a class of '{asked.target}' that the model never saw: "
+            f"{listed(_unknown_classes(counted))}. They count as wrong."
         )
     if not measured.target:
         yield f"The data has no column '{asked.target}', so the model's figures cannot be measured."

@@ -12,7 +12,7 @@ from ...cluster.driver import Driver
 from ...columns.values import NUMERIC
 from ...errors import JobError
 from ...features.hints import as_trained
-from ...metrics.distributions import Summary, Watcher, as_recorded, of_predictions, sample_rows
+from ...metrics.distributions import Summary, of_columns, of_predictions, sample_rows
 from ...metrics.outline import Outline
 from ...metrics.plan import MetricPlan
 from ...model.documents import to_json
@@ -23,7 +23,7 @@ from ...predict.encoding import Encoding
 from ...rows.keys import SplitKeys, TimeFormat
 from ...spec.jobs import EvaluateJob
 from ...spec.settings import TrainSettings
-from ...table.roles import Roles, is_readable
+from ...table.roles import Parsed, Roles, is_readable
 from ...table.schema import Schema, reconcile
 from ...table.shares import Part, Piece, divide
 from ...table.sources.base import open_table
@@ -32,9 +32,10 @@ from ...workers.pool import WorkerPool
 from ...workers.sizing import SCORING_COST, Demand, one_cpu_each
 from ...workers.surveying import survey
 from .document import evaluation_of
-from .worker import Counted, Measuring, measure, observe, prepare, sample_reference
+from .worker import BeforeRefit, Counted, Measuring, measure, observe, prepare, sample_reference
 
 _ROW_BYTES, _OUTPUT_BYTES, _SEGMENT_BYTES = 150, 40, 24  # at the peak, for a labelled row
+_TWICE_SCORED_ROWS = 200_000
 
 
 @dataclass(frozen=True)
@@ -54,9 +55,13 @@ def run(job: EvaluateJob, driver: Driver) -> Event:
     job, encoding = as_trained(job, model.features), model.encoding
     with driver.start_workers(job, _demand(job, model, encoding), one_cpu_each) as pool:
         tables = {name: _surveyed(job, name, model, context, pool) for name in job.sources}
-        summary = _of_reference(job, tables["reference"], model, pool) if "reference" in tables else _stored(model)
+        summary = (
+            _of_reference(job, tables["reference"], model, pool) if "reference" in tables else model.summary_or_recorded
+        )
         say(f"Evaluating run {model.id} on {sum(tables['data'].rows):,} rows")
-        counted, measures = _observed(tables["data"], model, summary, pool)
+        measured = None if "reference" in tables else model.before_refit()
+        earlier = BeforeRefit(*measured, _TWICE_SCORED_ROWS / sum(tables["data"].rows)) if measured else None
+        counted, measures = _observed(tables["data"], model, summary, earlier, pool)
     found = evaluation_of(job, model, summary, tables["data"].measured, counted, measures, context)
     text = f"Evaluated run {model.id} on {counted.rows:,} rows"
     if output := context.stores.get("output"):
@@ -85,43 +90,34 @@ def _surveyed(job: EvaluateJob, name: str, model: Run, context: Context, pool: W
     return _Table(parts, found.rows, schema, measured)
 
 
-def _stored(model: Run) -> Summary:
-    if model.summary:
-        return model.summary
-    rows, time = _trained_rows(model), model.record["settings"].get("time_column")
-    columns = Watcher(model.encoding).columns
-    recorded = {column.name: as_recorded(column, rows, column.name == time) for column in columns}
-    return {"columns": recorded, "prediction": None, "is_in_sample": False}
-
-
 def _of_reference(job: EvaluateJob, table: _Table, model: Run, pool: WorkerPool) -> Summary:
     encoding = model.encoding
 
     def attempt() -> Summary:
-        pool.all(prepare, model.features, model.booster_bytes)
+        pool.all(prepare, model.checked_features, model.booster_bytes)
         replies = pool.each(sample_reference, table.shares(pool), table.schema, sample_rows(encoding) / sum(table.rows))
         values, predicted = zip(*(sample for reply in replies for sample in reply), strict=True)
         trained = {file["size"] for file in model.record["inputs"]["train"]["files"]}
+        sample = {name: np.concatenate([part[name] for part in values]) for name in values[0]}
         return {
-            "columns": Watcher(encoding).summarised(list(values), _trained_rows(model), [table.measured.time_column]),
-            "prediction": of_predictions(encoding.target, np.concatenate(predicted)),
+            **model.summary_or_recorded,
+            "columns": of_columns(encoding, sample, model.trained_rows, [table.measured.time_column]),
+            "prediction": of_predictions(encoding.target, np.concatenate(predicted), model.features["threshold"]),
             "is_in_sample": any(file.size in trained for file in job.inventories["reference"].files),
         }
 
     return pool.with_recovery(attempt)
 
 
-def _trained_rows(model: Run) -> int:
-    return model.metrics["rows"]["refit"] or model.metrics["rows"]["train"]
-
-
-def _observed(table: _Table, model: Run, summary: Summary, pool: WorkerPool) -> tuple[Counted, Measures]:
+def _observed(
+    table: _Table, model: Run, summary: Summary, earlier: BeforeRefit | None, pool: WorkerPool
+) -> tuple[Counted, Measures]:
     settings, measuring = table.measured, _measuring(table, model)
     judge = model.metrics.get("judge", model.metrics["deciding"])
 
     def attempt() -> tuple[Counted, Measures]:
-        pool.all(prepare, model.features, model.booster_bytes)
-        replies = pool.each(observe, table.shares(pool), table.schema, summary, measuring)
+        pool.all(prepare, model.checked_features, model.booster_bytes)
+        replies = pool.each(observe, table.shares(pool), table.schema, summary, measuring, earlier)
         if (counted := reduce(Counted.merge, replies)).rows != sum(table.rows):
             raise JobError(
                 f"{counted.rows:,} of {sum(table.rows):,} rows were read, so nothing was written. Run again."
@@ -131,7 +127,8 @@ def _observed(table: _Table, model: Run, summary: Summary, pool: WorkerPool) -> 
                 metrics={}, intervals={}, segments={}, segment_notes={}, baseline={}, diagnostics={}
             )
         pool.connect()
-        return counted, next(pool.collective(measure, _plan(settings, model), judge, settings.segments))
+        plan = replace(_plan(settings, model), has_unknown_class=bool(counted.unknown))
+        return counted, next(pool.collective(measure, plan, judge, settings.segments))
 
     return pool.with_recovery(attempt)
 
@@ -147,8 +144,11 @@ def _measuring(table: _Table, model: Run) -> Measuring | None:
         kinds[time] = columns[time].kind
         found = model.record["split"].get("time_format", "number")
         as_number: TimeFormat = "number" if found in ("date", "text") else found
-        keys = replace(keys, time_column=time, time_format=as_number if kinds[time] in NUMERIC else "text")
-    return Measuring(settings, Roles({}, {}, kinds, {name: columns[name].zone for name in settings.segments}), keys)
+        is_number = kinds[time] in NUMERIC or (kinds[time] == "text" and found not in ("date", "text"))
+        keys = replace(keys, time_column=time, time_format=as_number if is_number else "text")
+    roles = Roles({}, {}, kinds, {name: columns[name].zone for name in settings.segments})
+    parsed = {one.name: Parsed(one.kind, one.style) for one in model.encoding.inputs if one.style and one.name in kinds}
+    return Measuring(settings, roles.with_parsed(parsed), keys)
 
 
 def _plan(settings: TrainSettings, model: Run) -> MetricPlan:

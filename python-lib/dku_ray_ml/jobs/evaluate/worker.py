@@ -10,18 +10,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...columns.arrays import Vector, mix, to_numpy
+from ...columns.from_text import with_text_read
 from ...columns.spelling import MISSING
-from ...columns.values import as_text
+from ...columns.values import as_text, tidy
 from ...errors import DataError
 from ...metrics.baseline import baseline
 from ...metrics.bootstrap import Resampled
 from ...metrics.diagnostics import diagnostics
-from ...metrics.distributions import Summary, Watcher, counted, predicted_values
+from ...metrics.distributions import LearnedRows, Summary, counted, predicted_classes, predicted_values
 from ...metrics.plan import MetricPlan
 from ...metrics.scored import Scored
 from ...metrics.segments import by_segment
 from ...model.evaluations import Measures
+from ...model.learned_rows import count_matches, row_hashes
 from ...predict.encoding import Features
+from ...predict.input_check import Observations, merged
 from ...predict.predictor import Model, Scores
 from ...predict.transforms.derived import Inputs
 from ...rows.batches import HAND, LABEL, QUERY, by_query, dealt, with_columns, with_dictionaries
@@ -40,22 +43,23 @@ _SCORE = "\x1fscore"
 @dataclass
 class Counted:
     rows: int = 0
-    labelled: int = 0  # with a label that the model knows
-    unlabelled: int = 0
+    labelled: int = 0
     unknown: Counter[str] = field(default_factory=Counter)
     columns: dict[str, Vector] = field(default_factory=dict)  # in the summary's bins
     prediction: Vector = field(default_factory=lambda: np.zeros(1, np.int64))
+    classes: Vector = field(default_factory=lambda: np.zeros(1, np.int64))  # as predicted
+    matches: Vector = field(default_factory=lambda: np.zeros(2, np.int64))  # with the rows that were learned from
     unparsed: Counter[str] = field(default_factory=Counter)
-    warnings: set[str] = field(default_factory=set)
+    seen: Observations = field(default_factory=dict)
 
     def merge(self, other: "Counted") -> "Counted":
         self.rows, self.labelled = self.rows + other.rows, self.labelled + other.labelled
-        self.unlabelled += other.unlabelled
         self.unknown = Counter(dict((self.unknown + other.unknown).most_common(_MOST_UNKNOWN)))
         self.columns |= {name: counts + self.columns.get(name, 0) for name, counts in other.columns.items()}
         self.prediction = self.prediction + other.prediction
         self.unparsed += other.unparsed
-        self.warnings |= other.warnings
+        self.classes, self.matches = self.classes + other.classes, self.matches + other.matches
+        self.seen = merged([self.seen, other.seen])
         return self
 
 
@@ -66,6 +70,7 @@ class Measuring(NamedTuple):
 
     def columns(self, typed: pa.Table, numbers: Vector) -> pa.Table:
         """What these rows are measured and resampled by."""
+        typed = with_text_read(typed, self.roles.styles)
         labelled = pa.table(Labelling(self.settings, self.roles).columns(typed, numbers))
         return with_columns(labelled, self.keys.of(with_columns(typed, labelled)))
 
@@ -77,11 +82,18 @@ class _Observed:
     labelled: list[tuple[pa.Table, Scores]]
 
 
+class BeforeRefit(NamedTuple):
+    """The summary has this model's predictions. Those of the refitted one differ enough to pass for drift."""
+
+    features: Features
+    booster: bytes
+    chance: float  # of a row being scored by it too
+
+
 def prepare(worker: Worker, features: Features, booster: bytes) -> None:
     worker.leave_collective()
     if not worker.find(Model):
-        worker.keep(model := Model(features, booster, worker.threads))
-        worker.keep(Watcher(model.encoding))
+        worker.keep(Model(features, booster, worker.threads))
 
 
 def sample_reference(
@@ -93,24 +105,37 @@ def sample_reference(
         if (is_drawn := mix(numbers) <= chance * 2.0**64).any():
             inputs, scores = _scored(model, typed := table.typed(raw.filter(is_drawn), schema))
             predicted = predicted_values(model.encoding.target, scores.calibrated)
-            found.append((worker.get(Watcher).values(typed, inputs), predicted))
+            found.append((model.input_check.values.of(typed, inputs), predicted))
     return found
 
 
 def observe(
-    worker: Worker, pieces: list[Piece], schema: Schema, summary: Summary, measuring: Measuring | None
+    worker: Worker,
+    pieces: list[Piece],
+    schema: Schema,
+    summary: Summary,
+    measuring: Measuring | None,
+    earlier: BeforeRefit | None,
 ) -> Counted:
     """Read a share, unless this worker already has."""
     if not (seen := worker.find(_Observed)) or seen.pieces != pieces:
         model, table, seen = worker.get(Model), worker.tables["data"], _Observed(pieces, Counted(), [])
+        summarised = Model(earlier.features, earlier.booster, worker.threads) if earlier else model
         names = list(dict.fromkeys([*model.columns, *(measuring.roles.kinds if measuring else ())]))
         for raw, numbers in _batches(worker, "data", pieces, schema, names):
             inputs, scores = _scored(model, typed := table.typed(raw, schema))
-            own = _binned(worker, typed, inputs, scores, summary)
+            own = _binned(model, typed, inputs, summary)
+            drawn = (
+                _scored(summarised, typed.filter(mix(numbers) <= earlier.chance * 2.0**64))[1] if earlier else scores
+            )
+            _bin_predictions(summarised, drawn, summary, own)
             if table.source.dialect:
                 own.unparsed = Counter({name: typed[name].null_count - raw[name].null_count for name in names})
             if measuring:
-                seen.labelled += _labelled(model, measuring.columns(typed, numbers), scores, own)
+                rows = measuring.columns(typed, numbers)
+                seen.labelled += _labelled(model, rows, scores, own)
+                if learned := summary.get("learned_rows"):
+                    own.matches = _matches(model, learned, inputs, rows)
             seen.counted.merge(own)
         worker.keep(seen)
     return seen.counted
@@ -151,29 +176,40 @@ def _scored(model: Model, typed: pa.Table) -> tuple[Inputs, Scores]:
     return inputs, model.scores(inputs, model.encoding.completed(inputs), exposures)
 
 
-def _binned(worker: Worker, typed: pa.Table, inputs: Inputs, scores: Scores, summary: Summary) -> Counted:
-    model, watcher = worker.get(Model), worker.get(Watcher)
-    found, target = Counted(len(typed), warnings=set(model.guesses(typed))), model.encoding.target
-    values = watcher.values(typed, inputs)
-    for column in watcher.columns:
+def _binned(model: Model, typed: pa.Table, inputs: Inputs, summary: Summary) -> Counted:
+    check = model.input_check
+    found, values = Counted(len(typed), seen=check.no_rows()), check.values.of(typed, inputs)
+    check.observe(found.seen, typed, values)
+    for column in check.values.columns:
         bins = summary["columns"][column.name]
         found.columns[column.name] = counted(values[column.name], bins, getattr(column, "vocabulary", []))
-    if summary["prediction"]:
-        found.prediction = counted(
-            predicted_values(target, scores.calibrated), summary["prediction"], target.class_names
-        )
     return found
 
 
+def _bin_predictions(model: Model, scores: Scores, summary: Summary, found: Counted) -> None:
+    if summary["prediction"]:
+        target = model.encoding.target
+        predicted = predicted_values(target, scores.calibrated)
+        found.prediction = counted(predicted, summary["prediction"], target.class_names)
+        found.classes = predicted_classes(target, predicted, model.threshold)
+
+
 def _labelled(model: Model, rows: pa.Table, scores: Scores, found: Counted) -> list[tuple[pa.Table, Scores]]:
-    """The rows that can be measured. It counts the others."""
+    """The rows that have a label. It counts those of a class that the model never saw."""
     target = model.encoding.target
-    is_known = ~np.isnan(target.encode(rows[LABEL]).astype(np.float64))
-    others = pc.value_counts(as_text(rows[LABEL].filter(~is_known), target.name).drop_null()).to_pylist()
-    found.unknown = Counter({one["values"]: one["counts"] for one in others if one["values"] not in ("", *MISSING)})
-    found.labelled = int(is_known.sum())
-    found.unlabelled = len(rows) - found.labelled - found.unknown.total()
-    return [(with_dictionaries(rows.filter(is_known)), scores.take(is_known))] if found.labelled else []
+    is_labelled = ~np.isnan(target.encode(rows[LABEL]).astype(np.float64))
+    others = tidy(as_text(rows[LABEL].filter(~is_labelled), target.name), MISSING)
+    found.unknown = Counter({one["values"]: one["counts"] for one in pc.value_counts(others.drop_null()).to_pylist()})
+    is_labelled[~is_labelled] = to_numpy(others.is_valid())
+    found.labelled = int(is_labelled.sum())
+    return [(with_dictionaries(rows.filter(is_labelled)), scores.take(is_labelled))] if found.labelled else []
+
+
+def _matches(model: Model, learned: LearnedRows, inputs: Inputs, rows: pa.Table) -> Vector:
+    encoding = model.encoding
+    labels = encoding.target.encode(rows[LABEL]).astype(np.float64)
+    columns = (inputs.matrix[:, encoding.places[name]] for name in learned["columns"])
+    return count_matches(learned, row_hashes(columns, labels)[~np.isnan(labels)])
 
 
 def _by_query(worker: Worker, parts: list[tuple[pa.Table, Scores]]) -> Iterator[tuple[pa.Table, Scores]]:

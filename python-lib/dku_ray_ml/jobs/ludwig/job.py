@@ -30,7 +30,8 @@ def run(job: LudwigJob, driver: Driver) -> Event:
     check_versions(sys.version_info[:2], ray.__version__)
     settings, store = job.settings, driver.context.stores["output"]
     wait_for_room([{"CPU": settings.cpus_per_worker, "GPU": settings.gpus}, {"CPU": 1}], settings)
-    environment = environment_for(REQUIREMENTS, driver.packages)
+    decoder = [] if "chardet" in driver.packages.unneeded else [str(REQUIRED["chardet"])]
+    environment = environment_for([*REQUIREMENTS, *decoder], driver.packages)
     try:
         with supervised(job, driver.session.keyring, environment, SCRIPT.parents[3], SCRIPT) as folder:
             left = folder / "run"

@@ -4,16 +4,17 @@ import math
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import starmap
 
 from ...channel.events import Event, emit, say
+from ...checks.changed_columns import change_warnings, check_no_file_lacks, check_none_broken
 from ...checks.score_output import SUCCESS, check_output, part_name
 from ...checks.scored import scored_schema
 from ...cluster.driver import Driver
 from ...errors import JobError, StorageError
 from ...features.hints import as_trained, scoring_hints
 from ...model.runs import open_run
-from ...predict.encoding import Encoding
-from ...predict.transforms.category import Category
+from ...predict.input_check import InputCheck, merged
 from ...spec.jobs import ScoreJob
 from ...storage.claims import Claim
 from ...storage.store import Store
@@ -21,7 +22,6 @@ from ...table.dss_types import dss_column
 from ...table.schema import reconcile, unparsed_warning
 from ...table.shares import Piece, divide
 from ...table.sources.base import open_table
-from ...workers.context import Context
 from ...workers.pool import WorkerPool
 from ...workers.sizing import SCORING_COST, Demand, one_cpu_each
 from ...workers.surveying import survey
@@ -29,7 +29,6 @@ from .worker import Assignment, Scored, prepare, score
 
 _ROWS_PER_FILE = 5_000_000  # what a lost worker costs at most
 _COST_TO_EXPLAIN = 40 * SCORING_COST
-_FAR_MISSING, _FAR_UNSEEN = 0.1, 0.05
 
 
 @dataclass
@@ -49,12 +48,14 @@ def run(job: ScoreJob, driver: Driver) -> Event:
     )
     job, encoding = as_trained(job, model.features), model.encoding
     cost = _COST_TO_EXPLAIN if job.settings.explain else SCORING_COST
+    check = InputCheck(encoding, model.checked_features)
     files: list[_File] = []
     try:
         with driver.start_workers(job, Demand(inventory.rows, cost * len(encoding.owners), 0), one_cpu_each) as pool:
             parts, found = survey(pool, "data", open_table(store, job.data, job.settings), inventory.files)
             schema = reconcile(found, inventory.files, job.data, job.settings, scoring_hints(model.features))
             written, rows = scored_schema(job, schema, model.features), sum(found.rows)
+            check_no_file_lacks(job.settings, check, schema)
             context.warn(*schema.warnings, *(schema.columns[name].warning for name in encoding.needed))
             say(f"Scoring {rows:,} rows with run {model.id}")
             # A text file can only be read from its start, so more files would parse it more often.
@@ -65,12 +66,14 @@ def run(job: ScoreJob, driver: Driver) -> Event:
 
             def attempt() -> None:
                 # This also waits for what the survivors of a loss were still writing.
-                pool.all(prepare, lean, model.features, model.booster_bytes, schema, written)
+                pool.all(prepare, lean, model.checked_features, model.booster_bytes, schema, written)
                 _score_all(pool, output, files, rows)
 
             pool.with_recovery(attempt)
         if (scored := sum(file.scored.rows for file in files)) != rows:
             raise JobError(f"{scored:,} of {rows:,} rows were scored, so nothing was written. Run again.")
+        seen = merged(file.scored.seen for file in files)
+        check_none_broken(job.settings, check, seen)
         with Claim(output, job.id).held(job.settings.wait_seconds) as claim:
             driver.session.commit()
             _publish(job, output, files, claim)
@@ -79,7 +82,8 @@ def run(job: ScoreJob, driver: Driver) -> Event:
             for file in files:
                 _abort(output, file)
         raise
-    _warn_of_drift(context, encoding, files, rows)
+    unparsed: Counter[str] = sum((file.scored.unparsed for file in files), Counter())
+    context.warn(*starmap(unparsed_warning, unparsed.items()), *change_warnings(encoding, check, seen))
     return {
         "run": model.id,
         "rows": rows,
@@ -122,19 +126,3 @@ def _publish(job: ScoreJob, output: Store, files: list[_File], claim: Claim) -> 
 def _abort(output: Store, file: _File) -> None:
     if file.upload:
         output.abort_upload(file.path, file.upload)
-
-
-def _warn_of_drift(context: Context, encoding: Encoding, files: list[_File], rows: int) -> None:
-    missing: Counter[str] = sum((file.scored.missing for file in files), Counter())
-    unseen: Counter[str] = sum((file.scored.unseen for file in files), Counter())
-    context.warn(*sorted({warning for file in files for warning in file.scored.warnings}))
-    for name, count in sum((file.scored.unparsed for file in files), Counter[str]()).items():
-        context.warn(unparsed_warning(name, count))
-    for column in encoding.inputs:
-        if abs((share := missing[column.name] / rows) - column.missing_share) > _FAR_MISSING:
-            context.warn(
-                f"Column '{column.name}' is missing in {share:.0%} of the rows, against {column.missing_share:.0%} in "
-                "training."
-            )
-        if isinstance(column, Category) and (share := unseen[column.name] / rows) - column.pooled_share > _FAR_UNSEEN:
-            context.warn(f"Column '{column.name}' has a category that training never saw in {share:.0%} of the rows.")

@@ -12,6 +12,7 @@ from ...checks.scored import copied_columns
 from ...columns.arrays import flat
 from ...columns.values import kind_of
 from ...predict.encoding import Features
+from ...predict.input_check import Observations
 from ...predict.predictor import Model
 from ...spec.jobs import ScoreJob
 from ...storage.backends import open_store
@@ -25,10 +26,8 @@ from ...workers.worker import Worker
 class Scored:
     receipts: list[str] = field(default_factory=list)
     rows: int = 0
-    missing: Counter[str] = field(default_factory=Counter)
     unparsed: Counter[str] = field(default_factory=Counter)
-    unseen: Counter[str] = field(default_factory=Counter)
-    warnings: set[str] = field(default_factory=set)
+    seen: Observations = field(default_factory=dict)
 
 
 class Assignment(NamedTuple):
@@ -58,7 +57,7 @@ class _Scorer:
 
     def score(self, pieces: list[Piece], path: str, upload: str) -> Scored:
         if upload not in self._done:
-            scored, sink = Scored(), PartWriter(self._output, path, upload)
+            scored, sink = Scored(seen=self._model.input_check.no_rows()), PartWriter(self._output, path, upload)
             write_part(self._job, sink, self._written, self._batches(pieces, scored), self._schema.has_int96)
             scored.receipts = sink.finish()
             self._done[upload] = scored
@@ -79,15 +78,10 @@ class _Scorer:
     def _predict(self, raw: pa.Table, scored: Scored) -> pa.Table:
         model, settings = self._model, self._job.settings
         typed = self._table.typed(raw.select(model.columns), self._schema)
-        for column in model.encoding.inputs:
-            missing, unseen = column.drift(typed)
-            scored.missing[column.name] += missing
-            scored.unseen[column.name] += unseen
-            if self._job.data.dialect:
-                scored.unparsed[column.name] += typed[column.name].null_count - raw[column.name].null_count
-        scored.warnings.update(model.guesses(typed))
+        for name in model.encoding.names if self._job.data.dialect else ():
+            scored.unparsed[name] += typed[name].null_count - raw[name].null_count
         scored.rows += len(raw)
-        return model.predict_table(typed, settings.threshold or None, settings.explain)
+        return model.predict_table(typed, settings.threshold or None, settings.explain, scored.seen)
 
     def _copy(self, name: str, values: pa.Array, scored: Scored) -> pa.Array:
         """Text is parsed here only if the output's type calls for it."""

@@ -22,6 +22,7 @@ def publish(job: TrainJob, driver: Driver, trained: Trained, workers: int, resta
     run, plan = Run(context.stores["output"], job.id), trained.boosted.fit.metrics
     features = trained.boosted.features()
     features |= {"styles": trained.styles, "csv_missing": job.settings.csv_missing, "left_out": trained.left_out}
+    features["expected"] = trained.expected
     metrics: RunMetrics = {
         "task": plan.task,
         "search": trained.boosted.search,
@@ -59,7 +60,7 @@ def publish(job: TrainJob, driver: Driver, trained: Trained, workers: int, resta
         files[f"{BEFORE_REFIT}features.json"] = to_json(measured.model["features"])
         files[f"{BEFORE_REFIT}model.ubj"] = booster_of(measured.model)
     if job.settings.export_mlflow or job.settings.saved_model:
-        files |= mlflow_files(files, features, is_for_dss=bool(job.settings.saved_model))
+        files |= mlflow_files(finished.model, features, is_for_dss=bool(job.settings.saved_model))
     driver.session.commit()
     run.store(files, record)
     if is_promoted:

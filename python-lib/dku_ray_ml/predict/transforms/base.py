@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar
 
-import numpy as np
 import pyarrow as pa
 
 from ...columns.arrays import Vector
@@ -17,6 +16,7 @@ class Transform(ABC):
     kind: str  # what training found there
     missing_share: float = 0.0
     normalises: bool = False  # text is trimmed and composed, and a period is read by its name
+    style: str = ""  # set: text is read as numbers or dates that are written so, and words among them are missing
 
     encoding: ClassVar[str]  # its name in a stored run
     reads_text: ClassVar[bool] = False  # it takes a column of any type, as it is written
@@ -33,17 +33,6 @@ class Transform(ABC):
     def apply_to_one(self, value: object) -> list[float]:
         """As `apply`. A subclass answers for the plainest values itself, as Arrow takes long over one."""
         return [float(values[0]) for values in self.apply(pa.table({self.name: one_value(value)}))]
-
-    def drift(self, batch: pa.Table) -> tuple[int, int]:
-        """How many values are missing, and how many were never seen in training."""
-        return int((~np.isfinite(self.apply(batch)[0])).sum()), 0
-
-    def warning(self, batch: pa.Table) -> str:
-        """What had to be guessed about these values; empty if nothing."""
-        return ""
-
-    def warning_of_one(self, value: object) -> str:
-        return ""
 
 
 def built(kind: Any, stored: dict[str, Any]) -> Any:

@@ -20,6 +20,7 @@ class Category(Transform):
     vocabulary: list[str] = field(default_factory=list)
     pooled_share: float = 0.0  # above 0, every value outside the vocabulary has one more code
     date_style: str = ""  # how the training file wrote them, if they are dates
+    ignores_case: bool = False  # and accents and separators, where that leaves one category to choose
 
     encoding = "category"
     reads_text = True
@@ -35,7 +36,7 @@ class Category(Transform):
     @cached_property
     def _known(self) -> Vocabulary:
         return (Vocabulary if self.normalises else VerbatimVocabulary)(
-            self.vocabulary, self.name, self.kind, self.date_style or "iso"
+            self.vocabulary, self.name, self.kind, self.date_style or "iso", self.ignores_case
         )
 
     def apply(self, batch: pa.Table) -> list[Vector]:
@@ -60,7 +61,3 @@ class Category(Transform):
             if len(self._codes) < len(self.vocabulary) + _REMEMBERED:
                 self._codes[type(value), value] = code
         return [code]
-
-    def drift(self, batch: pa.Table) -> tuple[int, int]:
-        texts, codes = self._known.look_up(flat(batch[self.name]))
-        return texts.null_count, codes.null_count - texts.null_count

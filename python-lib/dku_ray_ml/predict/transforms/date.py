@@ -12,10 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...columns.arrays import Vector, flat, to_numpy
+from ...columns.from_text import from_text
+from ...columns.serial_dates import with_serials_read
 from ...columns.spelling import from_compact, parse
 from ...columns.values import DATED, DAY_MS, as_text, compact_digits, kind_of, milliseconds, tidy
-from ...columns.zones import in_utc, zone_warning_for
-from ..frames import one_value
+from ...columns.zones import count_zone_changes, in_utc
 from .base import Transform
 
 DATE_PARTS = {
@@ -49,6 +50,7 @@ class Date(Transform):
     is_compact: bool = False  # dates come as numbers such as 20240131
     edges: list[float] = field(default_factory=list)  # set: instants become ranks among these
     has_seasons: bool = True  # false: the month and the season are 0, which keeps their places for a refit
+    years: list[int] = field(default_factory=list)  # set: the first and last of training. Numbers may then be dates
 
     encoding = "date"
 
@@ -76,8 +78,9 @@ class Date(Transform):
         found |= {part: SEASON_PARTS[part][time.timetuple().tm_yday] for part in SEASON_PARTS if part in self.parts}
         return [found[part] if part in self.used_parts else 0 for part in self.parts]
 
-    def warning_of_one(self, value: object) -> str:
-        return "" if value is None or self._plain_time(value) else self.warning(pa.table({self.name: one_value(value)}))
+    def is_plain(self, value: object) -> bool:
+        """Whether one value is certainly read as meant."""
+        return value is None or bool(self._plain_time(value))
 
     def _plain_time(self, value: object) -> datetime | None:
         """In UTC, if nothing about it has to be guessed."""
@@ -93,24 +96,24 @@ class Date(Transform):
         time = value.astimezone(timezone.utc) if value.tzinfo else value
         return datetime(*time.timetuple()[:6], time.microsecond)
 
-    def warning(self, batch: pa.Table) -> str:
-        column = flat(batch[self.name])
-        if not self.is_compact or kind_of(column.type) in DATED:
-            return "" if self.zone is None else zone_warning_for(column, self.name, self.zone)
-        if not (to_numpy(self._instants(column).is_null()) & (np.abs(compact_digits(column, self.name)) > 0)).any():
-            return ""
-        return (
-            f"Column '{self.name}' was dates such as 20240131 in training, but has numbers that are no dates. They "
-            "count as missing."
-        )
+    def zone_changes(self, column: pa.Array) -> int:
+        """How many of the times have a zone where training had none, or the other way round."""
+        if self.zone is None or (self.is_compact and kind_of(column.type) not in DATED):
+            return 0
+        return count_zone_changes(self._as_dates(flat(column)), self.name, self.zone)
 
     def _instants(self, column: pa.Array) -> pa.Array:
         if not self.is_compact or kind_of(column.type) in DATED:
-            return in_utc(column, self.name, self.zone or "")
+            return in_utc(self._as_dates(column), self.name, self.zone or "")
         instants = from_compact(compact_digits(column, self.name))
         if kind_of(column.type) != "text":
             return instants
         return pc.coalesce(instants, parse(tidy(as_text(column, self.name)), "iso").cast(instants.type, safe=False))
+
+    def _as_dates(self, column: pa.Array) -> pa.Array:
+        """Dates, or their ISO text."""
+        column = with_serials_read(column, self.name, self.years) if self.years else column
+        return from_text(column, self.name, self.style) if self.style and not self.is_compact else column
 
     def _part(self, instants: pa.Array, part: str) -> Vector:
         if part == "instant":

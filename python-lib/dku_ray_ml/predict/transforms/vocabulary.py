@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 
 from ...columns.arrays import blank_where
 from ...columns.extensions import stored
+from ...columns.matching import indexes_by_key, value_key
 from ...columns.spelling import MISSING, parse
 from ...columns.values import as_names, as_text, kind_of, normalised
 
@@ -15,10 +16,11 @@ _ZERO_LED = r"^[+-]?0\d\d"  # a code, where 01 can be a month
 
 
 class Vocabulary:
-    def __init__(self, values: list[str], name: str, kind: str, date_style: str) -> None:
+    def __init__(self, values: list[str], name: str, kind: str, date_style: str, ignores_case: bool) -> None:
         """`kind` is what training found in the column."""
         self._known, self._name, self._kind = pa.array(values, pa.string()), name, kind
         self._styles = dict.fromkeys(("point", "comma", "boolean", "iso", date_style, "duration"))
+        self._ignores_case = ignores_case
 
     def look_up(self, column: pa.Array) -> tuple[pa.Array, pa.Array]:
         """The values as text, null where missing, and their codes, null where unknown."""
@@ -40,7 +42,17 @@ class Vocabulary:
             narrow = blank_where(pc.not_equal(narrow, wide), narrow)
             codes = pc.coalesce(codes, pc.index_in(as_text(narrow, self._name), self._known))
         is_marker = pc.and_(codes.is_null(), pc.is_in(spelled, pa.array(MISSING)))
-        return blank_where(is_marker, spelled).take(distinct.indices), codes.take(distinct.indices)
+        spelled = blank_where(is_marker, spelled)
+        if self._ignores_case and is_text:
+            codes = pc.coalesce(codes, self._codes_of_alike(blank_where(codes.is_valid(), spelled)))
+        return spelled.take(distinct.indices), codes.take(distinct.indices)
+
+    def _codes_of_alike(self, texts: pa.Array) -> pa.Array:
+        return pa.array([text and self._by_key.get(value_key(text)) for text in texts.to_pylist()], pa.int32())
+
+    @cached_property
+    def _by_key(self) -> dict[str, int]:
+        return indexes_by_key(self._known.to_pylist())
 
     @cached_property
     def _known_values(self) -> pa.Array:

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import chain, pairwise
+from operator import attrgetter
 
 import numpy as np
 import pyarrow as pa
@@ -68,6 +69,13 @@ class FolderSource:
         return whole
 
     def read(self, piece: Piece, schema: Schema, names: Sequence[str]) -> Iterator[pa.Table]:
+        spellings = {name: schema.columns[name].spellings or (name,) for name in names}
+        for batch in self._read(piece, schema, list(dict.fromkeys(chain.from_iterable(spellings.values())))):
+            # A file has one of a column's spellings, and the others are empty there.
+            filled = (min((batch[own] for own in owns), key=attrgetter("null_count")) for owns in spellings.values())
+            yield pa.table(list(filled), list(spellings))
+
+    def _read(self, piece: Piece, schema: Schema, names: Sequence[str]) -> Iterator[pa.Table]:
         for rows, stored in (self._parquet_batches if schema.is_parquet else self._text_batches)(piece, names):
             for name in set(names) - stored.keys():
                 value = pa.array([piece.part.values.get(name)], pa.string())

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
+from ...columns.arrays import Vector
 from ...columns.values import kind_of
 from ...spec.locations import Entry
 from ..schema import Schema
@@ -43,15 +44,12 @@ class VersionedSource(FolderSource):
             for file in files
         ]
 
-    def read(self, piece: Piece, schema: Schema, names: Sequence[str]) -> Iterator[pa.Table]:
+    def _read(self, piece: Piece, schema: Schema, names: Sequence[str]) -> Iterator[pa.Table]:
         file, fields = self._open(piece.part), [self._columns.field(name) for name in names]
         start, stop, is_live = piece.start, piece.stop, None
         if piece.part.deletes:
             is_live = self._deletes.live_rows(file, piece.part)
-            live_so_far = np.cumsum(is_live, dtype=np.min_scalar_type(len(is_live)))
-            first, last = np.searchsorted(live_so_far, np.array([start + 1, stop], live_so_far.dtype)).tolist()
-            start, stop = first, last + 1
-            del live_so_far
+            start, stop = _span_of(is_live, start, stop)
         for batch in file.batches(fields, start, stop, batch_rows(len(names))):
             self.on_progress()
             live = batch if is_live is None else batch.filter(is_live[start : start + len(batch)])
@@ -84,3 +82,11 @@ class VersionedSource(FolderSource):
         file = TableFile(self.store, part.file, part.values)
         file.check_identifies(list(self._columns))
         return file
+
+
+def _span_of(is_live: Vector, start: int, stop: int) -> tuple[int, int]:
+    """Where the live rows `start` to `stop` lie among all of a file's rows."""
+    live_so_far = np.cumsum(is_live, dtype=np.min_scalar_type(len(is_live)))
+    wanted = np.array([start, stop]).clip(max=len(is_live)).astype(live_so_far.dtype)
+    first, last = np.searchsorted(live_so_far, wanted, "right").tolist()
+    return first, last

@@ -28,7 +28,8 @@ def blend(
 ) -> Boosted:
     """With the members that there is time for."""
     assert searched.design
-    members, files, seconds = searched.design["members"], searched.files, data.context.seconds["boosting"]
+    members, files = searched.design["members"], searched.files
+    seconds = data.context.seconds.get("refitting") or data.context.seconds["boosting"]
 
     def wave(waiting: list[int]) -> list[bytes]:
         share_sample(data, designer.plan)

@@ -42,7 +42,7 @@ class Designer:
         judge = metrics.deciding
         if judge in _STEPPED_METRICS:
             judge = "auc" if self._is_reweighted else metrics.loss
-        self.rules = Rules(effort, metrics, judge, weight_unit(encoded.profile))
+        self.rules = Rules(effort, encoded.encoding.target, metrics, judge, weight_unit(encoded.profile))
         self.plan: SamplePlan = plan_sample(
             encoded.split, encoded.profile, encoded.encoding, effort.sample_rows, effort.sample_values
         )

@@ -11,6 +11,7 @@ from ...rows.splits import Split
 from ...spec.settings import TrainSettings
 from ..boosting.engine import Fit
 from ..boosting.steering import PLAIN_RATE, PLAIN_ROUNDS, WINDOW, Pace, Steering
+from ..data.binning import weight_unit
 from ..data.blocks import Blocks
 from ..parameters import fixed_by_user
 
@@ -21,6 +22,8 @@ _WORKER_ROWS, _WORKER_QUERIES = 1000, 50  # of each block
 _STEERED_ROWS, _STEERED_MINORITY = 20_000, 2500  # with fewer, the watched rows say too little
 _WATCHED_SHARE = 0.04
 _MOST_ROUNDS, _SET_RATE = 300, 0.2
+# For a rare class. They were chosen on simulated tables in which 0.02% to 5% of the rows have that class.
+_RARE_CLASS, _LEAF_ROWS, _MIN_GAIN, _MAX_STEP = 0.05, 5, 2, 4
 # Those whose loss is the one that we measure.
 _STEERED_OBJECTIVES = (
     *("binary:logistic", "multi:softprob", "reg:squarederror", "count:poisson", "reg:tweedie"),
@@ -33,7 +36,7 @@ def quick(settings: TrainSettings, split: Split, profile: Profile, encoding: Enc
     blocks = blocks_for(settings, profile, encoding)
     # A row that is in every block has a share of its weight in each.
     chosen: Parameters = {"min_child_weight": 1 / blocks.count, "max_cat_threshold": 64}
-    if _can_steer(profile, fit):
+    if _can_steer(profile, fit, encoding.target):
         start = Pace(is_on_blocks=blocks.count > 1, is_bold=len(encoding.owners) < _MANY_COLUMNS)
         start = replace(start, rate=float(fit.parameters["learning_rate"])) if "learning_rate" in fixed else start
         start = replace(start, depth=int(fit.parameters["max_depth"]))
@@ -48,6 +51,11 @@ def quick(settings: TrainSettings, split: Split, profile: Profile, encoding: Enc
         # Smoothing curbs noise, but would drown a handful of rare rows.
         smoothing = 4 if _minority(profile.train) >= 100 and not settings.group else 1
         chosen |= {"learning_rate": rate, "lambda": smoothing / blocks.count}
+    if (rarest := min(blocks.class_shares, default=1)) < _RARE_CLASS and not is_reweighted(fit.parameters):
+        # A row's hessian starts at about its class's share. XGBoost's least hessian of 1 for a leaf would thus be
+        # thousands of rows, and a rare flag could never be split off. With small leaves, a split must gain more.
+        chosen |= {"min_child_weight": _LEAF_ROWS * rarest / blocks.count, "max_delta_step": _MAX_STEP}
+        chosen |= {} if fit.steering else {"gamma": _MIN_GAIN * blocks.mean_weight / blocks.count}
     parameters = fit.parameters | {name: value for name, value in chosen.items() if name not in fixed}
     return replace(fit, parameters=parameters, rounds=fit.rounds if "rounds" in fixed else rounds), blocks
 
@@ -62,11 +70,12 @@ def _minority(train: LabelProfile) -> int:
     return train.rows - max(train.counts.values())
 
 
-def _can_steer(profile: Profile, fit: Fit) -> bool:
+def _can_steer(profile: Profile, fit: Fit, target: Target) -> bool:
     return (
         fit.trials == 1
         and fit.parameters["objective"] in _STEERED_OBJECTIVES
         and not is_reweighted(fit.parameters)
+        and not target.is_log1p
         and profile.train.rows >= _STEERED_ROWS
         and _minority(profile.train) >= _STEERED_MINORITY
         and profile.fewest_rows >= 100
@@ -84,7 +93,7 @@ def blocks_for(settings: TrainSettings, profile: Profile, encoding: Encoding) ->
         limits.append(settings.rounds // WINDOW // 2)  # so that every block is read twice
     # Keeping the blocks' margins up to date costs more than two or three blocks save.
     count = min(limits) if min(limits) >= 4 else 1
-    return Blocks(count, settings.seed, _class_shares(train, target), train.total / train.rows, train.variance)
+    return Blocks(count, settings.seed, _class_shares(train, target), train.mean, train.variance, weight_unit(profile))
 
 
 def _class_shares(train: LabelProfile, target: Target) -> tuple[float, ...]:

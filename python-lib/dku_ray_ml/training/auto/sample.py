@@ -103,7 +103,7 @@ class Sample:
             values, feature_types=types, enable_categorical=True, max_bin=bins, nthread=threads
         )
         actual = self.actual(rows)
-        matrix.set_label(actual.values)
+        matrix.set_label(self.plan.encoding.target.to_booster(actual.values))
         if len(actual.query_starts):
             matrix.set_group(np.diff(actual.query_starts, append=len(rows)))
         elif actual.weights is not None or weight_unit != 1:

@@ -115,7 +115,7 @@ class Search:
         low = train.low if settings.refit is False else min(train.low, self._encoded.profile.validation.low)
         if not is_open or fixed_by_user(settings) & {"objective", "base_score", "loss"} or low < 0:
             return []
-        if not 0 < train.total / train.rows < 3 * math.sqrt(train.variance):
+        if not 0 < train.mean < 3 * math.sqrt(train.variance):
             return []
         logged = replace(before, is_log_scale=True)
         return [self._with_setting(logged, "The target on a logarithmic scale", self._settings[0][1])]
@@ -127,7 +127,7 @@ class Search:
         chosen.setdefault("max_bin", min(max(train.rows // _ROWS_PER_BIN, 64), 256))
         if candidate.is_log_scale:
             chosen |= {"objective": "reg:tweedie", "tweedie_variance_power": _TWEEDIE_POWER}
-            unit *= (train.total / train.rows) ** (2 - _TWEEDIE_POWER)
+            unit *= (train.mean / self._encoded.encoding.target.scale) ** (2 - _TWEEDIE_POWER)
         chosen |= {name: float(f"{float(chosen[name]) * unit:.4g}") for name in ("lambda", "min_child_weight")}
         return replace(candidate, label=label, chosen=chosen)
 

@@ -14,14 +14,13 @@ from ...metrics.figures import Parameters
 from ...metrics.labels import Labels
 from ...metrics.levels import at_the_labels_level
 from ...metrics.plan import MetricPlan, merit
-from ...predict.encoding import Encoding
+from ...predict.encoding import LOG_LINK_OBJECTIVES, Encoding, Target
 from ...workers.worker import Worker
 from ..data.loading import HeldRows
 from .candidates import Candidate, Effort, Result, parameters_for
 from .proposing import propose
 from .sample import Sample
 
-_LOGARITHMIC = ("count:poisson", "reg:tweedie", "reg:gamma")
 _BLEND_VALUES = 400_000  # of a trial's margins, which the driver keeps for blending
 
 
@@ -30,6 +29,7 @@ class Rules:
     """The same for all of a search's trials."""
 
     effort: Effort
+    target: Target
     metrics: MetricPlan
     judge: str  # the metric that compares them
     weight_unit: float  # the mean weight that XGBoost is given
@@ -138,7 +138,8 @@ class _Fit:
         self._validation = xgboost.DMatrix(
             matrix[validated], feature_types=types, enable_categorical=True, nthread=worker.threads
         )
-        self._validation.set_label(sample.labels[validated])  # the quantile loss refuses a matrix without them
+        # The quantile loss refuses a matrix without labels.
+        self._validation.set_label(encoding.target.to_booster(sample.labels[validated]))
         self.booster = xgboost.Booster({**parameters, "nthread": worker.threads}, [self._train, self._validation])
 
     def boost(self, rounds: range) -> Matrix:
@@ -169,11 +170,11 @@ def _validated(sample: Sample, rules: Rules, most: int | None = None) -> Labels:
 
 
 def _evaluation(rules: Rules, parameters: Parameters, actual: Labels, margins: Matrix) -> Evaluation:
-    if parameters["objective"] in _LOGARITHMIC:
+    if parameters["objective"] in LOG_LINK_OBJECTIVES:
         margins = np.exp(margins)
     elif parameters["objective"] == "reg:logistic":
         margins = 1 / (1 + np.exp(-margins))
-    return Evaluation(rules.metrics, actual, margins, Alone())
+    return Evaluation(rules.metrics, actual, rules.target.from_booster(margins), Alone())
 
 
 def _value(sample: Sample, rules: Rules, evaluation: Evaluation, if_undefined: float) -> float:

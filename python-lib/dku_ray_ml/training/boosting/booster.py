@@ -128,11 +128,13 @@ def cached_evaluation(worker: Worker, metrics: MetricPlan, parts: list[Binned], 
 def cached_scores(worker: Worker, parts: list[Binned], rounds: int) -> Matrix:
     booster, encoding = booster_of(worker), worker.get(Matrices).plan.encoding
     scores = [
-        booster.predict(
-            part.matrix,
-            output_margin=bool(encoding.target.classes),
-            iteration_range=(0, rounds),
-            validate_features=False,
+        encoding.target.from_booster(
+            booster.predict(
+                part.matrix,
+                output_margin=bool(encoding.target.classes),
+                iteration_range=(0, rounds),
+                validate_features=False,
+            )
         )
         if part.matrix
         else raw_scores(booster, encoding, np.empty((0, 0)))

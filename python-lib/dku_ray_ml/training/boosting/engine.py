@@ -1,5 +1,6 @@
 """What training asks of an engine."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Protocol
@@ -22,6 +23,7 @@ class Fit:
     rounds: int
     patience: int = 0  # 0: no early stopping
     trials: int = 1
+    trials_end: float = math.inf  # by the monotonic clock: no trial but the first starts after it
     is_hopeless: Callable[[History], bool] | None = None  # set for a trial
     steering: Steering | None = None
     is_watched: bool = False  # it ends once the loss on the watched rows no longer falls

@@ -8,13 +8,14 @@ import numpy as np
 import xgboost
 
 from ...channel.events import say
-from ...columns.arrays import Matrix, Vector
+from ...columns.arrays import Matrix, Vector, to_numpy
 from ...errors import JobError
 from ...features.out_of_fold import OutOfFold, training_matrix
 from ...features.profile import Profile
 from ...features.sketch import Sketch, Summary, reference_matrix
 from ...metrics.labels import Labels
 from ...predict.encoding import Encoding
+from ...rows.batches import QUERY, ROW
 from ...rows.splits import Split
 from ...workers.memory import release_memory
 from ...workers.sizing import GB
@@ -120,13 +121,12 @@ def _validation_matrix(worker: Worker, plan: MatrixPlan) -> Binned:
     def encoded() -> Iterator[Matrix]:
         return map(plan.encoding.matrix, worker.get(HeldRows).side(plan.split, True))
 
-    return bin_rows(encoded, _labels(worker, plan, is_held_out=True), plan, worker.threads, False)
+    return bin_rows(encoded, _labels(worker, plan, is_held_out=True)[0], plan, worker.threads, False)
 
 
 def _training_matrices(worker: Worker, plan: MatrixPlan) -> tuple[list[Binned], Binned, int]:
     """The blocks, the watched rows, and how many rows they hold, each counted once."""
-    actual = _labels(worker, plan, is_held_out=False)
-    numbers = plan.blocks.deal(actual)
+    actual, numbers = _labels(worker, plan, is_held_out=False)
     watched, *blocks = (
         _block(worker, plan, *plan.blocks.labels(actual, numbers, number))
         for number in (WATCHED, *range(plan.blocks.count))
@@ -148,10 +148,13 @@ def _block(worker: Worker, plan: MatrixPlan, is_in: Vector, actual: Labels) -> B
     return binned
 
 
-def _labels(worker: Worker, plan: MatrixPlan, is_held_out: bool) -> Labels:
-    held, target = worker.get(HeldRows), plan.encoding.target
-    precision = np.float64 if is_held_out and not target.classes else np.float32
-    labels = Labels.joined(Labels.of(batch, target, precision) for batch in held.side(plan.split, is_held_out))
-    if labels.weights is not None:
-        labels.weights[:] *= plan.weight_scale
-    return labels
+def _labels(worker: Worker, plan: MatrixPlan, is_held_out: bool) -> tuple[Labels, Vector]:
+    """With each row's block."""
+    target, parts, numbers = plan.encoding.target, [], [np.empty(0, np.int8)]
+    precision = np.float64 if target.offset or (is_held_out and not target.classes) else np.float32
+    for batch in worker.get(HeldRows).side(plan.split, is_held_out):
+        parts.append(actual := Labels.of(batch, target, precision))
+        if actual.weights is not None:
+            actual.weights[:] *= plan.weight_scale
+        numbers.append(plan.blocks.deal(actual, to_numpy(batch[QUERY if QUERY in batch.column_names else ROW])))
+    return Labels.joined(parts), np.concatenate(numbers)

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...columns.arrays import Vector
-from ...metrics.curves import ratio
+from ...columns.arrays import Vector, mix
 from ...metrics.labels import Labels
 
 EVERY, WATCHED = -1, -2  # in place of a block's number
@@ -21,20 +20,17 @@ class Blocks:
     class_shares: tuple[float, ...] = ()
     mean: float = 0.0  # of a target that is a number
     variance: float = 0.0
+    mean_weight: float = 1.0
     watched_share: float = 0.0  # of the rows, which are in no block and tell a steered fit how it fares
 
-    def deal(self, actual: Labels) -> Vector:
-        """Each row's block. Every block gets as many rows, or as many whole queries."""
-        random, rows = np.random.default_rng(self.seed), len(actual.values)
-        is_ranking = len(actual.query_starts) > 0
-        numbers = (np.arange(len(actual.query_starts) if is_ranking else rows) % self.count).astype(np.int8)
-        random.shuffle(numbers)
-        if is_ranking:
-            return np.repeat(numbers, np.diff(actual.query_starts, append=rows))
-        if self.count > 1:
-            numbers[self._pull(actual) > self.count] = EVERY
-        # By a stream of its own, so that the same rows are watched when the blocks are joined.
-        numbers[np.random.default_rng([self.seed, 1]).choice(rows, int(rows * self.watched_share), False)] = WATCHED
+    def deal(self, actual: Labels, identities: Vector) -> Vector:
+        """Each row's block, from its place in the table or its query, so the same whichever worker holds it."""
+        drawn = mix(identities.astype(np.uint64) + mix(np.array([self.seed])))
+        numbers: Vector = (mix(drawn) % np.uint64(self.count)).astype(np.int8)
+        if not len(actual.query_starts):
+            if self.count > 1:
+                numbers[self._pull(actual) > self.count] = EVERY
+            numbers[drawn < self.watched_share * 2.0**64] = WATCHED
         return numbers
 
     def labels(self, actual: Labels, numbers: Vector, number: int) -> tuple[Vector, Labels]:
@@ -53,10 +49,8 @@ class Blocks:
                 actual.values.astype(np.int16)
             ]
         else:
-            pull = ((actual.values - np.float32(self.mean)) / np.float32(math.sqrt(self.variance) or 1)) ** 2
-        heaviness: Vector = (
-            pull if actual.weights is None else np.maximum(pull, ratio(actual.weights, actual.weights.mean()))
-        )
+            pull = ((actual.values - self.mean) / (math.sqrt(self.variance) or 1)) ** 2
+        heaviness: Vector = pull if actual.weights is None else np.maximum(pull, actual.weights / self.mean_weight)
         return heaviness
 
 

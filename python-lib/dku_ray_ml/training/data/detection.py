@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from ...columns.values import NUMERIC
 from ...rows.batches import concatenated, identities, is_drawn
 from ...rows.detection.structure import Structure, detect_structure, for_detection
+from ...rows.detection.text_columns import TextColumns, find_text_columns
 from ...rows.keys import SplitKeys
 from ...workers.worker import Worker
 from .loading import HeldRows, TrainingData
@@ -17,14 +17,27 @@ _USUAL_ROWS, _MIN_ROWS, _MAX_VALUES = 20_000, 2000, 5_000_000
 
 
 def find_structure(data: TrainingData) -> Structure:
-    settings = data.settings
-    is_number = settings.time_column and data.schemas["train"].columns[settings.time_column].kind in NUMERIC
-    given = SplitKeys(settings.time_column, "number" if is_number else "date", settings.split_by)
-    return data.together(_detect, given, data.table_rows)
+    """Text that holds numbers or dates is read as such first, since it would otherwise look like an entity's name."""
+    text_columns, structure = data.together(_detect, _given_keys(data), data.table_rows, True)
+    data.context.warn(*text_columns.warnings)
+    if structure:
+        return structure
+    data.parse_text(text_columns.parsed)
+    _, structure = data.together(_detect, _given_keys(data), data.table_rows, False)
+    assert structure
+    return structure
 
 
-def _detect(worker: Worker, given: SplitKeys, table_rows: int) -> Structure:
-    """Only the first worker's reply counts."""
+def _given_keys(data: TrainingData) -> SplitKeys:
+    settings, forms = data.settings, data.roles.inputs | data.roles.related
+    is_number = forms.get(settings.time_column) == "number"
+    return SplitKeys(settings.time_column, "number" if is_number else "date", settings.split_by)
+
+
+def _detect(
+    worker: Worker, given: SplitKeys, table_rows: int, looks_at_text: bool
+) -> tuple[TextColumns, Structure | None]:
+    """No structure if some text must be parsed first. Only the first worker's reply counts."""
     held = worker.get(HeldRows)
     rows, roles = held.rows["train"], held.roles
     labelled = max(table_rows - worker.peers.total(np.array([rows.unlabelled]))[0], 1)
@@ -33,6 +46,8 @@ def _detect(worker: Worker, given: SplitKeys, table_rows: int) -> Structure:
     own = [for_detection(batch.filter(is_drawn(batch, rate)), roles) for batch in rows.without_keys()]
     parts = [part for theirs in worker.peers.gathered(own) for part in theirs if len(part)]
     if worker.peers.rank or sum(map(len, parts)) < 2:
-        return Structure(given, {})
+        return TextColumns(), Structure(given, {})
     sample = concatenated(parts)
-    return detect_structure(sample.take(np.argsort(identities(sample))), rate, given, roles, held.settings)
+    sample = sample.take(np.argsort(identities(sample)))
+    found = find_text_columns(sample, roles, held.settings) if looks_at_text else TextColumns()
+    return found, None if found.parsed else detect_structure(sample, rate, given, roles, held.settings)

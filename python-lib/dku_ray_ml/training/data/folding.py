@@ -10,7 +10,7 @@ from ...columns.arrays import Vector
 from ...errors import DataError
 from ...features.profile import Profile
 from ...metrics.curves import ordered_weights
-from ...metrics.quantiles import even_starts, reaching
+from ...metrics.quantiles import even_starts, reaching, rounded_start
 from ...predict.encoding import Target
 from ...rows.splits import Division, Split
 from ...workers.worker import Worker
@@ -78,6 +78,8 @@ def _starts(worker: Worker, split: Split, order: Division, parts: int, counts: l
     if order.classes:
         return list(reaching(*ordered_weights(values, None), _stratified(counts, parts) + 1, worker.peers).tolist())
     starts = even_starts(values, parts, worker.peers)
+    if starts is not None and split.is_by_time:
+        return [rounded_start(values, start, split.keys.round_times, worker.peers) for start in starts.tolist()]
     return None if starts is None else list(starts.tolist())
 
 

@@ -10,7 +10,7 @@ from ...channel.events import say
 from ...columns.arrays import Vector
 from ...errors import DataError, listed
 from ...features.profile import MAX_CLASSES, Profile
-from ...metrics.quantiles import start_of_top
+from ...metrics.quantiles import rounded_start, start_of_top
 from ...rows.splits import Division, Split, row_times
 from ...workers.worker import Worker
 from ..parameters import constrained_columns, requested_task
@@ -119,7 +119,8 @@ def _with_rare_classes_kept(data: TrainingData, split: Split, profile: Profile) 
 
 
 def _start_of_latest(worker: Worker, split: Split, share: float) -> float | None:
-    return start_of_top(training_times(worker, split), share, worker.peers)
+    start = start_of_top(times := training_times(worker, split), share, worker.peers)
+    return None if start is None else rounded_start(times, start, split.keys.round_times, worker.peers)
 
 
 def _profile(worker: Worker, split: Split) -> Profile:

@@ -20,7 +20,7 @@ from ...rows.splits import TRAIN, VALIDATION, Split
 from ...spec.jobs import TrainJob
 from ...spec.settings import TrainSettings
 from ...table.inference import Hints
-from ...table.roles import Roles, assign_roles, check_present
+from ...table.roles import Parsed, Roles, assign_roles, check_present
 from ...table.schema import Column, Schema, reconcile
 from ...table.shares import Part, divide
 from ...table.sources.base import open_table
@@ -73,6 +73,12 @@ class TrainingData:
         """From now on, the rows carry these keys."""
         self.keys = keys
         self.is_dealt |= bool(self.settings.folds and keys.time_column)
+
+    def parse_text(self, parsed: dict[str, Parsed]) -> None:
+        """From now on, these columns of text are numbers or dates. The workers read their rows again."""
+        self.roles, self._loaded, self._keyed = self.roles.with_parsed(parsed), None, None
+        if self.settings.target in parsed:
+            self.label_kind = "float"
 
     @property
     def table_rows(self) -> int:

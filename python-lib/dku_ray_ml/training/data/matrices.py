@@ -99,7 +99,7 @@ def bin_rows(encoded: EncodedRows, actual: Labels, plan: MatrixPlan, threads: in
             actual,
         )
     ordering = (
-        _Ordering(actual.values, plan)
+        _Ordering(encoding.target.to_booster(actual.values), plan)
         if may_reorder and not is_ranking and len(actual.values) >= _ORDERED_FROM_ROWS
         else None
     )
@@ -115,7 +115,7 @@ def bin_rows(encoded: EncodedRows, actual: Labels, plan: MatrixPlan, threads: in
     matrix = kind(_Feed(batches, plan), ref=cuts, nthread=threads, **shared)
     if ordering:
         actual = actual.take(ordering.indexes())
-    matrix.set_info(label=actual.values, weight=actual.weights)
+    matrix.set_info(label=encoding.target.to_booster(actual.values), weight=actual.weights)
     if is_ranking:
         matrix.set_group(np.diff(actual.query_starts, append=len(actual.values)))
     return Binned(matrix, actual)

@@ -107,7 +107,8 @@ class XgboostRayEngine:
 def _export(worker: Worker) -> tuple[bytes, list[str]]:
     """The training rows as pickled references into Ray's object store, and the columns that are no features."""
     plan, actual, blocks, at = worker.get(Matrices).plan, worker.get(Matrices).blocks[0].actual, [], 0
-    extras = {"label": actual.values} | ({} if actual.weights is None else {"weight": actual.weights})
+    extras = {"label": plan.encoding.target.to_booster(actual.values)}
+    extras |= {} if actual.weights is None else {"weight": actual.weights}
     if len(actual.query_starts):
         extras["qid"] = np.searchsorted(actual.query_starts, np.arange(len(actual.values)), "right")
     for batch in worker.get(HeldRows).side(plan.split, False):

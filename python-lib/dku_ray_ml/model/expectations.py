@@ -1,0 +1,121 @@
+"""Learning what ordinary values of each column look like, so that scoring can tell a broken one."""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from ..columns.arrays import Vector
+from ..columns.names import mentions_a_time, names_a_code
+from ..metrics.distributions import Distribution
+from ..predict.encoding import Encoding
+from ..predict.expectations import FAULTS, Expected, Fault, Limits
+from ..predict.transforms.base import Transform
+from ..predict.transforms.category import Category
+from ..predict.transforms.date import Date
+from ..predict.transforms.number import Number
+
+_MIN_GAIN = 0.01  # the share from which a model is taken to rely on a column whose faults were not tried
+_LARGEST = 1e38
+_COMMON = 0.1  # the share of the rows from which a category is missed if it is gone
+_FEW_VALUES = 50  # a column with no more may describe a shop, and a new shop brings one new value
+_MIN_VALUES = 20  # that limits are learned from
+_MOVING = 0.3  # the rank correlation with time, from which later values may go on past the earlier ones
+_FAR_DAYS = 15 * 365
+
+
+def learn_expected(
+    encoding: Encoding,
+    summaries: Mapping[str, Distribution],
+    importance: Mapping[str, float],
+    harmful: Mapping[str, list[Fault]],
+    absent: Collection[str] = (),
+    sample: Mapping[str, Vector] | None = None,
+) -> list[dict[str, Any]]:
+    """`sample` has `ColumnValues` of some training rows, in the order of time. For an older run there is none.
+
+    `harmful` has the columns whose faults training tried. Some training files lacked the `absent` columns.
+    """
+    found = []
+    for column in encoding.inputs:
+        untried = list(FAULTS) if importance[column.name] >= _MIN_GAIN else []
+        expected = Expected(column.name, harmful.get(column.name, untried), column.name in absent)
+        if isinstance(column, Category):
+            _learn_categories(expected, column, summaries[column.name])
+        elif isinstance(column, (Number, Date)):
+            moves_on = summaries[column.name]["moves_on"]
+            if sample:
+                _learn_numbers(expected, column, sample[column.name].astype(np.float64), moves_on)
+            elif not (moves_on or names_a_code(column.name)):
+                expected.limits = _limits_from_bins(summaries[column.name]["edges"])
+        found.append(asdict(expected))
+    return found
+
+
+def _learn_categories(expected: Expected, column: Category, summary: Distribution) -> None:
+    known = np.array(summary["counts"][:-2], np.float64)
+    shares = dict(zip(summary["names"], (known / max(known.sum(), 1)).tolist(), strict=False))
+    others = (1 - sum(shares.values())) ** 2 / max(len(column.vocabulary) - len(shares), 1)
+    expected.unseen_share = summary["usual_unseen"]
+    expected.variety = 1 / (sum(share**2 for share in shares.values()) + others)
+    expected.common = {name: share for name, share in shares.items() if share >= _COMMON}
+
+
+def _learn_numbers(expected: Expected, column: Transform, values: Vector, moves_on: bool) -> None:
+    """Zeros are left aside, since they are the same in any unit."""
+    values = values[np.isfinite(values)]
+    others, distinct = values[values != 0], len(np.unique(values))
+    if len(others) < _MIN_VALUES or distinct < 2:
+        return
+    low, high, sizes = float(others.min()), float(others.max()), np.abs(others)
+
+    def limits(low: float, high: float, smallest: float, broken_share: float, min_distinct: int) -> Limits:
+        low, high = _outwards(low, high)
+        found = Limits(low, high, float(f"{smallest:.1g}"), 0, broken_share, min_distinct)
+        return found._replace(usual_share=float(found.are_outside(others).mean()))
+
+    min_distinct = 2 if distinct <= _FEW_VALUES else 1
+    if isinstance(column, Date):  # such as 1970 for a missing one, or 2066 for 1966
+        first, last = np.quantile(others, [0.01, 0.99])
+        expected.limits = [limits(first - _FAR_DAYS, last + 2 * _FAR_DAYS, 0, 0.3, 1)]
+    elif names_a_code(column.name) and (others == np.floor(others)).all():
+        expected.limits = [] if moves_on or _moves(values) else [limits(2 * low - high, 2 * high - low, 0, 0.8, 3)]
+    elif low == high == 1:  # a flag
+        expected.limits = [limits(0, 1, 0.5, 0.3, 1)]
+    elif moves_on or mentions_a_time(column.name) or _moves(values):
+        factor = 500 if moves_on else 20  # a count of days can grow far, but milliseconds are 1,000 times seconds
+        largest = factor * float(np.quantile(sizes, 0.99))
+        expected.limits = [limits(-largest, largest, np.quantile(sizes, 0.01) / 20, 0.2, 1)]
+    else:
+        first, last = np.quantile(others, [0.01, 0.99])
+        width, span = max(last - first, 0.1 * abs(last)), max(high - low, 0.1 * abs(high))
+        expected.zero_share = 1 - len(others) / len(values) if distinct > _FEW_VALUES else 1
+        is_amount = low > 0 and first < 0.1 * width  # it comes near 0 and never passes it
+        expected.limits = [
+            limits(
+                0 if is_amount else first - width / 2, last + width / 2, np.quantile(sizes, 0.01) / 3, 0.2, min_distinct
+            ),
+            limits(low - 2 * span, high + 2 * span, sizes.min() / 10, 0.1, min_distinct),
+        ]
+
+
+def _limits_from_bins(edges: list[float]) -> list[Limits]:
+    """A summary has only the deciles, and a skewed column goes far past those, so these are wide."""
+    if len(edges) < 5 or not (sizes := [abs(edge) for edge in edges if abs(edge) > 1e-30]):
+        return []
+    return [Limits(-10 * max(sizes), 10 * max(sizes), min(sizes) / 10, 0.02, 0.5, 2)]
+
+
+def _moves(values: Vector) -> bool:
+    """Whether the values rise or fall with their order."""
+    ordered = np.sort(values)
+    ranks = np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right")
+    return bool(abs(np.corrcoef(ranks, np.arange(len(values)))[0, 1]) > _MOVING)
+
+
+def _outwards(low: float, high: float) -> tuple[float, float]:
+    """Rounded, so that the ends do not give the least and the greatest value away."""
+    step = 10 ** math.floor(math.log10(((high - low) or abs(high)) / 10))
+    return max(math.floor(low / step) * step, -_LARGEST), min(math.ceil(high / step) * step, _LARGEST)

@@ -1,0 +1,98 @@
+"""Checking new rows against what a model expects of its columns, as the rows go by."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from ..columns.arrays import Vector
+from ..errors import listed
+from .broken_columns import RAREST, faults
+from .column_values import ColumnValues
+from .encoding import Encoding, Features
+from .expectations import Expected, Observed
+from .frames import one_value
+from .transforms.category import Category
+from .transforms.date import Date
+from .transforms.derived import Inputs
+from .transforms.number import Number
+
+Observations = dict[str, Observed]  # by column
+
+
+def merged(parts: Iterable[Observations]) -> Observations:
+    whole: Observations = {}
+    for part in parts:
+        for name, seen in part.items():
+            whole.setdefault(name, Observed()).merge(seen)
+    return whole
+
+
+class InputCheck:
+    def __init__(self, encoding: Encoding, features: Features) -> None:
+        """A model that is only measured has no expectations, and is taken to rely on nothing."""
+        stored = {one["name"]: Expected.from_json(one) for one in features.get("expected", [])}
+        self.expected = {name: stored.get(name) or Expected(name, []) for name in encoding.names}
+        self.values, self._encoding = ColumnValues(encoding), encoding
+
+    def no_rows(self) -> Observations:
+        return {name: Observed() for name in self.expected}
+
+    def observe(self, seen: Observations, batch: pa.Table, values: Mapping[str, Vector]) -> None:
+        """`values` are the batch's `ColumnValues`."""
+        for column in self._encoding.inputs:
+            seen[column.name].add(column, self.expected[column.name], batch[column.name], values[column.name])
+
+    def faults(self, seen: Observations, only_harmful: bool = False) -> dict[str, str]:
+        """By column, how it is broken."""
+        found = {}
+        for column in self._encoding.inputs:
+            expected = self.expected[column.name]
+            own = faults(column, expected, seen[column.name])
+            if texts := [text for fault, text in own if fault in expected.harmful_faults or not only_harmful]:
+                found[column.name] = " ".join(texts)
+        return found
+
+    def warnings(self, seen: Observations) -> list[str]:
+        """What `predict` tells of."""
+        if all(0 < one.rows == one.missing for one in seen.values()):
+            return [f"Every column that the model reads is empty: {listed(seen)}. The prediction says nothing."]
+        return [f"{text} The predictions may be wrong." for text in self.faults(seen, only_harmful=True).values()]
+
+    def warnings_of_one(self, row: Mapping[str, object], inputs: Inputs) -> list[str]:
+        """As `warnings`, but an ordinary row is passed at once, since serving must be fast."""
+        features, (lows, highs, smallest, must_have) = inputs.matrix[0, self._firsts], self._ordinary_features
+        sizes, is_missing = np.abs(features), np.isnan(features)
+        is_odd = ((features <= lows) | (features >= highs) | (sizes < smallest)) & (sizes > 0) | (
+            is_missing & must_have
+        )
+        if not (is_odd.any() or is_missing.all()) and all(one.is_plain(row[one.name]) for one in self._dates):
+            return []
+        batch = pa.table({column.name: one_value(row[column.name]) for column in self.values.columns})
+        self.observe(seen := self.no_rows(), batch, self.values.of(batch, inputs))
+        return self.warnings(seen)
+
+    @cached_property
+    def _firsts(self) -> Vector:
+        return np.array(self._encoding.firsts)
+
+    @cached_property
+    def _dates(self) -> Sequence[Date]:
+        return [column for column in self._encoding.inputs if isinstance(column, Date)]
+
+    @cached_property
+    def _ordinary_features(self) -> tuple[Vector, Vector, Vector, Vector]:
+        """For each column's first feature: the ends and the size that are worth a look, and whether a gap is."""
+        ends = np.array([[-np.inf, np.inf, 0]] * len(self.expected))
+        must_have = np.zeros(len(ends), bool)
+        for index, column in enumerate(self._encoding.inputs):
+            if not (expected := self.expected[column.name]).harmful_faults:
+                continue
+            must_have[index] = column.missing_share <= RAREST or isinstance(column, Category)
+            if isinstance(column, Category):
+                ends[index, 1] = len(column.vocabulary) if expected.unseen_share <= RAREST else np.inf
+            elif expected.limits and (isinstance(column, Number) or (isinstance(column, Date) and not column.edges)):
+                limits = expected.limits[0][:3]
+                ends[index] = [column.apply_to_one(end)[0] for end in limits] if isinstance(column, Number) else limits
+        return ends[:, 0], ends[:, 1], ends[:, 2], must_have
