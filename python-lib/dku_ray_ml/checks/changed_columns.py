@@ -32,10 +32,10 @@ def check_no_file_lacks(settings: ScoreSettings, check: InputCheck, schema: Sche
 
 
 def check_none_broken(settings: ScoreSettings, check: InputCheck, seen: Observations) -> None:
-    """Raises if a column that the model relies on is plainly broken. Of a row or two, only a zone can be plain."""
+    """Raises if a column that the model relies on is broken. Under three rows, only a changed time zone counts."""
     found = check.faults(seen, only_harmful=True)
-    is_plain = {name: one.rows >= MIN_ROWS_TO_STOP or one.zone_changes for name, one in seen.items()}
-    _raise_for({name: text for name, text in found.items() if is_plain[name]}, settings)
+    can_stop_job = {name: one.rows >= MIN_ROWS_TO_STOP or one.zone_changes for name, one in seen.items()}
+    _raise_for({name: text for name, text in found.items() if can_stop_job[name]}, settings)
 
 
 def change_warnings(encoding: Encoding, check: InputCheck, seen: Observations) -> Iterator[str]:

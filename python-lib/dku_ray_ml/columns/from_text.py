@@ -22,7 +22,7 @@ def from_text(column: pa.Array, name: str, style: str) -> pa.Array:
     return read(distinct.dictionary, style).take(distinct.indices)
 
 
-def with_text_read(batch: pa.Table, styles: Mapping[str, str]) -> pa.Table:
+def parse_text_columns(batch: pa.Table, styles: Mapping[str, str]) -> pa.Table:
     """With `from_text` applied to each of these columns that the batch has."""
     for name in styles.keys() & set(batch.column_names):
         index = batch.column_names.index(name)
@@ -30,7 +30,7 @@ def with_text_read(batch: pa.Table, styles: Mapping[str, str]) -> pa.Table:
     return batch
 
 
-def with_bounds_read(column: pa.Array, name: str) -> pa.Array:
+def parse_censored_numbers(column: pa.Array, name: str) -> pa.Array:
     """As `from_text` for numbers, but it raises for a word."""
     if kind_of(column.type) != "text" or not pc.match_substring_regex(as_text(column, name), BOUND).true_count:
         return column

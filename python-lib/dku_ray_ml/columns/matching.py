@@ -31,7 +31,7 @@ def name_key(name: str) -> str:
 def other_spellings(
     wanted: Collection[str], present: Iterable[str], others: Collection[str] = ()
 ) -> dict[str, list[str]]:
-    """For each wanted column that is present under another spelling: all its names there, its own first.
+    """Maps each wanted column that has another spelling to the present names that match it, the exact one first.
 
     `others` are known to be different columns, however alike their names are.
     """
@@ -40,4 +40,4 @@ def other_spellings(
         by_key[name_key(name)].append(name)
     uses = Counter(map(name_key, known))
     found = {name: by_key[key] for name in wanted if uses[key := name_key(name)] == 1}
-    return {name: sorted(owns, key=name.__ne__) for name, owns in found.items() if set(owns) - {name}}
+    return {name: sorted(spellings, key=name.__ne__) for name, spellings in found.items() if set(spellings) - {name}}

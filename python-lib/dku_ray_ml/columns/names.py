@@ -55,6 +55,8 @@ def names_an_id(name: str) -> bool:
 def names_a_code(name: str) -> bool:
     """Such as id, zip or job_code."""
     words = _words(name)
+    if "per" in words:  # as in revenue_per_store
+        return False
     return names_an_id(name) or words[-1] in ("code", *_RECURRING) or words[-1].removesuffix("id") in _RECURRING
 
 

@@ -8,12 +8,12 @@ MIN_ROWS = 3  # a stored category, mean or example stands for at least so many r
 _MAX_MOVE = 1 / 8  # of the distance to the edge below
 
 
-def rounded_edges(edges: Vector, is_shared: Vector) -> Vector:
-    """Rising bin edges, of which all but the `is_shared` ones become a round number a little below.
+def rounded_edges(edges: Vector, keep_exact: Vector) -> Vector:
+    """Moves each of the rising bin edges, except where `keep_exact`, to a round number a little below it.
 
     An edge that is taken from the rows is one row's exact value. Moved in this way, it divides them nearly as before.
     """
-    if is_shared.all():
+    if keep_exact.all():
         return edges
     sizes = edges.astype(np.float64)
     gaps = np.diff(edges).astype(np.float64) if edges.dtype.kind == "i" else np.diff(sizes)
@@ -27,10 +27,10 @@ def rounded_edges(edges: Vector, is_shared: Vector) -> Vector:
     else:
         lowered = (np.floor(sizes / steps - 0.5) * steps).astype(edges.dtype)
     has_room = np.concatenate([[True], lowered[1:] > edges[:-1]]) & np.isfinite(lowered)
-    return np.where(has_room & ~is_shared, lowered, edges)
+    return np.where(has_room & ~keep_exact, lowered, edges)
 
 
-def without_single_values(edges: Vector, values: Vector) -> Vector:
+def round_identifying_edges(edges: Vector, values: Vector) -> Vector:
     """As `rounded_edges`, for the edges that equal only one or two of the `values`."""
     ordered = np.sort(values)
     rows = np.searchsorted(ordered, edges, "right") - np.searchsorted(ordered, edges, "left")

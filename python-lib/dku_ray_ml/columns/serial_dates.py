@@ -16,7 +16,7 @@ _YEARS_BEFORE, _YEARS_AFTER = 3, 30  # beyond those of training, in which a date
 _DAYS_PER_YEAR = 365.25
 
 
-def with_serials_read(column: pa.Array, name: str, years: Sequence[int]) -> pa.Array:
+def parse_serial_dates(column: pa.Array, name: str, years: Sequence[int]) -> pa.Array:
     """With a spreadsheet's serial numbers, and numbers such as 20240131, as dates. Other values stay as they are.
 
     A number could also count from another day, so it must give a date near the `years` of training.
@@ -35,6 +35,7 @@ def with_serials_read(column: pa.Array, name: str, years: Sequence[int]) -> pa.A
 
 
 def _instants(numbers: Vector, name: str, years: Sequence[int]) -> pa.Array:
+    numbers = np.where(numbers == 0, np.nan, numbers)  # a spreadsheet's formula gives 0 for an empty date
     days = numbers - _SPREADSHEET_DAYS_TO_1970
     year, span = 1970 + days / _DAYS_PER_YEAR, years[1] - years[0]
     is_serial = (year >= years[0] - _YEARS_BEFORE - span / 4) & (year <= years[1] + _YEARS_AFTER)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..columns.matching import value_key
-from ..columns.spelling import matches
+from ..columns.spelling import BOUND, matches
 from ..columns.values import Label
 from ..errors import DataError, SettingsError, listed
 from ..predict.encoding import Target
@@ -19,6 +19,8 @@ from .profile import MAX_CLASSES, Profile
 
 _MIN_READINGS = 6  # distinct numbers beside a word. Fewer may be classes such as 1, 2, 3 and 4+
 _MAX_NUMBERED_CLASSES = 20
+_AMOUNT = r"[-+]?\d+([.,]\d+)?( ?[^\d\s]{1,8})?"
+_INSIDE_A_LABEL = r"(?<=[^\W\d])[ '\u2019`\u00b4\u2010-\u2015-]+(?=\w)"  # after a letter, so that A- and -1 keep theirs
 _POSITIVE_WORDS = {"yes", "y", "true", "t", "1", "1.0", "pos", "positive", "oui", "ja"}
 _NEGATIVE_WORDS = {"no", "n", "false", "f", "0", "-1", "neg", "negative", "non", "nein", "none"}
 
@@ -130,12 +132,17 @@ def _words(counts: Counter[Label]) -> list[str]:
 
 def _check_no_amounts(counts: Counter[Label], settings: TrainSettings) -> None:
     """Raises for labels of text that look more like readings than like classes."""
+    labels = [str(label) for label, _ in counts.most_common()]
     words, as_classes = _words(counts), f"If they are classes, set {settings.title('task')} to multiclass."
-    numbers = len(counts) - len(words)
-    if words and numbers >= max(_MIN_READINGS, 3 * len(words)):
+    bounds = [word for word in words if re.match(BOUND, word)]
+    # Such as 3,5 or 57 kg. A few of those, such as 1st and 2nd, are classes.
+    amounts = [word for word in words if re.fullmatch(_AMOUNT, word)] if len(labels) > _MAX_NUMBERED_CLASSES else []
+    numbers, others = len(labels) - len(words) + len(amounts), len(words) - len(bounds) - len(amounts)
+    if words and numbers >= max(_MIN_READINGS - len(bounds), 3 * others):
         raise DataError(
-            f"The target '{settings.target}' is mostly numbers, but also holds text, such as {listed(words[:3])}. For "
-            f"a regression, replace those values with numbers, or filter their rows out. {as_classes}"
+            f"The target '{settings.target}' is mostly numbers, but also holds text, such as "
+            f"{listed((bounds or words)[:3])}. For a regression, replace those values with plain numbers, or filter "
+            f"their rows out. {as_classes}"
         )
     if not words and numbers > _MAX_NUMBERED_CLASSES:
         raise DataError(
@@ -148,9 +155,9 @@ def _check_typed_alike(counts: Counter[Label], settings: TrainSettings) -> None:
     """Only the user knows whether a and A are one class."""
     first_by_key: dict[str, Label] = {}
     for label, _ in counts.most_common():
-        key = value_key(str(label))
-        if settings.task == "auto":  # with a task, 250 and 250.0 are codes
-            key = re.sub(r"^(-?\d+)\.0+$", r"\1", key)
+        key = re.sub(_INSIDE_A_LABEL, "", value_key(str(label)))
+        if settings.task == "auto" and re.fullmatch(r"[+-]?\d{1,15}(\.\d+)?", key):  # with a task, 01 and 1 are codes
+            key = str(float(key))
         if (first := first_by_key.setdefault(key, label)) != label:
             raise DataError(
                 f"The target '{settings.target}' has the labels {first!r} and {label!r}, which differ only in how they "

@@ -6,7 +6,7 @@ from typing import Literal, TypedDict
 import numpy as np
 
 from ..columns.arrays import Matrix, Vector
-from ..columns.privacy import MIN_ROWS, without_single_values
+from ..columns.privacy import MIN_ROWS, round_identifying_edges
 from ..columns.values import DATED
 from ..predict.column_values import ColumnValues
 from ..predict.encoding import Encoding, Target
@@ -155,7 +155,7 @@ def _of_numbers(values: Vector, moves_on: bool = False) -> Distribution:
         is_last_shared = moves_on and counts[-1] >= MIN_ROWS
         last = [np.sort(known)[-min(MIN_ROWS, len(known))]] if moves_on and not is_last_shared else []
         after = np.nextafter(np.append(common, distinct[-1:] if is_last_shared else common), np.finfo(np.float32).max)
-        found["edges"] = without_single_values(np.unique([*spread, *common, *after, *last]), known).tolist()
+        found["edges"] = round_identifying_edges(np.unique([*spread, *common, *after, *last]), known).tolist()
     found["counts"], found["moves_on"] = counted(values, found, []).tolist(), moves_on
     return found
 

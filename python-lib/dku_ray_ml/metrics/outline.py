@@ -21,7 +21,7 @@ class Outline(TypedDict):
     rows: int
     labelled: int
     unlabelled: int
-    learned_share: float  # of the labelled rows that the model learned from, which flatter its figures
+    learned_share: float | None  # of the labelled rows that the model learned from; None if that cannot be told
     metrics: Figures
     intervals: Intervals
     training: AtTraining

@@ -19,10 +19,10 @@ from ..predict.transforms.number import Number
 
 _MIN_GAIN = 0.01  # the share from which a model is taken to rely on a column whose faults were not tried
 _LARGEST = 1e38
-_COMMON = 0.1  # the share of the rows from which a category is missed if it is gone
-_FEW_VALUES = 50  # a column with no more may describe a shop, and a new shop brings one new value
+_COMMON = 0.1  # categories with at least this share of the rows are checked for disappearing
+_FEW_VALUES = 50  # with this few distinct values, one new value may just be a new shop
 _MIN_VALUES = 20  # that limits are learned from
-_MOVING = 0.3  # the rank correlation with time, from which later values may go on past the earlier ones
+_MIN_TREND_CORRELATION = 0.3  # the rank correlation with time, from which later values may go on past the earlier ones
 _FAR_DAYS = 15 * 365
 
 
@@ -50,8 +50,24 @@ def learn_expected(
                 _learn_numbers(expected, column, sample[column.name].astype(np.float64), moves_on)
             elif not (moves_on or names_a_code(column.name)):
                 expected.limits = _limits_from_bins(summaries[column.name]["edges"])
+        if sample and "missing" in expected.harmful_faults:
+            expected.missing_with = _categories_without(np.isnan(sample[column.name]), encoding, sample)
         found.append(asdict(expected))
     return found
+
+
+def _categories_without(is_missing: Vector, encoding: Encoding, sample: Mapping[str, Vector]) -> dict[str, list[str]]:
+    """Categories whose rows never have a value, such as a shop with no sensor. Of the column that explains most."""
+    best: dict[str, list[str]] = {}
+    most = 0
+    for other in encoding.inputs if 0 < is_missing.mean() < 0.9 else []:
+        if isinstance(other, Category):
+            codes = np.nan_to_num(sample[other.name], nan=len(other.vocabulary)).astype(np.intp)
+            rows, missing = np.bincount(codes), np.bincount(codes, is_missing)
+            lacking = np.flatnonzero(((rows == missing) & (rows >= _MIN_VALUES))[: len(other.vocabulary)])
+            if rows[lacking].sum() > most:
+                best, most = {other.name: [other.vocabulary[code] for code in lacking]}, rows[lacking].sum()
+    return best
 
 
 def _learn_categories(expected: Expected, column: Category, summary: Distribution) -> None:
@@ -77,21 +93,29 @@ def _learn_numbers(expected: Expected, column: Transform, values: Vector, moves_
         return found._replace(usual_share=float(found.are_outside(others).mean()))
 
     min_distinct = 2 if distinct <= _FEW_VALUES else 1
+    zero_share, is_whole = 1 - len(others) / len(values), (others == np.floor(others)).all()
     if isinstance(column, Date):  # such as 1970 for a missing one, or 2066 for 1966
+        expected.zero_share = float(np.mean(values == np.floor(values)))
         first, last = np.quantile(others, [0.01, 0.99])
         expected.limits = [limits(first - _FAR_DAYS, last + 2 * _FAR_DAYS, 0, 0.3, 1)]
-    elif names_a_code(column.name) and (others == np.floor(others)).all():
-        expected.limits = [] if moves_on or _moves(values) else [limits(2 * low - high, 2 * high - low, 0, 0.8, 3)]
+    elif names_a_code(column.name) and is_whole:
+        expected.limits = [] if moves_on or _trend(values) else [limits(2 * low - high, 2 * high - low, 0, 0.8, 3)]
     elif low == high == 1:  # a flag
-        expected.limits = [limits(0, 1, 0.5, 0.3, 1)]
-    elif moves_on or mentions_a_time(column.name) or _moves(values):
-        factor = 500 if moves_on else 20  # a count of days can grow far, but milliseconds are 1,000 times seconds
-        largest = factor * float(np.quantile(sizes, 0.99))
+        expected.limits, expected.is_flag = [limits(0, 1, 0.5, 0.3, 1)], True
+    elif moves_on:  # a count of days can grow far, but milliseconds are 1,000 times seconds
+        largest = 500 * float(np.quantile(sizes, 0.99))
         expected.limits = [limits(-largest, largest, np.quantile(sizes, 0.01) / 20, 0.2, 1)]
+    elif mentions_a_time(column.name) or _trend(values):
+        small, median, large = np.quantile(sizes, [0.01, 0.5, 0.99])
+        largest = max(20 * median, 1.5 * large)
+        expected.limits = [limits(-largest, largest, small / (20 if _trend(np.abs(values)) < 0 else 3), 0.2, 1)]
+        expected.zero_share = 1 if is_whole and low <= 1 else zero_share  # a count of days or minutes starts at 0
+        expected.always_varies = not is_whole and distinct > max(0.5 * len(others), _FEW_VALUES)
     else:
         first, last = np.quantile(others, [0.01, 0.99])
         width, span = max(last - first, 0.1 * abs(last)), max(high - low, 0.1 * abs(high))
-        expected.zero_share = 1 - len(others) / len(values) if distinct > _FEW_VALUES else 1
+        expected.zero_share = zero_share if distinct > _FEW_VALUES or (not zero_share and distinct > 10) else 1
+        expected.always_varies = distinct > max(0.5 * len(others), _FEW_VALUES)
         is_amount = low > 0 and first < 0.1 * width  # it comes near 0 and never passes it
         expected.limits = [
             limits(
@@ -108,11 +132,12 @@ def _limits_from_bins(edges: list[float]) -> list[Limits]:
     return [Limits(-10 * max(sizes), 10 * max(sizes), min(sizes) / 10, 0.02, 0.5, 2)]
 
 
-def _moves(values: Vector) -> bool:
-    """Whether the values rise or fall with their order."""
+def _trend(values: Vector) -> int:
+    """1 if the values rise with their order, -1 if they fall, and else 0."""
     ordered = np.sort(values)
     ranks = np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right")
-    return bool(abs(np.corrcoef(ranks, np.arange(len(values)))[0, 1]) > _MOVING)
+    correlation = np.corrcoef(ranks, np.arange(len(values)))[0, 1] if np.ptp(ranks) else 0
+    return int(np.sign(correlation)) if abs(correlation) > _MIN_TREND_CORRELATION else 0
 
 
 def _outwards(low: float, high: float) -> tuple[float, float]:

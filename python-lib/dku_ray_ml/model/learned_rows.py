@@ -15,10 +15,10 @@ from ..metrics.distributions import LearnedRows
 
 _SAMPLED_ROWS, _BITS_PER_ROW = 50_000, 3
 _MAX_COLUMNS, _ENOUGH_COMBINATIONS = 16, 1e12
-_MIN_SHARE, _MIN_ERRORS = 0.05, 4.5  # that is told of, and its least size in standard errors
+_MIN_REPORTED_SHARE, _MIN_Z_SCORE = 0.05, 4.5
 
 
-def telling_columns(sample: Mapping[str, Vector]) -> list[str]:
+def identifying_columns(sample: Mapping[str, Vector]) -> list[str]:
     """As few of the most varied columns as tell the rows apart."""
     counts = {name: np.unique(values, return_counts=True)[1] for name, values in sample.items()}
     variety = {name: float(found.sum() ** 2 / (found**2).sum()) for name, found in counts.items()}
@@ -64,15 +64,15 @@ def count_matches(learned: LearnedRows, hashes: Vector) -> Vector:
     return np.array([bits[mix(sampled) % np.uint64(len(bits))].sum(), len(sampled)], np.int64)
 
 
-def learned_share(learned: LearnedRows, matches: int, sampled: int) -> float:
-    """0 unless chance cannot explain the matches. If training rows repeat one another, new rows will repeat them."""
+def learned_share(learned: LearnedRows, matches: int, sampled: int) -> float | None:
+    """The estimated share of the rows that were in training; 0 if false positives and duplicates explain it."""
     false_matches, repeats = float(_bits(learned).mean()), learned["repeated_share"]
     by_chance = false_matches + (1 - false_matches) * repeats
-    if not sampled or repeats > 0.5:
-        return 0
+    if not sampled or repeats > 0.5:  # new rows would equal training rows too
+        return None
     excess, error = matches / sampled - by_chance, math.sqrt(by_chance * (1 - by_chance) / sampled)
     share = excess / (1 - by_chance)
-    return round(share, 2) if excess > _MIN_ERRORS * error and share > max(_MIN_SHARE, repeats) else 0
+    return round(share, 2) if excess > _MIN_Z_SCORE * error and share > max(_MIN_REPORTED_SHARE, repeats) else 0
 
 
 def _bits(learned: LearnedRows) -> Vector:

@@ -23,27 +23,27 @@ class ColumnValues:
     def __init__(self, encoding: Encoding) -> None:
         self._encoding, exposure = encoding, encoding.target.exposure
         self.columns = [*encoding.inputs, *([Number(exposure, "float")] if exposure else [])]
-        self._plain = list(map(_plain, self.columns))
+        self._unbinned = list(map(_unbinned, self.columns))
 
     def of(self, batch: pa.Table, inputs: Inputs) -> dict[str, Vector]:
-        """`inputs` spare most columns a second reading."""
+        """Reuses the already encoded `inputs` for the columns where those are the same."""
         found = {one.name: inputs.matrix[:, at] for one, at in zip(self.columns, self._encoding.firsts, strict=False)}
-        for column, plain in zip(self.columns, self._plain, strict=True):
+        for column, unbinned in zip(self.columns, self._unbinned, strict=True):
             is_read = column.name in found and (
-                plain is column
+                unbinned is column
                 or (
                     isinstance(column, Category)
                     and np.count_nonzero(np.isnan(found[column.name])) == batch[column.name].null_count
                 )
             )
             if not is_read:
-                found[column.name] = np.asarray(plain.apply(batch)[0], np.float32)
+                found[column.name] = np.asarray(unbinned.apply(batch)[0], np.float32)
         return found
 
 
-def _plain(column: Transform) -> Transform:
+def _unbinned(column: Transform) -> Transform:
     if isinstance(column, Category) and not column.pooled_share:
-        return replace(column, pooled_share=1)
+        return replace(column, pooled_share=1)  # any share above 0 gives unseen values a code instead of NaN
     if isinstance(column, Date) and column.edges:
         return replace(column, parts=["instant"], edges=[])
     return replace(column, edges=[]) if isinstance(column, Number) and column.edges else column

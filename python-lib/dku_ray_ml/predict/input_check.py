@@ -19,6 +19,7 @@ from .transforms.derived import Inputs
 from .transforms.number import Number
 
 Observations = dict[str, Observed]  # by column
+_RARELY_UNSEEN = 0.1  # in a column with a smaller usual share of unseen values, one is a new entity, such as a shop
 
 
 def merged(parts: Iterable[Observations]) -> Observations:
@@ -31,7 +32,7 @@ def merged(parts: Iterable[Observations]) -> Observations:
 
 class InputCheck:
     def __init__(self, encoding: Encoding, features: Features) -> None:
-        """A model that is only measured has no expectations, and is taken to rely on nothing."""
+        """A model that is evaluated during training has no `expected` entry yet, so no fault counts as harmful."""
         stored = {one["name"]: Expected.from_json(one) for one in features.get("expected", [])}
         self.expected = {name: stored.get(name) or Expected(name, []) for name in encoding.names}
         self.values, self._encoding = ColumnValues(encoding), encoding
@@ -42,14 +43,22 @@ class InputCheck:
     def observe(self, seen: Observations, batch: pa.Table, values: Mapping[str, Vector]) -> None:
         """`values` are the batch's `ColumnValues`."""
         for column in self._encoding.inputs:
-            seen[column.name].add(column, self.expected[column.name], batch[column.name], values[column.name])
+            expected, own = self.expected[column.name], values[column.name]
+            seen[column.name].add(column, expected, batch[column.name], own)
+            for name, categories in expected.missing_with.items():
+                other = self._encoding.inputs[self._encoding.names.index(name)]
+                is_named = np.isin(values[name], [other.apply_to_one(category)[0] for category in categories])
+                seen[column.name].expected_missing += int(np.count_nonzero(is_named & np.isnan(own)))
 
     def faults(self, seen: Observations, only_harmful: bool = False) -> dict[str, str]:
         """By column, how it is broken."""
         found = {}
+        rows_of_new_entities = max(
+            (one.unseen for name, one in seen.items() if self.expected[name].unseen_share < _RARELY_UNSEEN), default=0
+        )
         for column in self._encoding.inputs:
             expected = self.expected[column.name]
-            own = faults(column, expected, seen[column.name])
+            own = faults(column, expected, seen[column.name], rows_of_new_entities)
             if texts := [text for fault, text in own if fault in expected.harmful_faults or not only_harmful]:
                 found[column.name] = " ".join(texts)
         return found
@@ -67,7 +76,7 @@ class InputCheck:
         is_odd = ((features <= lows) | (features >= highs) | (sizes < smallest)) & (sizes > 0) | (
             is_missing & must_have
         )
-        if not (is_odd.any() or is_missing.all()) and all(one.is_plain(row[one.name]) for one in self._dates):
+        if not (is_odd.any() or is_missing.all()) and all(one.is_ordinary(row[one.name]) for one in self._dates):
             return []
         batch = pa.table({column.name: one_value(row[column.name]) for column in self.values.columns})
         self.observe(seen := self.no_rows(), batch, self.values.of(batch, inputs))
@@ -83,7 +92,7 @@ class InputCheck:
 
     @cached_property
     def _ordinary_features(self) -> tuple[Vector, Vector, Vector, Vector]:
-        """For each column's first feature: the ends and the size that are worth a look, and whether a gap is."""
+        """By column: (low, high, minimum magnitude, must be present). A row that violates one gets the full check."""
         ends = np.array([[-np.inf, np.inf, 0]] * len(self.expected))
         must_have = np.zeros(len(ends), bool)
         for index, column in enumerate(self._encoding.inputs):

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..columns.arrays import Vector, to_numpy
-from ..columns.from_text import with_text_read
+from ..columns.from_text import parse_text_columns
 from ..columns.ranks import LARGE
 from ..columns.values import as_instants, as_names, as_numbers, decoded
 from ..columns.zones import in_utc
@@ -82,7 +82,7 @@ class Rows:
 
     def _typed(self, raw: pa.Table) -> pa.Table:
         typed = self._table.typed(raw, self._share.schema)
-        typed = with_text_read(typed, self._roles.styles)
+        typed = parse_text_columns(typed, self._roles.styles)
         if self._table.source.dialect:
             for name in self._roles.kinds.keys() - self._roles.styles.keys():
                 self.unparsed[name] = self.unparsed.get(name, 0) + typed[name].null_count - raw[name].null_count

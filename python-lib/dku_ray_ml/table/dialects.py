@@ -82,7 +82,9 @@ def _is_numeric(cell: str) -> bool:
 def _encoding(head: bytes) -> str:
     import chardet  # a cluster needs it only for such files
 
-    found = chardet.detect(head, max_bytes=len(head), encoding_era=chardet.EncodingEra.MODERN_WEB)
+    # A table is mostly digits and repeats, which would drown its few telling letters. UTF-16 has no such cells.
+    cells = dict.fromkeys(cell for cell in re.split(rb'[\n,;\t"]', head) if not cell.isascii())
+    found = chardet.detect(head if b"\0" in head else b" ".join(cells), encoding_era=chardet.EncodingEra.MODERN_WEB)
     name = codecs.lookup(found["encoding"] or "ascii").name
     return "utf-8" if name in ("ascii", "utf-8-sig") else name  # the rest of the file may be more than ASCII
 

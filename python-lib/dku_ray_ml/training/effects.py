@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..columns.arrays import Matrix, Vector
-from ..columns.privacy import MIN_ROWS, without_single_values
+from ..columns.privacy import MIN_ROWS, round_identifying_edges
 from ..metrics.figures import Effect
 from ..predict.encoding import Encoding
 from ..predict.predictor import Scorer, probabilities, raw_scores
@@ -69,7 +69,7 @@ def _grid(encoding: Encoding, index: int, seen: Vector) -> tuple[Vector, Effect]
         # Of the distinct values, or a column that is mostly 0 would get only its two ends.
         usual = values[(low <= values) & (values <= high)]
         values = np.unique(np.quantile(usual, np.linspace(0, 1, _VALUES), method="nearest"))
-    values = without_single_values(values, seen)
+    values = round_identifying_edges(values, seen)
     assert isinstance(column, (Number, Date))
     is_instant = isinstance(column, Date) and column.parts[index - encoding.columns.index(column)] == "instant"
     if column.edges and (is_instant or isinstance(column, Number)):  # ranks, which tell a reader nothing

@@ -37,11 +37,13 @@ def formula_leak(names: list[str], rows: Matrix, labels: Vector, target: str) ->
     rows, labels = rows.astype(np.float64), labels.astype(np.float64)
     is_factor = (rows > 0).mean(axis=0) > 0.9
     is_positive = (labels > 0) & (rows[:, is_factor] > 0).all(axis=1)
-    formulas = {
-        "sum": (np.array(names), np.nan_to_num(rows), labels),
-        "product": (np.array(names)[is_factor], np.log(rows[is_positive][:, is_factor]), np.log(labels[is_positive])),
-    }
-    for kind, (candidates, terms, result) in formulas.items():
+    is_complete = ~np.isnan(rows).any(axis=1)
+    formulas = [
+        ("sum", np.array(names), np.nan_to_num(rows), labels),
+        ("sum", np.array(names), rows[is_complete], labels[is_complete]),  # a part may have gone missing afterwards
+        ("product", np.array(names)[is_factor], np.log(rows[is_positive][:, is_factor]), np.log(labels[is_positive])),
+    ]
+    for kind, candidates, terms, result in formulas:
         if len(parts := candidates[_exact_terms(terms, result)]) > 1:
             return [
                 f"Likely target leak: '{target}' is a {kind} of {listed(parts)}. If those columns are not known at "
@@ -62,8 +64,10 @@ def _exact_terms(terms: Matrix, result: Vector) -> Vector:
         errors = np.abs(result - design @ weights)
         is_fitted = errors <= np.quantile(errors, 0.85)
     spread = result[is_fitted].std()
-    if spread and errors[is_fitted].max() < _ROUNDING * spread:
-        is_used = np.abs(weights[:-1]) > _ROUNDING * spread
+    is_rounded = spread > 1 and (result == np.rint(result)).all()
+    tolerance = max(_ROUNDING * spread, 0.5 if is_rounded else 0)
+    if errors[is_fitted].max() < tolerance:
+        is_used = np.abs(weights[:-1]) > max(_ROUNDING * spread, tolerance / 5)
     return is_used
 
 

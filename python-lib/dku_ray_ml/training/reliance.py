@@ -35,7 +35,7 @@ _FAR = 1e18  # past any value, yet a product of two is still a float32
 def harmful_faults(
     data: TrainingData, plan: MatrixPlan, judged: Judged, importance: dict[str, float], trees: int
 ) -> dict[str, list[Fault]]:
-    """For each column that was tried. None is without validation rows, in ranking, or with an exposure."""
+    """The harmful faults of each tested column. Empty for ranking, with an exposure, or without validation rows."""
     target = plan.encoding.target
     tried = sorted((name for name, gain in importance.items() if 0 < gain < _SURE_GAIN), key=importance.__getitem__)
     if not tried or not plan.validation_rows or target.task == "ranking" or target.exposure:
@@ -58,7 +58,7 @@ def _try_faults(
         Inputs.joined(list(parts)).take(order),
         np.concatenate(labels)[order],
     )
-    if not trial.is_telling:
+    if not trial.has_enough_rows:
         return {}
     found = {}
     for name in tried[worker.peers.rank :: worker.peers.size]:
@@ -72,12 +72,12 @@ class _Trial:
         self._scorer, self._encoding, self._inputs, self._labels = scorer, scorer.encoding, inputs, labels
         self._derived = [one.apply(inputs) for one in self._encoding.derived]
         counts = np.unique(labels, return_counts=True)[1]
-        self.is_telling = len(labels) - counts.max() >= _MIN_OF_RARER
+        self.has_enough_rows = len(labels) - counts.max() >= _MIN_OF_RARER
         shares = counts / len(labels)
-        of_constant = -(shares * np.log(shares)).sum() if self._encoding.target.classes else labels.std()
+        baseline_loss = -(shares * np.log(shares)).sum() if self._encoding.target.classes else labels.std()
         loss = self._loss(inputs, self._derived)
-        # A weak model gains little over a constant, and a fault that costs a third of that little is harmful too.
-        self._harmful_loss = loss + min(_MIN_RISE * loss, abs(of_constant - loss) / 3)
+        # For a weak model, losing a third of its improvement over a constant is harmful too.
+        self._harmful_loss = loss + min(_MIN_RISE * loss, abs(baseline_loss - loss) / 3)
 
     def harmful_faults(self, column: Transform) -> list[Fault]:
         first = self._encoding.places[column.name]
@@ -113,6 +113,8 @@ def _broken(column: Transform, features: Matrix) -> Iterator[tuple[Fault, Matrix
         yield "odd", len(column.vocabulary) if column.pooled_share else np.nan
     elif isinstance(column, Number):
         yield from (("odd", far * np.abs(np.sign(features))) for far in (_FAR, -_FAR))  # 0 is 0 in any unit
+        if np.isin(features, (0, 1)).all():
+            yield "odd", 1.0  # a flag that is now 1 or 2
     elif isinstance(column, Date):
         yield "odd", np.roll(features, 1, axis=0)  # another hour or day, as with another zone
         yield "odd", np.column_stack([np.full(len(features), -_FAR), features[:, 1:]])

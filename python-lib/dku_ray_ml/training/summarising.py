@@ -17,7 +17,7 @@ from ..metrics.distributions import (
     sample_rows,
 )
 from ..model.expectations import learn_expected
-from ..model.learned_rows import in_sample, learned_rows, row_hashes, sampled_share, telling_columns
+from ..model.learned_rows import identifying_columns, in_sample, learned_rows, row_hashes, sampled_share
 from ..predict.column_values import ColumnValues
 from ..predict.encoding import Encoding
 from ..predict.predictor import Scorer, raw_scores
@@ -61,7 +61,7 @@ def summarise_predictions(data: TrainingData, plan: MatrixPlan, judged: Judged, 
 
 
 def _learned_rows(data: TrainingData, plan: MatrixPlan, sample: dict[str, Vector]) -> LearnedRows:
-    names, share = telling_columns(sample), sampled_share(plan.train_rows)
+    names, share = identifying_columns(sample), sampled_share(plan.train_rows)
     by_name = {column.name: column for column in plan.encoding.inputs}
     encoding = Encoding([by_name[name] for name in names], plan.encoding.target)
 

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 from typing import Any
 
+from ..errors import DataError
 from ..features.profile import LabelProfile
 from ..predict.encoding import LOG_LINK_OBJECTIVES, Target
 
@@ -27,12 +28,17 @@ def with_scale(target: Target, labels: LabelProfile, objective: str) -> Target:
             return replace(target, offset=centre, scale=float(f"{deviation:.2g}"))
         return replace(target, offset=centre if abs(centre) > _MAX_MEAN * deviation else 0.0, scale=_scale(deviation))
     if objective in LOG_LINK_OBJECTIVES and labels.mean > 0:
+        if labels.mean > _MAX_MEAN * deviation > 0:
+            raise DataError(
+                f"The target '{target.name}' varies by under 0.1% of its size, which {objective} cannot learn, as it "
+                "works on ratios. Use the default loss, or subtract the target's offset."
+            )
         return replace(target, scale=_scale(labels.mean + labels.variance / labels.mean))  # 1 or more for any counts
     return target
 
 
 def with_limits(target: Target, labels: LabelProfile) -> Target:
-    """A sum of trees can pass the ends of the target. Those that are 0, or that of a share, are kept to."""
+    """Clip predictions at 0 if the target has one sign, and at 1 or 100 if it looks like a fraction or a percentage."""
     if target.task != "regression":
         return target
     lowest, highest = 0.0 if labels.low >= 0 else None, 0.0 if labels.high <= 0 else None

@@ -79,4 +79,12 @@ def test_rows_that_repeat_by_nature_are_told_by_their_file(train, evaluate, tmp_
     past, new = (write(tmp_path / f"{seed}.parquet", measures(2000, seed).round()) for seed in (0, 1))
     run = train(past, "y", refit=True)
 
-    assert (evaluate(run, past)["learned_share"], evaluate(run, new)["learned_share"]) == (1, 0)
+    assert (evaluate(run, past)["learned_share"], evaluate(run, new)["learned_share"]) == (1, None)
+
+
+def test_labels_that_are_all_unknown_are_degraded(train, evaluate):
+    new = customers(seed=1)
+
+    found = evaluate(train(customers(), "churn"), new.assign(churn=np.where(new["churn"] == "yes", "left", "stays")))
+
+    assert (found["metrics"]["accuracy"], "accuracy" in found["degraded"]) == (0, True)

@@ -81,6 +81,10 @@ BROKEN = {
     "filled with zeros": ("celsius", 0),
     "filled with a marker": ("celsius", -999),
     "a flag as 1 and 2": ("is_member", NEW["is_member"] + 1),
+    "a fifth emptied": ("celsius", NEW["celsius"].mask(NEW.index < 80)),
+    "filled with one amount": ("unit_price", 1.0),
+    "filled with a word": ("shop", "Unknown"),
+    "times cut to their day": ("seen", NEW["seen"].dt.normalize()),
     "recoded": ("shop", NEW["shop"].str[:2]),
     "numbered": ("shop", NEW["shop"].map(SHOPS.index)),
     "one category renamed": ("shop", NEW["shop"].replace("New York", "NYC")),
@@ -107,6 +111,7 @@ ORDINARY = {
     "a new shop": NEW.assign(shop=NEW["shop"].mask(NEW.index % 3 == 0, "Oslo")),
     "only a new shop": NEW.assign(shop="Oslo"),
     "one shop, day and temperature": NEW.assign(shop="Bern", order_date=NEW["order_date"][0], celsius=-3.5),
+    "a new shop in a far warmer place": NEW.assign(shop="Dubai", celsius=NEW["celsius"] / 2 + 42),
     "the dearest tenth": NEW.nlargest(40, "unit_price"),
     "inflation": NEW.assign(unit_price=NEW["unit_price"] * 1.5),
     "a few odd rows": NEW.assign(celsius=NEW["celsius"].mask(NEW.index < 12, 999).mask(NEW.index > 380)),
@@ -119,6 +124,30 @@ ORDINARY = {
 @pytest.mark.parametrize("frame", ORDINARY.values(), ids=list(ORDINARY))
 def test_ordinary_change_passes(frame, run, score):
     assert list(score(frame)["prediction"]) == list(predicted_quietly(run, frame))
+
+
+@pytest.mark.parametrize(("name", "is_sorted"), [("spend_last_month", False), ("spend", True)])
+def test_a_column_that_may_grow_still_stops_for_another_unit_or_a_filler(name, is_sorted, train, score):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({name: random.lognormal(4, 1.3, 3000), "age": random.integers(18, 65, 3000)})
+    frame = frame.assign(is_rare=(random.random(3000) < 0.1) * 1)
+    frame["y"] = np.log(frame[name]) + frame["age"] / 15 + 3 * frame["is_rare"] + random.normal(0, 0.3, 3000)
+    new, model = frame[:400], train(frame.sort_values(name) if is_sorted else frame, "y", rounds=20)
+    faults = [(name, new[name] * factor) for factor in (100, 0.01, 0)]
+
+    for column, values in [*faults, ("age", 0), ("age", -999), ("is_rare", new["is_rare"] + 1)]:
+        with pytest.raises(DataError, match=f"^Column '{column}'"):
+            score(new.assign(**{column: values}), model=model)
+    assert len(score(new.assign(**{name: new[name] * 3}), model=model)) == 400
+
+
+def test_a_shop_that_never_had_a_column_is_scored_alone(train, score):
+    past = sales(3000, 0)
+    model = train(past.assign(celsius=past["celsius"].mask(past["shop"] == "Bern")), "y", rounds=30)
+
+    assert len(score(NEW.assign(shop="Bern", celsius=np.nan), model=model)) == 400
+    with pytest.raises(DataError, match=r"^Column 'celsius' is missing"):
+        score(NEW.assign(shop="Lyon", celsius=np.nan), model=model)
 
 
 def test_fresh_batches_of_any_size_never_look_broken(run):

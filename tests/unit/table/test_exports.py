@@ -140,15 +140,19 @@ def test_a_partition_of_a_table_format_is_refused(marker, folder, name, on_s3, t
     [
         ("cp1251", ["Москва", "Казань"]),
         ("cp1252", ["Zürich", "Orléans"]),
+        ("cp1252", ["Málaga", "España"]),
+        ("cp1252", ["£5", "Paris"]),
         ("cp1250", ["Łódź", "Kraków"]),
         ("cp1250", ["Plzeň", "České Budějovice"]),
         ("cp932", ["東京都の新宿区", "さいたま市の大宮区"]),
     ],
 )
-def test_an_old_encoding_is_read_with_a_warning(encoding, cities, scored, capsys):
-    content = FRAME.assign(city=cities * 30).to_csv(index=False).encode(encoding)
+@pytest.mark.parametrize("repeats", [1, 30])
+def test_an_old_encoding_is_read_with_a_warning(encoding, cities, repeats, scored, capsys):
+    values = cities * repeats + ["Paris"] * (60 - 2 * repeats)
+    content = FRAME.assign(city=values).to_csv(index=False).encode(encoding)
 
-    assert list(scored({"a.csv": content})["city"]) == cities * 30
+    assert list(scored({"a.csv": content})["city"]) == values
     assert "which is a guess" in capsys.readouterr().out
     scored({}, csv_encoding=encoding)
     assert "guess" not in capsys.readouterr().out

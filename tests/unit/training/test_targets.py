@@ -82,13 +82,38 @@ def test_spaces_around_a_label_make_no_class(train):
     assert run.features["target"]["classes"] == ["no", "yes"]
 
 
-@pytest.mark.parametrize("pair", [("yes", "Yes"), ("très bon", "tres  bon"), ("on hold", "on_hold"), ("1", "1.0")])
+@pytest.mark.parametrize(
+    "pair",
+    [
+        ("yes", "Yes"),
+        ("très bon", "tres  bon"),
+        ("on hold", "on_hold"),
+        ("1", "1.0"),
+        ("1.5", "1.50"),
+        ("don't know", "don\u2019t know"),
+        ("type 1", "type-1"),
+        ("non-smoker", "nonsmoker"),
+    ],
+)
 def test_labels_that_were_typed_differently_are_shown_unless_they_are_meant(pair, train):
     with pytest.raises(DataError, match="differ only in how they were typed") as refusal:
         train(labelled(*pair), "y")
 
     assert all(repr(label) in str(refusal.value) for label in pair)
     assert len(train(labelled(*pair), "y", categorical=["y"]).features["target"]["classes"]) == 3
+
+
+@pytest.mark.parametrize(
+    "values", [[f"{n},5" for n in range(30)], [f"{n} kg" for n in range(30)], ["<2", "2", "3", "4", "5", ">5"]]
+)
+def test_readings_in_any_spelling_never_become_classes(values, train):
+    with pytest.raises(DataError, match="is mostly numbers"):
+        train(PAST.assign(y=np.resize(values, len(PAST))), "y")
+
+
+def test_a_loss_of_ratios_refuses_a_target_that_is_nearly_all_offset(train):
+    with pytest.raises(DataError, match="varies by under"):
+        train(PAST.assign(y=1e9 + 20 * PAST["y"]), "y", xgboost_params={"objective": "reg:gamma"})
 
 
 def test_grades_and_signs_stay_apart(train):
@@ -126,6 +151,7 @@ def test_amounts_that_are_stored_as_text_are_a_regression(train, tmp_path):
             lambda parts: (1.2 * parts["p0"] - parts["p1"]).round(2).mask(parts.index % 30 == 0, 0),
             "is a sum of 'p0', 'p1'",
         ),
+        (lambda parts: (parts.iloc[:, :3].sum(axis=1) / 20).round(), "is a sum of"),
         (lambda parts: parts["p0"] * parts["p1"] * parts["p2"], "is a product of"),
         (lambda parts: parts.sum(axis=1) + 20 * PAST["a"], ""),
     ],

@@ -52,7 +52,7 @@ def run_recipe() -> None:
 
 def _figures(found: Outline) -> dict[str, float]:
     columns = [psi for name, psi in found["drift"].items() if name != PREDICTION]
-    figures = {"rows": found["rows"], "labelled_rows": found["labelled"], "learned_share": found["learned_share"]}
+    figures = {"rows": found["rows"], "labelled_rows": found["labelled"], "learned_share": found["learned_share"] or 0}
     figures |= found["metrics"]
     figures |= {"degraded_metrics": len(found["degraded"]), "drifted_columns": len(found["drifted"])}
     figures |= {"largest_psi": max(columns), "prediction_drifted": int(found["has_prediction_drifted"])}

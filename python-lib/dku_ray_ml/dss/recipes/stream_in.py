@@ -39,11 +39,11 @@ class StreamedDataset:
     name: str
     dataset: Any
     schema: list[DssColumn]
-    dimensions: list[Dimension]  # of its partitions, if some are no columns of the stream
+    dimensions: list[Dimension]  # the partition dimensions; empty unless the stream lacks some of them
     source: Source
     _as_text: bool = False  # pandas is asked for text, although it then takes NA and the like for missing
     _maybe_rounded: set[str] = field(default_factory=set)
-    _has_missing_words: bool = False
+    _has_na_strings: bool = False
 
     def stage(self, store: Store) -> Source:
         """Stage all the rows that DSS asks for."""
@@ -52,7 +52,7 @@ class StreamedDataset:
         staged = self._staged(store)
         if not self._maybe_rounded:
             return staged
-        if self._has_missing_words or not hasattr(self.dataset, "iter_dataframes_forced_types"):
+        if self._has_na_strings or not hasattr(self.dataset, "iter_dataframes_forced_types"):
             raise DataError(
                 f"The column(s) {listed(sorted(self._maybe_rounded))} of '{self.name}' hold whole numbers past 2^53, "
                 "which this DSS's stream may have rounded. Declare them as strings, or sync the dataset to S3."
@@ -88,7 +88,7 @@ class StreamedDataset:
         return self.source.model_copy(update={"digest": whole, "dimension_values": values if self.dimensions else {}})
 
     def _partitions(self) -> Iterator[str]:
-        """Has the dataset read one partition at a time, since the stream does not say which a row is from."""
+        """Selects each partition in turn, since the stream does not say which a row is from."""
         if not self.dimensions:
             yield ""
             return
@@ -110,7 +110,7 @@ class StreamedDataset:
             columns = {one["name"]: pa.array(chunk[str(one["name"])], from_pandas=True) for one in self.schema}
             self._maybe_rounded |= {name for name, values in columns.items() if _may_be_rounded(values)}
             texts = (values.cast(pa.string()) for values in columns.values() if kind_of(values.type) == "text")
-            self._has_missing_words |= any(pc.is_in(values, _MISSING_FOR_PANDAS).true_count for values in texts)
+            self._has_na_strings |= any(pc.is_in(values, _MISSING_FOR_PANDAS).true_count for values in texts)
             yield pa.table({one["name"]: _typed(columns[one["name"]], one, self.name) for one in self.schema})
 
     def _chunks(self) -> "Iterator[pd.DataFrame]":
@@ -141,7 +141,7 @@ class StreamedDataset:
 def _may_be_rounded(values: pa.Array) -> bool:
     """pandas reads a whole chunk through floats if it has a value such as 5.0, or in some versions a gap.
 
-    Then every whole number past 2^53 is one that a float can hold, which otherwise few are.
+    If every integer past 2^53 is exactly a float64, which few are by chance, the chunk was probably rounded.
     """
     if not pa.types.is_int64(values.type):
         return False

@@ -24,7 +24,7 @@ def stream_out(store: Store, dataset: Any, name: str) -> None:
     """Write the staged rows in order, through one writer. Their columns must be in the order of its schema.
 
     DSS's writer keeps what it was given before a failure, which would look like a whole output. So that is removed.
-    Appended rows cannot be, and are first all read once, which leaves only DSS's own failures.
+    Appended rows cannot be removed, so all are converted once before writing. Only DSS itself can then fail midway.
     """
     progress = RowProgress("Wrote %s rows to '%s'", name)
     if appends(dataset):

@@ -123,7 +123,7 @@ def _has_enough(counted: Counted, measures: Measures) -> bool:
     """On fewer rows, or fewer outside the commonest class, a bootstrap's intervals are too narrow to judge by."""
     by_class = [sum(row) for row in measures["diagnostics"].get("confusion", {"counts": []})["counts"]]
     rarer = counted.labelled * (1 - max(by_class) / sum(by_class)) if by_class else math.inf
-    return counted.labelled >= _LEAST_ROWS and rarer >= _LEAST_OF_RARER
+    return counted.labelled >= _LEAST_ROWS and max(rarer, counted.unknown.total()) >= _LEAST_OF_RARER
 
 
 def _is_degraded(name: str, measures: Measures, training: AtTraining, rows_ratio: float) -> bool:
@@ -144,16 +144,17 @@ def _is_degraded(name: str, measures: Measures, training: AtTraining, rows_ratio
     return merit(name, measures["metrics"][name]) < merit(name, training["metrics"][name]) - noise
 
 
-def _learned_share(job: EvaluateJob, run: Run, summary: Summary, counted: Counted) -> float:
-    """By the rows' values. Where those cannot tell, as for an older run, by the files that training read too."""
-    if (learned := summary.get("learned_rows")) and (share := learned_share(learned, *counted.matches.tolist())):
+def _learned_share(job: EvaluateJob, run: Run, summary: Summary, counted: Counted) -> float | None:
+    """By the rows' values, or else by the files that training read too. None if neither can tell."""
+    learned = summary.get("learned_rows")
+    if share := learned_share(learned, *counted.matches.tolist()) if learned else None:
         return share
     trained = {(file["size"], file["etag"]) for file in run.record["inputs"]["train"]["files"]}
     files, rows = job.inventories["data"].files, run.metrics["rows"]
     same = sum(file.size for file in files if (file.size, file.etag) in trained) / sum(file.size for file in files)
     is_all_learned = rows["refit"] or "validation" in run.record["inputs"]
     learned_part = 1 if is_all_learned else rows["train"] / (rows["train"] + rows["validation"])
-    return round(same * learned_part, 2) if counted.labelled else 0
+    return (round(same * learned_part, 2) or share) if counted.labelled else 0
 
 
 def _unknown_classes(counted: Counted) -> dict[str, int]:

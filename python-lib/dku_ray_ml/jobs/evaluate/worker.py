@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...columns.arrays import Vector, mix, to_numpy
-from ...columns.from_text import with_text_read
+from ...columns.from_text import parse_text_columns
 from ...columns.spelling import MISSING
 from ...columns.values import as_text, tidy
 from ...errors import DataError
@@ -70,7 +70,7 @@ class Measuring(NamedTuple):
 
     def columns(self, typed: pa.Table, numbers: Vector) -> pa.Table:
         """What these rows are measured and resampled by."""
-        typed = with_text_read(typed, self.roles.styles)
+        typed = parse_text_columns(typed, self.roles.styles)
         labelled = pa.table(Labelling(self.settings, self.roles).columns(typed, numbers))
         return with_columns(labelled, self.keys.of(with_columns(typed, labelled)))
 

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from ...columns.arrays import Vector, flat, to_numpy
 from ...columns.from_text import from_text
-from ...columns.serial_dates import with_serials_read
+from ...columns.serial_dates import parse_serial_dates
 from ...columns.spelling import from_compact, parse
 from ...columns.values import DATED, DAY_MS, as_text, compact_digits, kind_of, milliseconds, tidy
 from ...columns.zones import count_zone_changes, in_utc
@@ -78,7 +78,7 @@ class Date(Transform):
         found |= {part: SEASON_PARTS[part][time.timetuple().tm_yday] for part in SEASON_PARTS if part in self.parts}
         return [found[part] if part in self.used_parts else 0 for part in self.parts]
 
-    def is_plain(self, value: object) -> bool:
+    def is_ordinary(self, value: object) -> bool:
         """Whether one value is certainly read as meant."""
         return value is None or bool(self._plain_time(value))
 
@@ -112,7 +112,7 @@ class Date(Transform):
 
     def _as_dates(self, column: pa.Array) -> pa.Array:
         """Dates, or their ISO text."""
-        column = with_serials_read(column, self.name, self.years) if self.years else column
+        column = parse_serial_dates(column, self.name, self.years) if self.years else column
         return from_text(column, self.name, self.style) if self.style and not self.is_compact else column
 
     def _part(self, instants: pa.Array, part: str) -> Vector:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from ...columns.arrays import Vector, flat
 from ...columns.extensions import stored
-from ...columns.from_text import from_text, with_bounds_read
+from ...columns.from_text import from_text, parse_censored_numbers
 from ...columns.ranks import LARGE, ranked
 from ...columns.values import as_numbers
 from .base import Transform
@@ -25,7 +25,7 @@ class Number(Transform):
 
     def apply(self, batch: pa.Table) -> list[Vector]:
         column = flat(batch[self.name]) if self.normalises else stored(flat(batch[self.name]))
-        column = from_text(column, self.name, self.style) if self.style else with_bounds_read(column, self.name)
+        column = from_text(column, self.name, self.style) if self.style else parse_censored_numbers(column, self.name)
         numbers = as_numbers(column, self.name)
         with np.errstate(over="ignore"):
             return [(ranked(column, numbers, self.edges) if self.edges else numbers).astype(np.float32, copy=False)]

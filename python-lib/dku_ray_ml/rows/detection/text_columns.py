@@ -16,10 +16,11 @@ from ...table.evidence import STRAY_SHARE, Evidence
 from ...table.roles import Parsed, Roles
 from ..batches import LABEL
 
-_FEW_VALUES = 20  # up to so many serve as well as categories
+_FEW_VALUES = 20  # with at most this many distinct values, categories work as well as numbers
 _FEW_WORDS, _WORDS_PER_NUMBER = 10, 0.05  # distinct ones. Codes such as 85123A among 85123 are more varied
 _ROWS_PER_CODE = 100  # whole numbers that repeat so often lose little as categories, and may be codes
-_FIRST_ROWS = 500  # that tell most columns of words apart, before all are looked at
+_WITH_UNIT = r"^[-+]?\d+([.,]\d+ ?| )[^\d\s]{1,8}$"
+_FIRST_ROWS = 500  # checked for digits, to skip columns of words early
 
 
 @dataclass
@@ -46,6 +47,11 @@ def _look_at(column: pa.Array, name: str, settings: TrainSettings, found: TextCo
     distinct, rows = Evidence(), Evidence()
     distinct.observe(without_bounds(pc.unique(texts)))
     if not (style := _style(distinct, settings)):
+        values = pc.unique(texts)
+        if len(values) > _FEW_VALUES and pc.match_substring_regex(values, _WITH_UNIT).true_count > 0.9 * len(values):
+            found.warnings.append(
+                f"Column '{name}' holds numbers with a unit, so their order is not used. Remove the unit from them."
+            )
         return
     rows.observe(without_bounds(texts))
     values, words = distinct.fits[style], distinct.values - distinct.fits[style]
@@ -84,7 +90,7 @@ def _style(seen: Evidence, settings: TrainSettings) -> str:
     if not styles or styles[0] in ("boolean", "integer"):
         return "integer" if "integer" in styles else ""
     chosen = [style for style in styles if style in (settings.csv_decimal, settings.csv_date_order)]
-    # If the commas of 1,234 are decimal ones, every value has three decimals, and reading thousands keeps their order.
+    # 1,234 is ambiguous, but a wrong guess only scales every value by 1,000, which does not affect trees.
     return "" if not chosen and len(styles) > 1 and styles[0] in DATE_STYLES else (chosen or styles)[0]
 
 

@@ -80,7 +80,7 @@ class VersionedSource(FolderSource):
 
     def _open(self, part: Part) -> TableFile:
         file = TableFile(self.store, part.file, part.values)
-        file.check_identifies(list(self._columns))
+        file.check_columns_can_be_matched(list(self._columns))
         return file
 
 

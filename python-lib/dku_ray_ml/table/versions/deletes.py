@@ -1,4 +1,4 @@
-"""Finding which rows of a data file are deleted. It holds one flag for each row, and the lists a chunk at a time."""
+"""Finding which rows of a data file are deleted. Keeps one boolean for each row, and reads delete files in chunks."""
 
 import base64
 from collections.abc import Callable, Iterator

@@ -22,13 +22,13 @@ class TableFile:
         """The file's own name for each of these columns that it holds."""
         stored, names = list(self.parquet.stored_schema), {}
         for field in fields:
-            # Delta's log, and not the file, has the last word on a partition's value.
+            # In Delta, whose fields have no ids here, the log overrides the file on a partition's value.
             is_from_log = field.name in self._partition and not field.metadata[ID]
             if (index := find_field(field, stored)) is not None and not is_from_log:
                 names[field.name] = stored[index].name
         return names
 
-    def check_identifies(self, fields: Sequence[pa.Field]) -> None:
+    def check_columns_can_be_matched(self, fields: Sequence[pa.Field]) -> None:
         has_ids = any(b"PARQUET:field_id" in (field.metadata or {}) for field in self.parquet.stored_schema)
         if not has_ids and not any(field.metadata[NAMES] for field in fields):
             raise DataError(f"{self.url} has no field ids, and its table no name mapping. Rewrite it.")

@@ -14,7 +14,7 @@ from .files import plain_url
 
 _METADATA = re.compile(r"metadata/(?P<name>(?P<v>v?)(?P<number>\d*)[^/]*?)(\.gz)?\.metadata\.json(\.gz)?")
 _HINT = "metadata/version-hint.text"
-_STRAYS = 10  # that are looked into, from each end
+_MAX_UNLOGGED_FILES = 10  # of the files that the newest one's log does not name, only the oldest and newest are read
 
 
 class _File(InputFile):
@@ -95,6 +95,8 @@ def current_metadata(store: Store, is_snapshot_named: bool) -> str:
 def _follows_all(store: Store, newest: TableMetadata, paths: list[str]) -> bool:
     """Whether those files are all older, and of the same table."""
     earlier = {f"metadata/{entry.metadata_file.rpartition('/')[2]}" for entry in newest.metadata_log}
-    strays = [path for path in paths if path not in earlier]
-    others = (read_metadata(store, path) for path in {*strays[:_STRAYS], *strays[-_STRAYS:]})
+    unlogged = [path for path in paths if path not in earlier]
+    others = (
+        read_metadata(store, path) for path in {*unlogged[:_MAX_UNLOGGED_FILES], *unlogged[-_MAX_UNLOGGED_FILES:]}
+    )
     return all(one.table_uuid == newest.table_uuid and one.last_updated_ms <= newest.last_updated_ms for one in others)

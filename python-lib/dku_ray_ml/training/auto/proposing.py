@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import xgboost
 
 from ...columns.arrays import Matrix, Vector, to_numpy
-from ...columns.privacy import without_single_values
+from ...columns.privacy import round_identifying_edges
 from ...features.means import evidence
 from ...predict.encoding import Encoding
 from ...predict.transforms.arithmetic import OPERATORS, Arithmetic
@@ -173,7 +173,7 @@ def _parts(sample: Sample, free: list[int]) -> dict[_Part, Vector]:
             parts[_Part(source, ())] = exact
         if not codes[source] and exact.max() > 2 * _RANGES:
             edges = np.unique(np.nanquantile(values, np.arange(1, _RANGES) / _RANGES)).astype(np.float64)
-            edges = without_single_values(edges, values)
+            edges = round_identifying_edges(edges, values)
             parts[_Part(source, tuple(edges.tolist()))] = np.where(
                 np.isnan(values), _RANGES, np.searchsorted(edges, values)
             )
