@@ -16,7 +16,7 @@ from dku_ray_ml.spec.settings import EvaluateSettings, JobSettings, RunSettings,
 from .components import DESCRIPTORS
 
 ROOT = Path(__file__).parents[1]
-_NOT_IN_CODE_ENV = ("pandas", "numpy", "requests", "optuna")  # DSS provides the first three; only the cluster tunes
+_NOT_IN_CODE_ENV = ("pandas", "numpy", "requests")  # DSS provides them
 _EXTRAS = ("dss", "kubernetes", "delta")  # nobody can add an optional package to a plugin's code env
 _INTRODUCTION = """# Settings
 

@@ -11,6 +11,10 @@ __version__ = "0.3.0"
 __all__ = ["RayMlError", "check", "evaluate", "load_model", "prune", "runs", "score", "train", "use"]
 
 
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
+
 def __getattr__(name: str) -> Any:
     # Lazy, so that a worker loads nothing of the submitter's and a macro no XGBoost.
     if name not in __all__:

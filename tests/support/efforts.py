@@ -1,13 +1,18 @@
 """`standard` and `best` with fewer and longer steps, so that a search takes a moment."""
 
 from dataclasses import replace
+from functools import partial
 
-from dku_ray_ml.training.auto.candidates import EFFORTS
+from dku_ray_ml.spec.efforts import EFFORTS
+from dku_ray_ml.training import efforts
+from dku_ray_ml.training.efforts import standard
 
 
 def shorten(monkeypatch, effort, sample=10**6):
     """`sample` bounds the rows that are searched on."""
-    short = {"rate": 0.4, "rounds": 20, "lowest_rate": 0.3, "passes": 1, "validated_rows": 1, "sample_rows": sample}
-    few = {"settings": 3, "members": 3} if effort == "best" else {"settings": 2}
-    monkeypatch.setattr("dku_ray_ml.training.auto.sample._LEAST_ROWS", 0)
-    monkeypatch.setitem(EFFORTS, effort, replace(EFFORTS[effort], **short, **few))
+    limits, entries, members = (standard.BEST, 3, 3) if effort == "best" else (standard.STANDARD, 2, 1)
+    short = {"trial_rate": 0.4, "trial_rounds": 20, "feature_passes": 1, "validation_rows": 1}
+    limits = replace(limits, **short, portfolio_size=entries, fit=replace(limits.fit, min_rate=0.3, members=members))
+    monkeypatch.setattr("dku_ray_ml.training.search.sample._MIN_ROWS", 0)
+    monkeypatch.setitem(EFFORTS, effort, replace(EFFORTS[effort], sample_rows=sample))
+    monkeypatch.setitem(efforts._CHOOSE, effort, partial(standard.choose, limits=limits))

@@ -52,7 +52,8 @@ def search(train, monkeypatch):
     """Trains under `standard` or `best`, shortened."""
 
     def run(data, target, effort="standard", sample=10**6, **settings):
-        shorten(monkeypatch, effort, sample)
+        if effort in ("standard", "best"):
+            shorten(monkeypatch, effort, sample)
         return train(data, target, effort=effort, **{"rounds": None, "learning_rate": None} | settings)
 
     return run

@@ -4,9 +4,9 @@ import io
 import json
 import tempfile
 import threading
+import zipfile
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -39,7 +39,8 @@ from dku_ray_ml.storage.local import LocalStore
 from dku_ray_ml.table.delimited import DelimitedFile
 from dku_ray_ml.table.shares import Part, divide
 from dku_ray_ml.table.writing import write_csv
-from dku_ray_ml.training.checkpoints import Checkpoint, Measured, Progress
+from dku_ray_ml.training import serialization
+from dku_ray_ml.training.checkpoints import Checkpoint
 
 TEXT = st.text(st.characters(codec="utf-8", exclude_characters="\0\ufeff"), max_size=6) | st.text(
     'a"\\\t\r\n,', max_size=6
@@ -123,7 +124,7 @@ def test_figures_ignore_which_worker_holds_a_row(rows, task):
                 return summed
 
             own, peers = holders == rank, SimpleNamespace(rank=rank, size=size, total=total)
-            return Evaluation(plan, Labels(labels[own], weights[own]), scores[own], peers).figures(plan.final)
+            return Evaluation(plan, Labels(labels[own], weights[own]), scores[own], peers).metrics(plan.final)
 
         with ThreadPoolExecutor(size) as pool:
             return list(pool.map(of_one, range(size)))
@@ -149,22 +150,30 @@ def test_a_stored_encoding_is_the_same_and_encodes_a_row_whatever_its_neighbours
     )
 
 
-@given(TRANSFORMS, st.binary(), st.lists(st.dictionaries(TEXT, NUMBERS, max_size=2), max_size=3), st.none() | SHARE)
-def test_a_checkpoint_comes_back_as_it_was_stored(transforms, model, figures, threshold):
-    history = [{"round": number, "train": one, "validation": one} for number, one in enumerate(figures, 1)]
-    measured = (
-        Measured({"history": history}, threshold, {"max_depth": 3}, ["a leak"], {"a": ["odd"]}, {"counts": [1]}, None)
-        if threshold
-        else None
-    )
-    stored = Checkpoint(
-        Encoding(transforms, Target("y", "regression", "float")), np.eye(2), Progress(model, history), measured
-    )
+SCALARS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | TEXT | st.binary()
+NESTED = st.recursive(
+    SCALARS, lambda items: st.lists(items) | st.tuples(items) | st.dictionaries(TEXT, items), max_leaves=8
+)
 
-    found = Checkpoint.from_bytes(stored.to_bytes())
 
-    assert replace(found, reference=None) == replace(stored, reference=None)
-    assert (found.reference == stored.reference).all()
+@given(TRANSFORMS, NESTED, st.frozensets(TEXT, max_size=2))
+def test_a_checkpoint_comes_back_as_it_was_stored(transforms, nested, names):
+    results = {"encoding": Encoding(transforms, Target("y", "regression", "float")), "nested": nested, "names": names}
+
+    found = serialization.loads(serialization.dumps(Checkpoint(results | {"bins": np.eye(2)}, "round 8")), Checkpoint)
+
+    assert (found.results.pop("bins") == np.eye(2)).all()
+    assert found == Checkpoint(results, "round 8")
+
+
+@pytest.mark.parametrize("kind", ["subprocess.Popen", "pstats.FunctionProfile", "dku_ray_ml.api.prune", "no.such"])
+def test_a_checkpoint_can_name_nothing_but_our_dataclasses(kind):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        archive.writestr("value.json", json.dumps([kind, {}]))
+
+    with pytest.raises(ValueError, match="damaged"):
+        serialization.loads(content.getvalue(), object)
 
 
 @given(

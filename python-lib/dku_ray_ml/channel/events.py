@@ -6,8 +6,8 @@ import threading
 from typing import TYPE_CHECKING, TypedDict, cast
 
 if TYPE_CHECKING:
-    from ..metrics.figures import Figures, FinalFigures, Intervals
     from ..metrics.outline import Outline
+    from ..metrics.records import FinalMetrics, Intervals, Metrics
     from ..spec.checkup import Finding
     from ..table.dss_types import DssColumn
 
@@ -26,13 +26,13 @@ class Event(TypedDict, total=False):
     rounds: int
     is_estimate: bool  # of `rounds`
     seconds_left: float
-    metrics: "Figures"
+    metrics: "Metrics"
     finding: "Finding"
     # A result has those of its kind of job.
     run: str
-    final: "FinalFigures"
+    final: "FinalMetrics"
     intervals: "Intervals"
-    folds: "dict[str, Figures]"  # their mean and std
+    folds: "dict[str, Metrics]"  # their mean and std
     evaluation: "Outline"
     is_promoted: bool
     held_back: str  # why a run was not put in use
@@ -82,7 +82,7 @@ def time_left(seconds: float) -> str:
 def describe(event: Event) -> str:
     """An event as a person reads it; empty if it is only for the submitter."""
     if event["event"] == "round":
-        figures = "".join(f", {name} {value:.5g}" for name, value in event["metrics"].items())
-        figures += f", {time_left(event['seconds_left'])}" if "seconds_left" in event else ""
-        return f"Round {event['round']} of {'about ' * event.get('is_estimate', False)}{event['rounds']}{figures}"
+        metrics = "".join(f", {name} {value:.5g}" for name, value in event["metrics"].items())
+        metrics += f", {time_left(event['seconds_left'])}" if "seconds_left" in event else ""
+        return f"Round {event['round']} of {'about ' * event.get('is_estimate', False)}{event['rounds']}{metrics}"
     return event.get("text", "")

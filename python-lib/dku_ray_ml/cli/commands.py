@@ -13,8 +13,8 @@ from ..spec.checkup import STEPS
 from ..spec.cluster import Cluster
 from ..spec.operations import StatusSettings
 from ..spec.settings import RunSettings
-from .figures import print_evaluation, print_figures, runs_table
 from .progress import Progress, printable
+from .results import print_evaluation, print_metrics, runs_table
 
 
 def train(data: str, output: str, **settings: Any) -> int:
@@ -26,7 +26,7 @@ def train(data: str, output: str, **settings: Any) -> int:
             progress(event)
 
         run = api.train(data, output, listen=listen, **settings)
-    print_figures(result)
+    print_metrics(result)
     print(f"Run:    {run.location}\nReport: {run.report}")
     if result["held_back"]:
         print(printable(result["held_back"]))

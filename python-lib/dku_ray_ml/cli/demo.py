@@ -18,8 +18,8 @@ from .. import api
 from ..errors import RayMlError
 from ..launch.embedded import embedded_ray, quiet_environment
 from ..launch.processes import free_ports, is_listening, service
-from .figures import print_figures
 from .progress import Progress
+from .results import print_metrics
 
 _ROLE = "arn:aws:iam::123456789012:role/ray-ml-demo"
 _WEATHER = ["humid", "precip", "pressure", "visib", "wind_speed"]
@@ -63,7 +63,7 @@ def run_demo(output: str) -> None:
             validation=None,
             **cluster,
         )
-        print_figures({"final": run.metrics["final"], "intervals": run.metrics["intervals"]})
+        print_metrics({"final": run.metrics["final"], "intervals": run.metrics["intervals"]})
         scored = api.score(run, "s3://demo/flights", "s3://demo/scored", role_arn=_ROLE, listen=progress, **cluster)
         for earlier in Path(output, "scored").glob("part-*.snappy.parquet"):
             earlier.unlink()

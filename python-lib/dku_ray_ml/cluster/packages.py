@@ -25,7 +25,7 @@ _HEAD_ENVIRONMENT, _HEAD_PYTHON = "RAY_ML_HEAD_PACKAGES", "RAY_ML_HEAD_PYTHON"
 REQUIRED = {
     (need := Requirement(line)).name: need for line in Path(__file__).with_name("requirements.txt").read_text().split()
 }
-_HEAD_ONLY = {"jinja2", "optuna"}
+_HEAD_ONLY = {"jinja2"}
 _MUST_MATCH = ("xgboost", "pyarrow")
 
 ActorOptions = dict[str, Any]  # as Ray takes them

@@ -8,7 +8,7 @@ from functools import partial
 import dataiku
 
 from ..errors import DssError, NotFoundError, SettingsError
-from ..metrics.figures import FinalFigures
+from ..metrics.records import FinalMetrics
 from .calls import ask, logger
 from .partitions import Partitioning, partition_folder
 
@@ -93,8 +93,8 @@ def named_folder(reference: str, partition: str) -> ManagedFolder:
     return ManagedFolder(reference, partition) if partition else whole
 
 
-def record_figures(folder: ManagedFolder, final: FinalFigures, more: Mapping[str, float] | None = None) -> None:
-    """Log a run's final figures, and make them and some `more` the folder's metrics."""
+def record_metrics(folder: ManagedFolder, final: FinalMetrics, more: Mapping[str, float] | None = None) -> None:
+    """Log a run's final metrics, and make them and some `more` the folder's metrics."""
     train = final.get("train", {})
     logger.info("%s", ", ".join(f"{name} {value:.5g}" for name, value in (final["validation"] or train).items()))
     try:

@@ -6,7 +6,7 @@ from dataiku import customstep, scenario
 
 from ..errors import ModelError, Problems
 from ..launch.waiting import wait_for_cluster
-from ..model.gate import check, checked_figures
+from ..model.gate import check, checked_metrics
 from ..spec.operations import CheckSettings, WaitSettings
 from .calls import ask, logger, owner, start_logging
 from .folders import named_folder
@@ -32,7 +32,7 @@ def run_check_step() -> None:
         "run_in_use": in_use or "",
         "passed": not verdict.faults,
         "message": message,
-        **checked_figures(run),
+        **checked_metrics(run),
     }
     named = {f"ray_ml_{name.replace('@', '_at_')}": value for name, value in variables.items()}
     ask("set the scenario variables", lambda: scenario.Scenario().set_scenario_variables(**named))

@@ -7,7 +7,7 @@ import numpy as np
 from ..columns.arrays import Matrix, Vector
 from ..predict.transforms.derived import Inputs
 
-MOST_OUTCOMES = 16
+MAX_OUTCOMES = 16
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Outcomes:
     def of(cls, labels: Vector, weights: Vector, classes: int) -> "Outcomes":
         if classes:
             commonest = np.argsort(-np.bincount(labels.astype(np.int64), weights, classes), kind="stable")
-            plain = cls((1,) if classes == 2 else tuple(commonest[:MOST_OUTCOMES].tolist()))
+            plain = cls((1,) if classes == 2 else tuple(commonest[:MAX_OUTCOMES].tolist()))
         else:
             unusual = labels[labels != np.median(labels)]
             low, high = np.quantile(unusual, [0.001, 0.999]) if len(unusual) else (labels[0], labels[0])

@@ -1,4 +1,4 @@
-"""Encoding each training row with what the other folds taught, so that no row's label is among its own features."""
+"""Cross fitting: a training row is encoded by transforms fitted on the other folds, so its label never leaks in."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,27 +10,29 @@ from ..columns.arrays import Matrix, Vector
 from ..predict.encoding import Encoding
 from ..predict.transforms.derived import Derived, Inputs
 from ..predict.transforms.linear import Linear
-from ..predict.transforms.means import Means
-from ..predict.transforms.words import Words
+from ..predict.transforms.target_encoder import TargetEncoder
+from ..predict.transforms.tfidf_ridge import TfidfRidge
 from ..rows.splits import FOLDS, Folds
 from .examples import Examples
-from .means import Sums, learn_means
-from .ridge import learn_linear, learn_words
+from .ridge import fit_linear, fit_tfidf_ridge
+from .target_encoding import Sums, fit_target_encoders
 
-Learned = Sequence[Derived]  # one for each fold and last the one for new rows; only that, if no label goes into it
+FittedByFold = Sequence[
+    Derived
+]  # a transform for each fold, and last the one for new rows. Only that one, if it reads no label
 
 
-def learn(derived: Derived, examples: Examples, folds: Folds, tick: Callable[[], None]) -> Learned:
-    if isinstance(derived, Means):
-        return learn_means(derived, Sums.of(derived, examples), folds.learned_from)
+def fit_by_fold(derived: Derived, examples: Examples, folds: Folds, heartbeat: Callable[[], None]) -> FittedByFold:
+    if isinstance(derived, TargetEncoder):
+        return fit_target_encoders(derived, Sums.of(derived, examples), folds.training_folds)
     if isinstance(derived, Linear):
-        return learn_linear(derived, examples, folds.learned_from, tick)
-    if isinstance(derived, Words):
-        return learn_words(derived, examples, folds.learned_from, tick)
+        return fit_linear(derived, examples, folds.training_folds, heartbeat)
+    if isinstance(derived, TfidfRidge):
+        return fit_tfidf_ridge(derived, examples, folds.training_folds, heartbeat)
     return [derived]
 
 
-def out_of_fold(learned: Sequence[Learned], inputs: Inputs, folds: Vector) -> list[Matrix]:
+def out_of_fold(learned: Sequence[FittedByFold], inputs: Inputs, folds: Vector) -> list[Matrix]:
     values = [
         np.empty((len(folds), versions[-1].width), np.float32) if len(versions) > 1 else versions[0].apply(inputs)
         for versions in learned
@@ -46,7 +48,7 @@ def out_of_fold(learned: Sequence[Learned], inputs: Inputs, folds: Vector) -> li
 @dataclass(frozen=True)
 class OutOfFold:
     folds: Folds
-    learned: list[Learned]
+    learned: list[FittedByFold]
 
 
 def training_matrix(encoding: Encoding, versions: OutOfFold | None, batch: pa.Table) -> Matrix:

@@ -17,6 +17,7 @@ from ..rows.batches import GIVEN_WEIGHT, LABEL, QUERY, WEIGHT, query_starts
 from .sketch import Summary, merge, storable_edges, summarise
 
 MAX_CLASSES = 1000
+_MIN_MEAN_WEIGHT = 0.1
 _TALLY_BYTES = 32 << 20
 _LARGE_POINTS, _ROWS_PER_EDGE = 1024, 8  # an edge for each row would give every value away, but for its last digits
 
@@ -128,6 +129,17 @@ class LabelProfile:
     mean: float = 0.0  # of labels that are numbers
     variance: float = 0.0
     queries: int = 0
+
+    @property
+    def weight_scale(self) -> float:
+        """XGBoost's regularisation is in units of weight, so tiny weights are multiplied by this to allow any split."""
+        mean = self.given_weight / self.rows
+        return 1.0 if mean >= _MIN_MEAN_WEIGHT else 1 / mean
+
+    @property
+    def weight_unit(self) -> float:
+        """The mean of the weights that XGBoost is given."""
+        return self.weight / (self.rows if self.weight_scale == 1 else self.given_weight)
 
     def observe(self, batch: pa.Table) -> None:
         labels = flat(batch[LABEL])

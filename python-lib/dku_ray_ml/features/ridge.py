@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.linalg import LinearOperator, cg
 
 from ..columns.arrays import Matrix, Vector
 from ..predict.transforms.derived import PRECISION
 from ..predict.transforms.linear import Linear
-from ..predict.transforms.words import Words
+from ..predict.transforms.tfidf_ridge import TfidfRidge
 from .examples import Examples
 from .vocabulary import learn_vocabulary
 
@@ -17,7 +18,9 @@ _WORD_PENALTY, _LINEAR_PENALTY = 4.0, 15.0
 _STEPS, _TOLERANCE = 40, 1e-4
 
 
-def learn_linear(linear: Linear, examples: Examples, learned_from: Matrix, tick: Callable[[], None]) -> list[Linear]:
+def fit_linear(
+    linear: Linear, examples: Examples, training_folds_mask: Matrix, heartbeat: Callable[[], None]
+) -> list[Linear]:
     """One for each fold, and last the one for new rows."""
     matrix, numbers = examples.inputs.matrix, linear.sources[: len(linear.sources) - len(linear.codes)]
     scales = [_centre_and_spread(matrix[:, index]) for index in numbers]
@@ -29,32 +32,36 @@ def learn_linear(linear: Linear, examples: Examples, learned_from: Matrix, tick:
     design = sparse.csr_array((values, indexes, np.arange(len(matrix) + 1) * len(linear.sources)), shape)
     learned = [
         replace(linear, weights=np.rint(PRECISION * _ridge(design, outcomes, weights, _LINEAR_PENALTY)[:, 0]))
-        for outcomes, weights in _lessons(examples, learned_from, tick)
+        for outcomes, weights in _targets_by_fold(examples, training_folds_mask, heartbeat)
     ]
     learned[-1].sizes = np.rint(learned[-1].terms(matrix).std(axis=0)).tolist()
     return learned
 
 
-def learn_words(words: Words, examples: Examples, learned_from: Matrix, tick: Callable[[], None]) -> list[Words]:
+def fit_tfidf_ridge(
+    words: TfidfRidge, examples: Examples, training_folds_mask: Matrix, heartbeat: Callable[[], None]
+) -> list[TfidfRidge]:
     """One for each fold, and last the one for new rows."""
-    words, present = learn_vocabulary(replace(words, width=examples.outcomes.shape[1]), examples, tick)
-    rarities = words.rarities / PRECISION
-    design = sparse.diags(1 / np.sqrt(np.maximum(present @ rarities**2, 1))) @ present @ sparse.diags(rarities)
+    words, present = learn_vocabulary(replace(words, width=examples.outcomes.shape[1]), examples, heartbeat)
+    idf = words.idf / PRECISION
+    design = sparse.diags(1 / np.sqrt(np.maximum(present @ idf**2, 1))) @ present @ sparse.diags(idf)
     learned = []
-    for outcomes, weights in _lessons(examples, learned_from, tick):
+    for outcomes, weights in _targets_by_fold(examples, training_folds_mask, heartbeat):
         # A term that tells the outcome on its own is penalised less, as in naive Bayes weighting.
         telling = np.abs(present.T @ (outcomes * weights[:, None])).sum(axis=1) / (present.T @ weights + 10)
-        scales = np.sqrt(telling / (telling.mean() or 1)) if len(rarities) else telling
-        found = _ridge(design @ sparse.diags(scales), outcomes, weights, _WORD_PENALTY) * (scales * rarities)[:, None]
+        scales = np.sqrt(telling / (telling.mean() or 1)) if len(idf) else telling
+        found = _ridge(design @ sparse.diags(scales), outcomes, weights, _WORD_PENALTY) * (scales * idf)[:, None]
         learned.append(replace(words, weights=np.rint(found * PRECISION).ravel()))
     return learned
 
 
-def _lessons(examples: Examples, learned_from: Matrix, tick: Callable[[], None]) -> Iterator[tuple[Matrix, Vector]]:
-    """Centred outcomes and weights, in which the rows that may not teach a fold count for nothing."""
-    for teachers in learned_from:
-        tick()
-        weights = examples.weights * teachers[examples.folds]
+def _targets_by_fold(
+    examples: Examples, training_folds_mask: Matrix, heartbeat: Callable[[], None]
+) -> Iterator[tuple[Matrix, Vector]]:
+    """For each fold: the centred outcomes, and weights that are 0 outside its training folds."""
+    for training_folds in training_folds_mask:
+        heartbeat()
+        weights = examples.weights * training_folds[examples.folds]
         yield examples.outcomes - (examples.outcomes * weights[:, None]).sum(axis=0) / (weights.sum() or 1), weights
 
 
@@ -67,17 +74,18 @@ def _centre_and_spread(values: Vector) -> tuple[float, float]:
 
 
 def _ridge(design: sparse.csr_array, outcomes: Matrix, weights: Vector, penalty: float) -> Matrix:
-    """Conjugate gradients, for all the outcomes at once, scaled by the diagonal."""
-    diagonal = (design.power(2).T @ weights + penalty)[:, None]
-    residual = design.T @ (outcomes * weights[:, None])
-    solution, direction = np.zeros_like(residual), residual / diagonal
-    size = first = (residual * direction).sum(axis=0)
-    for _ in range(_STEPS):
-        if (size <= _TOLERANCE**2 * first).all():
-            break
-        image = design.T @ (design @ direction * weights[:, None]) + penalty * direction
-        step = size / np.maximum((direction * image).sum(axis=0), 1e-300)
-        solution, residual = solution + step * direction, residual - step * image
-        size, before = (residual**2 / diagonal).sum(axis=0), size
-        direction = residual / diagonal + size / np.maximum(before, 1e-300) * direction
-    return np.asarray(solution)
+    """The coefficients for each outcome, from the normal equations, by conjugate gradients with Jacobi scaling."""
+    right_side = design.T @ (outcomes * weights[:, None])
+    if not right_side.any():
+        return np.zeros(right_side.shape)
+
+    def normal_product(flat: Vector) -> Vector:  # all the outcomes as one system, which reads the design once a step
+        coefficients = flat.reshape(right_side.shape)
+        return np.ravel(design.T @ (design @ coefficients * weights[:, None]) + penalty * coefficients)
+
+    system = LinearOperator((right_side.size, right_side.size), normal_product, dtype=np.float64)
+    scaling = sparse.diags(np.repeat(1 / (design.power(2).T @ weights + penalty), right_side.shape[1]))
+    tolerance = _TOLERANCE * np.linalg.norm(right_side)
+    solution, _ = cg(system, right_side.ravel(), M=scaling, maxiter=_STEPS, atol=tolerance)
+    coefficients: Matrix = np.reshape(solution, right_side.shape)
+    return coefficients

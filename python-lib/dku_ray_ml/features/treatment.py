@@ -18,7 +18,7 @@ from ..predict.transforms.category import Category
 from ..predict.transforms.date import DATE_PARTS, Date, as_days
 from ..predict.transforms.number import Number
 from ..predict.transforms.text import Text
-from ..predict.transforms.words import UNSPACED
+from ..predict.transforms.tfidf_ridge import UNSPACED
 from ..spec.settings import TrainSettings
 from ..table.roles import Roles, no_features
 from ..table.schema import unparsed_warning
@@ -63,7 +63,7 @@ def treat(
         reason = "" if present else "it has no values"
         if form == "text" and present and not is_forced:
             reason = _not_categories(column, present, settings.max_categories)
-            if settings.is_automatic and (reason or _has_sentences(column, present)) and _has_words(column):
+            if settings.effort_needs.finds_text and (reason or _has_sentences(column, present)) and _has_words(column):
                 is_text, reason = True, ""
         if reason:
             treatment.left_out[name] = reason

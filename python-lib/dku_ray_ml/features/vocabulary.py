@@ -10,14 +10,16 @@ from scipy import sparse
 
 from ..columns.arrays import Vector
 from ..predict.transforms.derived import PRECISION, positions
-from ..predict.transforms.words import TOKEN_PATTERN, Words, term_keys, words_of
+from ..predict.transforms.tfidf_ridge import TOKEN_PATTERN, TfidfRidge, term_keys, words_of
 from .examples import Examples
 
 _LEAST_TEXTS, _LEAST_GROUPS = 5, 3  # different ones that must hold a term before a run may store it
 _MOST_WORDS, _MOST_WEIGHTS = 50_000, 400_000
 
 
-def learn_vocabulary(words: Words, examples: Examples, tick: Callable[[], None]) -> tuple[Words, sparse.csr_array]:
+def learn_vocabulary(
+    words: TfidfRidge, examples: Examples, heartbeat: Callable[[], None]
+) -> tuple[TfidfRidge, sparse.csr_array]:
     """Also gives which terms each row has. A row without weight counts for nothing."""
     numbers: dict[str, int] = {}
     copies = np.array([numbers.setdefault(text, len(numbers)) for text in examples.inputs.texts[words.sources[0]]])
@@ -26,7 +28,7 @@ def learn_vocabulary(words: Words, examples: Examples, tick: Callable[[], None])
     counts = Counter(word for text in compress(numbers, is_counted) for word in set(words_of(text, TOKEN_PATTERN)))
     common = sorted((word for word in counts if counts[word] >= _LEAST_TEXTS), key=lambda word: (-counts[word], word))
     words = replace(words, words=sorted(common[:_MOST_WORDS]), token_pattern=TOKEN_PATTERN)
-    tick()
+    heartbeat()
     texts, keys = map(np.concatenate, zip(*term_keys(list(numbers), words.numbers, TOKEN_PATTERN), strict=True))
     known, frequencies = np.unique(keys[is_counted[texts]], return_counts=True)
     kept = np.sort(np.argsort(-frequencies, kind="stable")[: _MOST_WEIGHTS // (words.width + 2)])
@@ -37,15 +39,15 @@ def learn_vocabulary(words: Words, examples: Examples, tick: Callable[[], None])
     by_group = _incidence(groups, copies[has_weight], (len(copies), len(numbers))) @ present
     is_spread = np.bincount(by_group.indices, minlength=len(kept)) >= _LEAST_GROUPS
     kept = kept[is_spread]
-    rarities = np.rint(PRECISION * (1 + np.log(is_counted.sum() / frequencies[kept])))
-    return _with_only(replace(words, rarities=rarities), known[kept]), present[:, is_spread][copies]
+    idf = np.rint(PRECISION * (1 + np.log(is_counted.sum() / frequencies[kept])))
+    return _with_only(replace(words, idf=idf), known[kept]), present[:, is_spread][copies]
 
 
 def _incidence(rows: Vector, columns: Vector, shape: tuple[int, int]) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(rows)), (rows, columns)), shape)
 
 
-def _with_only(words: Words, keys: Vector) -> Words:
+def _with_only(words: TfidfRidge, keys: Vector) -> TfidfRidge:
     """Without the words that are in none of these terms, and numbered again."""
     firsts, seconds = np.divmod(keys, len(words.words) + 1)
     used = np.unique(np.concatenate([[0], firsts, seconds]))

@@ -33,12 +33,7 @@ def build_bundle(job: Job, cluster: Cluster, library: bytes) -> dict[str, bytes]
         }
     )
     is_ours = isinstance(job, TableJob)
-    uses = {
-        "optuna": job.settings.searches,
-        "xgboost": is_ours,
-        "jinja2": is_ours,
-        "chardet": _may_guess_encodings(job),
-    }
+    uses = {"xgboost": is_ours, "jinja2": is_ours, "chardet": _may_guess_encodings(job)}
     packages = {
         "may_install": cluster.environment == "plugin",
         "pip_lines": cluster.pip_lines,

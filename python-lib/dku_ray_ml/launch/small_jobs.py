@@ -9,7 +9,7 @@ from .dashboard import Dashboard
 from .load import read_load
 from .status import read_nodes, total_of
 
-_VALUES, _SEARCHED_VALUES, _ROUNDS = 2_000_000, 1_000_000, 2000
+_VALUES, _ROUNDS = 2_000_000, 2000
 
 
 class DriverUnfitError(JobError):
@@ -26,11 +26,10 @@ def fits_in_driver(job: Job, dashboard: Dashboard) -> bool:
     is_short = not (isinstance(settings, ScoreSettings) and settings.explain)
     values = sum(inventory.rows * inventory.columns for inventory in job.inventories.values())
     if isinstance(settings, TrainSettings):
-        rounds = max(settings.rounds, 0 if settings.effort == "manual" else 30 / settings.learning_rate)
-        fits = 1 + (settings.refit is not False) + settings.folds + (5 if settings.is_adjusted else 0)
+        rounds = settings.rounds if settings.has_given_rounds else 30 / settings.learning_rate
+        fits = 1 + (settings.refit is not False) + settings.folds + (5 if settings.needs_inner_folds else 0)
         is_short = fits * rounds * settings.trials <= _ROUNDS and not (settings.gpus or settings.uses_xgboost_ray)
-        if settings.is_automatic:
-            is_short &= settings.effort == "standard" and values <= _SEARCHED_VALUES
+        is_short &= values <= settings.effort_needs.max_values_in_driver
     is_small = values <= _VALUES and max(settings.workers, settings.cpus_per_worker) <= 1
     return is_short and is_small and free_cpus(dashboard) >= 1
 

@@ -1,1 +1,1 @@
-"""Figures over the rows of all workers."""
+"""Metrics over the rows of all workers."""

@@ -7,19 +7,19 @@ import numpy as np
 from ..columns.arrays import Matrix
 from .curves import Peers
 from .evaluation import Evaluation
-from .figures import Figures
 from .labels import Labels
 from .plan import MetricPlan
 from .quantiles import quantiles
+from .records import Metrics
 
 
-def baseline(plan: MetricPlan, train: Labels, measured: Labels, classes: int, peers: Peers) -> Figures:
+def baseline(plan: MetricPlan, train: Labels, measured: Labels, classes: int, peers: Peers) -> Metrics:
     """The constants are learned from the `train` labels, and judged on the `measured` ones."""
 
-    def figures(constant: float | Matrix, names: list[str], threshold: float = 0.5) -> Figures:
+    def metrics(constant: float | Matrix, names: list[str], threshold: float = 0.5) -> Metrics:
         scores = np.full((len(measured.values), *np.shape(constant)), constant)
         evaluation = Evaluation(replace(plan, threshold=threshold), measured, scores, peers)
-        return evaluation.figures(name for name in plan.final if name in names)
+        return evaluation.metrics(name for name in plan.final if name in names)
 
     labels = train.values
     weights = (
@@ -30,14 +30,14 @@ def baseline(plan: MetricPlan, train: Labels, measured: Labels, classes: int, pe
             np.maximum(peers.total(np.bincount(labels.astype(np.int64), weights, classes)[:classes]), 1e-30)
         )
         if plan.task == "multiclass":
-            return figures(margins, plan.final)
+            return metrics(margins, plan.final)
         odds = margins[1] - margins[0]
-        found = figures(odds, plan.final) | figures(odds, ["precision", "recall", "f1"], threshold=0)  # flags all
-        return found | figures(odds, ["cost"], plan.break_even) if plan.costs else found
+        found = metrics(odds, plan.final) | metrics(odds, ["precision", "recall", "f1"], threshold=0)  # flags all
+        return found | metrics(odds, ["cost"], plan.break_even) if plan.costs else found
     total, weight = peers.total(np.array([(weights * labels).sum(), weights.sum()]))
-    found = figures(total / weight, plan.final)
+    found = metrics(total / weight, plan.final)
     if plan.task == "regression":
         median, quantile = quantiles(labels, train.weights, np.array([0.5, plan.quantile]), peers)
-        found |= figures(median, ["mae", "mape", "wape"])
-        found |= figures(quantile, ["pinball", "coverage"]) if plan.loss == "pinball" else {}
+        found |= metrics(median, ["mae", "mape", "wape"])
+        found |= metrics(quantile, ["pinball", "coverage"]) if plan.loss == "pinball" else {}
     return found

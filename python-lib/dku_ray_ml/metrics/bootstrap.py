@@ -17,7 +17,7 @@ from scipy.special import ndtri, stdtrit
 from ..columns.arrays import Matrix, Vector, mix
 from .curves import Curve, ratio
 from .evaluation import Evaluation, over
-from .figures import Figures, Intervals
+from .records import Intervals, Metrics
 
 _BUCKETS, _RESAMPLES, _CHUNK = 1024, 1000, 1 << 17
 _MIN_DAYS = 3  # fewer say nothing of how days differ
@@ -26,7 +26,7 @@ _SHARES = ("auc", "average_precision", "accuracy", "precision", "recall", "f1", 
 
 @dataclass(frozen=True)
 class Spread:
-    """How far each figure moves in each resample."""
+    """How far each metric moves in each resample."""
 
     moves: dict[str, Vector]
     units: int  # the buckets that hold rows
@@ -37,7 +37,7 @@ class Spread:
         return Spread(moves, min(self.units, other.units))
 
     def reach(self, name: str, tail: float = 0.025) -> tuple[float, float] | None:
-        """Below and above the figure. It is wider for few units, as Student's is; None for fewer than two."""
+        """Below and above the metric. It is wider for few units, as Student's is; None for fewer than two."""
         moves = self.moves.get(name, np.empty(0))
         if self.units < 2 or len(moves := moves[np.isfinite(moves)]) < _RESAMPLES / 2:
             return None
@@ -45,9 +45,9 @@ class Spread:
         low, high = widening * np.quantile(moves, [0.025, 0.975])
         return min(float(low), 0), max(float(high), 0)
 
-    def around(self, figures: Figures) -> Intervals:
-        reaches = {name: reach for name in figures if (reach := self.reach(name))}
-        return {name: [figures[name] + end for end in reach] for name, reach in reaches.items()}
+    def around(self, metrics: Metrics) -> Intervals:
+        reaches = {name: reach for name in metrics if (reach := self.reach(name))}
+        return {name: [metrics[name] + end for end in reach] for name, reach in reaches.items()}
 
 
 class Resampled(Evaluation):
@@ -55,23 +55,23 @@ class Resampled(Evaluation):
 
     def __init__(self, measured: Evaluation) -> None:
         plan = replace(measured.plan, threshold=measured.threshold if measured.plan.task == "binary" else 0.5)
-        super().__init__(plan, measured.actual, measured.scores, measured.peers, measured.ranges)
+        super().__init__(plan, measured.actual, measured.scores, measured.peers, measured.bounds)
         keys = np.empty(0, np.uint64) if self.actual.keys is None else self.actual.keys
         self._measured, self._buckets = measured, self._bucketed(keys)
         self._weights = np.ones(len(keys)) if self.actual.weights is None else self.actual.weights.astype(np.float64)
         self._by_class: Matrix | None = None
 
     def spread(self, names: Iterable[str]) -> Spread:
-        values = {name: np.broadcast_to(self._figure(name), _RESAMPLES + 1) for name in names}
+        values = {name: np.broadcast_to(self._value(name), _RESAMPLES + 1) for name in names}
         return Spread({name: value[1:] - value[0] for name, value in values.items()}, self._units())
 
-    def intervals(self, figures: Figures, spread: Spread) -> Intervals:
+    def intervals(self, metrics: Metrics, spread: Spread) -> Intervals:
         intervals = {}
-        for name, (low, high) in spread.around(figures).items():
+        for name, (low, high) in spread.around(metrics).items():
             is_share = name.partition("@")[0] in _SHARES
-            if is_share and figures[name] in (0, 1):  # no resample can move it, so the exact binomial bound stands in
+            if is_share and metrics[name] in (0, 1):  # no resample can move it, so the exact binomial bound stands in
                 room = 1 - 0.025 ** (1 / units) if (units := self._units(self._rows_behind(name))) else 1
-                low, high = figures[name] - room, figures[name] + room
+                low, high = metrics[name] - room, metrics[name] + room
             intervals[name] = [low if name == "r2" else max(low, 0), min(high, 1) if is_share or name == "r2" else high]
         return intervals
 
@@ -124,7 +124,7 @@ class Resampled(Evaluation):
         return np.where(np.isnan(values), values[:, :1], values).mean(axis=0)  # a resample can lack a rare class
 
     def _of_curve(self, name: str, curve: Curve, scores: Vector, is_positive: Vector) -> Vector:
-        """From each row's own part in the figure, as in DeLong's method, so that no resample is sorted."""
+        """From each row's own part in the metric, as in DeLong's method, so that no resample is sorted."""
         steps, hits, alarms = curve.steps(scores), curve.hits, curve.false_alarms
         added_hits, added_alarms = np.diff(hits, prepend=0), np.diff(alarms, prepend=0)
         if name == "auc":

@@ -19,7 +19,7 @@ _LEAST_SLOPE = 0.02  # so that no two rows change places or become tied
 
 
 def of_two_classes(seen: Evaluation) -> Calibration:
-    """A rising line of a few pieces, through the log-odds of all the workers' rows. With few rows it is Platt's."""
+    """An increasing piecewise-linear map of the log-odds, over all workers' rows. On few rows it is Platt scaling."""
     bins = ((seen.scores + _REACH) / (2 * _REACH) * _BINS).clip(0, _BINS - 1).astype(np.int64)
     weights, hits, totals = (seen.binned(bins, _BINS, values) for values in (1.0, seen.actual.values, seen.scores))
     unit = weights.sum() / seen.peers.total(np.array([len(bins)]))[0]
@@ -46,13 +46,13 @@ def of_two_classes(seen: Evaluation) -> Calibration:
     return Calibration(ends.tolist(), (first - slopes[0] + np.cumsum([0, *(np.diff(ends) * slopes)])).tolist())
 
 
-def of_many_classes(margins: Matrix, labels: Vector, weights: Vector, tick: Callable[[], None]) -> Calibration:
-    """One temperature, and a shift for each class."""
+def of_many_classes(margins: Matrix, labels: Vector, weights: Vector, heartbeat: Callable[[], None]) -> Calibration:
+    """Temperature scaling, with a bias for each class."""
     margins, weights = margins.astype(np.float64), weights / weights.mean()
     is_own = labels[:, None] == np.arange(margins.shape[1])
 
     def loss(found: Vector) -> tuple[float, Vector]:
-        tick()
+        heartbeat()
         scale, shifts = found[0], found[1:]
         logs = log_softmax(scale * margins + shifts, axis=1)
         errors = (np.exp(logs) - is_own) * weights[:, None]

@@ -1,4 +1,4 @@
-"""Learning each row's low and high prediction, from the errors on rows that the model did not train on.
+"""Normalised conformal prediction: each row's low and high prediction, from out-of-fold errors.
 
 A small booster learns how large the error is. Errors in units of that size are alike for all rows, so one pair of
 their quantiles serves all. The sizes that set the quantiles come from boosters that did not see those rows.
@@ -12,7 +12,7 @@ import numpy as np
 import xgboost
 
 from ..columns.arrays import Matrix, Vector, mix
-from ..predict.adjustments import Ranges
+from ..predict.adjustments import PredictionInterval
 from .curves import Alone
 from .quantiles import quantiles
 
@@ -21,22 +21,22 @@ _PARAMETERS = {"objective": "reg:gamma", "eta": 0.15, "max_depth": 3, "min_child
 BINS = 64
 
 
-def least_rows(coverage: float) -> int:
+def min_rows(coverage: float) -> int:
     """With fewer, not even the largest error is rare enough to be an end."""
     return math.ceil(2 / (1 - coverage) - 1e-9)
 
 
-def learn_ranges(
-    ranges: Ranges,
+def fit_prediction_interval(
+    interval: PredictionInterval,
     matrix: Matrix,
     types: list[str],
     errors: Vector,
     weights: Vector,
     keys: Vector,
     threads: int,
-    tick: Callable[[], None],
-) -> Ranges:
-    """`ranges` names the coverage and the `matrix`'s sources. Rows with one of the `keys` stay together."""
+    heartbeat: Callable[[], None],
+) -> PredictionInterval:
+    """`interval` names the coverage and the `matrix`'s sources. Rows with one of the `keys` stay together."""
     unit, weights = float(np.average(np.abs(errors), weights=weights)) or 1.0, weights / weights.mean()
     sizes = np.abs(errors) / unit + 1e-4  # the gamma loss takes no 0
     parameters = _PARAMETERS | {"base_score": 1, "max_bin": BINS, "nthread": threads}
@@ -60,10 +60,12 @@ def learn_ranges(
             for number in range(rounds, rounds + _STEP):
                 booster.update(trained, number)
             latest[part] = booster.predict(validated)
-        tick()
+        heartbeat()
     # As conformal prediction asks, a new row counts among the errors.
-    share = min((1 + ranges.coverage) / 2 * (1 + 1 / len(errors)), 1 - 1e-12)
+    share = min((1 + interval.coverage) / 2 * (1 + 1 / len(errors)), 1 - 1e-12)
     below, above = (quantiles(side * errors / expected, weights, np.array([share]), Alone())[0] for side in (-1, 1))
     model = xgboost.train(parameters, rows(np.ones(len(sizes), bool)), best_rounds) if best_rounds else None
     stored = base64.b64encode(model.save_raw("ubj")).decode() if model else ""
-    return Ranges(ranges.coverage, ranges.sources, ranges.least, max(float(below), 0), max(float(above), 0), stored)
+    return PredictionInterval(
+        interval.coverage, interval.sources, interval.least, max(float(below), 0), max(float(above), 0), stored
+    )

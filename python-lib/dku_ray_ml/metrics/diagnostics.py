@@ -6,7 +6,7 @@ from ..columns.arrays import Vector
 from ..columns.privacy import MIN_ROWS
 from .curves import Curve, ratio
 from .evaluation import Evaluation, is_within
-from .figures import Diagnostics, Figures, Points
+from .records import Diagnostics, Metrics, Points
 
 _ALERT_RATES = (0.001, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2)
 _THRESHOLDS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
@@ -19,8 +19,8 @@ def diagnostics(evaluation: Evaluation) -> Diagnostics:
     task = evaluation.plan.task
     if task == "ranking":
         depths = (1, 3, 5, 10, 20)
-        figures = evaluation.figures(f"ndcg@{depth}" for depth in depths)
-        return {"ndcg_by_depth": [[depth, figures[f"ndcg@{depth}"]] for depth in depths]}
+        metrics = evaluation.metrics(f"ndcg@{depth}" for depth in depths)
+        return {"ndcg_by_depth": [[depth, metrics[f"ndcg@{depth}"]] for depth in depths]}
     if task == "regression":
         return _of_numbers(evaluation)
     confusion = evaluation.confusion
@@ -47,7 +47,7 @@ def reliability(evaluation: Evaluation) -> Points:
     return _means(evaluation, confidence, confidence, chances.argmax(axis=1) == labels, (0, 1))
 
 
-def _thresholds(evaluation: Evaluation) -> list[Figures]:
+def _thresholds(evaluation: Evaluation) -> list[Metrics]:
     """What flagging the rows above each would do. Of those that flag the same rows, only one is listed."""
     cuts, chosen = np.unique([*_THRESHOLDS, evaluation.threshold]), evaluation.threshold
     bins, count = np.searchsorted(cuts, evaluation.probabilities[:, 1]), len(cuts) + 1
@@ -56,7 +56,7 @@ def _thresholds(evaluation: Evaluation) -> list[Figures]:
         axis=1
     )
     (all_rows, weight, positive), *above = from_each.T[::-1].tolist()
-    table: dict[float, Figures] = {}
+    table: dict[float, Metrics] = {}
     for cut, (rows, flagged, hits) in zip(cuts.tolist(), above, strict=True):
         if cut == chosen or (0 < rows < all_rows and rows not in table):
             precision = hits / flagged if flagged else 0
@@ -86,7 +86,7 @@ def _of_curve(curve: Curve) -> Diagnostics:
 
 def _of_numbers(evaluation: Evaluation) -> Diagnostics:
     labels, scores = evaluation.actual.values, evaluation.scores.astype(np.float64)
-    reach = 4 * evaluation.figures(["rmse"])["rmse"] or 1.0
+    reach = 4 * evaluation.metrics(["rmse"])["rmse"] or 1.0
     centre = evaluation.mean(lambda _, predicted: predicted)
     spread = 4 * evaluation.mean(lambda _, predicted: (predicted.astype(np.float64) - centre) ** 2) ** 0.5 or 1.0
     weights = evaluation.binned(_bins(labels - scores, -reach, reach, 41), 41)
@@ -94,10 +94,10 @@ def _of_numbers(evaluation: Evaluation) -> Diagnostics:
         "residuals": _points(np.linspace(-reach, reach, 83)[1::2], weights / weights.sum()),
         "calibration": _means(evaluation, scores, scores, labels, (centre - spread, centre + spread)),
     }
-    if (ranges := evaluation.ranges) is not None:
-        widths, usual = ranges[:, 1] - ranges[:, 0], evaluation.figures(["width"])["width"] or 1.0
+    if (bounds := evaluation.bounds) is not None:
+        widths, usual = bounds[:, 1] - bounds[:, 0], evaluation.metrics(["width"])["width"] or 1.0
         order = np.log(widths / usual + 1e-9)
-        found["coverage_by_width"] = _means(evaluation, order, widths, is_within(labels, ranges), (-8, 4))
+        found["coverage_by_width"] = _means(evaluation, order, widths, is_within(labels, bounds), (-8, 4))
     return found
 
 

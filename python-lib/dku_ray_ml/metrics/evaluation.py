@@ -11,10 +11,10 @@ import numpy as np
 from ..columns.arrays import Matrix, Vector
 from ..predict.predictor import decide, probabilities
 from .curves import Curve, Peers, ratio
-from .figures import Figures
 from .labels import Labels
 from .plan import MetricPlan
 from .ranking import Queries
+from .records import Metrics
 
 _CHUNK = 1 << 17
 _MIN_RECALL = 0.2  # a threshold of 0.5 that finds less of the positive class hardly ever flags it
@@ -24,24 +24,24 @@ _WORST_LOG_LOSS = -math.log(np.finfo(np.float64).eps)  # where scikit-learn clip
 class Evaluation:
     """One worker's part in measuring `scores`: margins for classes, and otherwise predictions for one unit of exposure.
 
-    `ranges` has each row's low and high prediction. The formulas also serve arrays with a value for each resample.
+    `bounds` has each row's low and high prediction. The formulas also serve arrays with a value for each resample.
     """
 
     def __init__(
-        self, plan: MetricPlan, actual: Labels, scores: Matrix, peers: Peers, ranges: Matrix | None = None
+        self, plan: MetricPlan, actual: Labels, scores: Matrix, peers: Peers, bounds: Matrix | None = None
     ) -> None:
         if actual.exposures is not None:
             actual, scores = actual.as_amounts(plan.variance_power), scores * actual.exposures
         if plan.ignores_weights:
             actual = replace(actual, weights=None)
-        self.plan, self.actual, self.scores, self.peers, self.ranges = plan, actual, scores, peers, ranges
+        self.plan, self.actual, self.scores, self.peers, self.bounds = plan, actual, scores, peers, bounds
         # Not cached_property: before Python 3.12 its lock is shared, and workers that are threads would wait forever.
         self._curves: list[Curve] = []
         self._confusion: Matrix | None = None
 
-    def figures(self, names: Iterable[str]) -> Figures:
+    def metrics(self, names: Iterable[str]) -> Metrics:
         """The metrics that are defined on these rows; AUC, say, is not with one class."""
-        values = {name: float(self._figure(name)) for name in names}
+        values = {name: float(self._value(name)) for name in names}
         return {name: value for name, value in values.items() if math.isfinite(value)}
 
     def rows(self) -> int:
@@ -51,8 +51,8 @@ class Evaluation:
     def take(self, is_in: Vector) -> "Evaluation":
         """Some of the rows, at the threshold of all."""
         plan = replace(self.plan, threshold=self.threshold) if self.plan.task == "binary" else self.plan
-        ranges = None if self.ranges is None else self.ranges[is_in]
-        return Evaluation(plan, self.actual.take(is_in), self.scores[is_in], self.peers, ranges)
+        bounds = None if self.bounds is None else self.bounds[is_in]
+        return Evaluation(plan, self.actual.take(is_in), self.scores[is_in], self.peers, bounds)
 
     def mean(self, of_rows: Callable[[Vector, Matrix], Vector], scores: Matrix | None = None) -> Any:
         """The weighted mean of a function of labels and scores."""
@@ -121,7 +121,7 @@ class Evaluation:
     def predicted(self) -> Vector:
         return decide(self.probabilities, self.threshold if self.plan.task == "binary" else None)
 
-    def _figure(self, name: str) -> Any:
+    def _value(self, name: str) -> Any:
         if self.plan.task == "ranking":
             return self._mean_of_queries(self._of_queries(name) if len(self.scores) else np.empty(0))
         if self.plan.task == "regression":
@@ -168,8 +168,8 @@ class Evaluation:
             return over(self._of_numbers("mae"), mean(lambda y, _: np.abs(y)))
         if name == "mape":  # of the rows whose target is not 0
             return over(mean(lambda y, p: ratio(np.abs(y - p), np.abs(y))), mean(lambda y, _: y != 0))
-        if self.plan.has_ranges and name in _OF_RANGES:
-            return math.nan if self.ranges is None else self.mean(_OF_RANGES[name], self.ranges)
+        if self.plan.has_prediction_interval and name in _OF_BOUNDS:
+            return math.nan if self.bounds is None else self.mean(_OF_BOUNDS[name], self.bounds)
         level, power = self.plan.quantile, self.plan.tweedie_power
         losses: dict[str, Callable[[Vector, Vector], Vector]] = {
             "rmse": lambda y, p: (y - p) ** 2,
@@ -200,14 +200,14 @@ def over(part: Any, whole: Any) -> Vector:
     return quotients
 
 
-def is_within(labels: Vector, ranges: Matrix) -> Vector:
-    within: Vector = (ranges[:, 0] <= labels) & (labels <= ranges[:, 1])
+def is_within(labels: Vector, bounds: Matrix) -> Vector:
+    within: Vector = (bounds[:, 0] <= labels) & (labels <= bounds[:, 1])
     return within
 
 
-_OF_RANGES: dict[str, Callable[[Vector, Matrix], Vector]] = {
+_OF_BOUNDS: dict[str, Callable[[Vector, Matrix], Vector]] = {
     "coverage": is_within,
-    "width": lambda _, ranges: ranges[:, 1] - ranges[:, 0],
+    "width": lambda _, bounds: bounds[:, 1] - bounds[:, 0],
 }
 
 

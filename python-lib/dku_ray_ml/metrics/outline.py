@@ -1,14 +1,14 @@
-"""The main figures of an evaluation."""
+"""The main metrics of an evaluation."""
 
 from typing import TypedDict
 
-from .figures import Figures, Intervals
+from .records import Intervals, Metrics
 
 PREDICTION = "prediction"
 
 
 class AtTraining(TypedDict):
-    metrics: Figures
+    metrics: Metrics
     intervals: Intervals
     is_held_out: bool
 
@@ -22,7 +22,7 @@ class Outline(TypedDict):
     labelled: int
     unlabelled: int
     learned_share: float | None  # of the labelled rows that the model learned from; None if that cannot be told
-    metrics: Figures
+    metrics: Metrics
     intervals: Intervals
     training: AtTraining
     degraded: list[str]  # the metrics that are clearly worse than at training

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from ..errors import SettingsError, suggest
 from ..spec.settings import TrainSettings
-from .figures import Parameters, RoundFigures
+from .records import Parameters, RoundMetrics
 
 if TYPE_CHECKING:  # the macros name metrics, and load no pyarrow
     from ..columns.arrays import Vector
 
-Figure = TypeVar("Figure", float, "Vector")
+Value = TypeVar("Value", float, "Vector")
 
 
 class Metric(NamedTuple):
@@ -73,12 +73,12 @@ def label_of(name: str) -> str:
     return METRICS[name].label if name in METRICS else name.upper() if "@" in name else name.capitalize()
 
 
-def error_of(name: str, value: Figure) -> Figure:
+def error_of(name: str, value: Value) -> Value:
     """A metric's value as an error. For a score such as AUC, that is what it lacks of 1."""
     return value if METRICS[name.partition("@")[0]].is_lower_better else 1 - value
 
 
-def merit(name: str, value: float) -> float:
+def as_score(name: str, value: float) -> float:
     """A metric's value, signed so that more is better."""
     return -value if METRICS[name.partition("@")[0]].is_lower_better else value
 
@@ -96,7 +96,7 @@ class MetricPlan:
     quantile: float = 0.5
     tweedie_power: float = 1.5
     costs: tuple[float, float] | None = None  # of a false positive, and of a false negative
-    has_ranges: bool = False
+    has_prediction_interval: bool = False
     ignores_weights: bool = False  # they are class weights, which a calibration has undone
     prefers_half: bool = False  # with no `threshold`, it is 0.5 unless that hardly ever flags the positive class
     has_unknown_class: bool = False  # some labels have the number after the model's last class, and are always missed
@@ -148,12 +148,16 @@ class MetricPlan:
 
     @property
     def final(self) -> list[str]:
-        more = {"coverage": self.loss == "pinball" or self.has_ranges, "width": self.has_ranges, "cost": self.costs}
+        more = {
+            "coverage": self.loss == "pinball" or self.has_prediction_interval,
+            "width": self.has_prediction_interval,
+            "cost": self.costs,
+        }
         return list(dict.fromkeys([*_BY_TASK[self.task], self.loss, *filter(more.get, more), *self.followed]))
 
-    def best_round(self, history: Sequence[RoundFigures]) -> int:
-        """The first round with the best validation figure."""
-        return max(history, key=lambda entry: merit(self.deciding, entry["validation"][self.deciding]))["round"]
+    def best_round(self, history: Sequence[RoundMetrics]) -> int:
+        """The first round with the best validation metric."""
+        return max(history, key=lambda entry: as_score(self.deciding, entry["validation"][self.deciding]))["round"]
 
 
 def _check_task(settings: TrainSettings, task: str, loss: str) -> None:

@@ -21,7 +21,7 @@ class Scored:
     actual: Labels
     raw: Matrix  # the booster's own scores
     calibrated: Matrix
-    ranges: Matrix | None = None
+    bounds: Matrix | None = None  # of each row's prediction interval
     segments: dict[str, list[pa.Array]] = field(default_factory=dict)
 
     @classmethod
@@ -38,32 +38,32 @@ class Scored:
     def joined(
         cls, scorer: Scorer, parts: Iterable[tuple[pa.Table, Scores]], target: Target, segments: Sequence[str]
     ) -> "Scored":
-        labels, raw, ranges = [], [raw_scores(scorer.booster, scorer.encoding, np.empty((0, 0)))], [np.empty((0, 2))]
+        labels, raw, bounds = [], [raw_scores(scorer.booster, scorer.encoding, np.empty((0, 0)))], [np.empty((0, 2))]
         columns: dict[str, list[pa.Array]] = {name: [] for name in segments}
         for batch, scores in parts:
             labels.append(Labels.of(batch, target, with_keys=True))
             raw.append(scores.raw)
-            ranges += [] if scores.ranges is None else [scores.ranges]
+            bounds += [] if scores.bounds is None else [scores.bounds]
             for name, chunks in columns.items():
                 chunks.append(pa.concat_arrays([flat(batch[SEGMENT + name])]))  # a view would hold on to the batch
         joined, adjustments = np.concatenate(raw), scorer.adjustments
-        both = np.concatenate(ranges) if adjustments.ranges else None
+        both = np.concatenate(bounds) if adjustments.interval else None
         return cls(Labels.joined(labels), joined, adjustments.calibrated(joined), both, columns)
 
     @classmethod
     def concatenated(cls, parts: Sequence["Scored"]) -> "Scored":
         """Rows that several models have scored, as one set."""
-        ranges = [part.ranges for part in parts if part.ranges is not None]
+        bounds = [part.bounds for part in parts if part.bounds is not None]
         return cls(
             Labels.joined(part.actual for part in parts),
             np.concatenate([part.raw for part in parts]),
             np.concatenate([part.calibrated for part in parts]),
-            np.concatenate(ranges) if ranges else None,
+            np.concatenate(bounds) if bounds else None,
             {name: [chunk for part in parts for chunk in part.segments[name]] for name in parts[0].segments},
         )
 
     def evaluation(self, plan: MetricPlan, peers: Peers) -> Evaluation:
-        return Evaluation(plan, self.actual, self.calibrated, peers, self.ranges)
+        return Evaluation(plan, self.actual, self.calibrated, peers, self.bounds)
 
     def with_weights_times(self, scale: float) -> "Scored":
         weights = self.actual.weights

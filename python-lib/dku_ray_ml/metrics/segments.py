@@ -1,4 +1,4 @@
-"""The figures for each value or range of a column, and which of those do clearly worse than all the rows."""
+"""The metrics for each value or range of a column, and which of those do clearly worse than all the rows."""
 
 from collections.abc import Mapping
 from itertools import pairwise
@@ -15,9 +15,9 @@ from .bootstrap import Resampled, Spread
 from .curves import Peers
 from .diagnostics import MOST_CLASSES_SHOWN
 from .evaluation import Evaluation
-from .figures import Figures, SegmentNote
 from .plan import error_of
 from .quantiles import quantiles
+from .records import Metrics, SegmentNote
 
 LEAST_ROWS = 30
 _FEW_VALUES, _MOST_VALUES, _RANGES, _COUNTED_VALUES = 12, 60, 5, 10_000
@@ -25,41 +25,44 @@ _CLEARLY = 1.1  # times the error of all the rows
 
 
 class Segmented(NamedTuple):
-    figures: dict[str, dict[str, Figures]]
+    metrics: dict[str, dict[str, Metrics]]
     notes: dict[str, dict[str, SegmentNote]]
 
 
-def by_segment(whole: Evaluation, spread: Spread, judge: str, columns: Mapping[str, list[pa.Array]]) -> Segmented:
+def by_segment(whole: Evaluation, spread: Spread, deciding: str, columns: Mapping[str, list[pa.Array]]) -> Segmented:
     """Every worker must call this. A column is in chunks, each of text, instants or float64."""
     divided = {name: _divided(chunks, whole) for name, chunks in columns.items()}
     tail = 0.025 / max(sum(len(names) for names, _ in divided.values()), 1)  # of many, one would stand out by chance
     has_curves = whole.plan.task != "multiclass" or whole.scores.shape[1] <= MOST_CLASSES_SHOWN
     metrics = [name for name in whole.plan.final if has_curves or name not in ("auc", "average_precision")]
-    overall, found = whole.figures([judge]), Segmented({name: {} for name in columns}, {name: {} for name in columns})
+    overall, found = (
+        whole.metrics([deciding]),
+        Segmented({name: {} for name in columns}, {name: {} for name in columns}),
+    )
     for column, (names, codes) in divided.items():
         for code, rows in enumerate(whole.peers.total(np.bincount(codes, minlength=len(names))).astype(int).tolist()):
             if rows:
                 part = whole.take(codes == code)
-                figures = part.figures(metrics) if rows >= MIN_ROWS else {}
-                found.figures[column][names[code]] = {"rows": rows, **figures}
-                found.notes[column][names[code]] = _note(part, rows, figures, judge, overall, spread, tail)
+                values = part.metrics(metrics) if rows >= MIN_ROWS else {}
+                found.metrics[column][names[code]] = {"rows": rows, **values}
+                found.notes[column][names[code]] = _note(part, rows, values, deciding, overall, spread, tail)
     return found
 
 
 def _note(
-    part: Evaluation, rows: int, figures: Figures, judge: str, overall: Figures, spread: Spread, tail: float
+    part: Evaluation, rows: int, metrics: Metrics, deciding: str, overall: Metrics, spread: Spread, tail: float
 ) -> SegmentNote:
     if rows < LEAST_ROWS:
         return {"verdict": "too few rows"}
-    if judge not in figures or judge not in overall:
+    if deciding not in metrics or deciding not in overall:
         return {"verdict": ""}
     resampled = Resampled(part)
-    own = resampled.spread([judge])
-    if not (reach := (own - spread).reach(judge, tail)):
+    own = resampled.spread([deciding])
+    if not (reach := (own - spread).reach(deciding, tail)):
         return {"verdict": "too few rows"}
-    least = min(error_of(judge, figures[judge] + end) for end in reach)
-    error, usual = error_of(judge, figures[judge]), error_of(judge, overall[judge])
-    interval = resampled.intervals({judge: figures[judge]}, own).get(judge, [])
+    least = min(error_of(deciding, metrics[deciding] + end) for end in reach)
+    error, usual = error_of(deciding, metrics[deciding]), error_of(deciding, overall[deciding])
+    interval = resampled.intervals({deciding: metrics[deciding]}, own).get(deciding, [])
     return {"verdict": "worse" if least > usual and error > _CLEARLY * usual else "", "interval": interval}
 
 

@@ -1,4 +1,4 @@
-"""What resampling adds to the figures of rows that a model did not learn from."""
+"""What resampling adds to the metrics of rows that a model did not learn from."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from .bootstrap import Resampled
 from .evaluation import Evaluation
-from .figures import Figures, Intervals, Skill
 from .levels import within_days
+from .records import Intervals, Metrics, Skill
 from .segments import Segmented, by_segment
 
 _ORDER_METRICS = {"binary": "auc", "multiclass": "auc", "regression": "correlation", "ranking": "ndcg"}
@@ -22,27 +22,27 @@ class Uncertainty(NamedTuple):
 
 
 def uncertainty(
-    evaluation: Evaluation, figures: Figures, deciding: str, segments: Mapping[str, list[pa.Array]]
+    evaluation: Evaluation, metrics: Metrics, deciding: str, segments: Mapping[str, list[pa.Array]]
 ) -> Uncertainty:
     """Every worker must call this."""
     resampled = Resampled(evaluation)
-    spread = resampled.spread(figures)
-    intervals = resampled.intervals(figures, spread)
+    spread = resampled.spread(metrics)
+    intervals = resampled.intervals(metrics, spread)
     segmented = by_segment(evaluation, spread, deciding, segments)
-    return Uncertainty(intervals, segmented, skill_of(evaluation, figures, intervals))
+    return Uncertainty(intervals, segmented, skill_of(evaluation, metrics, intervals))
 
 
-def skill_of(evaluation: Evaluation, figures: Figures, intervals: Intervals) -> Skill | None:
-    """It takes the metric from the `figures` and `intervals` if they have it. Every worker must call this."""
+def skill_of(evaluation: Evaluation, metrics: Metrics, intervals: Intervals) -> Skill | None:
+    """It takes the metric from the `metrics` and `intervals` if they have it. Every worker must call this."""
     name = _ORDER_METRICS[evaluation.plan.task]
-    if (daily := within_days(evaluation)) is not evaluation or name not in figures:
-        figures, resampled = daily.figures([name]), Resampled(daily)
-        intervals = resampled.intervals(figures, resampled.spread(figures))
+    if (daily := within_days(evaluation)) is not evaluation or name not in metrics:
+        metrics, resampled = daily.metrics([name]), Resampled(daily)
+        intervals = resampled.intervals(metrics, resampled.spread(metrics))
     if name not in intervals:
         return {"value": 0, "interval": [0, 0]} if name == "correlation" else None  # constant predictions have none
     chance = 0.5 if name == "auc" else 0
     if name == "ndcg":
         tied = Evaluation(evaluation.plan, evaluation.actual, np.zeros_like(evaluation.scores), evaluation.peers)
-        chance = tied.figures([name])[name]
-    value, *interval = ((figure - chance) / ((1 - chance) or 1) for figure in (figures[name], *intervals[name]))
+        chance = tied.metrics([name])[name]
+    value, *interval = ((metric - chance) / ((1 - chance) or 1) for metric in (metrics[name], *intervals[name]))
     return {"value": value, "interval": interval}

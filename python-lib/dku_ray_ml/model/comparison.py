@@ -4,8 +4,8 @@ import math
 from typing import NamedTuple
 
 from ..errors import listed
-from ..metrics.figures import Skill
-from ..metrics.plan import error_of, merit
+from ..metrics.plan import as_score, error_of
+from ..metrics.records import Skill
 from .documents import Comparison, HeldOut, RunMetrics, held_out
 
 # Of the error of the model in use. An interval covers the choice of rows, but two trainings also differ by about this.
@@ -26,7 +26,7 @@ def compare_with_in_use(metrics: RunMetrics, in_use: str, name: str = "", tolera
         return Finding(False, f"It was not measured against the model now in use, {in_use}.")
     skill = metrics.get("skill")
     if (leaks := compared.get("leaks")) and skill and skill["interval"][0] > 0:
-        return Finding(True, f"It does without {listed(leaks)}, which flattered the figures of {in_use}.")
+        return Finding(True, f"It does without {listed(leaks)}, which flattered the metrics of {in_use}.")
     name = name or compared.get("metric", metrics["deciding"])
     recorded, ends = compared.get("recorded"), compared.get("difference", {}).get(name)
     if ends:
@@ -40,7 +40,7 @@ def compare_with_in_use(metrics: RunMetrics, in_use: str, name: str = "", tolera
         return Finding(False, f"It cannot be compared with {in_use}. {why}")
     if not found.is_acceptable or (tolerance and _shortfall(own, recorded, name) <= tolerance):
         return found
-    is_clearly_better = ends and min(merit(name, end) for end in ends) > 0
+    is_clearly_better = ends and min(as_score(name, end) for end in ends) > 0
     rows, rows_in_use = metrics["rows"]["train"], compared.get("training_rows", 0)
     if rows < _MIN_ROWS_KEPT * rows_in_use and not is_clearly_better:
         return Finding(
@@ -54,7 +54,7 @@ def _by_metric(own: HeldOut, compared: Comparison, name: str, ends: list[float],
     """`ends` are those of the difference's interval, on the same rows."""
     ours, theirs = compared.get("own", own["figures"])[name], compared["validation"][name]
     margin = tolerance or _MARGIN * abs(error_of(name, theirs))
-    worst, best = sorted(merit(name, end) for end in ends)
+    worst, best = sorted(as_score(name, end) for end in ends)
     facts = (
         f"On the same rows its {name} is {ours:.5g} against {theirs:.5g} for {compared['run']}, and the 95% interval "
         f"of the difference is {ends[0]:+.3g} to {ends[1]:+.3g}"
@@ -62,7 +62,7 @@ def _by_metric(own: HeldOut, compared: Comparison, name: str, ends: list[float],
     if best >= -margin - 1e-9:
         return Finding(True, f"{facts}, so it is {'clearly better' if worst > 0 else 'not clearly worse'}.")
     at_one_level = compared.get("difference_at_one_level", {}).get(name)
-    if at_one_level and max(merit(name, end) for end in at_one_level) >= -margin:
+    if at_one_level and max(as_score(name, end) for end in at_one_level) >= -margin:
         return Finding(True, f"{facts}. That comes from the overall level alone, which the refit learns anew.")
     if not compared["may_have_seen"]:
         return Finding(False, f"{facts}, so it is clearly worse.")
@@ -72,10 +72,10 @@ def _by_metric(own: HeldOut, compared: Comparison, name: str, ends: list[float],
 
 
 def _shortfall(own: HeldOut, recorded: HeldOut | None, name: str) -> float:
-    """How much worse the new run's figure is than the one that the model in use had on its own validation rows."""
+    """How much worse the new run's metric is than the one that the model in use had on its own validation rows."""
     if not recorded or name not in recorded["figures"]:
         return math.inf
-    return merit(name, recorded["figures"][name]) - merit(name, own["figures"][name])
+    return as_score(name, recorded["figures"][name]) - as_score(name, own["figures"][name])
 
 
 def _lost_skill(new: Skill, compared: Comparison) -> str:
@@ -105,7 +105,7 @@ def _on_own_rows(own: HeldOut, compared: Comparison, name: str, margin: float, w
     """Where the same rows cannot judge both fairly, each run is judged on its own validation rows."""
     recorded = compared.get("recorded")
     if not recorded or name not in recorded["figures"] or name not in own["intervals"]:
-        return Finding(True, f"{why}, and has no comparable figure of its own, so nothing shows this run to be worse.")
+        return Finding(True, f"{why}, and has no comparable metric of its own, so nothing shows this run to be worse.")
     ours, theirs = own["figures"][name], recorded["figures"][name]
     intervals = own["intervals"][name], recorded["intervals"].get(name, own["intervals"][name])
     noise = math.hypot(*((high - low) / 2 for low, high in intervals))

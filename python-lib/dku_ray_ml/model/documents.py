@@ -4,18 +4,17 @@ import json
 from typing import Literal, TypedDict, TypeVar, cast
 
 from ..errors import DamagedError, ModelError
-from ..metrics.figures import (
+from ..metrics.records import (
     Diagnostics,
     Effect,
-    Figures,
-    FinalFigures,
+    FinalMetrics,
     Intervals,
+    Metrics,
     Parameters,
-    RoundFigures,
+    RoundMetrics,
     SegmentNote,
     Skill,
 )
-from ..predict.encoding import Features
 from ..rows.keys import TimeFormat
 from ..storage.store import Folder
 
@@ -54,20 +53,14 @@ SplitRecord = TypedDict(
 )
 
 
-class StoredModel(TypedDict):
-    """A model as JSON."""
+class TrialRecord(TypedDict):
+    """One of the `trials` under `manual` or `quick`."""
 
-    features: Features
-    booster: str  # in base64
-
-
-class Trial(TypedDict, total=False):
     number: int
-    parameters: Parameters
+    parameters: Parameters  # those that were chosen for it
     rounds: int
     value: float
-    is_pruned: bool
-    judged: list[tuple[int, float]]
+    is_pruned: bool  # it was stopped for trailing the others
     is_best: bool
 
 
@@ -92,9 +85,9 @@ class SearchRecord(TypedDict):
 
 
 class HeldOut(TypedDict):
-    """A model's figures on rows that it did not learn from."""
+    """A model's metrics on rows that it did not learn from."""
 
-    figures: Figures
+    figures: Metrics
     intervals: Intervals
     rows: int
 
@@ -105,32 +98,24 @@ class Comparison(TypedDict, total=False):
     run: str
     metric: str  # that the two are compared by
     rows: int  # that both were measured on
-    validation: Figures  # of the model in use
-    own: Figures  # this run's, on the same rows
-    difference: Intervals  # of this run's figures less its
+    validation: Metrics  # of the model in use
+    own: Metrics  # this run's, on the same rows
+    difference: Intervals  # of this run's metrics less its
     difference_at_one_level: Intervals  # the same, with each model moved to the mean label. Only before a refit by time
     training_rows: int  # of the model in use
     skill_on_table: Skill  # its skill on a sample of all this run's rows
     may_have_seen: bool  # it may have learned from those rows
-    recorded: HeldOut  # its figures on its own validation rows, unless those are easier by design
+    recorded: HeldOut  # its metrics on its own validation rows, unless those are easier by design
     skill: Skill  # on the same condition
     leaks: list[str]  # columns that it leans on, and that this run left out as leaky
-    problem: str  # why it has no figures
-
-
-class Fold(TypedDict):
-    figures: Figures
-    rows: dict[str, int]  # for training and for validation
-    since: str  # where a backtest's period starts
-    is_cut_short: bool
-    model: StoredModel | None  # kept if the folds stand in for a hold-out
+    problem: str  # why it has no metrics
 
 
 class CrossValidation(TypedDict):
     kind: Literal["random", "stratified", "group", "time"]
-    folds: list[Figures]
-    mean: Figures
-    std: Figures
+    folds: list[Metrics]
+    mean: Metrics
+    std: Metrics
     rows: list[dict[str, int]]
     since: list[str]  # empty unless by time
 
@@ -139,25 +124,25 @@ class Outcome(TypedDict):
     """What was measured of a fit."""
 
     rounds: int
-    final: FinalFigures
+    final: FinalMetrics
     intervals: Intervals
-    segments: dict[str, dict[str, Figures]]
+    segments: dict[str, dict[str, Metrics]]
     segment_notes: dict[str, dict[str, SegmentNote]]
     judge: str  # the metric by which a segment is worse
     skill: Skill | None
     out_of_fold: HeldOut | None  # with folds and no hold-out: each row as scored by the fold that left it out
     effects: dict[str, Effect]
-    baseline: Figures
+    baseline: Metrics
     diagnostics: Diagnostics
-    history: list[RoundFigures]
-    in_use: Comparison | None
-    trials: list[Trial]
+    history: list[RoundMetrics]
 
 
 class RunMetrics(Outcome):
     """`metrics.json`."""
 
     task: str
+    in_use: Comparison | None
+    trials: list[TrialRecord]
     search: SearchRecord | None
     cross_validation: CrossValidation | None
     is_weighted: bool
@@ -213,8 +198,8 @@ class RunRecord(TypedDict, total=False):
 
 def held_out(metrics: RunMetrics) -> HeldOut | None:
     """On the validation rows, or else out of fold."""
-    if figures := metrics["final"]["validation"]:
-        return {"figures": figures, "intervals": metrics.get("intervals", {}), "rows": metrics["rows"]["validation"]}
+    if values := metrics["final"]["validation"]:
+        return {"figures": values, "intervals": metrics.get("intervals", {}), "rows": metrics["rows"]["validation"]}
     return metrics.get("out_of_fold")
 
 

@@ -3,26 +3,26 @@
 from typing import Literal, TypedDict
 
 from ..metrics.drift import Drift
-from ..metrics.figures import Diagnostics, Figures, Intervals, SegmentNote
 from ..metrics.outline import Outline
+from ..metrics.records import Diagnostics, Intervals, Metrics, SegmentNote
 
 
 class Measures(TypedDict):
     """All empty if the rows have no labels."""
 
-    metrics: Figures
+    metrics: Metrics
     intervals: Intervals
-    segments: dict[str, dict[str, Figures]]
+    segments: dict[str, dict[str, Metrics]]
     segment_notes: dict[str, dict[str, SegmentNote]]
-    baseline: Figures
+    baseline: Metrics
     diagnostics: Diagnostics
 
 
 class EvaluationDocument(Outline):
-    segments: dict[str, dict[str, Figures]]
+    segments: dict[str, dict[str, Metrics]]
     segment_notes: dict[str, dict[str, SegmentNote]]
     judge: str
-    baseline: Figures
+    baseline: Metrics
     diagnostics: Diagnostics
     unknown_classes: dict[str, int]
     data: str

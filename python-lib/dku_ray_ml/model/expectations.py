@@ -2,8 +2,6 @@
 
 import math
 from collections.abc import Collection, Mapping
-from dataclasses import asdict
-from typing import Any
 
 import numpy as np
 
@@ -33,7 +31,7 @@ def learn_expected(
     harmful: Mapping[str, list[Fault]],
     absent: Collection[str] = (),
     sample: Mapping[str, Vector] | None = None,
-) -> list[dict[str, Any]]:
+) -> list[Expected]:
     """`sample` has `ColumnValues` of some training rows, in the order of time. For an older run there is none.
 
     `harmful` has the columns whose faults training tried. Some training files lacked the `absent` columns.
@@ -52,7 +50,7 @@ def learn_expected(
                 expected.limits = _limits_from_bins(summaries[column.name]["edges"])
         if sample and "missing" in expected.harmful_faults:
             expected.missing_with = _categories_without(np.isnan(sample[column.name]), encoding, sample)
-        found.append(asdict(expected))
+        found.append(expected)
     return found
 
 

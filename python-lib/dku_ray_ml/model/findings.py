@@ -2,8 +2,8 @@
 
 import math
 
-from ..metrics.figures import Parameters
-from ..metrics.plan import MetricPlan, merit
+from ..metrics.plan import MetricPlan, as_score
+from ..metrics.records import Parameters
 from ..spec.settings import TrainSettings
 from .documents import RunMetrics
 
@@ -21,7 +21,7 @@ def findings(
             f"regularisation.{constrained}"
         ]
     if not metrics["final"]["validation"]:
-        unmeasured = ["There were no validation rows, so the figures are on training rows and flatter the model."]
+        unmeasured = ["There were no validation rows, so the metrics are on training rows and flatter the model."]
         return [
             *([] if metrics["cross_validation"] else unmeasured),
             *leaks,
@@ -54,13 +54,12 @@ def _fit(plan: MetricPlan, metrics: RunMetrics, settings: TrainSettings) -> list
     if final is None:
         return []
     trivial = metrics["baseline"].get(plan.loss, final)
-    has_users_rounds = settings.effort == "manual" or "rounds" in settings.model_fields_set
     # The history is of the scores before calibration.
-    is_told = has_users_rounds and not (settings.early_stopping_rounds or settings.calibrate)
+    is_told = settings.has_given_rounds and not (settings.early_stopping_rounds or settings.calibrate)
     found = _overfitting(plan, metrics, final, trivial) if is_told else []
     # A model that orders the rows well can lose to a constant when the level moves, which is no fault of the features.
     has_skill = (skill := metrics.get("skill")) and skill["interval"][0] > 0
-    if merit(plan.loss, final) <= merit(plan.loss, trivial) and (has_users_rounds or not has_skill):
+    if as_score(plan.loss, final) <= as_score(plan.loss, trivial) and (settings.has_given_rounds or not has_skill):
         found.append(
             f"The model is no better than a constant: validation {plan.loss} is {final:.4g}, against {trivial:.4g}. "
             "Check the features."
@@ -71,11 +70,11 @@ def _fit(plan: MetricPlan, metrics: RunMetrics, settings: TrainSettings) -> list
 def _overfitting(plan: MetricPlan, metrics: RunMetrics, final: float, trivial: float) -> list[str]:
     """A search has already weighed shallower trees and fewer rounds, so only a large loss is told after one."""
     history, trained = metrics["history"][: metrics["rounds"]], metrics["final"]["train"].get(plan.loss)
-    best = max(history, key=lambda entry: merit(plan.loss, entry["validation"].get(plan.loss, final)))
+    best = max(history, key=lambda entry: as_score(plan.loss, entry["validation"].get(plan.loss, final)))
     best_value, margin, remedy = best["validation"].get(plan.loss, final), 0.02, "Use early stopping, or fewer rounds."
     if metrics["search"]:
         margin, remedy = 0.1, "Use fewer rounds, or leave them unset."
-    if merit(plan.loss, best_value) - merit(plan.loss, final) > margin * abs(best_value):
+    if as_score(plan.loss, best_value) - as_score(plan.loss, final) > margin * abs(best_value):
         return [
             f"Overfitting: validation {plan.loss} was best at round {best['round']} ({best_value:.4g}) and ended at "
             f"{final:.4g}. {remedy}"

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 
 from ..errors import ModelError, SettingsError
-from ..metrics.figures import Figures
-from ..metrics.plan import merit, metric_name
+from ..metrics.plan import as_score, metric_name
+from ..metrics.records import Metrics
 from ..spec.operations import CheckSettings
 from ..storage.store import Folder
 from .comparison import compare_with_in_use
@@ -37,22 +37,22 @@ class Verdict:
 
 
 def check(folder: Folder, settings: CheckSettings) -> Verdict:
-    """Judge, and put in use a run that waited for it."""
-    if (verdict := judge(folder, settings)).promotes:
+    """Give the verdict, and put in use a run that waited for it and passed."""
+    if (verdict := find_verdict(folder, settings)).promotes:
         verdict.run.promote()
     return replace(verdict, in_use=id_in_use(folder))
 
 
-def judge(folder: Folder, settings: CheckSettings) -> Verdict:
-    """Judge the newest run, or accept the older one that the settings name. Nothing is written."""
+def find_verdict(folder: Folder, settings: CheckSettings) -> Verdict:
+    """Check the newest run, or accept the older one that the settings name. Nothing is written."""
     newest = next(reversed(run_ids(folder)), "")
     run = open_run(folder, settings.run.strip() or newest)
     if run.id != newest:
         return Verdict(run, [], is_rollback=True)
     faults = []
     for given, bound in settings.thresholds.items():
-        name, value = _figure(run, given)
-        if merit(name, value) < merit(name, bound):
+        name, value = _metric(run, given)
+        if as_score(name, value) < as_score(name, bound):
             faults.append(
                 f"Its {name} is {value:.5g}, {'below' if value < bound else 'above'} the threshold of {bound:g}."
             )
@@ -69,24 +69,24 @@ def _comparison(run: Run, in_use: str | None, settings: CheckSettings) -> str:
         in_use = (run.metrics["in_use"] or {}).get("run")
     if not in_use:
         return ""
-    name = _figure(run, settings.metric)[0] if settings.metric else ""
+    name = _metric(run, settings.metric)[0] if settings.metric else ""
     found = compare_with_in_use(run.metrics, in_use, name, settings.tolerance)
     return "" if found.is_acceptable else f"{found.reason} To accept it, untick {settings.title('compare')} once."
 
 
-def _figure(run: Run, given: str) -> tuple[str, float]:
-    name, figures = metric_name(given), checked_figures(run)
-    if not figures:
+def _metric(run: Run, given: str) -> tuple[str, float]:
+    name, metrics = metric_name(given), checked_metrics(run)
+    if not metrics:
         raise ModelError(
             f"Run {run.id} had no validation rows, so it cannot be checked. Train with a hold-out, folds or a "
             "validation dataset."
         )
-    if name not in figures:
-        raise SettingsError(f"Run {run.id} has no {name}. Choose from {', '.join(figures)}.")
-    return name, figures[name]
+    if name not in metrics:
+        raise SettingsError(f"Run {run.id} has no {name}. Choose from {', '.join(metrics)}.")
+    return name, metrics[name]
 
 
-def checked_figures(run: Run) -> Figures:
+def checked_metrics(run: Run) -> Metrics:
     """Those of the validation rows, or else the mean of the folds."""
     folds = run.metrics.get("cross_validation")
     return run.metrics["final"]["validation"] or (folds["mean"] if folds else {})

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any, TypedDict
 
 from ..errors import DamagedError, ModelError, NotFoundError, listed
-from ..metrics.figures import Figures, Intervals
+from ..metrics.records import Intervals, Metrics
 from ..spec.settings import TrainSettings
 from ..storage.store import Folder
 from .documents import held_out
@@ -17,7 +17,7 @@ class ListedRun(TypedDict):
     id: str
     in_use: bool
     created: str
-    metrics: Figures
+    metrics: Metrics
     intervals: Intervals
     is_held_out: bool  # false: the metrics are of training rows
     rows: int  # that it learned from

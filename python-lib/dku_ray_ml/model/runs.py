@@ -3,11 +3,12 @@
 import json
 import re
 from collections.abc import Mapping
+from dataclasses import asdict
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ..errors import DamagedError, ModelError, NotFoundError, listed
-from ..predict.encoding import Encoding, Features
+from ..predict.encoding import Encoding, Features, Target
 from ..spec.jobs import ID_PATTERN
 from ..storage.store import Folder
 from .documents import FORMAT, Latest, RunMetrics, RunRecord, read_document, to_json
@@ -95,7 +96,7 @@ class Run:
         importance, warned = self.metrics["importance"], " ".join(self.metrics["warnings"])
         absent = [name for name in importance if f"Column '{name}' is absent" in warned]
         expected = learn_expected(self.encoding, self.summary_or_recorded["columns"], importance, {}, absent)
-        return {**self.features, "expected": expected}
+        return {**self.features, "expected": list(map(asdict, expected))}
 
     @cached_property
     def booster_bytes(self) -> bytes:
@@ -157,6 +158,13 @@ def read_latest(folder: Folder, may_be_damaged: bool = False) -> Latest:
         f"{folder.url(LATEST)} is damaged, so the model in use is not known.",
         "Put a run in use, with dku-ray use or the macro 'Runs of a model'.",
     )
+
+
+def target_in_use(folder: Folder) -> Target | None:
+    try:
+        return open_run(folder).encoding.target
+    except (ModelError, NotFoundError):
+        return None
 
 
 def id_in_use(folder: Folder, may_be_damaged: bool = False) -> str | None:

@@ -8,7 +8,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from ..metrics.plan import label_of
 
 
-def figure(value: float) -> str:
+def rounded(value: float) -> str:
     value = 0 if abs(value) < 1e-14 else value  # what rounding left of a 0
     return f"{value:,.0f}" if abs(value) >= 10_000 else f"{value:.4f}" if 0.01 <= abs(value) <= 1 else f"{value:.4g}"
 
@@ -27,7 +27,9 @@ _PAGES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_PAGES.filters.update(figure=figure, duration=duration, count="{:,.0f}".format, percent="{:.1%}".format, label=label_of)
+_PAGES.filters.update(
+    rounded=rounded, duration=duration, count="{:,.0f}".format, percent="{:.1%}".format, label=label_of
+)
 
 
 def render(template: str, **values: Any) -> str:

@@ -10,7 +10,7 @@ from ..metrics.outline import PREDICTION
 from ..model.evaluations import EvaluationDocument
 from ..predict.encoding import Target
 from ..predict.transforms.date import from_days
-from . import figure, render
+from . import render, rounded
 from .run_charts import calibration_charts
 from .wording import counted, joined, spoken
 
@@ -41,22 +41,22 @@ def _rows(found: EvaluationDocument, target: Target) -> Iterator[str]:
 
 
 def _how_well(found: EvaluationDocument) -> Iterator[str]:
-    figures, training = found["metrics"], found["training"]
-    if not figures:
+    metrics, training = found["metrics"], found["training"]
+    if not metrics:
         return
-    name = found["judge"] if found["judge"] in figures else next(iter(figures))
-    ends = " (95%: {} to {})".format(*map(figure, found["intervals"][name])) if name in found["intervals"] else ""
-    before = f", against {figure(training['metrics'][name])} at training" if name in training["metrics"] else ""
+    name = found["judge"] if found["judge"] in metrics else next(iter(metrics))
+    ends = " (95%: {} to {})".format(*map(rounded, found["intervals"][name])) if name in found["intervals"] else ""
+    before = f", against {rounded(training['metrics'][name])} at training" if name in training["metrics"] else ""
     rows = counted(found["labelled"], "labelled row")
-    yield f"On {rows} its {spoken(name)} is {figure(figures[name])}{ends}{before}."
+    yield f"On {rows} its {spoken(name)} is {rounded(metrics[name])}{ends}{before}."
     if share := found["learned_share"]:
         yield f"It learned from about {share:.0%} of these rows, so it will do worse on new ones."
     if not training["is_held_out"]:
-        yield "The figures at training are of rows that it learned from, so new ones are bound to be worse."
+        yield "The metrics at training are of rows that it learned from, so new ones are bound to be worse."
     elif found["degraded"]:
         yield f"It is clearly worse than at training in {joined(list(map(spoken, found['degraded'])))}."
     else:
-        yield "No figure can be shown to be worse than at training."
+        yield "No metric can be shown to be worse than at training."
     notes = found["segment_notes"]
     if worse := [
         f"{name} is {value}" for name in notes for value in notes[name] if notes[name][value]["verdict"] == "worse"

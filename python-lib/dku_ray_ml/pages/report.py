@@ -10,9 +10,9 @@ from ..predict.transforms.base import Transform
 from ..predict.transforms.category import Category
 from ..predict.transforms.date import Date
 from ..predict.transforms.linear import Linear
-from ..predict.transforms.means import Means
+from ..predict.transforms.target_encoder import TargetEncoder
 from ..predict.transforms.text import Text
-from ..predict.transforms.words import Words
+from ..predict.transforms.tfidf_ridge import TfidfRidge
 from ..spec.settings import TrainSettings
 from . import render
 from .run_charts import calibration_charts, effect_chart, error_charts, learning_charts
@@ -25,10 +25,10 @@ _TASKS = {"binary": "Two classes", "multiclass": "Multiclass", "regression": "Re
 
 def render_report(run_id: str, features: Features, metrics: RunMetrics, record: RunRecord) -> str:
     encoding, details = Encoding.from_json(features), metrics["diagnostics"]
-    task, figures = encoding.target.task, metrics["final"]["validation"] or metrics["final"]["train"]
+    task, values = encoding.target.task, metrics["final"]["validation"] or metrics["final"]["train"]
     is_rare = details.get("positive_share", 1) < _RARE
     leading = ["average_precision", "precision", "recall", "f1"] if is_rare else [_LEADING.get(task, metrics["loss"])]
-    names = [name for name in dict.fromkeys([*leading, *figures]) if name in figures]
+    names = [name for name in dict.fromkeys([*leading, *values]) if name in values]
     spoken = next(name for name in names if name.partition("@")[0] in METRICS)
     coverage = features.get("adjustments", {}).get("ranges", {}).get("coverage", 0)
     predicted = "Probability" if encoding.target.classes else "Score" if task == "ranking" else "Prediction"
@@ -42,7 +42,7 @@ def render_report(run_id: str, features: Features, metrics: RunMetrics, record: 
         record=record,
         summary=summary(encoding, metrics, record, spoken),
         side="validation" if metrics["final"]["validation"] else "training",
-        figures=figures,
+        values=values,
         held_out=held_out(metrics),
         names=names,
         is_rare=is_rare,
@@ -86,8 +86,8 @@ def _treatment(column: Transform) -> str:
 def _uses(column: Transform, encoding: Encoding) -> list[str]:
     """What was learned for this column alone."""
     own = [one for one in encoding.derived if {encoding.columns[n].name for n in one.sources} == {column.name}]
-    words = [f"scored by {len(one.keys):,} words and pairs of words" for one in own if isinstance(one, Words)]
-    return words + ["the target's mean for each value"] * any(isinstance(one, Means) for one in own)
+    words = [f"scored by {len(one.keys):,} words and pairs of words" for one in own if isinstance(one, TfidfRidge)]
+    return words + ["the target's mean for each value"] * any(isinstance(one, TargetEncoder) for one in own)
 
 
 def _combined(encoding: Encoding) -> Iterator[str]:
@@ -98,5 +98,5 @@ def _combined(encoding: Encoding) -> Iterator[str]:
             yield f" {one.operator} ".join(names)
         elif isinstance(one, Linear):
             yield f"a weighted sum of {len({encoding.columns[n].name for n in one.sources})} columns"
-        elif isinstance(one, Means) and len(names) > 1:
+        elif isinstance(one, TargetEncoder) and len(names) > 1:
             yield f"the target's mean by {' and '.join(names)}"

@@ -1,9 +1,9 @@
-"""The charts of a run's figures."""
+"""The charts of a run's metrics."""
 
 from collections.abc import Iterator
 
-from ..metrics.figures import Diagnostics, Effect
 from ..metrics.plan import label_of
+from ..metrics.records import Diagnostics, Effect
 from ..model.documents import RunMetrics
 from .charts import Chart, Series
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from ..metrics.figures import Figures
-from ..metrics.plan import error_of, merit
+from ..metrics.plan import as_score, error_of
+from ..metrics.records import Metrics
 from ..model.documents import RunMetrics, RunRecord, held_out
 from ..predict.encoding import Encoding
-from . import figure
+from . import rounded
 from .wording import counted, joined, spoken
 
 _MEANINGS = {
@@ -46,35 +46,36 @@ def _what(encoding: Encoding, metrics: RunMetrics) -> Iterator[str]:
     yield f"The model {what}, from {counted(len(encoding.inputs), 'column')}{exposure}."
     yield f"It learned from {counted(metrics['rows']['train'], 'row')}."
     if metrics["rows"]["refit"]:
-        yield f"It was then fitted again on all {metrics['rows']['refit']:,} rows; the figures are from before that."
+        yield f"It was then fitted again on all {metrics['rows']['refit']:,} rows; the metrics are from before that."
 
 
 def _how_well(metrics: RunMetrics, record: RunRecord, name: str) -> Iterator[str]:
     validation, baseline = metrics["final"]["validation"], metrics["baseline"].get(name)
-    figures, rows = validation or metrics["final"]["train"], "On the training rows, which flatter it"
+    metric_values, rows = validation or metrics["final"]["train"], "On the training rows, which flatter it"
     if validation:
         rows = f"On {counted(metrics['rows']['validation'], 'row')} that it did not learn from"
         rows += f" ({record['split']['description']})"
     meaning = f" ({_MEANINGS[name]})" if name in _MEANINGS else ""
-    against = "" if baseline is None else f", against {figure(baseline)} with one prediction for every row"
-    yield f"{rows}, its {spoken(name)} is {figure(figures[name])}{meaning}{against}."
+    against = "" if baseline is None else f", against {rounded(baseline)} with one prediction for every row"
+    yield f"{rows}, its {spoken(name)} is {rounded(metric_values[name])}{meaning}{against}."
     if ends := metrics["intervals"].get(name):
         verdict = ""
         if baseline is not None:
-            is_better = all(merit(name, end) > merit(name, baseline) for end in ends)
+            is_better = all(as_score(name, end) > as_score(name, baseline) for end in ends)
             verdict = f", so it is {'clearly' if is_better else 'not clearly'} better than that baseline"
-        yield f"The 95% interval is {figure(ends[0])} to {figure(ends[1])}{verdict}."
+        yield f"The 95% interval is {rounded(ends[0])} to {rounded(ends[1])}{verdict}."
     if (folds := metrics["cross_validation"]) and name in folds["mean"]:
         values = [own[name] for own in folds["folds"] if name in own]
         over = f"Over {len(values)} {'backtests' if folds['kind'] == 'time' else 'folds'}"
-        yield f"{over} it averages {figure(folds['mean'][name])}, from {figure(min(values))} to {figure(max(values))}."
+        average = rounded(folds["mean"][name])
+        yield f"{over} it averages {average}, from {rounded(min(values))} to {rounded(max(values))}."
     if metrics["task"] == "binary" and validation.get("precision"):
         yield (
             f"At its threshold it finds {validation['recall']:.0%} of the positive rows, and "
             f"{validation['precision']:.0%} of the rows that it flags are positive."
         )
     if "width" in validation:
-        share, width = validation["coverage"], figure(validation["width"])
+        share, width = validation["coverage"], rounded(validation["width"])
         yield f"Its ranges hold {share:.1%} of the rows, and average {width} wide."
     if folds and "width" in folds["mean"]:
         yield f"In the folds, the ranges held {folds['mean']['coverage']:.1%}."
@@ -82,17 +83,17 @@ def _how_well(metrics: RunMetrics, record: RunRecord, name: str) -> Iterator[str
 
 def _weak(encoding: Encoding, metrics: RunMetrics) -> Iterator[str]:
     name, notes = metrics["judge"], metrics["segment_notes"]
-    worse: list[tuple[str, str, Figures]] = [
-        (column, value, figures)
+    worse: list[tuple[str, str, Metrics]] = [
+        (column, value, values)
         for column, segments in metrics["segments"].items()
-        for value, figures in segments.items()
+        for value, values in segments.items()
         if notes[column][value]["verdict"] == "worse"
     ]
     worse.sort(key=lambda one: -error_of(name, one[2][name]))
     if worse and (measured := held_out(metrics)):
-        places = [f"{column} is {value} ({figure(figures[name])})" for column, value, figures in worse[:_NAMED]]
+        places = [f"{column} is {value} ({rounded(values[name])})" for column, value, values in worse[:_NAMED]]
         places += [f"in {len(worse) - _NAMED} more"] if len(worse) > _NAMED else []
-        overall = figure(measured["figures"][name])
+        overall = rounded(measured["figures"][name])
         yield f"Its {spoken(name)}, {overall} over all rows, is clearly worse where {joined(places)}."
     elif divided := [column for column in notes if len(notes[column]) > 1]:
         yield f"No segment of {joined(divided, 'or')} does clearly worse than the whole."

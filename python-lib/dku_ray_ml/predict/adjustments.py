@@ -1,4 +1,4 @@
-"""What is done to the booster's scores: a calibration for classes, and a range around a number."""
+"""What is done to the booster's scores: a calibration for classes, and a prediction interval for a number."""
 
 import base64
 from dataclasses import asdict, dataclass, field
@@ -19,7 +19,7 @@ StoredAdjustments = dict[str, dict[str, Any]]
 
 @dataclass
 class Calibration:
-    """A rising line from margins to calibrated ones, which goes on past its ends; then a shift for each class."""
+    """An increasing piecewise-linear map of the margins, extended past its ends; then a shift for each class."""
 
     margins: list[float]
     calibrated: list[float]
@@ -38,8 +38,8 @@ class Calibration:
 
 
 @dataclass
-class Ranges:
-    """So far below and above the prediction, times the size of error that a small booster expects of the row."""
+class PredictionInterval:
+    """From `below` under the prediction to `above` over it, in units of the error that a small booster expects."""
 
     coverage: float
     sources: list[int]  # among the columns' own features
@@ -79,18 +79,19 @@ class Ranges:
 @dataclass(frozen=True)
 class Adjustments:
     calibration: Calibration | None = None
-    ranges: Ranges | None = None
+    interval: PredictionInterval | None = None
 
     def calibrated(self, scores: Matrix) -> Matrix:
         return self.calibration.apply(scores) if self.calibration else scores
 
     def to_json(self) -> StoredAdjustments:
-        return {name: stored for name, stored in asdict(self).items() if stored}
+        parts = {"calibration": self.calibration, "ranges": self.interval}
+        return {name: asdict(part) for name, part in parts.items() if part}
 
     @classmethod
     def from_json(cls, stored: StoredAdjustments) -> "Adjustments":
-        kinds = {"calibration": Calibration, "ranges": Ranges}
-        return cls(**{name: built(kind, stored[name]) for name, kind in kinds.items() if name in stored})
+        kinds = {"calibration": Calibration, "ranges": PredictionInterval}
+        return cls(*(built(kind, stored[name]) if name in stored else None for name, kind in kinds.items()))
 
 
 UNADJUSTED = Adjustments()

@@ -21,14 +21,14 @@ from .transforms.category import Category
 from .transforms.date import Date
 from .transforms.derived import Derived, Inputs, StoredDerived
 from .transforms.linear import Linear
-from .transforms.means import Means
 from .transforms.number import Number
 from .transforms.periods import Periods
+from .transforms.target_encoder import TargetEncoder
 from .transforms.text import TEXT_PARTS, Text
-from .transforms.words import Words
+from .transforms.tfidf_ridge import TfidfRidge
 
 _TRANSFORMS: dict[str, type[Transform]] = {kind.encoding: kind for kind in (Number, Category, Date, Text)}
-_DERIVED: dict[str, type[Derived]] = {kind.kind: kind for kind in (Arithmetic, Means, Linear, Words)}
+_DERIVED: dict[str, type[Derived]] = {kind.kind: kind for kind in (Arithmetic, TargetEncoder, Linear, TfidfRidge)}
 LOG_LINK_OBJECTIVES = ("count:poisson", "reg:tweedie", "reg:gamma")
 _LARGEST = float(np.finfo(np.float32).max)
 

@@ -63,14 +63,14 @@ def output_schema(features: Features, explain: int = 0) -> pa.Schema:
 class Scores(NamedTuple):
     raw: Matrix  # the booster's
     calibrated: Matrix
-    ranges: Matrix | None
+    bounds: Matrix | None  # of each row's prediction interval
 
     def take(self, rows: Vector) -> "Scores":
-        return Scores(self.raw[rows], self.calibrated[rows], None if self.ranges is None else self.ranges[rows])
+        return Scores(self.raw[rows], self.calibrated[rows], None if self.bounds is None else self.bounds[rows])
 
 
 class Scorer:
-    """From encoded rows to scores. Training measures with it too, so that its figures are those of what is stored."""
+    """From encoded rows to scores. Training measures with it too, so that its metrics are those of what is stored."""
 
     def __init__(self, encoding: Encoding, booster: bytes, adjustments: Adjustments, threads: int) -> None:
         import xgboost
@@ -79,11 +79,11 @@ class Scorer:
         self.booster = xgboost.Booster({"nthread": threads}, model_file=bytearray(booster or b"?"))
 
     def scores(self, inputs: Inputs, matrix: Matrix, exposures: Vector | None) -> Scores:
-        """They are for one unit of exposure, and the ranges for the whole."""
-        raw, ranges = raw_scores(self.booster, self.encoding, matrix), None
-        if self.adjustments.ranges:
-            ranges = self.adjustments.ranges.apply(inputs, amounts(raw, exposures), exposures, self._threads)
-        return Scores(raw, self.adjustments.calibrated(raw), ranges)
+        """They are for one unit of exposure, and the bounds for the whole."""
+        raw, bounds = raw_scores(self.booster, self.encoding, matrix), None
+        if self.adjustments.interval:
+            bounds = self.adjustments.interval.apply(inputs, amounts(raw, exposures), exposures, self._threads)
+        return Scores(raw, self.adjustments.calibrated(raw), bounds)
 
 
 def amounts(scores: Vector, exposures: Vector | None) -> Vector:
@@ -206,8 +206,8 @@ class Model(Scorer):
     ) -> list[Any]:
         """The output's columns, with a class as its number."""
         matrix = self.encoding.completed(inputs)
-        _, scores, ranges = self.scores(inputs, matrix, exposures)
-        columns: list[Any] = [amounts(scores, exposures), *([] if ranges is None else ranges.T)]
+        _, scores, bounds = self.scores(inputs, matrix, exposures)
+        columns: list[Any] = [amounts(scores, exposures), *([] if bounds is None else bounds.T)]
         if self._classes:
             chances = probabilities(scores)
             columns = [decide(chances, threshold), *chances.T]

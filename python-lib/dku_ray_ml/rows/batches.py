@@ -1,4 +1,4 @@
-"""Joining a worker's batches, sorting them by query, and dealing them among the workers."""
+"""Joining a worker's batches, sorting them by query, and shuffling them among the workers."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, repeat
@@ -13,7 +13,7 @@ from ..columns.values import as_numbers
 from .spool import Spool
 
 # A control character keeps these apart from users' column names.
-LABEL, WEIGHT, QUERY, HAND = (f"\x1f{name}" for name in ("label", "weight", "query", "hand"))
+LABEL, WEIGHT, QUERY, SHUFFLE_KEY = (f"\x1f{name}" for name in ("label", "weight", "query", "hand"))
 ROW = "\x1frow"  # the row's place in its table
 KEY = "\x1fkey"  # a hash, alike for the rows that must stay on one side of a split
 TIME, DAY = "\x1ftime", "\x1fday"  # of rows that are split by time. A time that is no date is its own day
@@ -38,26 +38,26 @@ def query_starts(batch: pa.Table) -> Vector:
     return np.flatnonzero(np.concatenate([[True], queries[1:] != queries[:-1]]))
 
 
-def regrouped(batches: Iterable[pa.Table], least_rows: int) -> Iterator[pa.Table]:
+def regrouped(batches: Iterable[pa.Table], min_rows: int) -> Iterator[pa.Table]:
     pending, held = [], 0
     for batch in batches:
         pending.append(batch)
-        if (held := held + len(batch)) >= least_rows:
+        if (held := held + len(batch)) >= min_rows:
             yield concatenated(pending)
             pending, held = [], 0
     if held:
         yield concatenated(pending)
 
 
-def dealt(batches: Iterable[pa.Table], peers: Exchange, tick: Callable[[], None]) -> Iterator[pa.Table]:
-    """Of the rows that all workers read, those whose `HAND` is this one's. They all must call this."""
+def shuffled(batches: Iterable[pa.Table], peers: Exchange, heartbeat: Callable[[], None]) -> Iterator[pa.Table]:
+    """Of the rows that all workers read, those whose `SHUFFLE_KEY` is this one's. They all must call this."""
     for own in chain(batches, repeat(None)):
         if not (has_one := peers.total((np.arange(peers.size) == peers.rank) & (own is not None))).any():
             return
         for source in np.flatnonzero(has_one):
             batch = peers.broadcast(own, int(source))
-            tick()
-            yield batch.filter(to_numpy(batch[HAND]) % peers.size == peers.rank).drop_columns(HAND)
+            heartbeat()
+            yield batch.filter(to_numpy(batch[SHUFFLE_KEY]) % peers.size == peers.rank).drop_columns(SHUFFLE_KEY)
 
 
 def by_query(batches: Iterator[pa.Table], rows: int) -> Iterator[pa.Table]:
@@ -102,13 +102,3 @@ def concatenated(batches: list[pa.Table]) -> pa.Table:
                 columns = [pa.array(as_numbers(column, name), pa.float64()) for column in columns]
             batches = [batch.set_column(index, name, c) for batch, c in zip(batches, columns, strict=True)]
     return pa.concat_tables(batches).combine_chunks()
-
-
-def identities(batch: pa.Table) -> Vector:
-    """A hash for each row, whichever worker holds it."""
-    return mix(to_numpy(batch[ROW]))
-
-
-def is_drawn(batch: pa.Table, chance: float) -> Vector:
-    """A mask of some rows at random, the same whichever worker holds them."""
-    return mix(~identities(batch)) <= chance * 2.0**64

@@ -21,7 +21,8 @@ from ..columns.values import (
     normalised,
     tidy,
 )
-from .batches import DAY, KEY, QUERY, TIME, identities
+from .batches import DAY, KEY, QUERY, TIME
+from .sampling import place_hashes
 
 # "date" is strict. "text" takes what is no date as missing, and "digits" reads 20240131. The last two count from 1970.
 TimeFormat = Literal["number", "date", "text", "digits", "seconds", "milliseconds"]
@@ -53,7 +54,7 @@ class SplitKeys:
         return pa.table(columns)
 
     def _keys(self, batch: pa.Table) -> Vector:
-        own = to_numpy(batch[QUERY]) if QUERY in batch.column_names else identities(batch)
+        own = to_numpy(batch[QUERY]) if QUERY in batch.column_names else place_hashes(batch)
         if self.group_column:
             keys, is_grouped = group_hashes(batch[self.group_column], self.group_column)
         elif self.copied_columns:

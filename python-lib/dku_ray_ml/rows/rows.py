@@ -18,7 +18,7 @@ from ..table.schema import Schema
 from ..table.shares import Piece
 from ..table.sources.base import TableSource
 from ..table.sources.folder import batch_rows
-from .batches import HAND, LABEL, QUERY, Exchange, by_query, dealt, regrouped, with_columns, with_dictionaries
+from .batches import LABEL, QUERY, SHUFFLE_KEY, Exchange, by_query, regrouped, shuffled, with_columns, with_dictionaries
 from .keys import SplitKeys
 from .labelling import Labelling
 from .spool import Spool
@@ -30,7 +30,7 @@ class Share:
 
     schema: Schema
     pieces: list[Piece]
-    is_dealt: bool = False  # the workers then hand one another whole queries, or every n-th row
+    is_shuffled: bool = False  # the workers then hand one another whole queries, or every n-th row
 
 
 class Rows:
@@ -43,18 +43,24 @@ class Rows:
         roles: Roles,
         settings: TrainSettings,
         peers: Exchange,
-        tick: Callable[[], None],
+        heartbeat: Callable[[], None],
     ) -> None:
-        self._table, self._share, self._roles, self._settings, self._tick = table, share, roles, settings, tick
+        self._table, self._share, self._roles, self._settings, self._heartbeat = (
+            table,
+            share,
+            roles,
+            settings,
+            heartbeat,
+        )
         self.unlabelled = 0
         self.unparsed: dict[str, int] = {}
         self._least_rows = batch_rows(len(roles.kinds)) // 2
         batches = self._read()
-        if share.is_dealt:
-            batches = regrouped(dealt(batches, peers, tick), self._least_rows)
+        if share.is_shuffled:
+            batches = regrouped(shuffled(batches, peers, heartbeat), self._least_rows)
         if settings.group:
             batches = by_query(batches, sum(piece.stop - piece.start for piece in share.pieces))
-        again = None if share.is_dealt or settings.group else lambda: map(with_dictionaries, self._read())
+        again = None if share.is_shuffled or settings.group else lambda: map(with_dictionaries, self._read())
         self.spool = Spool(map(with_dictionaries, batches), again)
 
     def set_keys(self, keys: SplitKeys) -> None:
@@ -67,7 +73,7 @@ class Rows:
 
     def without_keys(self) -> Iterator[pa.Table]:
         for batch in self.spool:
-            self._tick()
+            self._heartbeat()
             yield batch
 
     def _read(self) -> Iterator[pa.Table]:
@@ -94,8 +100,8 @@ class Rows:
         columns |= {name: _related(batch, name, form) for name, form in self._roles.related.items()}
         columns |= Labelling(settings, self._roles).columns(batch, numbers)
         labelled = to_numpy(columns[LABEL].is_valid())
-        if self._share.is_dealt:
-            columns[HAND] = columns.get(QUERY, numbers)
+        if self._share.is_shuffled:
+            columns[SHUFFLE_KEY] = columns.get(QUERY, numbers)
         self.unlabelled += int((~labelled).sum())
         return pa.table(columns) if labelled.all() else pa.table(columns).filter(labelled)
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from ..columns.arrays import Matrix, Vector, flat, mix, to_numpy
 from ..columns.values import Label
-from .batches import KEY, LABEL, QUERY, TIME, query_starts
+from .batches import KEY, LABEL, QUERY, ROW, TIME, query_starts
 from .keys import SplitKeys
 
 TRAIN, VALIDATION, UNUSED = 0, 1, 2
@@ -150,11 +150,18 @@ class Folds:
         return np.searchsorted(self.starts, np.nan_to_num(row_times(batch), nan=-np.inf), "right")
 
     @property
-    def learned_from(self) -> Matrix:
-        """For each fold, and last for new rows: a mask of the folds that it may learn from."""
+    def training_folds(self) -> Matrix:
+        """For each fold, and last for new rows: a mask of the folds that its transforms are fitted on."""
         fold, other = np.indices((FOLDS + 1, FOLDS))
         allowed: Matrix = other != fold if self.starts is None else other < fold
         return allowed
+
+
+def random_blocks(batch: pa.Table, seed: int, count: int, early_stopping_share: float) -> tuple[Vector, Vector]:
+    """Each row's block, from 0 to `count` - 1, and a mask of the early-stopping rows. A query stays in one block."""
+    places = to_numpy(batch[QUERY if QUERY in batch.column_names else ROW])
+    hashes = mix(places.astype(np.uint64) + mix(np.array([seed])))
+    return (mix(hashes) % np.uint64(count)).astype(np.int8), hashes < early_stopping_share * 2.0**64
 
 
 def row_times(batch: pa.Table) -> Vector:

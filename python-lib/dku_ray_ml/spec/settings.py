@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from pydantic import field_validator, model_validator
 
+from .efforts import EFFORTS, Effort
 from .fields import Settings, section
 
 MAIN, COLUMNS, MODEL, VALIDATION = map(section, ("", "Columns", "Model", "Validation"))
@@ -58,11 +59,6 @@ class RunSettings(Settings):
 
     @property
     def uses_xgboost_ray(self) -> bool:
-        return False
-
-    @property
-    def searches(self) -> bool:
-        """With Optuna."""
         return False
 
 
@@ -276,7 +272,7 @@ class TrainSettings(JobSettings):
     )
     segments: list[str] = VALIDATION(
         "Segments",
-        "Columns to break the figures down by. They need not be features.",
+        "Columns to break the metrics down by. They need not be features.",
         [],
         widget="COLUMNS",
         max_length=20,
@@ -297,7 +293,7 @@ class TrainSettings(JobSettings):
     )
     trials: int = MODEL(
         "Trials",
-        "Above 1, searches the parameters that you left at their defaults. Each costs up to one fit.",
+        "Above 1, tries that many sets of the parameters that you left at their defaults, on a sample.",
         1,
         ge=1,
         le=1000,
@@ -411,9 +407,12 @@ class TrainSettings(JobSettings):
         return [*self.categorical, *self.text]
 
     @property
-    def is_automatic(self) -> bool:
-        """Features and settings are searched for."""
-        return self.effort in ("standard", "best")
+    def effort_needs(self) -> Effort:
+        return EFFORTS[self.effort]
+
+    @property
+    def has_given_rounds(self) -> bool:
+        return "rounds" in self.model_fields_set or not self.effort_needs.chooses_rounds
 
     @property
     def gpus(self) -> int:
@@ -426,16 +425,12 @@ class TrainSettings(JobSettings):
         return self.engine == "xgboost_ray"
 
     @property
-    def searches(self) -> bool:
-        return self.trials > 1 and not self.is_automatic
-
-    @property
     def moves_threshold(self) -> bool:
         """A threshold other than 0.5 is asked for."""
         return self.threshold not in (None, 0.5)
 
     @property
-    def is_adjusted(self) -> bool:
+    def needs_inner_folds(self) -> bool:
         """Something is learned from how the model errs on rows that it did not train on."""
         return bool(self.calibrate or self.coverage or self.threshold == "cost")
 
@@ -549,11 +544,6 @@ class TrainSettings(JobSettings):
             for name in self.needing_validation()
         ]
 
-    def choosing(self) -> list[str]:
-        """The settings in use that choose rounds or parameters, on some of the training rows."""
-        used = {"early_stopping_rounds": self.early_stopping_rounds, "trials": self.searches}
-        return [name for name, is_used in used.items() if is_used]
-
     def needing_validation(self) -> list[str]:
         """The settings in use that need a hold-out. Folds can stand in for one, except to refit on."""
         used = {
@@ -590,8 +580,8 @@ class ScoreSettings(JobSettings):
 class EvaluateSettings(JobSettings):
     run: str = MAIN("Run", "The id of the run to evaluate. Empty: the model in use.", "")
     segments: list[str] = MAIN(
-        "Segments", "Columns to break the figures down by. Empty: the run's own.", [], widget="COLUMNS", max_length=20
+        "Segments", "Columns to break the metrics down by. Empty: the run's own.", [], widget="COLUMNS", max_length=20
     )
     evaluation_store: str = MAIN(
-        "Model Evaluation Store", "The id of a store that gets the figures too. Empty: none.", "", is_flag=False
+        "Model Evaluation Store", "The id of a store that gets the metrics too. Empty: none.", "", is_flag=False
     )

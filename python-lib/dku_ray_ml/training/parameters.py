@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import Problems, SettingsError, suggest
 from ..features.interactions import with_calendar_apart
-from ..metrics.figures import Parameters
+from ..metrics.records import Parameters
 from ..predict.encoding import Encoding
 from ..predict.transforms.number import Number
 from ..spec.settings import TrainSettings
@@ -70,15 +70,6 @@ _REPLACED = {
     "early_stopping_rounds": "early_stopping_rounds",
     "num_class": "task",
     "enable_categorical": "categorical",
-}
-# What a search varies: the default, the lowest and highest value, and whether by ratios.
-TUNED: dict[str, tuple[float, float, float, bool]] = {
-    "learning_rate": (0.1, 0.02, 0.5, True),
-    "max_depth": (6, 3, 10, False),
-    "min_child_weight": (1.0, 0.5, 100.0, True),
-    "lambda": (1.0, 0.1, 100.0, True),
-    "subsample": (1.0, 0.6, 1.0, False),
-    "colsample_bytree": (1.0, 0.5, 1.0, False),
 }
 _BY_COLUMN = ("monotone_constraints", "interaction_constraints")
 
@@ -147,16 +138,6 @@ def fixed_by_user(settings: TrainSettings) -> set[str]:
     return {_ALIASES.get(name.strip(), name.strip()) for name in settings.xgboost_params} | settings.model_fields_set
 
 
-def open_to_tuning(settings: TrainSettings) -> list[str]:
-    """What a search may vary: all that the user has not set."""
-    if not (names := [name for name in TUNED if name not in fixed_by_user(settings)]):
-        raise SettingsError(
-            f"{settings.title('trials')} has nothing to search, as {', '.join(TUNED)} are all set. Clear some, or set "
-            "it to 1."
-        )
-    return names
-
-
 def requested_objective(settings: TrainSettings) -> str:
     """For a regression."""
     return str(user_parameters(settings).get("objective", _OBJECTIVES["regression"][0]))
@@ -221,17 +202,16 @@ def booster_parameters(settings: TrainSettings, encoding: Encoding) -> Parameter
     return chosen
 
 
-def constraints_of(parameters: Parameters) -> Parameters:
-    """Those that go by the matrix's columns, and so change with the encoding."""
-    return {name: parameters[name] for name in _BY_COLUMN if name in parameters}
+def parameters_with(settings: TrainSettings, encoding: Encoding, chosen: Parameters) -> Parameters:
+    """`booster_parameters`, with those that an effort has `chosen` wherever the user has set none."""
+    fixed = fixed_by_user(settings)
+    return booster_parameters(settings, encoding) | {name: chosen[name] for name in chosen if name not in fixed}
 
 
 def check_values(settings: TrainSettings) -> None:
-    """Have XGBoost judge the values now, in one round on a toy matrix."""
+    """Have XGBoost check the values now, in one round on a toy matrix."""
     task = requested_task(settings)
     constrained_columns(settings)
-    if settings.searches:
-        open_to_tuning(settings)
     if not settings.xgboost_params and settings.max_depth:
         return
     import xgboost

@@ -37,11 +37,11 @@ class CallRunner:
 
     def run(self, call: bytes) -> bytes | Failure:
         """The first call makes the worker. Plain pickles spare us Ray's Arrow serializers, which lag behind pyarrow."""
-        self._tick()
+        self._heartbeat()
         try:
             step, arguments, keywords = pickle.loads(call)
             if self._worker is None:
-                self._worker = step(*arguments, keyring=self._keyring, address=self._address, tick=self._tick)
+                self._worker = step(*arguments, keyring=self._keyring, address=self._address, heartbeat=self._heartbeat)
                 return pickle.dumps(None)
             return pickle.dumps(step(self._worker, *arguments, **keywords), pickle.HIGHEST_PROTOCOL)
         except Exception as error:
@@ -57,7 +57,7 @@ class CallRunner:
         if self._worker:
             self._worker.peers.hang_up()
 
-    def _tick(self) -> None:
+    def _heartbeat(self) -> None:
         self.progress += 1
 
 

@@ -16,30 +16,26 @@ class Context:
     started: float
     warnings: list[str] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=dict)
-    _is_aside: bool = False
+    _is_in_phase: bool = False
 
     def warn(self, *texts: str) -> None:
         """Each once. An empty one is no warning."""
         for text in texts:
-            if text and (stored := without_rare_examples(text)) not in self.warnings and not self._is_aside:
+            if text and (stored := without_rare_examples(text)) not in self.warnings:
                 self.warnings.append(stored)
                 warn(text)
 
     @contextmanager
     def phase(self, name: str) -> Iterator[None]:
-        started = time.monotonic()
-        yield
-        self.seconds[name] = round(self.seconds.get(name, 0) + time.monotonic() - started, 3)
-
-    @contextmanager
-    def aside(self, name: str) -> Iterator[None]:
-        """One phase for the fits of models that are not stored. Their own phases and warnings are not the run's."""
-        with self.phase(name):
-            kept, self.seconds, self._is_aside = (self.seconds, self._is_aside), {}, True
-            try:
-                yield
-            finally:
-                self.seconds, self._is_aside = kept
+        """Adds its time to `seconds`. A phase within another, such as boosting in a fold, counts as the outer one."""
+        started, is_inner = time.monotonic(), self._is_in_phase
+        self._is_in_phase = True
+        try:
+            yield
+        finally:
+            self._is_in_phase = is_inner
+        if not is_inner:
+            self.seconds[name] = round(self.seconds.get(name, 0) + time.monotonic() - started, 3)
 
     def timings(self) -> dict[str, float]:
         return self.seconds | {"total": round(time.monotonic() - self.started, 3)}

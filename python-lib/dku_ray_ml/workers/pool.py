@@ -153,7 +153,7 @@ class WorkerPool:
         while pending:
             waited, pending = pending, self._runtime.unfinished(pending, 0.2)
             for ticket in set(waited).difference(pending):
-                broken = self._judge(tickets[ticket], tickets[ticket].fetch(ticket)) or broken
+                broken = self._check_reply(tickets[ticket], tickets[ticket].fetch(ticket)) or broken
             self.watch([tickets[ticket] for ticket in pending])
             if pending and self._clock.monotonic() > started + seconds:
                 raise _DisruptedError(f"the workers did not meet within {seconds:g} s")
@@ -171,7 +171,7 @@ class WorkerPool:
         assert isinstance(reply, bytes)
         return pickle.loads(reply)
 
-    def _judge(self, handle: WorkerHandle, reply: bytes | Failure | None) -> str:
+    def _check_reply(self, handle: WorkerHandle, reply: bytes | Failure | None) -> str:
         """Raise a failure that no retry can mend; return one that may be a dead peer's doing."""
         if not isinstance(reply, Failure):
             return ""

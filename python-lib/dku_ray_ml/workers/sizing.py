@@ -12,7 +12,7 @@ GB = 1 << 30
 PROCESS_BYTES = 300 << 20
 JOBS_SHARE = 0.7  # of a machine's memory; Ray keeps the rest
 _VALUES_PER_CPU = 20_000_000
-_SEARCHED_VALUES_PER_CPU, _SEARCH_CPUS, _BLEND_WORKERS = 1_000_000, 4, 5
+_SEARCHED_VALUES_PER_CPU = 1_000_000
 _BYTES_PER_GPU, _UNSEEN_CPUS_PER_GPU = 8 * GB, 4
 # For a cluster that has no worker node yet and whose preset says nothing: sizes that any node can hold.
 _UNSEEN_CPUS, _UNSEEN_TOTAL_CPUS, _UNSEEN_BYTES_PER_CPU = 2, 32, 2 * GB
@@ -55,8 +55,8 @@ def training_bytes(rows: int, columns: int, outputs: int = 1, bytes_per_value: f
 
 def training_demand(rows: int, columns: int, settings: TrainSettings) -> Demand:
     """A search fits many models on few rows, so it can use more CPUs than those rows alone would get."""
-    cpus = min(math.ceil(rows * columns / _SEARCHED_VALUES_PER_CPU), _SEARCH_CPUS) if settings.is_automatic else 1
-    workers = _BLEND_WORKERS if settings.effort == "best" else 1
+    cpus = min(math.ceil(rows * columns / _SEARCHED_VALUES_PER_CPU), settings.effort_needs.search_cpus)
+    workers = settings.effort_needs.min_workers
     return Demand(rows, columns, training_bytes(rows, columns), max(cpus, 1) * workers, workers)
 
 
@@ -109,13 +109,13 @@ def choose_shape(
         fitting = sum(node.cpus // cpus for node in nodes) if wanted <= present else allowed
         return max(min(max(math.ceil(wanted / cpus), for_memory), allowed // cpus, fitting), 1)
 
-    def merit(cpus: int) -> tuple[bool, int, int, int]:
+    def preference(cpus: int) -> tuple[bool, int, int, int]:
         total = count(cpus) * cpus
         seats = sum(min(node.cpus // cpus, 1) if settings.gpus else node.cpus // cpus for node in nodes)  # one a GPU
         fits = total <= allowed and (total > present or seats >= count(cpus))
         return fits or cpus == 1, min(count(cpus), max(for_memory, demand.workers)), min(total, wanted), -count(cpus)
 
-    cpus = settings.cpus_per_worker or max(range(1, min(largest, wanted) + 1), key=merit)
+    cpus = settings.cpus_per_worker or max(range(1, min(largest, wanted) + 1), key=preference)
     workers = max(min(count(cpus), demand.rows), 1)
     room = _room(nodes, workers, cpus)
     limit = (

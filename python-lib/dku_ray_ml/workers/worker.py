@@ -26,16 +26,16 @@ class Worker:
         *,
         keyring: Keyring,
         address: str,
-        tick: Callable[[], None],
+        heartbeat: Callable[[], None],
     ) -> None:
-        """`tick` tells the driver that the worker is getting on."""
+        """`heartbeat` tells the driver that the worker is getting on."""
         if settings.gpus:
             check_gpu()
         pa.set_cpu_count(threads)
-        self.threads, self.keyring, self.tick, self.peers = threads, keyring, tick, Collective(address)
+        self.threads, self.keyring, self.heartbeat, self.peers = threads, keyring, heartbeat, Collective(address)
         self.address = address
         self.tables: dict[str, TableSource] = {
-            name: open_table(open_store(name, source.location, keyring), source, settings, tick)
+            name: open_table(open_store(name, source.location, keyring), source, settings, heartbeat)
             for name, source in sources.items()
         }
         self._states: dict[type, Any] = {}

@@ -49,6 +49,7 @@ def mlflow_python(tmp_path_factory):
     packages = [
         "mlflow-skinny>=2.19,<3",
         "dataiku-scoring",
+        "six",  # which that imports without declaring it
         "pandas",
         "pyarrow<20",
         f"xgboost-cpu=={xgboost.__version__}",

@@ -31,7 +31,7 @@ def score(dss, preset, **config):
 
 def test_append_mode_keeps_history_and_headers_never_touch_data(dss, ray, bucket):
     preset = {**ray.preset, "headers": {"X-Team": "customer", "X-Env": "validation"}}
-    codes = ["2134"] * 194 + ["02134", "85123A"] * 3
+    codes = ["2134"] * 188 + ["02134", "85123A"] * 6
     frame = customers(200).assign(zip=codes, customer_id='say "hi"\\')
     bucket.put("data/out-s0.csv", frame.to_csv(sep="\t", header=False, index=False).encode())
     schema = [column | {"type": "bigint"} if column["name"] == "zip" else column for column in schema_of(frame)]

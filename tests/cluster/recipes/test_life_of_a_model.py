@@ -66,7 +66,9 @@ def test_train_score_evaluate_retrain_on_drift_and_roll_back(dss, ray, bucket):
     page = dss.start(RUNS, {"folder": "model", "run": first}).succeeds().effects["result"]
     assert (in_use(), page.index(second) < page.index("In use")) == (first, True)
     roles = {"inputs": {"model": "model", "data": "new"}, "outputs": {"scored": "scored"}}
-    scoring = dss.start("custom-recipes/ray-ml-score/recipe", {"cluster": ray.preset}, **roles).succeeds()
+    scoring = dss.start(
+        "custom-recipes/ray-ml-score/recipe", {"cluster": ray.preset, "allow_changed": ["city"]}, **roles
+    ).succeeds()
     assert f"with run {first}" in scoring.log
     assert len(pd.read_parquet(io.BytesIO(bucket.get(next(iter(bucket.sizes("scored/part-"))))))) == 4000
     assert "no whole run 'x'" in dss.start(RUNS, {"folder": "model", "run": "x"}).failure()

@@ -163,7 +163,7 @@ def test_no_secret_can_be_found_anywhere(dss, ray, bucket):
 
 def test_partitions_of_the_default_csv_format_with_key_pairs(dss, ray, bucket):
     frame = customers(900)
-    frame.loc[0, "city"] = 'a "quoted"\ttab\nand a line'
+    frame.loc[:2, "city"] = 'a "quoted"\ttab\nand a line'
     for day, rows in (
         ("2024-01-01", frame[:400]),
         ("2024-01-02", frame[400:700]),

@@ -14,6 +14,7 @@ from dku_ray_ml.jobs.user_script import output as script_output
 from dku_ray_ml.spec.jobs import FlowItem, ScriptJob
 from dku_ray_ml.spec.locations import Location, Source
 from dku_ray_ml.spec.scripts import ScriptSettings
+from dku_ray_ml.storage import lease
 from dku_ray_ml.storage.credentials import Credentials, FetchingKeyring
 from dku_ray_ml.storage.s3.filesystem import S3Handler
 from dku_ray_ml.storage.s3.renewing import renewing_client
@@ -77,11 +78,11 @@ def output_of(bucket):
 
 
 def test_one_job_writes_to_a_dataset_at_a_time_and_a_lapsed_one_deletes_nothing(bucket, monkeypatch):
-    monkeypatch.setattr(script_output, "_BEAT_SECONDS", 0.1)
-    with output_of(bucket), pytest.raises(JobError, match="still writes to 'out'"), output_of(bucket):
+    monkeypatch.setattr(lease, "_RENEW_SECONDS", 0.1)
+    with output_of(bucket), pytest.raises(JobError, match="still writes to s3://"), output_of(bucket):
         pass
-    monkeypatch.setattr(script_output, "_BEAT_SECONDS", 2)
-    monkeypatch.setattr(script_output, "_LAPSE_SECONDS", 0.1)
+    monkeypatch.setattr(lease, "_RENEW_SECONDS", 2)
+    monkeypatch.setattr(lease, "_LOCK_EXPIRY_SECONDS", 0.1)
 
     with output_of(bucket):
         bucket.put("own/orphans.parquet", {"n": [1]})

@@ -19,7 +19,7 @@ from dku_ray_ml.spec.cluster import Cluster
 from dku_ray_ml.spec.jobs import ScoreJob
 from dku_ray_ml.spec.locations import Dialect, Location, Source
 from dku_ray_ml.spec.settings import ScoreSettings
-from dku_ray_ml.storage import claims
+from dku_ray_ml.storage import lease
 from dku_ray_ml.storage.local import LocalStore
 from tests.support.tables import customers, write
 
@@ -141,7 +141,7 @@ def test_the_schema_is_that_of_what_was_written(declared, day_type, recipe, tmp_
     assert columns[9]["arrayContent"]["type"] == "smallint"
 
 
-def test_appended_rows_take_the_order_and_types_of_the_earlier_ones(recipe, tmp_path):
+def test_appended_rows_acquire_the_order_and_types_of_the_earlier_ones(recipe, tmp_path):
     kept = {"note": "string", "day": "dateonly", **dict(reversed(KEPT.items())), "age": "double"}
     recipe(FRAME)
     (first,) = (tmp_path / "out").glob("part-*")
@@ -175,9 +175,9 @@ def test_an_append_that_fails_or_is_killed_adds_nothing(recipe, tmp_path, monkey
             recipe(FRAME, workers=2, appends=True)
     assert sorted((tmp_path / "out").iterdir()) == before
 
-    (tmp_path / "out/_SUCCESS").rename(tmp_path / f"out/{claims.PREFIX}20240101-000000-dead")
+    (tmp_path / "out/_SUCCESS").rename(tmp_path / f"out/{lease.LOCK_PREFIX}20240101-000000-dead")
     write(tmp_path / "out/part-00000-20240101-000000-dead.snappy.parquet", FRAME)
-    monkeypatch.setattr(claims, "_LAPSE_SECONDS", 0.1)
+    monkeypatch.setattr(lease, "_LOCK_EXPIRY_SECONDS", 0.1)
     recipe(FRAME[:7], appends=True)
     assert len(pq.read_table(tmp_path / "out")) == 57
 
@@ -196,8 +196,8 @@ def test_an_external_output_never_loses_another_file(recipe, tmp_path):
 
 
 def test_scorings_that_end_together_leave_one_result(run, tmp_path, monkeypatch):
-    data, together, take = write(tmp_path / "new.parquet", FRAME), threading.Barrier(3), claims.Claim._take
-    monkeypatch.setattr(claims.Claim, "_take", lambda *given: (together.wait(30), take(*given)))
+    data, together, take = write(tmp_path / "new.parquet", FRAME), threading.Barrier(3), lease.WriteLock._acquire
+    monkeypatch.setattr(lease.WriteLock, "_acquire", lambda *given: (together.wait(30), take(*given)))
 
     with ThreadPoolExecutor(3) as pool:
         results = list(pool.map(lambda _: dku_ray_ml.score(run, data, tmp_path / "out", workers=2), range(3)))

@@ -71,7 +71,7 @@ def test_a_failed_run_leaves_no_rows_and_the_next_resumes(faults, tmp_path, caps
 
     dku_ray_ml.train(FRAME.copy(), tmp_path, **FEW)
 
-    assert "Resuming after round 3" in capsys.readouterr().out
+    assert "Resuming after the refit" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

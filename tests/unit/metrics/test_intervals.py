@@ -41,11 +41,11 @@ def simulated(task, rows, seed, together=1):
 @pytest.mark.parametrize(("task", "together"), [*((task, 1) for task in PLANS), ("regression", 10), ("binary", 10)])
 def test_the_truth_is_within_about_95_percent_of_them(task, together):
     names = PLANS[task].final
-    truth, hits = simulated(task, 200_000, 0, together).figures(names), []
+    truth, hits = simulated(task, 200_000, 0, together).metrics(names), []
 
     for seed in range(1000, 1080):
         resampled = Resampled(evaluation := simulated(task, 1000, seed, together))
-        ends = resampled.intervals(evaluation.figures(names), resampled.spread(names))
+        ends = resampled.intervals(evaluation.metrics(names), resampled.spread(names))
         hits.append([ends[name][0] <= truth[name] <= ends[name][1] for name in names])
 
     assert 0.9 <= np.mean(hits) <= 0.99
@@ -58,7 +58,7 @@ def test_they_are_those_of_a_plain_bootstrap_with_scikit_learn():
     plain = {"auc": sk.roc_auc_score, "average_precision": sk.average_precision_score}
 
     resampled = Resampled(evaluation)
-    found = resampled.intervals(evaluation.figures(plain), resampled.spread(plain))
+    found = resampled.intervals(evaluation.metrics(plain), resampled.spread(plain))
 
     for name, metric in plain.items():
         draws = random.integers(0, 1500, (200, 1500))

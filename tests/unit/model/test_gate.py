@@ -4,7 +4,7 @@ import pytest
 from sklearn.metrics import accuracy_score, roc_auc_score
 
 from dku_ray_ml.errors import ModelError, SettingsError
-from dku_ray_ml.model.gate import judge
+from dku_ray_ml.model.gate import find_verdict
 from dku_ray_ml.model.runs import id_in_use, open_run
 from dku_ray_ml.spec.operations import CheckSettings
 from tests.support.tables import customers
@@ -20,7 +20,7 @@ def add_run(train, tmp_path):
 
 
 def faults(run, /, **settings):
-    return " ".join(judge(run.folder, CheckSettings(**settings)).faults)
+    return " ".join(find_verdict(run.folder, CheckSettings(**settings)).faults)
 
 
 def test_a_threshold_is_a_floor_or_a_ceiling_as_the_metric_goes(add_run):
@@ -58,6 +58,6 @@ def test_a_comparison_that_is_stale_or_impossible_fails(add_run):
 
     assert f"not measured against the model now in use, {first.id}" in faults(third)
     assert "lacks the column(s) 'age'" in faults(add_run(DATA.drop(columns="age"), TEST.drop(columns="age")))
-    assert judge(first.folder, CheckSettings(run=second.id)).is_rollback
+    assert find_verdict(first.folder, CheckSettings(run=second.id)).is_rollback
     with pytest.raises(ModelError, match="no whole run 'typo'"):
         faults(first, run="typo")

@@ -164,6 +164,13 @@ def test_delta_with_absolute_paths_preview_features_and_a_variant(assert_read_as
         assert_read_as(path, rows())
 
 
+def test_a_library_that_cannot_see_deletion_vectors_refuses_them(shared, train, monkeypatch):
+    monkeypatch.setattr("dku_ray_ml.table.versions.delta.__version__", "1.6.6")
+
+    with pytest.raises(RayMlError, match="may have deletion vectors"):
+        train(shared / "data/lakes/delta_deletion_vectors/table", "y")
+
+
 LAKES = [f"delta_{name}" for name in ("column_mapping_id", "column_mapping_name", "deletion_vectors")]
 LAKES += [f"iceberg_{name}" for name in ("column_defaults", "deletion_vectors", "equality_deletes", "position_deletes")]
 

@@ -94,7 +94,7 @@ def test_the_costs_give_about_the_least_cost_that_the_truth_allows(calibrate, tr
 def test_neither_the_validation_rows_nor_a_lost_worker_changes_what_is_learned(target, settings, train, faults):
     frame, settings = CASES[:1000], settings | {"features": ["a", "b"], "rounds": 2, "workers": 2}
     run = train(frame, target, NEW_CASES[:200], **settings)
-    faults.at |= dict.fromkeys(["_of_two", "_left_out", "_of_errors"], Loss.DIED)
+    faults.at |= dict.fromkeys(["_fit_two_classes", "_sample_out_of_fold", "_fit_interval"], Loss.DIED)
 
     other = train(frame, target, NEW_CASES[:200].assign(y=~NEW_CASES["y"], chance=5.0), **settings)
 

@@ -1,13 +1,12 @@
 """Cross-validation and backtests."""
 
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
 
 from dku_ray_ml.errors import DataError, RayMlError
-from dku_ray_ml.training import cross_validation
+from dku_ray_ml.training.data.loading import HeldRows
+from dku_ray_ml.training.validation import cross_validation
 from dku_ray_ml.workers.handles import Loss
 from tests.support.tables import customers, measures, write
 
@@ -21,7 +20,7 @@ def sides(monkeypatch):
     found, measure = {}, cross_validation._measure_fold
 
     def watched(worker, model, *more):
-        for is_measured, batch in worker.get(cross_validation.HeldRows).sides(model.split):
+        for is_measured, batch in worker.get(HeldRows).sides(model.split):
             found.setdefault(model.split, ([], []))[is_measured].extend(batch["\x1fsegment number"].to_pylist())
         return measure(worker, model, *more)
 
@@ -90,24 +89,25 @@ def test_folds_go_with_what_else_is_chosen(settings, train):
     )
 
 
-def test_it_resumes_after_its_last_whole_fold_and_survives_lost_workers(train, faults, tmp_path, capsys):
+def test_it_repeats_no_fold_on_resuming_and_survives_lost_workers(train, faults, tmp_path, capsys):
     data, settings = write(tmp_path / "a.parquet", FRAME), {"folds": 3, "rounds": 3, "workers": 2}
     whole = train(data, "churn", **settings)
     third = [number for number, step in enumerate(faults.calls) if step == "_measure_fold"][4]
     faults.at[len(faults.calls) + third] = Loss.DIED
     with pytest.raises(RayMlError, match="Gave up"):
         train(data, "churn", output=tmp_path / "m", max_restarts=0, **settings)
-    assert "A checkpoint of fold 2 is stored" in capsys.readouterr().out
+    assert "A checkpoint of the fit of fold 3 is stored" in capsys.readouterr().out
     faults.at |= {
         "_starts": Loss.DIED,
         "_measure_fold": "dies after",
-        "_drawn_inputs": Loss.DIED,
-        "_effects": Loss.DIED,
+        "_find_leaks": Loss.DIED,
+        "_partial_dependence": Loss.DIED,
     }
 
+    calls_before = len(faults.calls)
     resumed = train(data, "churn", output=tmp_path / "m", **settings)
 
-    assert re.findall(r"Fold \d", capsys.readouterr().out) == ["Fold 3"]
+    assert faults.calls[calls_before:].count("begin") == 2  # on each worker, for the stored model alone
     assert all(resumed.metrics[key] == whole.metrics[key] for key in ("cross_validation", "effects", "intervals"))
     assert (resumed.metrics["restarts"], (tmp_path / "m/checkpoints").exists()) == (4, False)
 

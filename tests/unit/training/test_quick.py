@@ -7,8 +7,8 @@ import xgboost
 from sklearn.metrics import log_loss, ndcg_score, root_mean_squared_error
 
 from dku_ray_ml.errors import JobError, SettingsError
-from dku_ray_ml.training.boosting.native import _Announcer
-from dku_ray_ml.training.boosting.steering import Pace, Steering
+from dku_ray_ml.training.boosting.native import _RoundLog
+from dku_ray_ml.training.boosting.schedule import Schedule, ScheduleState
 from dku_ray_ml.workers.handles import Loss
 from tests.support.tables import customers, write
 
@@ -19,8 +19,8 @@ ROWS = 24_000
 
 @pytest.fixture(autouse=True)
 def _small_blocks(monkeypatch):
-    monkeypatch.setattr("dku_ray_ml.training.auto.quick._BLOCK_ROWS", 4000)
-    monkeypatch.setattr("dku_ray_ml.training.auto.quick._BLOCK_QUERIES", 400)
+    monkeypatch.setattr("dku_ray_ml.training.data.blocks._BLOCK_ROWS", 4000)
+    monkeypatch.setattr("dku_ray_ml.training.data.blocks._BLOCK_QUERIES", 400)
 
 
 @pytest.fixture
@@ -151,16 +151,16 @@ def test_it_leaves_the_blocks_for_fine_patterns_and_no_interruption_changes_the_
     joined_at = 4 * blocks_read(whole).index(1)
 
     boosts = [number for number, name in enumerate(faults.calls) if name == "boost"]
-    faults.at, faults.calls, tell = {boosts[6]: Loss.DIED}, [], _Announcer.tell
+    faults.at, faults.calls, tell = {boosts[6]: Loss.DIED}, [], _RoundLog.tell
 
     def stop_soon_after_joining(self, figures, *_):
         if figures["round"] == joined_at + 2:
             raise JobError("stopped")
 
-    monkeypatch.setattr(_Announcer, "tell", stop_soon_after_joining)
+    monkeypatch.setattr(_RoundLog, "tell", stop_soon_after_joining)
     with pytest.raises(JobError, match="stopped"):
         quick(data, **settings)
-    monkeypatch.setattr(_Announcer, "tell", tell)
+    monkeypatch.setattr(_RoundLog, "tell", tell)
     assert not faults.at
     faults.at = {"fingerprint": Loss.DIED}
     again = quick(data, **settings)
@@ -184,9 +184,9 @@ def test_a_faint_signal_halves_the_columns_and_a_lost_worker_changes_nothing(qui
 @pytest.mark.parametrize(("noise", "rounds"), [(0.01, range(12, 40)), (0.0001, [100])])
 def test_it_ends_early_only_where_plain_would_overfit(noise, rounds):
     reading = {"blocks": 1, "gain": noise, "watched": 0.5, "level_gains": [1] * 6, "hessian": 1000}
-    history, steering = [{"reading": reading}] * 300, Steering(Pace())
+    history, schedule = [{"reading": reading}] * 300, Schedule(ScheduleState())
 
-    assert next(end for end in range(4, 300, 4) if steering.pace(history[:end]).is_over) in rounds
+    assert next(end for end in range(4, 300, 4) if schedule.state(history[:end]).is_over) in rounds
 
 
 def test_what_the_user_set_stays_fixed(quick):
@@ -210,7 +210,7 @@ def test_the_validation_rows_decide_nothing(choosing, quick):
     assert len({(run.booster_bytes, run.features["threshold"]) for run in runs}) == 1
 
 
-def test_a_refit_is_steered_for_as_many_rounds(quick):
+def test_a_refit_follows_the_schedule_for_as_many_rounds(quick):
     run = quick(classes(0), validation_fraction=0.1, refit=True)
 
     assert run.model.booster.num_boosted_rounds() == run.metrics["rounds"] < 100
@@ -220,6 +220,19 @@ def test_a_refit_is_steered_for_as_many_rounds(quick):
 def test_xgboost_ray_is_refused_by_name(quick):
     with pytest.raises(SettingsError, match=r"cannot honour .*Effort"):
         quick(customers(50).rename(columns={"churn": "y"}), engine="xgboost_ray")
+
+
+def test_many_small_classes_that_are_easy_to_tell_apart_are_learned_as_well_as_by_plain(quick):
+    def table(seed):
+        frame = numbers(seed, 2000)[0][COLUMNS[:3]]
+        return frame.assign(y=np.digitize(frame["x0"] + frame["x1"] / 50, np.linspace(-1.6, 1.6, 24)))
+
+    frame, test = table(0), table(1)
+
+    ours = quick(frame, task="multiclass").model.predict(test).filter(like="proba")
+
+    theirs = xgboost.XGBClassifier(n_jobs=1).fit(frame[COLUMNS[:3]], frame["y"]).predict_proba(test[COLUMNS[:3]])
+    assert log_loss(test["y"], ours) < 1.1 * log_loss(test["y"], theirs)
 
 
 @pytest.mark.parametrize("classes", [2, 3])

@@ -220,7 +220,7 @@ def test_a_refit_keeps_the_design_also_when_the_hold_out_brings_a_column(early, 
     run = search(frame, "y", time_column="day", refit=True)
 
     assert "linear" in kinds(run)
-    assert faults.calls.count("usable_splits") == 1
+    assert faults.calls.count("can_validate") == 1
     assert "shop" in run.model.columns
     assert np.abs(run.model.predict(frame)["prediction"] - frame["y"]).mean() < 0.3
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from dku_ray_ml.errors import JobError, RayMlError
-from dku_ray_ml.training.boosting.native import _Announcer
+from dku_ray_ml.training.boosting.native import _RoundLog
 from dku_ray_ml.workers.handles import Loss
 from tests.support.tables import measures, orders, write
 
@@ -21,8 +21,8 @@ def stored(run):
 @pytest.mark.parametrize(
     ("settings", "steps"),
     [
-        ({"effort": "best"}, "_gather usable_splits try_out choose_members _learned fit_member _mean_booster"),
-        ({"sample": 200}, "_has_sample try_out _sums"),
+        ({"effort": "best"}, "_gather can_validate run_trial _select _fit_on_sample fit_member _mean_booster"),
+        ({"sample": 200}, "_has_sample run_trial _sums"),
     ],
 )
 def test_the_seed_decides_the_model_whichever_workers_are_lost(settings, steps, search, faults):
@@ -40,17 +40,17 @@ def test_the_seed_decides_the_model_whichever_workers_are_lost(settings, steps, 
 def test_it_resumes_in_each_stage_and_repeats_no_trial(search, faults, tmp_path):
     data, settings = write(tmp_path / "a.parquet", ORDERS), {"checkpoint_seconds": 1e-9, "max_restarts": 0}
     undisturbed = search(data, "price", "best", **settings)
-    trials = [number for number, step in enumerate(faults.calls) if step == "try_out"]
+    trials = [number for number, step in enumerate(faults.calls) if step == "run_trial"]
     faults.calls.clear()
 
-    for step in (trials[2], "choose_members", "fit_member", "_mean_booster"):
+    for step in (trials[2], "_select", "fit_member", "_mean_booster"):
         faults.at[step] = Loss.DIED
         with pytest.raises(RayMlError):
             search(data, "price", "best", output=tmp_path / "out", **settings)
     resumed = search(data, "price", "best", output=tmp_path / "out", **settings)
 
     assert stored(resumed) == stored(undisturbed)
-    assert (faults.calls.count("try_out"), faults.calls.count("fit_member")) == (len(trials) + 1, 3)
+    assert (faults.calls.count("run_trial"), faults.calls.count("fit_member")) == (len(trials) + 1, 3)
 
 
 @pytest.mark.parametrize("limit", [{"budget_minutes": 60}, {"timeout_minutes": 60}])
@@ -59,10 +59,10 @@ def test_when_the_time_runs_out_the_best_model_so_far_is_stored(limit, trials, s
     """After so many trials, the budget's clock jumps past the search's share."""
 
     def monotonic():
-        is_late = "usable_splits" in faults.calls and faults.calls.count("try_out") >= trials
+        is_late = "can_validate" in faults.calls and faults.calls.count("run_trial") >= trials
         return time.monotonic() + 2400 * is_late
 
-    monkeypatch.setattr("dku_ray_ml.training.auto.budget.time", SimpleNamespace(monotonic=monotonic))
+    monkeypatch.setattr("dku_ray_ml.training.search.budget.time", SimpleNamespace(monotonic=monotonic))
 
     metrics = search(ORDERS, "price", **limit).metrics
 
@@ -97,7 +97,7 @@ def test_the_early_stopping_rows_are_the_same_after_resuming_on_fewer_workers(
     validation_fraction, search, tmp_path, monkeypatch
 ):
     """Without sampling, the number of workers changes no tree, so any other loss would be of other rows."""
-    data, tell = write(tmp_path / "a.parquet", measures(3000).round(1)), _Announcer.tell
+    data, tell = write(tmp_path / "a.parquet", measures(3000).round(1)), _RoundLog.tell
     unsampled = {"subsample": 1, "colsample_bynode": 1}
     settings = {"sample": 500, "learning_rate": 0.1, "xgboost_params": unsampled, "checkpoint_seconds": 1e-9}
     settings |= {"validation_fraction": validation_fraction, "output": tmp_path / "out"}
@@ -106,18 +106,18 @@ def test_the_early_stopping_rows_are_the_same_after_resuming_on_fewer_workers(
         if len(history) >= 8:
             raise JobError("stopped")
 
-    def watched(run):
+    def early_stopping_losses(run):
         return [entry["reading"]["watched"] for entry in run.metrics["history"] if "reading" in entry]
 
     monkeypatch.setattr("dku_ray_ml.training.boosting.native._SNAPSHOT_BYTES_PER_SECOND", 1e18)
     monkeypatch.setattr("dku_ray_ml.training.boosting.native._CALL_SECONDS", 0)
     undisturbed = search(data, "y", workers=3, **settings)
-    monkeypatch.setattr(_Announcer, "tell", stop)
+    monkeypatch.setattr(_RoundLog, "tell", stop)
     with pytest.raises(JobError, match="stopped"):
         search(data, "y", workers=3, **settings)
-    monkeypatch.setattr(_Announcer, "tell", tell)
+    monkeypatch.setattr(_RoundLog, "tell", tell)
 
     resumed = search(data, "y", workers=1, **settings)
 
-    assert len(watched(resumed)) > 3
-    assert watched(resumed) == pytest.approx(watched(undisturbed), rel=1e-4)
+    assert len(early_stopping_losses(resumed)) > 3
+    assert early_stopping_losses(resumed) == pytest.approx(early_stopping_losses(undisturbed), rel=1e-4)

@@ -4,43 +4,45 @@ from pathlib import Path
 
 import pytest
 
-from dku_ray_ml.errors import InputError, StorageError
+from dku_ray_ml.errors import InputError, JobError
+from dku_ray_ml.workers.handles import Loss
 from tests.support.tables import customers, write
 
 DATA, TEST = customers(), customers(seed=1)
 SEARCH = {"trials": 8, "rounds": 10, "xgboost_params": {"reg_lambda": 2}}
 
 
-def test_the_best_trial_is_stored_poor_ones_are_pruned_and_set_values_stay(train):
+def test_the_best_trial_is_stored_and_set_values_stay(train):
     run = train(DATA, "churn", TEST, **SEARCH)
 
     trials, used = run.metrics["trials"], run.record["xgboost_parameters"]
     (best,) = [trial for trial in trials if trial["is_best"]]
-    assert set(best["parameters"]) == {"max_depth", "min_child_weight", "subsample", "colsample_bytree"}
     assert used.items() >= {"learning_rate": 0.5, "lambda": 2, **best["parameters"]}.items()
+    assert not any({"learning_rate", "lambda"} & trial["parameters"].keys() for trial in trials)
     alone = train(DATA, "churn", TEST, rounds=10, xgboost_params=best["parameters"] | {"lambda": 2})
     assert run.booster_bytes == alone.booster_bytes
-    assert min(trial["value"] for trial in trials if not trial["is_pruned"]) == best["value"]
-    assert trials[0]["parameters"] == {"max_depth": 6, "min_child_weight": 1, "subsample": 1, "colsample_bytree": 1}
-    assert {trial["rounds"] < 10 for trial in trials if trial["is_pruned"]} == {True}
-    assert Path(run.report).read_text().count("<td>Pruned</td>") == sum(trial["is_pruned"] for trial in trials)
+    assert min(trial["value"] for trial in trials) == best["value"] < trials[0]["value"]
+    assert (trials[0]["parameters"], [trial["rounds"] for trial in trials]) == ({}, [10] * 8)
+    assert Path(run.report).read_text().count("<td>Finished</td>") == 7
 
 
-def test_a_search_resumes_after_its_last_stored_trial(train, tmp_path, monkeypatch, capsys):
+def test_the_rate_is_searched_and_trials_go_on_past_the_portfolio(train):
+    trials = train(DATA, "churn", trials=18, rounds=3, learning_rate=None, workers=2).metrics["trials"]
+
+    assert len({str(trial["parameters"]) for trial in trials}) == 18
+    assert {trial["parameters"]["learning_rate"] for trial in trials[3:]} == {0.3}  # three rounds need long steps
+
+
+def test_a_search_resumes_after_its_last_stored_trial(train, faults, tmp_path, capsys):
     data = write(tmp_path / "data.parquet", DATA)
     whole = train(data, "churn", refit=True, **SEARCH)
+    faults.at, faults.calls = {len(faults.calls) - 1 - faults.calls[::-1].index("run_trial"): Loss.DIED}, []
+    with pytest.raises(JobError):
+        train(data, "churn", output=tmp_path / "out", refit=True, max_restarts=0, **SEARCH)
 
-    def fail_after_trial_7(text):
-        if text.startswith("Trial 7"):
-            raise StorageError("the cluster died")
-
-    with monkeypatch.context() as patch:
-        patch.setattr("dku_ray_ml.training.tuning.say", fail_after_trial_7)
-        with pytest.raises(StorageError):
-            train(data, "churn", output=tmp_path / "out", refit=True, **SEARCH)
     resumed = train(data, "churn", output=tmp_path / "out", refit=True, **SEARCH)
 
-    assert "Resuming after trial 7" in capsys.readouterr().out
+    assert ("Resuming after trial 7" in capsys.readouterr().out, faults.calls.count("run_trial")) == (True, 9)
     assert (resumed.metrics["trials"], resumed.booster_bytes) == (whole.metrics["trials"], whole.booster_bytes)
 
 

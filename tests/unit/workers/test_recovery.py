@@ -45,7 +45,15 @@ def test_a_worker_lost_at_any_kind_of_call_changes_nothing(seat, fault, train, f
     steps = set(faults.calls)
 
     assert steps >= {"Worker", "_survey", "_load", "_profile", "_sketch", "_build", "join_collective", "begin", "boost"}
-    assert steps >= {"fingerprint", "_evaluate", "_detect", "_set_keys", "_measure_both", "_sample", "_count_copies"}
+    assert steps >= {
+        "fingerprint",
+        "_evaluate",
+        "_detect",
+        "_set_keys",
+        "_measure_both",
+        "_find_leaks",
+        "_shared_share",
+    }
     faults.at = dict.fromkeys(steps, fault)
     run = train(data, "churn", **settings, max_restarts=len(steps))
     assert (faults.at, run.metrics["restarts"], outcome(run)) == ({}, len(steps), outcome(whole))
@@ -67,7 +75,7 @@ def test_workers_lost_together_cost_one_restart(train, faults):
         ({"validation_fraction": 0}, "_evaluate", 1),
         ({"time_column": "day"}, "_start_of_latest", 1),
         ({"refit": True}, "boost", 5),
-        ({"trials": 3, "xgboost_params": {"colsample_bytree": 1}}, "boost", 5),  # so that rows alone are sampled
+        ({"trials": 3}, "run_trial", 2),
     ],
 )
 def test_a_worker_lost_in_the_middle_changes_nothing(settings, step, count, train, faults):

@@ -35,53 +35,53 @@ def run_recipe() -> None:
         output=recipe.folder("output", report, is_output=True) if report else None,
     )
     found = recipe.run(job)["evaluation"]
-    figures = _figures(found)
-    logger.info("%s", ", ".join(f"{name} {value:.5g}" for name, value in figures.items()))
+    metrics = _metrics(found)
+    logger.info("%s", ", ".join(f"{name} {value:.5g}" for name, value in metrics.items()))
     logger.info("Drifted: %s", listed(found["drifted"]) or "no column")
-    _write_row(dataset, found, figures)
+    _write_row(dataset, found, metrics)
     try:
-        ask("record the metrics on the dataset", lambda: _save_metrics(dataset, figures))
+        ask("record the metrics on the dataset", lambda: _save_metrics(dataset, metrics))
     except DssError as error:
         logger.warning("%s They are in its row.", error)
     if store := job.settings.evaluation_store.strip():
         ask(
             f"add the evaluation to the store {store} (its row is written)",
-            lambda: _add_to_store(store, open_run(recipe.store("model"), found["run"]), found, figures),
+            lambda: _add_to_store(store, open_run(recipe.store("model"), found["run"]), found, metrics),
         )
 
 
-def _figures(found: Outline) -> dict[str, float]:
+def _metrics(found: Outline) -> dict[str, float]:
     columns = [psi for name, psi in found["drift"].items() if name != PREDICTION]
-    figures = {"rows": found["rows"], "labelled_rows": found["labelled"], "learned_share": found["learned_share"] or 0}
-    figures |= found["metrics"]
-    figures |= {"degraded_metrics": len(found["degraded"]), "drifted_columns": len(found["drifted"])}
-    figures |= {"largest_psi": max(columns), "prediction_drifted": int(found["has_prediction_drifted"])}
-    return figures | ({"prediction_psi": found["drift"][PREDICTION]} if PREDICTION in found["drift"] else {})
+    metrics = {"rows": found["rows"], "labelled_rows": found["labelled"], "learned_share": found["learned_share"] or 0}
+    metrics |= found["metrics"]
+    metrics |= {"degraded_metrics": len(found["degraded"]), "drifted_columns": len(found["drifted"])}
+    metrics |= {"largest_psi": max(columns), "prediction_drifted": int(found["has_prediction_drifted"])}
+    return metrics | ({"prediction_psi": found["drift"][PREDICTION]} if PREDICTION in found["drift"] else {})
 
 
-def _save_metrics(name: str, figures: Mapping[str, float]) -> None:
+def _save_metrics(name: str, metrics: Mapping[str, float]) -> None:
     dataset = dataiku.Dataset(name)
-    dataset.save_external_metric_values(figures, getattr(dataset, "writePartition", None) or "")
+    dataset.save_external_metric_values(metrics, getattr(dataset, "writePartition", None) or "")
 
 
-def _write_row(dataset: str, found: Outline, figures: Mapping[str, float]) -> None:
+def _write_row(dataset: str, found: Outline, metrics: Mapping[str, float]) -> None:
     """It has the same columns with labels and without, so that a history can start with either."""
     import pandas as pd
 
     row: dict[str, object] = {"evaluated_at": pd.Timestamp(found["created"]), "run": found["run"]}
-    row |= {"prediction_psi": math.nan, **figures, "drifted": ", ".join(found["drifted"])}
+    row |= {"prediction_psi": math.nan, **metrics, "drifted": ", ".join(found["drifted"])}
     for name in found["training"]["metrics"] | found["metrics"]:
         low, high = found["intervals"].get(name, (math.nan, math.nan))
-        row |= {name: figures.get(name, math.nan), f"{name}_low": low, f"{name}_high": high}
+        row |= {name: metrics.get(name, math.nan), f"{name}_low": low, f"{name}_high": high}
     columns = [name for name in found["drift"] if name != PREDICTION]
     if len(columns) <= _MOST_COLUMNS:
         row |= {f"psi_{name}": found["drift"][name] for name in sorted(columns)}
-    write_rows(dataset, pd.DataFrame([row]), "the figures are in the log above")
+    write_rows(dataset, pd.DataFrame([row]), "the metrics are in the log above")
 
 
-def _add_to_store(id: str, run: Run, found: Outline, figures: Mapping[str, float]) -> None:
+def _add_to_store(id: str, run: Run, found: Outline, values: Mapping[str, float]) -> None:
     store = dataiku.api_client().get_project(dataiku.default_project_key()).get_model_evaluation_store(id)
-    metrics = [store.MetricDefinition(name, value) for name, value in figures.items()]
+    metrics = [store.MetricDefinition(name, value) for name, value in values.items()]
     labels = [store.LabelDefinition("custom:run", found["run"])]
     name, model = f"{found['run']} at {found['created']}", optional(lambda: full_version_id(run), 60) or None
     store.add_custom_model_evaluation(metrics, name=name, labels=labels, model=model)

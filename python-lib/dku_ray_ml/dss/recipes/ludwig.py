@@ -6,7 +6,7 @@ from ...spec.jobs import LudwigJob
 from ...spec.scripts import LudwigSettings
 from ..calls import owner, start_logging
 from ..flow import output_name
-from ..folders import record_figures
+from ..folders import record_metrics
 from ..forms import read_form
 from .routing import Recipe
 
@@ -22,4 +22,4 @@ def run_recipe() -> None:
         sources=recipe.sources("train", "validation"),
     )
     final = recipe.run(job)["final"]
-    record_figures(recipe.folders["output"], final)
+    record_metrics(recipe.folders["output"], final)

@@ -6,7 +6,7 @@ import dataiku
 from dataiku import customrecipe
 
 from ...errors import ModelError, RayMlError
-from ...metrics.figures import RoundFigures
+from ...metrics.records import RoundMetrics
 from ...model.pruning import prune_after
 from ...model.runs import Run
 from ...spec.jobs import TrainJob
@@ -14,7 +14,7 @@ from ...spec.settings import TrainSettings
 from ..calls import ask, logger, owner, start_logging
 from ..datasets import read_schema
 from ..flow import input_name, output_name
-from ..folders import ManagedFolder, record_figures
+from ..folders import ManagedFolder, record_metrics
 from ..forms import read_form
 from ..outputs import write_rows
 from ..saved_models import activate, check_saved_model, import_run, link_to_recipe
@@ -35,7 +35,7 @@ def run_recipe() -> None:
         check_saved_model(job.settings, job.sources["train"], recipe.folders.get("output"))
     result = recipe.run(job)
     run, folder = Run(recipe.store("output"), result["run"]), recipe.folders["output"]
-    record_figures(folder, result["final"], {"held_back": int(bool(result["held_back"]))})
+    record_metrics(folder, result["final"], {"held_back": int(bool(result["held_back"]))})
     if job.settings.keep_runs and recipe.is_staged("output"):
         prune_after(run, job.settings.keep_runs, logger.info, logger.warning)
     if job.settings.insight:
@@ -85,10 +85,10 @@ def _publish_insight(folder: ManagedFolder, run: Run) -> None:
 def _write_history(name: str, run: Run) -> None:
     import pandas as pd
 
-    def row(entry: RoundFigures) -> dict[str, object]:
+    def row(entry: RoundMetrics) -> dict[str, object]:
         sides = {"train": entry["train"], "validation": entry["validation"]}
-        figures = {f"{side}_{metric}": value for side in sides for metric, value in sides[side].items()}
-        return {"run": run.id, "round": entry["round"], **figures}
+        metrics = {f"{side}_{metric}": value for side in sides for metric, value in sides[side].items()}
+        return {"run": run.id, "round": entry["round"], **metrics}
 
     rows = pd.DataFrame(map(row, run.metrics["history"]))
     write_rows(name, rows, f"the run {run.id} is stored all the same")

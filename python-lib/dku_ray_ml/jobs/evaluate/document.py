@@ -13,7 +13,7 @@ from ...metrics.diagnostics import rarest_share
 from ...metrics.distributions import Summary
 from ...metrics.drift import Drift, drift, has_moved_on, has_rare_share_changed
 from ...metrics.outline import PREDICTION, AtTraining
-from ...metrics.plan import METRICS, merit
+from ...metrics.plan import METRICS, as_score
 from ...model.evaluations import EvaluationDocument, Measures
 from ...model.learned_rows import learned_share
 from ...model.runs import Run
@@ -69,13 +69,13 @@ def evaluation_of(
     has_enough = _has_enough(counted, measures)
     loss = run.metrics["loss"]
     own, trivial = measures["metrics"].get(loss), measures["baseline"].get(loss)
-    if has_enough and own is not None and trivial is not None and merit(loss, own) < merit(loss, trivial):
+    if has_enough and own is not None and trivial is not None and as_score(loss, own) < as_score(loss, trivial):
         context.warn(
             f"On these rows the model is worse than their best constant: {loss} is {own:.4g}, against {trivial:.4g}."
         )
     if share := _learned_share(job, run, summary, counted):
         context.warn(
-            f"The model learned from about {share:.0%} of these rows, so the figures flatter it. To see how it does on "
+            f"The model learned from about {share:.0%} of these rows, so the metrics flatter it. To see how it does on "
             "new rows, evaluate on rows that it was not trained on."
         )
     context.warn(*check.faults(counted.seen).values(), *_of_rows(job, run, measured, counted), *_of_summary(summary))
@@ -127,7 +127,7 @@ def _has_enough(counted: Counted, measures: Measures) -> bool:
 
 
 def _is_degraded(name: str, measures: Measures, training: AtTraining, rows_ratio: float) -> bool:
-    """By more than both figures' own noise. The new rows are `rows_ratio` times as many as the validation rows.
+    """By more than both metrics' own noise. The new rows are `rows_ratio` times as many as the validation rows.
 
     A side that by luck has none of the model's few bad errors gets far too narrow an interval. So the side with fewer
     rows is given at least the noise that the other side shows for so many.
@@ -141,7 +141,7 @@ def _is_degraded(name: str, measures: Measures, training: AtTraining, rows_ratio
     else:
         now = max(now, before / math.sqrt(rows_ratio))
     noise = _WIDENING * math.hypot(now, before)
-    return merit(name, measures["metrics"][name]) < merit(name, training["metrics"][name]) - noise
+    return as_score(name, measures["metrics"][name]) < as_score(name, training["metrics"][name]) - noise
 
 
 def _learned_share(job: EvaluateJob, run: Run, summary: Summary, counted: Counted) -> float | None:
@@ -174,9 +174,9 @@ def _of_rows(job: EvaluateJob, run: Run, measured: TrainSettings, counted: Count
             f"{listed(_unknown_classes(counted))}. They count as wrong."
         )
     if not measured.target:
-        yield f"The data has no column '{asked.target}', so the model's figures cannot be measured."
+        yield f"The data has no column '{asked.target}', so the model's metrics cannot be measured."
     if counted.labelled and asked.weight != measured.weight:
-        yield f"The data lacks the weight '{asked.weight}', so these figures are unweighted, unlike those at training."
+        yield f"The data lacks the weight '{asked.weight}', so these metrics are unweighted, unlike those at training."
     if counted.labelled and asked.split_by != measured.split_by:
         yield f"The data lacks '{asked.split_by}', so the intervals take the rows as independent and may be too narrow."
 

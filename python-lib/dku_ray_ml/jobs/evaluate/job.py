@@ -1,4 +1,4 @@
-"""The evaluation job: one pass over the new rows, for the run's figures and for drift."""
+"""The evaluation job: one pass over the new rows, for the run's metrics and for drift."""
 
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -113,7 +113,7 @@ def _observed(
     table: _Table, model: Run, summary: Summary, earlier: BeforeRefit | None, pool: WorkerPool
 ) -> tuple[Counted, Measures]:
     settings, measuring = table.measured, _measuring(table, model)
-    judge = model.metrics.get("judge", model.metrics["deciding"])
+    deciding = model.metrics.get("judge", model.metrics["deciding"])
 
     def attempt() -> tuple[Counted, Measures]:
         pool.all(prepare, model.checked_features, model.booster_bytes)
@@ -128,7 +128,7 @@ def _observed(
             )
         pool.connect()
         plan = replace(_plan(settings, model), has_unknown_class=bool(counted.unknown))
-        return counted, next(pool.collective(measure, plan, judge, settings.segments))
+        return counted, next(pool.collective(measure, plan, deciding, settings.segments))
 
     return pool.with_recovery(attempt)
 

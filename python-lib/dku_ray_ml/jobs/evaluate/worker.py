@@ -27,9 +27,10 @@ from ...predict.encoding import Features
 from ...predict.input_check import Observations, merged
 from ...predict.predictor import Model, Scores
 from ...predict.transforms.derived import Inputs
-from ...rows.batches import HAND, LABEL, QUERY, by_query, dealt, with_columns, with_dictionaries
+from ...rows.batches import LABEL, QUERY, SHUFFLE_KEY, by_query, shuffled, with_columns, with_dictionaries
 from ...rows.keys import SplitKeys
 from ...rows.labelling import Labelling
+from ...rows.sampling import is_sampled
 from ...spec.settings import TrainSettings
 from ...table.roles import Roles
 from ...table.schema import Schema
@@ -102,7 +103,7 @@ def sample_reference(
     """The columns' values and the predictions, of some rows at random."""
     model, table, found = worker.get(Model), worker.tables["reference"], []
     for raw, numbers in _batches(worker, "reference", pieces, schema, model.columns):
-        if (is_drawn := mix(numbers) <= chance * 2.0**64).any():
+        if (is_drawn := is_sampled(mix(numbers), chance)).any():
             inputs, scores = _scored(model, typed := table.typed(raw.filter(is_drawn), schema))
             predicted = predicted_values(model.encoding.target, scores.calibrated)
             found.append((model.input_check.values.of(typed, inputs), predicted))
@@ -141,19 +142,19 @@ def observe(
     return seen.counted
 
 
-def measure(worker: Worker, plan: MetricPlan, judge: str, segments: list[str]) -> Measures:
+def measure(worker: Worker, plan: MetricPlan, deciding: str, segments: list[str]) -> Measures:
     model, parts, peers = worker.get(Model), worker.get(_Observed).labelled, worker.peers
     target = model.encoding.target
     scored = Scored.joined(model, _by_query(worker, parts) if plan.task == "ranking" else parts, target, segments)
     resampled = Resampled(evaluation := scored.evaluation(plan, peers))
     if not evaluation.binned(np.zeros(len(scored.raw), np.intp), 1).any():
         raise DataError("The weights of all the labelled rows are 0. Give some a weight, or drop that column.")
-    spread = resampled.spread(figures := evaluation.figures(plan.final))
-    segmented = by_segment(evaluation, spread, judge, scored.segments)
+    spread = resampled.spread(metrics := evaluation.metrics(plan.final))
+    segmented = by_segment(evaluation, spread, deciding, scored.segments)
     return {
-        "metrics": figures,
-        "intervals": resampled.intervals(figures, spread),
-        "segments": segmented.figures,
+        "metrics": metrics,
+        "intervals": resampled.intervals(metrics, spread),
+        "segments": segmented.metrics,
         "segment_notes": segmented.notes,
         "baseline": baseline(plan, scored.actual, scored.actual, len(target.classes), peers),
         "diagnostics": diagnostics(evaluation),
@@ -216,7 +217,9 @@ def _by_query(worker: Worker, parts: list[tuple[pa.Table, Scores]]) -> Iterator[
     """A query's rows can lie anywhere in the table, and must meet on one worker."""
     batches: Iterator[pa.Table] = (rows.append_column(_SCORE, pa.array(scores.raw)) for rows, scores in parts)
     if worker.peers.size > 1:
-        batches = dealt((rows.append_column(HAND, rows[QUERY]) for rows in batches), worker.peers, worker.tick)
+        batches = shuffled(
+            (rows.append_column(SHUFFLE_KEY, rows[QUERY]) for rows in batches), worker.peers, worker.heartbeat
+        )
     held = [rows for rows in batches if len(rows)]
     for rows in by_query(iter(held), sum(map(len, held))):
         yield rows, Scores(scores := to_numpy(rows[_SCORE]), scores, None)

@@ -23,7 +23,7 @@ from ...checks.ludwig import plan_ludwig
 from ...errors import DataError, SettingsError
 from ...ludwig.config import Plan
 from ...ludwig.frames import HELD_OUT, Frames
-from ...metrics.figures import RoundFigures
+from ...metrics.records import RoundMetrics
 from ...model.documents import to_json
 from ...script.keyring import keyring_of
 from ...script.places import job_document
@@ -70,7 +70,7 @@ def main() -> None:
         "task": "ludwig",
         "rounds": len(history),
         "rows": rows,
-        "final": {"validation": _figures(final)},
+        "final": {"validation": _metrics(final)},
         "history": history,
         "left_out": plan.left_out,
         "versions": {name: metadata.version(name) for name in ("ludwig", "torch")},
@@ -109,21 +109,21 @@ def _table(job: LudwigJob, plan: Plan) -> Any:
     return dd.concat(parts).persist()
 
 
-def _figures(by_target: Mapping[str, Mapping[str, Any]]) -> dict[str, float]:
+def _metrics(by_target: Mapping[str, Mapping[str, Any]]) -> dict[str, float]:
     return {
         f"{target}.{metric}": float(value)
-        for target, figures in by_target.items()
-        for metric, value in figures.items()
+        for target, metrics in by_target.items()
+        for metric, value in metrics.items()
         if not isinstance(value, (list, dict)) and math.isfinite(value)
     }
 
 
-def _history(statistics: Any) -> list[RoundFigures]:
+def _history(statistics: Any) -> list[RoundMetrics]:
     def at(series: Mapping[str, Mapping[str, list[float]]], step: int) -> dict[str, float]:
-        return _figures(
+        return _metrics(
             {
-                target: {metric: values[step] for metric, values in figures.items() if step < len(values)}
-                for target, figures in series.items()
+                target: {metric: values[step] for metric, values in metrics.items() if step < len(values)}
+                for target, metrics in series.items()
             }
         )
 

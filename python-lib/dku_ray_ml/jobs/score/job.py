@@ -16,7 +16,7 @@ from ...features.hints import as_trained, scoring_hints
 from ...model.runs import open_run
 from ...predict.input_check import InputCheck, merged
 from ...spec.jobs import ScoreJob
-from ...storage.claims import Claim
+from ...storage.lease import WriteLock
 from ...storage.store import Store
 from ...table.dss_types import dss_column
 from ...table.schema import reconcile, unparsed_warning
@@ -74,9 +74,9 @@ def run(job: ScoreJob, driver: Driver) -> Event:
             raise JobError(f"{scored:,} of {rows:,} rows were scored, so nothing was written. Run again.")
         seen = merged(file.scored.seen for file in files)
         check_none_broken(job.settings, check, seen)
-        with Claim(output, job.id).held(job.settings.wait_seconds) as claim:
+        with WriteLock(output, job.id).held(job.settings.wait_seconds) as lock:
             driver.session.commit()
-            _publish(job, output, files, claim)
+            _publish(job, output, files, lock)
     except BaseException:
         with suppress(StorageError):
             for file in files:
@@ -103,17 +103,17 @@ def _score_all(pool: WorkerPool, output: Store, files: list[_File], rows: int) -
         emit({"event": "progress", "text": f"Scored {sum(file.scored.rows for file in files):,} of {rows:,} rows"})
 
 
-def _publish(job: ScoreJob, output: Store, files: list[_File], claim: Claim) -> None:
+def _publish(job: ScoreJob, output: Store, files: list[_File], lock: WriteLock) -> None:
     """S3 has no rename, so the marker goes first and comes back last; a failure takes the new files with it."""
     earlier, present = check_output(job, output), output.paths("")
     if job.appends and SUCCESS not in present:  # an append that was killed half way
-        output.delete([path for path in present if any(f"-{writer}." in path for writer in claim.lapsed)])
+        output.delete([path for path in present if any(f"-{writer}." in path for writer in lock.expired)])
     output.delete([SUCCESS])
     try:
         for file in files:
             output.complete_upload(file.path, file.upload, file.scored.receipts)
             file.upload = ""
-        claim.check()
+        lock.check()
     except (StorageError, JobError) as error:
         output.delete([file.path for file in files])
         if SUCCESS in present and isinstance(error, StorageError):

@@ -51,7 +51,7 @@ def score(worker: Worker, assignment: Assignment) -> Scored:
 class _Scorer:
     def __init__(self, worker: Worker, job: ScoreJob, model: Model, schema: Schema, written: pa.Schema) -> None:
         self._job, self._model, self._schema, self._written = job, model, schema, written
-        self._table, self._tick = worker.tables["data"], worker.tick
+        self._table, self._heartbeat = worker.tables["data"], worker.heartbeat
         self._output = open_store("output", job.output, worker.keyring)
         self._done: dict[str, Scored] = {}
 
@@ -72,7 +72,7 @@ class _Scorer:
                     predictions = self._predict(raw, scored)
                     columns = {name: flat(predictions[name]) for name in predictions.column_names}
                     columns |= {name: self._copy(name, flat(raw[name]), scored) for name in copied}
-                    self._tick()
+                    self._heartbeat()
                     yield pa.table({name: columns.get(name, pa.nulls(len(raw))) for name in self._written.names})
 
     def _predict(self, raw: pa.Table, scored: Scored) -> pa.Table:

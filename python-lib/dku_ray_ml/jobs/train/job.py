@@ -5,8 +5,10 @@ from ...cluster.driver import Driver
 from ...spec.jobs import TrainJob
 from ...training.boosting.native import NativeEngine
 from ...training.checkpoints import Checkpoints
+from ...training.context import Training
 from ...training.data.loading import TrainingData
-from ...training.trainer import train
+from ...training.pipeline import train
+from ...training.stages import Stages
 from ...workers.sizing import training_demand
 from .publishing import publish
 from .xgboost_ray_engine.engine import XgboostRayEngine, check_python
@@ -29,8 +31,8 @@ def run(job: TrainJob, driver: Driver) -> Event:
                 data = TrainingData(job, context, pool)
                 pool.with_recovery(data.load)
             engine = XgboostRayEngine(data, driver.packages) if job.settings.uses_xgboost_ray else NativeEngine(data)
-            trained, workers = train(data, engine, checkpoints), len(pool)
-        result = publish(job, driver, trained, workers, pool.restarts)
+            trained, workers = train(Training(data, engine, Stages(checkpoints))), len(pool)
+        result = publish(job, driver, trained, data.schemas["train"], workers, pool.restarts)
     except BaseException:
         if step := checkpoints.save():
             say(f"A checkpoint of {step} is stored; the next run with these settings and files resumes there")

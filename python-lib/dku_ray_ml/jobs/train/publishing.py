@@ -1,5 +1,9 @@
 """Storing a trained model as a run."""
 
+import math
+from dataclasses import asdict
+from typing import cast
+
 from ...channel.events import Event, say, warn
 from ...cluster.driver import Driver
 from ...cluster.packages import installed
@@ -10,57 +14,49 @@ from ...model.promotion import decide_promotion
 from ...model.pruning import prune_after
 from ...model.runs import BEFORE_REFIT, Run
 from ...pages.report import render_report
+from ...predict.encoding import Features
 from ...spec.jobs import TrainJob
-from ...training.fold_models import booster_of
-from ...training.trainer import Trained
+from ...table.schema import Schema
+from ...training.fit import FittedModel
+from ...training.pipeline import TrainedRun
+from ...workers.context import Context
 from ..provenance import provenance
 
 
-def publish(job: TrainJob, driver: Driver, trained: Trained, workers: int, restarts: int) -> Event:
+def publish(job: TrainJob, driver: Driver, trained: TrainedRun, schema: Schema, workers: int, restarts: int) -> Event:
     """Write the run and, if it is to be used at once, `latest.json`. Returns what the submitter is told."""
-    context, measured, finished = driver.context, trained.measured, trained.boosted.finished
-    run, plan = Run(context.stores["output"], job.id), trained.boosted.fit.metrics
-    features = trained.boosted.features()
-    features |= {"styles": trained.styles, "csv_missing": job.settings.csv_missing, "left_out": trained.left_out}
-    features["expected"] = trained.expected
-    metrics: RunMetrics = {
-        "task": plan.task,
-        "search": trained.boosted.search,
-        "cross_validation": trained.cross_validation,
-        "is_weighted": bool(job.settings.weight) and not plan.ignores_weights,
-        "promotion": "",
-        "is_held_back": False,
-        "restarts": restarts,
-        "rows": trained.rows,
-        "loss": plan.loss,
-        "deciding": plan.deciding,
-        "seconds": context.timings(),
-        "importance": finished.importance,
-        **measured.outcome,
-        "warnings": context.warnings,
-    }
-    context.warn(*findings(plan, metrics, measured.parameters, measured.leaks, job.settings))
+    context, run = driver.context, Run(driver.context.stores["output"], job.id)
+    evaluated, stored = trained.evaluated_model, trained.refitted_model or trained.evaluated_model
+    names = stored.matrices.encoding.names
+    features = _features(stored)
+    features["styles"] = schema.styles(stored.matrices.encoding.needed)
+    features["csv_missing"] = job.settings.csv_missing
+    features["left_out"] = {name: why for name, why in trained.rows.left_out.items() if name not in names}
+    features["expected"] = [asdict(expected) for expected in trained.columns.expected]
+    _tell_if_time_ran_out(job, context, trained)
+    metrics = _metrics(job, context, trained, restarts)
+    context.warn(*findings(stored.metric_plan, metrics, evaluated.parameters, trained.evaluation.leaks, job.settings))
     is_promoted, metrics["is_held_back"], metrics["promotion"] = decide_promotion(job.settings, metrics, run.folder)
     (warn if metrics["is_held_back"] else say)(f"Run {run.id}: {metrics['promotion']}")
     record: RunRecord = {
         **provenance(job, run.folder, {name: version for name, (_, version) in installed().items()}),
         "format": FORMAT,
-        "xgboost_parameters": measured.parameters,
+        "xgboost_parameters": evaluated.parameters,
         "split": trained.split,
         "workers": workers,
     }
     files = {
-        "model.ubj": finished.model,
+        "model.ubj": stored.trees.booster,
         "features.json": to_json(features),
         "metrics.json": to_json(metrics),
-        "summary.json": to_json(trained.summary),
+        "summary.json": to_json(trained.columns.summary),
         "report.html": render_report(run.id, features, metrics, record).encode(),
     }
-    if measured.model:
-        files[f"{BEFORE_REFIT}features.json"] = to_json(measured.model["features"])
-        files[f"{BEFORE_REFIT}model.ubj"] = booster_of(measured.model)
+    if trained.refitted_model:
+        files[f"{BEFORE_REFIT}features.json"] = to_json(_features(evaluated))
+        files[f"{BEFORE_REFIT}model.ubj"] = evaluated.trees.booster
     if job.settings.export_mlflow or job.settings.saved_model:
-        files |= mlflow_files(finished.model, features, is_for_dss=bool(job.settings.saved_model))
+        files |= mlflow_files(stored.trees.booster, features, is_for_dss=bool(job.settings.saved_model))
     driver.session.commit()
     run.store(files, record)
     if is_promoted:
@@ -72,3 +68,49 @@ def publish(job: TrainJob, driver: Driver, trained: Trained, workers: int, resta
     if folds := metrics["cross_validation"]:
         told["folds"] = {"mean": folds["mean"], "std": folds["std"]}
     return told | {"run": run.id, "text": f"Stored the run in {run.location}"}
+
+
+def _features(model: FittedModel) -> Features:
+    """All that predicting needs beside the booster."""
+    features: Features = {"format": FORMAT, "threshold": model.threshold, "probes": model.trees.probes}
+    features.update(cast(Features, model.matrices.encoding.to_json()))
+    if adjustments := model.adjustments.to_json():
+        features["adjustments"] = adjustments
+    return features
+
+
+def _metrics(job: TrainJob, context: Context, trained: TrainedRun, restarts: int) -> RunMetrics:
+    refitted, profile = trained.refitted_model, trained.rows.profile
+    stored = refitted or trained.evaluated_model
+    return {
+        "task": stored.metric_plan.task,
+        "search": stored.config.search,
+        "trials": stored.config.trials,
+        "cross_validation": trained.folds.summary,
+        "in_use": trained.comparison,
+        "is_weighted": bool(job.settings.weight) and not stored.metric_plan.ignores_weights,
+        "promotion": "",
+        "is_held_back": False,
+        "restarts": restarts,
+        "rows": {
+            "train": profile.train.rows,
+            "validation": profile.validation.rows,
+            "dropped": profile.unlabelled,
+            "refit": refitted.matrices.train_rows if refitted else 0,
+        },
+        "loss": stored.metric_plan.loss,
+        "deciding": stored.metric_plan.deciding,
+        "seconds": context.timings(),
+        "importance": stored.trees.importance,
+        **trained.evaluation.outcome,
+        "warnings": context.warnings,
+    }
+
+
+def _tell_if_time_ran_out(job: TrainJob, context: Context, trained: TrainedRun) -> None:
+    """A warning only if the limit is the user's."""
+    tell = context.warn if job.settings.budget_minutes or math.isfinite(job.time_limit_seconds) else say
+    if trained.folds.is_cut_short:
+        tell("The time ran out in some folds, so their metrics may be worse than the stored model's.")
+    if (trained.refitted_model or trained.evaluated_model).is_cut_short:
+        tell("The time ran out before all could be tried or fitted. The best model so far is stored.")

@@ -1,20 +1,18 @@
 """A script's output dataset, which gets all of this run's files or none, and loses none that it must keep."""
 
 import re
-import threading
-import time
-from contextlib import suppress
+from contextlib import ExitStack
 
 import pyarrow as pa
 
 from ...channel.events import say, warn
 from ...checks.score_output import EXTERNAL_REMEDY
-from ...errors import DataError, JobError, NotFoundError, Problems, SettingsError, StorageError, listed
+from ...errors import DataError, JobError, Problems, SettingsError, StorageError, listed
 from ...spec.jobs import FlowItem, ScriptJob, item_key
 from ...spec.locations import Entry
 from ...spec.settings import JobSettings
-from ...storage.claims import PREFIX, Claim
 from ...storage.credentials import Keyring
+from ...storage.lease import LOCK_PREFIX, WriteLock
 from ...storage.s3.store import S3Store
 from ...table.dss_types import DssColumn, dss_column
 from ...table.roles import check_usable
@@ -22,9 +20,6 @@ from ...table.schema import Column, reconcile
 from ...table.sources.base import open_table
 from ...table.sources.listing import hive_values, is_hidden
 
-# Ray Data names its files anew at each run, so ours are known only as those that appear while we hold this lease.
-LEASE = ".ray-ml-writer"
-_BEAT_SECONDS, _LAPSE_SECONDS = 10, 45
 _OUR_FOLDERS = re.compile(r"ray-ml-\d{8}-\d{6}-\w+/")
 _OF_SEVERAL = {"integer": pa.int64(), "float": pa.float64(), "timestamp": pa.timestamp("us")}  # where files differ
 _WIDER = {
@@ -44,35 +39,37 @@ class Output:
         self._store = S3Store(root, item_key(item.name, True), keyring)
         self._prefix = f"{root.url}/".removeprefix("s3://").partition("/")[2]
         self._own_folder = f"{item.source.location.url}/".removeprefix(f"{root.url}/")
-        self._is_over = threading.Event()
-        self._beating = threading.Thread(target=self._beat, daemon=True)
+        self._lock, self._stack = WriteLock(self._store, job.name), ExitStack()
         self.is_accepted = False
 
     def __enter__(self) -> "Output":
+        """Ray Data names its files anew at each run, so ours are known only as those that appear under our lock."""
         self._check_ownership()
-        while not self._holds_lease():
-            lapsed = self._await_lease()
-            with Claim(self._store, self._job.id).held(self._job.settings.wait_seconds):  # two may have waited
-                if self._lease() in ("", lapsed):
-                    self._renew_lease()
-        self._earlier = self._versions()
-        self._beating.start()
+        with ExitStack() as stack:
+            # A job whose submitter was killed goes on writing for some minutes.
+            stack.enter_context(self._lock.held(self._job.settings.wait_seconds, self._log_waiting))
+            self._earlier = self._versions()
+            self._stack = stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._is_over.set()
-        self._beating.join()
+        with self._stack:
+            self._remove_other_run()
+
+    def _log_waiting(self, writer: str) -> None:
+        say(f"Waiting for job {writer} to stop writing to '{self._name}'")
+
+    def _remove_other_run(self) -> None:
+        """The earlier files after a success, and the new ones after a failure."""
         try:
-            if not self._holds_lease():
-                raise StorageError("Another run has taken it over.")
+            self._lock.check()
             now, known = self._versions(), {entry.path for entry, _ in self._earlier}
             if self.is_accepted:
                 stale = [entry.path for entry, _ in now & self._earlier if self._replaces(entry.path)]
             else:
                 stale = [entry.path for entry, _ in now if entry.path not in known and self._is_own(entry.path)]
             self._store.delete(stale)
-            self._store.delete([LEASE])
-        except StorageError as error:
+        except (StorageError, JobError) as error:
             text = f"The output '{self._name}' may hold the files of two runs. {error} Build it again before using it."
             if self.is_accepted:
                 raise StorageError(text) from error
@@ -129,40 +126,6 @@ class Output:
                     f"({listed(foreign, 3)}), and its content would be replaced. {EXTERNAL_REMEDY}"
                 )
 
-    def _await_lease(self) -> str:
-        """A job whose submitter was killed goes on writing for some minutes. Returns a lease that lapsed, if any."""
-        started = changed = time.monotonic()
-        if seen := self._lease():
-            say(f"Waiting for job {seen.split()[0]} to stop writing to '{self._name}'")
-        while seen and time.monotonic() - changed < _LAPSE_SECONDS:
-            time.sleep(_BEAT_SECONDS / 5)
-            if (lease := self._lease()) != seen:
-                seen, changed = lease, time.monotonic()
-                if lease and changed - started > self._job.settings.wait_seconds:
-                    raise JobError(f"Job {lease.split()[0]} still writes to '{self._name}'. Stop it, or run later.")
-        return seen
-
-    def _lease(self) -> str:
-        """Listed first, as AWS refuses a confined role a missing key, which would look like an expiry."""
-        with suppress(NotFoundError):
-            if next(self._store.dated(self._prefix + LEASE), None):
-                return self._store.read(LEASE).decode(errors="replace").strip()
-        return ""
-
-    def _holds_lease(self) -> bool:
-        return self._lease().startswith(f"{self._job.name} ")
-
-    def _renew_lease(self) -> None:
-        self._store.write(LEASE, f"{self._job.name} {time.time()}".encode())
-
-    def _beat(self) -> None:
-        while not self._is_over.wait(_BEAT_SECONDS):
-            with suppress(StorageError):
-                if self._holds_lease():
-                    self._renew_lease()
-
     def _versions(self) -> set[tuple[Entry, object]]:
         """With the time, as a file that is written again with the same bytes keeps its ETag."""
-        return {
-            version for version in self._store.dated(self._prefix) if not version[0].path.startswith((LEASE, PREFIX))
-        }
+        return {version for version in self._store.dated(self._prefix) if not version[0].path.startswith(LOCK_PREFIX)}

@@ -1,21 +1,17 @@
 """A place that the cluster reaches, for what one job needs from places that it does not. Nothing stays there."""
 
-import json
 import logging
-import os
 import re
-import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 from ...checks.access import try_writing
-from ...errors import NotFoundError, RayMlError
+from ...errors import RayMlError
 from ...spec.jobs import ID_PATTERN, new_id
 from ...spec.locations import Location
 from ...storage.backends import open_store
 from ...storage.credentials import FetchingKeyring, Provider
+from ...storage.lease import Lease
 from ...storage.store import Folder, Store
 from ..submission import signals_as_interrupts
 
@@ -23,7 +19,6 @@ logger = logging.getLogger("dku_ray_ml")
 _FOLDER = "checkpoints/staging"  # a role must be able to delete there in any case
 _LEASE = ".lease"  # written first and deleted last, so files with none are nobody's
 _STAGED = re.compile(rf"{_FOLDER}/({ID_PATTERN})/.+")
-_BEAT_SECONDS, _LAPSE_SECONDS = 30, 900
 
 
 class Staging:
@@ -44,49 +39,24 @@ class Staging:
     @contextmanager
     def held(self) -> Iterator[None]:
         """Also clears up after submitters that were killed."""
-        is_over = threading.Event()
-        beating = threading.Thread(target=self._beat, args=(is_over,), daemon=True)
+        lease = Lease(self._store, f"{_FOLDER}/{self._id}/{_LEASE}")
         with signals_as_interrupts():
             try:
-                self._renew()
-                beating.start()
-                sweep(self._store)
-                yield
+                lease.write()
+                with lease.renewed():
+                    sweep(self._store)
+                    yield
             finally:
-                is_over.set()
-                if beating.ident:
-                    beating.join()
                 _remove(self._store, self._id, self.kept)
-
-    def _renew(self) -> None:
-        lease = {"machine": _machine(), "process": os.getpid(), "time": time.time()}
-        self._store.write(f"{_FOLDER}/{self._id}/{_LEASE}", json.dumps(lease).encode())
-
-    def _beat(self, is_over: threading.Event) -> None:
-        while not is_over.wait(_BEAT_SECONDS):
-            with suppress(RayMlError):
-                self._renew()
 
 
 def sweep(folder: Folder) -> None:
     """Remove what was staged by submitters that are gone. Others may be at work beside this one."""
     with suppress(RayMlError):
         for id in sorted({found[1] for path in folder.paths(_FOLDER) if (found := _STAGED.fullmatch(path))}):
-            if not _is_alive(folder, id):
+            if not Lease(folder, f"{_FOLDER}/{id}/{_LEASE}").is_alive():
                 logger.info("Removing the rows that an earlier run left in %s", folder.url(f"{_FOLDER}/{id}"))
                 _remove(folder, id)
-
-
-def _is_alive(folder: Folder, id: str) -> bool:
-    try:
-        lease = json.loads(folder.read(f"{_FOLDER}/{id}/{_LEASE}"))
-        if lease["machine"] and lease["machine"] == _machine():
-            os.kill(lease["process"], 0)  # which sends nothing
-    except (NotFoundError, ProcessLookupError, ValueError):
-        return False
-    except PermissionError:  # another user's process
-        pass
-    return bool(time.time() - lease["time"] < _LAPSE_SECONDS)
 
 
 def _remove(folder: Folder, id: str, kept: str = "") -> None:
@@ -98,10 +68,3 @@ def _remove(folder: Folder, id: str, kept: str = "") -> None:
         folder.delete([lease])
     except RayMlError as error:
         logger.warning("Staged rows were left behind, for the next run to remove. %s", error)
-
-
-def _machine() -> str:
-    """The same wherever a process id means the same process; empty if that cannot be told."""
-    with suppress(OSError):
-        return Path("/proc/sys/kernel/random/boot_id").read_text().strip() + os.readlink("/proc/self/ns/pid")
-    return ""

@@ -1,7 +1,7 @@
 """What every transform has. Each is a dataclass, stored in `features.json`."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields
+from dataclasses import Field, dataclass, fields
 from typing import Any, ClassVar
 
 import pyarrow as pa
@@ -35,6 +35,11 @@ class Transform(ABC):
         return [float(values[0]) for values in self.apply(pa.table({self.name: one_value(value)}))]
 
 
+def stored_name(field: Field[Any]) -> str:
+    """A key of a stored run never changes, though its field may be renamed."""
+    return str(field.metadata.get("stored_as", field.name))
+
+
 def built(kind: Any, stored: dict[str, Any]) -> Any:
     """A dataclass from its stored fields. A later release may add keys that no prediction depends on."""
-    return kind(**{one.name: stored[one.name] for one in fields(kind) if one.name in stored})
+    return kind(**{one.name: stored[stored_name(one)] for one in fields(kind) if stored_name(one) in stored})

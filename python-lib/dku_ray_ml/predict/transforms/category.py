@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 
 from ...columns.arrays import Vector, flat, to_numpy
 from .base import Transform
-from .vocabulary import VerbatimVocabulary, Vocabulary
+from .format_1 import VerbatimVocabulary
+from .vocabulary import Vocabulary
 
 _REMEMBERED = 10_000  # values of single rows that are not spelled as in the vocabulary
 

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from ...columns.arrays import Matrix, Vector
+from .base import stored_name
 from .text import Texts
 
 StoredDerived = dict[str, Any]
@@ -62,7 +63,7 @@ class Derived(ABC):
         return np.full(len(self.sources), 1 / len(self.sources))
 
     def to_json(self) -> StoredDerived:
-        values = {one.name: getattr(self, one.name) for one in fields(self)}
+        values = {stored_name(one): getattr(self, one.name) for one in fields(self)}
         return {"kind": self.kind} | {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in values.items()}
 
 

@@ -6,7 +6,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...columns.arrays import blank_where
-from ...columns.extensions import stored
 from ...columns.matching import indexes_by_key, value_key
 from ...columns.spelling import MISSING, parse
 from ...columns.values import as_names, as_text, kind_of, normalised
@@ -67,19 +66,3 @@ class Vocabulary:
         readings = [parse(pc.replace_substring_regex(texts, r"\.0$", ""), "integer")]
         readings += [parse(short, style) for style in self._styles]
         return pc.coalesce(*(as_text(reading, self._name) for reading in readings))
-
-
-class VerbatimVocabulary(Vocabulary):
-    """The rules of a run that records none: its categories are as they were written, in any Unicode form."""
-
-    def look_up(self, column: pa.Array) -> tuple[pa.Array, pa.Array]:
-        texts = as_text(stored(column), self._name)
-        codes = pc.index_in(texts, self._known)
-        if codes.null_count == texts.null_count:
-            return texts, codes
-        if kind_of(stored(column).type) == "text":
-            return texts, pc.coalesce(codes, pc.index_in(pc.utf8_trim_whitespace(texts), self._known))
-        return texts, pc.coalesce(codes, pc.index_in(texts, self._known_values, skip_nulls=True))
-
-    def _as_values(self, texts: pa.Array) -> pa.Array:
-        return pc.coalesce(*(as_text(parse(texts, style), self._name) for style in ("integer", "point", "boolean")))

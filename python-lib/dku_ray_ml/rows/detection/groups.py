@@ -18,7 +18,7 @@ _BEYOND_CHANCE = 3  # times as many equal rows as independent columns would give
 _MIN_ENTITIES = 20
 _FEW_ROWS = 10  # with up to so many rows for each value, new rows seldom name a known value
 _MANY_ROWS = 50  # with more, they surely do
-# Agreement of the labels within a group: enough to flatter a figure, and nearly complete.
+# Agreement of the labels within a group: enough to flatter a metric, and nearly complete.
 _RELATED, _ALIKE = 0.1, 0.9
 
 

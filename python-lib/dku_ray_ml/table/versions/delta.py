@@ -15,8 +15,9 @@ from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
-from deltalake import DeltaTable
+from deltalake import DeltaTable, __version__
 from deltalake.exceptions import DeltaError
+from packaging.version import Version
 
 from ...columns.arrays import flat
 from ...errors import DataError, listed
@@ -77,6 +78,11 @@ def _described(table: DeltaTable, store: Store, source: Source) -> Source:
     if unknown := set(table.protocol().reader_features or ()) - _UNDERSTOOD:
         raise DataError(
             f"The Delta table {url} uses {listed(sorted(unknown))}, which cannot be read. Copy it to Parquet."
+        )
+    if "deletionVectors" in (table.protocol().reader_features or ()) and Version(__version__) < Version("1.7"):
+        raise DataError(  # an older library lists the files as if no row were deleted
+            f"The Delta table {url} may have deletion vectors, which deltalake {__version__} does not report. Install "
+            "deltalake 1.7, on Python 3.11 or later."
         )
     columns = _columns(table)
     version = TableVersion(format="Delta", id=str(table.version()), columns=packed(columns))

@@ -12,7 +12,7 @@ from ...storage.store import Store
 from ..sources.listing import TABLE_FORMATS
 
 _METADATA_FILE = re.compile(r"(.+)/(metadata/[^/]+\.metadata\.json(\.gz)?)")
-_LIBRARIES = {"delta": "deltalake>=1.7", "iceberg": "pyiceberg>=0.12"}
+_LIBRARIES = {"delta": "deltalake>=1.6", "iceberg": "pyiceberg>=0.12"}
 
 
 def pinned(source: Source, open: Callable[[Location], Store], wanted: str = "") -> Source:

@@ -10,16 +10,16 @@ import xgboost
 from ...columns.arrays import Matrix
 from ...errors import DataError
 from ...metrics.evaluation import Evaluation
-from ...metrics.figures import Parameters, Reading, RoundFigures
 from ...metrics.labels import Labels
 from ...metrics.plan import MetricPlan
+from ...metrics.records import Parameters, RoundMetrics, WindowMetrics
 from ...predict.predictor import raw_scores
 from ...workers.memory import release_memory, reuse_buffers
 from ...workers.worker import Worker
 from ..data.binning import Matrices
 from ..data.loading import HeldRows
 from ..data.matrices import Binned
-from .steering import WINDOW
+from .schedule import WINDOW
 
 _SAMPLING = ("subsample", "colsample_bytree", "colsample_bylevel", "colsample_bynode")
 
@@ -27,15 +27,15 @@ _SAMPLING = ("subsample", "colsample_bytree", "colsample_bylevel", "colsample_by
 @dataclass(frozen=True)
 class Step:
     rounds: range  # counted from 0
-    judged: set[int]  # counted from 1; any other round has only the loss on its own block
-    steered: Parameters
+    validated: set[int]  # the rounds, counted from 1, after which the validation rows are scored
+    scheduled: Parameters  # the parameters that a schedule has set
     wants_snapshot: bool
 
 
 def begin(worker: Worker, parameters: Parameters, model: bytes) -> None:
     """Start a booster, or take up a snapshot of one."""
     built = worker.get(Matrices)
-    matrices = [binned.matrix for binned in (built.validation, built.watched, *built.blocks) if binned.matrix]
+    matrices = [binned.matrix for binned in (built.validation, built.early_stopping, *built.blocks) if binned.matrix]
     built.booster = xgboost.Booster(
         {"max_cached_hist_node": built.plan.cached_nodes, **parameters, "nthread": worker.threads},
         matrices,
@@ -45,28 +45,28 @@ def begin(worker: Worker, parameters: Parameters, model: bytes) -> None:
         reuse_buffers()
 
 
-def boost(worker: Worker, parameters: Parameters, metrics: MetricPlan, step: Step) -> tuple[list[RoundFigures], bytes]:
-    """Every worker has the same figures; the first also returns the model, if asked."""
+def boost(worker: Worker, parameters: Parameters, metrics: MetricPlan, step: Step) -> tuple[list[RoundMetrics], bytes]:
+    """Every worker has the same metrics; the first also returns the model, if asked."""
     booster, built, history = booster_of(worker), worker.get(Matrices), []
-    is_steered = built.plan.blocks.watched_share > 0
-    if step.steered:
-        booster.set_param(step.steered)
+    has_early_stopping_rows = built.plan.blocks.early_stopping_share > 0
+    if step.scheduled:
+        booster.set_param(step.scheduled)
     for number in step.rounds:
         # A booster's first round makes the column sampler, whose state a snapshot lacks. It also settles the one
         # matrix whose margins a round updates for free: any other would be predicted again.
         is_new_block = len(built.blocks) > 1 and number % WINDOW == 0
-        if is_new_block or any((parameters | step.steered).get(name, 1) != 1 for name in _SAMPLING):
+        if is_new_block or any((parameters | step.scheduled).get(name, 1) != 1 for name in _SAMPLING):
             booster.load_config(booster.save_config())  # makes this round a first one, and keeps the cached margins
         block = _block_of(built, number)
         assert block.matrix
-        if is_steered and number % WINDOW == 0:
+        if has_early_stopping_rows and number % WINDOW == 0:
             built.loss_before = _loss(worker, metrics, block, number) if number else 0
         booster.update(block.matrix, number)
         if number < 2:
             release_memory()
-        history.append(entry := round_figures(worker, metrics, number + 1, number + 1 in step.judged))
-        if is_steered and (number + 1) % WINDOW == 0:
-            entry["reading"] = _reading(worker, metrics, step.steered, entry)
+        history.append(entry := round_metrics(worker, metrics, number + 1, number + 1 in step.validated))
+        if has_early_stopping_rows and (number + 1) % WINDOW == 0:
+            entry["reading"] = _window_metrics(worker, metrics, step.scheduled, entry)
     return history, snapshot(worker) if step.wants_snapshot and not worker.peers.rank else b""
 
 
@@ -76,10 +76,10 @@ def _block_of(built: Matrices, number: int) -> Binned:
 
 
 def _loss(worker: Worker, metrics: MetricPlan, part: Binned, rounds: int) -> float:
-    return cached_evaluation(worker, metrics, [part], rounds).figures([metrics.loss]).get(metrics.loss, 0)
+    return cached_evaluation(worker, metrics, [part], rounds).metrics([metrics.loss]).get(metrics.loss, 0)
 
 
-def _reading(worker: Worker, metrics: MetricPlan, steered: Parameters, entry: RoundFigures) -> Reading:
+def _window_metrics(worker: Worker, metrics: MetricPlan, scheduled: Parameters, entry: RoundMetrics) -> WindowMetrics:
     rounds = entry["round"]
     built, latest = worker.get(Matrices), booster_of(worker)[rounds - WINDOW : rounds]
     trees = json.loads(latest.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
@@ -92,16 +92,16 @@ def _reading(worker: Worker, metrics: MetricPlan, steered: Parameters, entry: Ro
         depths += [own[node] for node in splits]
         gains += [tree["loss_changes"][node] for node in splits]
     return {
-        "parameters": steered,
+        "parameters": scheduled,
         "blocks": len(built.blocks),
         "gain": max(built.loss_before - entry["train"][metrics.loss], 0),
-        "watched": _loss(worker, metrics, built.watched, rounds),
+        "watched": _loss(worker, metrics, built.early_stopping, rounds),
         "level_gains": np.bincount(np.array(depths, int), gains).tolist(),
         "hessian": min(tree["sum_hessian"][0] for tree in trees),
     }
 
 
-def round_figures(worker: Worker, metrics: MetricPlan, rounds: int, is_judged: bool = True) -> RoundFigures:
+def round_metrics(worker: Worker, metrics: MetricPlan, rounds: int, is_validated: bool = True) -> RoundMetrics:
     """The history's entry for the model's first `rounds`."""
     built = worker.get(Matrices)
     if built.plan.validation_rows:
@@ -109,14 +109,14 @@ def round_figures(worker: Worker, metrics: MetricPlan, rounds: int, is_judged: b
     else:
         of_train = metrics.each_round if worker.get(HeldRows).settings.metrics else [metrics.loss]
     block = _block_of(built, rounds - 1)
-    trained = cached_evaluation(worker, metrics, [block], rounds).figures(of_train) if of_train else {}
+    trained = cached_evaluation(worker, metrics, [block], rounds).metrics(of_train) if of_train else {}
     if of_train and metrics.loss not in trained:
         raise DataError(
             f"Training diverged at round {rounds}. Lower the learning rate, or scale down a target that is huge."
         )
     validated = {}
-    if built.plan.validation_rows and is_judged:
-        validated = cached_evaluation(worker, metrics, [built.validation], rounds).figures(metrics.each_round)
+    if built.plan.validation_rows and is_validated:
+        validated = cached_evaluation(worker, metrics, [built.validation], rounds).metrics(metrics.each_round)
     return {"round": rounds, "train": trained, "validation": validated}
 
 

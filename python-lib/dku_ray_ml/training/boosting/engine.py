@@ -1,101 +1,90 @@
-"""What training asks of an engine."""
+"""What a fit asks of an engine: which rounds to boost, and when to stop."""
 
-import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from ...errors import DataError
-from ...metrics.figures import Parameters, RoundFigures
 from ...metrics.plan import MetricPlan
-from ..checkpoints import Progress
+from ...metrics.records import Parameters, RoundMetrics
 from ..data.matrix_plan import MatrixPlan
-from .steering import WINDOW, Steering
+from .schedule import WINDOW, Schedule
 
-History = list[RoundFigures]
+History = list[RoundMetrics]
+
+
+@dataclass(frozen=True)
+class Progress:
+    """A booster, and the metrics of exactly its rounds."""
+
+    model: bytes = b""
+    history: History = field(default_factory=list)
+
+
 OnProgress = Callable[[Progress], None]
 
 
 @dataclass(frozen=True)
-class Fit:
+class BoostingPlan:
+    """Every answer follows from the history alone, so a fit that resumes or loses a worker takes the same course."""
+
     parameters: Parameters
     metrics: MetricPlan
-    rounds: int
-    patience: int = 0  # 0: no early stopping
-    trials: int = 1
-    trials_end: float = math.inf  # by the monotonic clock: no trial but the first starts after it
-    is_hopeless: Callable[[History], bool] | None = None  # set for a trial
-    steering: Steering | None = None
-    is_watched: bool = False  # it ends once the loss on the watched rows no longer falls
-    ends: float | None = None  # by the monotonic clock: the fit is cut short there, and tells the time that is left
+    rounds: int  # at most
+    patience: int = 0  # above 0, stop after this many rounds with no gain on the validation rows
+    schedule: Schedule | None = None
+    stops_early: bool = False  # stop once the loss on the early-stopping rows no longer falls
+    deadline: float | None = None  # by the monotonic clock
 
-    def for_exactly(self, rounds: int, parameters: Parameters) -> "Fit":
-        """This fit again, once its rounds and parameters have been chosen."""
-        steering = self.steering and replace(self.steering, fixed=self.steering.fixed | {"rounds"})
-        return Fit(parameters, self.metrics, rounds, steering=steering)
+    def scheduled_parameters(self, history: History) -> Parameters:
+        """Those that the schedule sets for the next round."""
+        return self.schedule.parameters(self.schedule.state(history)) if self.schedule else {}
 
-    def steered(self, history: History) -> Parameters:
-        """The parameters that are steered, as they are for the next round."""
-        return self.steering.parameters(self.steering.pace(history)) if self.steering else {}
-
-    def matrices(self, plan: MatrixPlan, history: History) -> MatrixPlan:
-        """Those that the last round of `history` left for the next."""
-        has_left_blocks = self.steering and not self.steering.pace(history).is_on_blocks
-        return plan.in_one_block() if has_left_blocks else plan
-
-    @property
-    def stage(self) -> int:
-        """A trial is judged each time it has added this many rounds."""
-        return max(self.rounds // 10, 2)
+    def matrices_after(self, matrices: MatrixPlan, history: History) -> MatrixPlan:
+        """For the next round. A schedule may join the blocks into one."""
+        has_left_blocks = self.schedule and not self.schedule.state(history).is_on_blocks
+        return matrices.in_one_block() if has_left_blocks else matrices
 
     def certain_rounds(self, history: History) -> int:
-        """How many more rounds are needed whatever their figures are."""
+        """How many more rounds are needed, whatever their metrics are."""
         done = len(history)
         limits = [self.rounds - done]
         if self.patience:
-            limits.append(self.patience - (done - self.kept(history)) if history else 1)
-        if self.is_hopeless:
-            limits.append(self.stage - done % self.stage)
-        if self.steering or self.is_watched:
+            limits.append(self.patience - (done - self.best_round(history)) if history else 1)
+        if self.schedule or self.stops_early:
             limits.append(WINDOW - done % WINDOW)
         return min(limits)
 
     def likely_rounds(self, history: History) -> int | None:
-        """None unless the fit ends by itself, and has not yet."""
-        if not self.steering or "rounds" in self.steering.fixed or self.is_over(history):
+        """An estimate, while a schedule has yet to decide the end."""
+        if not self.schedule or "rounds" in self.schedule.fixed or self.is_over(history):
             return None
-        return min(max(self.steering.pace(history).likely_rounds(len(history)), len(history) + 1), self.rounds)
+        return min(max(self.schedule.state(history).likely_rounds(len(history)), len(history) + 1), self.rounds)
 
     def is_over(self, history: History) -> bool:
         if not history or len(history) >= self.rounds:
             return bool(history)
-        if self.steering and self.steering.pace(history).is_over:
+        if self.schedule and self.schedule.state(history).is_over:
             return True
-        if self.is_watched:
-            return len(history) > 1.15 * self.kept(history) + 1 / float(self.parameters["learning_rate"]) + 2 * WINDOW
-        return bool(self.patience and len(history) - self.kept(history) >= self.patience) or bool(
-            self.is_hopeless and self.is_hopeless(history)
-        )
+        if self.stops_early:  # a long fit and a low learning rate both call for more patience
+            patience = 0.15 * self.best_round(history) + 1 / float(self.parameters["learning_rate"]) + 2 * WINDOW
+            return len(history) - self.best_round(history) > patience
+        return 0 < self.patience <= len(history) - self.best_round(history)
 
-    def kept(self, history: History) -> int:
-        """The rounds that the stored model has."""
-        if self.is_watched and WINDOW <= len(history) < self.rounds:
+    def best_round(self, history: History) -> int:
+        """The rounds that the model keeps."""
+        if self.stops_early and WINDOW <= len(history) < self.rounds:
             return min(history[WINDOW - 1 :: WINDOW], key=lambda entry: entry["reading"]["watched"])["round"]
         if not self.patience:
             return len(history)
-        self.value(history[0])
-        return self.metrics.best_round(history)
-
-    def value(self, entry: RoundFigures) -> float:
-        """The deciding metric at one round."""
-        if self.metrics.deciding not in entry["validation"]:
+        if self.metrics.deciding not in history[0]["validation"]:
             raise DataError(
                 f"{self.metrics.deciding} decides, but is undefined on the validation rows: they have one class or "
                 "value. Hold out more rows, or follow another metric."
             )
-        return entry["validation"][self.metrics.deciding]
+        return self.metrics.best_round(history)
 
 
 class Engine(Protocol):
-    def fit(self, plan: MatrixPlan, fit: Fit, start: Progress, on_progress: OnProgress) -> Progress:
-        """Boost from `start` until `fit` is over, through the loss of workers."""
+    def fit(self, matrices: MatrixPlan, plan: BoostingPlan, start: Progress, on_progress: OnProgress) -> Progress:
+        """Boost from `start` until the `plan` is over or its deadline has passed, through any loss of workers."""

@@ -8,25 +8,21 @@ import numpy as np
 import xgboost
 
 from ...channel.events import say
-from ...columns.arrays import Matrix, Vector, to_numpy
+from ...columns.arrays import Matrix, Vector
 from ...errors import JobError
 from ...features.out_of_fold import OutOfFold, training_matrix
 from ...features.profile import Profile
 from ...features.sketch import Sketch, Summary, reference_matrix
 from ...metrics.labels import Labels
 from ...predict.encoding import Encoding
-from ...rows.batches import QUERY, ROW
 from ...rows.splits import Split
 from ...workers.memory import release_memory
-from ...workers.sizing import GB
 from ...workers.worker import Worker
-from .blocks import EVERY, WATCHED, Blocks
+from .blocks import EARLY_STOPPING, EVERY_BLOCK, Blocks
 from .loading import HeldRows, TrainingData
 from .matrices import Binned, bin_rows
 from .matrix_plan import MatrixPlan
-from .room import find_room
-
-_LEAST_MEAN_WEIGHT = 0.1
+from .memory import sized_for_workers
 
 
 @dataclass
@@ -35,15 +31,15 @@ class Matrices:
 
     plan: MatrixPlan
     blocks: list[Binned]  # of the training rows
-    watched: Binned  # the rest of them
+    early_stopping: Binned  # the rest of them
     train_rows: int
     validation: Binned
     booster: xgboost.Booster | None = None  # it caches its predictions for them, and so goes when they do
-    loss_before: float = 0  # of a steered fit, on the block that it is reading
+    loss_before: float = 0  # on the current block, at the start of the schedule's window
 
 
 def sketch_bins(data: TrainingData, split: Split, encoding: Encoding, versions: OutOfFold | None, bins: int) -> Matrix:
-    """The reference matrix."""
+    """The reference matrix, whose values are the bin edges of every worker's matrices."""
 
     def merged(replies: Iterator[list[Summary]]) -> Matrix:
         sketch = Sketch(encoding, bins)
@@ -55,21 +51,19 @@ def sketch_bins(data: TrainingData, split: Split, encoding: Encoding, versions: 
 
 
 def plan_matrices(
-    data: TrainingData, split: Split, profile: Profile, encoding: Encoding, reference: Matrix, blocks: Blocks
+    data: TrainingData,
+    split: Split,
+    profile: Profile,
+    encoding: Encoding,
+    out_of_fold: OutOfFold | None,
+    reference: Matrix,
+    blocks: Blocks,
 ) -> MatrixPlan:
-    rows, room = (profile.train.rows, profile.validation.rows), find_room(data)
-    if (scale := _weight_scale(profile)) != 1:
-        say(f"The weights average {1 / scale:.3g}; training scales them to an average of 1")
-    return MatrixPlan(
-        split,
-        encoding,
-        reference,
-        *rows,
-        room.storage,
-        scale,
-        _cached_nodes(room.spare_bytes, encoding, reference),
-        blocks,
-    )
+    train, validation = profile.train, profile.validation
+    if train.weight_scale != 1:
+        say(f"The weights average {1 / train.weight_scale:.3g}; training scales them to an average of 1")
+    plan = MatrixPlan(split, encoding, out_of_fold, reference, train.rows, validation.rows, blocks, train.weight_scale)
+    return sized_for_workers(data, plan)
 
 
 def build(data: TrainingData, plan: MatrixPlan) -> None:
@@ -81,22 +75,6 @@ def build(data: TrainingData, plan: MatrixPlan) -> None:
             f"The workers hold {train} training rows, which is not a sharing of all {plan.train_rows:,}. No model was "
             "stored; run again."
         )
-
-
-def weight_unit(profile: Profile) -> float:
-    """The mean of the weights that XGBoost is given."""
-    train = profile.train
-    return train.weight / (train.rows if _weight_scale(profile) == 1 else train.given_weight)
-
-
-def _weight_scale(profile: Profile) -> float:
-    """XGBoost's regularisation is in units of weight, so weights that sum to 1 would allow no split."""
-    return 1.0 if (mean := profile.train.given_weight / profile.train.rows) >= _LEAST_MEAN_WEIGHT else 1 / mean
-
-
-def _cached_nodes(spare: float, encoding: Encoding, reference: Matrix) -> int:
-    """Left alone, XGBoost keeps a histogram for every node of a deep tree, whatever memory there is."""
-    return max(int(min(spare / 8, GB) / (16 * (np.isfinite(reference).sum() + sum(encoding.codes)))), 64)
 
 
 def _sketch(worker: Worker, split: Split, encoding: Encoding, versions: OutOfFold | None, bins: int) -> list[Summary]:
@@ -125,14 +103,14 @@ def _validation_matrix(worker: Worker, plan: MatrixPlan) -> Binned:
 
 
 def _training_matrices(worker: Worker, plan: MatrixPlan) -> tuple[list[Binned], Binned, int]:
-    """The blocks, the watched rows, and how many rows they hold, each counted once."""
+    """The blocks, the early-stopping rows, and how many rows they hold, each counted once."""
     actual, numbers = _labels(worker, plan, is_held_out=False)
-    watched, *blocks = (
+    early_stopping, *blocks = (
         _block(worker, plan, *plan.blocks.labels(actual, numbers, number))
-        for number in (WATCHED, *range(plan.blocks.count))
+        for number in (EARLY_STOPPING, *range(plan.blocks.count))
     )
-    repeats = (len(blocks) - 1) * int((numbers == EVERY).sum())
-    return blocks, watched, sum(block.rows for block in (watched, *blocks)) - repeats
+    repeats = (len(blocks) - 1) * int((numbers == EVERY_BLOCK).sum())
+    return blocks, early_stopping, sum(block.rows for block in (early_stopping, *blocks)) - repeats
 
 
 def _block(worker: Worker, plan: MatrixPlan, is_in: Vector, actual: Labels) -> Binned:
@@ -156,5 +134,5 @@ def _labels(worker: Worker, plan: MatrixPlan, is_held_out: bool) -> tuple[Labels
         parts.append(actual := Labels.of(batch, target, precision))
         if actual.weights is not None:
             actual.weights[:] *= plan.weight_scale
-        numbers.append(plan.blocks.deal(actual, to_numpy(batch[QUERY if QUERY in batch.column_names else ROW])))
+        numbers.append(plan.blocks.assign(batch, actual))
     return Labels.joined(parts), np.concatenate(numbers)

@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
-from ...rows.batches import concatenated, identities, is_drawn
+from ...rows.batches import concatenated
 from ...rows.detection.structure import Structure, detect_structure, for_detection
 from ...rows.detection.text_columns import TextColumns, find_text_columns
 from ...rows.keys import SplitKeys
+from ...rows.sampling import is_sampled, place_hashes
 from ...workers.worker import Worker
 from .loading import HeldRows, TrainingData
 
@@ -43,11 +44,12 @@ def _detect(
     labelled = max(table_rows - worker.peers.total(np.array([rows.unlabelled]))[0], 1)
     size = min(max(_ROWS_PER_ROOT * math.sqrt(labelled), _USUAL_ROWS), max(_MAX_VALUES / len(roles.inputs), _MIN_ROWS))
     rate = min(size / labelled, 1)
-    own = [for_detection(batch.filter(is_drawn(batch, rate)), roles) for batch in rows.without_keys()]
+    drawn = (batch.filter(is_sampled(place_hashes(batch), rate, held.settings.seed)) for batch in rows.without_keys())
+    own = [for_detection(batch, roles) for batch in drawn]
     parts = [part for theirs in worker.peers.gathered(own) for part in theirs if len(part)]
     if worker.peers.rank or sum(map(len, parts)) < 2:
         return TextColumns(), Structure(given, {})
     sample = concatenated(parts)
-    sample = sample.take(np.argsort(identities(sample)))
+    sample = sample.take(np.argsort(place_hashes(sample)))
     found = find_text_columns(sample, roles, held.settings) if looks_at_text else TextColumns()
     return found, None if found.parsed else detect_structure(sample, rate, given, roles, held.settings)

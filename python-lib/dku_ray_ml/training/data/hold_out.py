@@ -73,7 +73,7 @@ def training_times(worker: Worker, split: Split) -> Vector:
 def on_every_worker(data: TrainingData, split: Split, profile: Profile) -> Profile:
     """Share the rows anew until every worker has training rows. Otherwise the workers build different trees."""
     while not profile.fewest_rows:
-        if data.stripes == 1 and not data.is_dealt:
+        if data.stripes == 1 and not data.is_shuffled:
             data.stripes = _STRIPES
         else:
             data.pool.keep(max(min(len(data.pool) - 1, profile.train.rows), 1))

@@ -12,10 +12,13 @@ from ...columns.arrays import Vector
 from ...columns.values import DATED
 from ...columns.zones import zone_warning
 from ...features.hints import training_hints, validation_hints
-from ...rows.batches import is_drawn
+from ...predict.encoding import Encoding
+from ...predict.transforms.derived import Inputs
+from ...rows.batches import LABEL
 from ...rows.keys import SplitKeys
 from ...rows.labelling import label_kind
 from ...rows.rows import Rows, Share
+from ...rows.sampling import is_sampled, place_hashes
 from ...rows.splits import TRAIN, VALIDATION, Split
 from ...spec.jobs import TrainJob
 from ...spec.settings import TrainSettings
@@ -35,8 +38,8 @@ Result = TypeVar("Result")
 Reply = TypeVar("Reply")
 Rest = ParamSpec("Rest")
 
-# XGBoost sets these objectives' leaves to the mean of each worker's quantile, which is only right for like shares.
-_NEEDS_LIKE_SHARES = ("reg:quantileerror", "reg:absoluteerror")
+# XGBoost sets these objectives' leaves to the mean of the workers' quantiles, so their rows must be alike.
+_NEEDS_SHUFFLED_ROWS = ("reg:quantileerror", "reg:absoluteerror")
 
 
 class TrainingData:
@@ -61,8 +64,10 @@ class TrainingData:
             if (self.label_kind, schema.columns[job.settings.target].kind) == ("integer", "float"):
                 self.roles.kinds[job.settings.target] = "float"
             context.warn(*schema.warnings, *self._column_warnings(schema))
-        self.is_dealt = bool(job.settings.group) or user_parameters(job.settings).get("objective") in _NEEDS_LIKE_SHARES
-        self.is_dealt |= bool(job.settings.folds and job.settings.time_column)  # every period needs all the workers
+        self.is_shuffled = (
+            bool(job.settings.group) or user_parameters(job.settings).get("objective") in _NEEDS_SHUFFLED_ROWS
+        )
+        self.is_shuffled |= bool(job.settings.folds and job.settings.time_column)  # every period needs all the workers
         self.stripes = 1
         self.keys: SplitKeys | None = None  # until the rows have been looked at
         self.leaky_columns: dict[str, str] = {}  # the columns that are left out for that, each with its reason
@@ -72,7 +77,7 @@ class TrainingData:
     def split_by(self, keys: SplitKeys) -> None:
         """From now on, the rows carry these keys."""
         self.keys = keys
-        self.is_dealt |= bool(self.settings.folds and keys.time_column)
+        self.is_shuffled |= bool(self.settings.folds and keys.time_column)
 
     def parse_text(self, parsed: dict[str, Parsed]) -> None:
         """From now on, these columns of text are numbers or dates. The workers read their rows again."""
@@ -87,10 +92,10 @@ class TrainingData:
 
     def load(self) -> None:
         """See that every worker holds its share. Call it within `with_recovery`."""
-        if (state := (self.pool.generation, self.stripes, self.is_dealt)) != self._loaded:
+        if (state := (self.pool.generation, self.stripes, self.is_shuffled)) != self._loaded:
             shares = {name: self._shares(name) for name in self.schemas}
             own = [{name: shares[name][rank] for name in shares} for rank in range(len(self.pool))]
-            if self.is_dealt:
+            if self.is_shuffled:
                 self.pool.connect()
             if not all(self.pool.each(_load, own, self.roles, self.settings)):
                 self.context.warn(
@@ -151,7 +156,7 @@ class TrainingData:
     def _shares(self, name: str) -> list[Share]:
         schema, count = self.schemas[name], len(self.pool)
         shares = divide(*self._parts[name], count, self.stripes)
-        return [Share(schema, pieces, self.is_dealt and count > 1) for pieces in shares]
+        return [Share(schema, pieces, self.is_shuffled and count > 1) for pieces in shares]
 
 
 class HeldRows:
@@ -160,7 +165,8 @@ class HeldRows:
     def __init__(self, worker: Worker, shares: dict[str, Share], roles: Roles, settings: TrainSettings) -> None:
         self.shares, self.roles, self.settings = shares, roles, settings
         self.rows = {
-            n: Rows(worker.tables[n], share, roles, settings, worker.peers, worker.tick) for n, share in shares.items()
+            n: Rows(worker.tables[n], share, roles, settings, worker.peers, worker.heartbeat)
+            for n, share in shares.items()
         }
         self.keys: SplitKeys | None = None
 
@@ -185,12 +191,15 @@ class HeldRows:
             if len(indexes := indexes[is_picked[at : (at := at + len(indexes))]]):
                 yield batch if len(indexes) == len(batch) else batch.take(indexes)
 
-    def drawn(self, split: Split, is_held_out: bool, chance: float) -> Iterator[pa.Table]:
-        """Some of one side's rows at random, the same whichever workers hold them."""
+    def sample(self, split: Split, is_held_out: bool, rate: float) -> Iterator[pa.Table]:
+        """A random share `rate` of one side's rows."""
         for batch, sides in self._with_sides(split, (is_held_out,)):
             is_on_side = sides == (VALIDATION if is_held_out else TRAIN)
-            if len(indexes := np.flatnonzero(is_drawn(batch, chance) & is_on_side)):
+            if len(indexes := np.flatnonzero(is_sampled(place_hashes(batch), rate, split.seed) & is_on_side)):
                 yield batch.take(indexes)
+
+    def validation_rows(self, split: Split, mask: Callable[[pa.Table], Vector] | None) -> Iterator[pa.Table]:
+        return filter(len, (batch.filter(mask(batch)) if mask else batch for batch in self.side(split, True)))
 
     def _with_sides(self, split: Split, wanted: tuple[bool, ...]) -> Iterator[tuple[pa.Table, Vector]]:
         for name, rows in self.rows.items():
@@ -201,13 +210,26 @@ class HeldRows:
         return (batch for _, batch in self.sides(split, (is_held_out,)))
 
 
+def gather_sample(
+    worker: Worker, split: Split, is_held_out: bool, rate: float, encoding: Encoding, with_texts: bool = False
+) -> tuple[Inputs, Vector]:
+    """The encoded rows and labels of a sample of one side, in random order. All workers call it, and get the same."""
+    own = []
+    for batch in worker.get(HeldRows).sample(split, is_held_out, rate):
+        inputs = encoding.read(batch) if with_texts else Inputs(encoding.read(batch).matrix, {})
+        own.append((place_hashes(batch), inputs, encoding.target.encode(batch[LABEL])))
+    hashes, parts, labels = zip(*(part for theirs in worker.peers.gathered(own) for part in theirs), strict=True)
+    order = np.argsort(np.concatenate(hashes))
+    return Inputs.joined(list(parts)).take(order), np.concatenate(labels)[order]
+
+
 def _set_keys(worker: Worker, keys: SplitKeys) -> None:
     worker.get(HeldRows).set_keys(keys)
 
 
 def _load(worker: Worker, shares: dict[str, Share], roles: Roles, settings: TrainSettings) -> bool:
     """Read the shares, unless they are the ones held. False if the disk had no room to keep them."""
-    if shares["train"].is_dealt:
+    if shares["train"].is_shuffled:
         worker.forget()  # a new worker needs its rows from all the others
     if not (held := worker.find(HeldRows)) or (held.shares, held.roles) != (shares, roles):
         del held

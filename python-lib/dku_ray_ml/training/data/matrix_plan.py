@@ -11,7 +11,7 @@ from ...columns.arrays import Matrix
 from ...features.out_of_fold import OutOfFold, training_matrix
 from ...predict.encoding import Encoding
 from ...rows.splits import Split
-from .blocks import ONE_BLOCK, Blocks
+from .blocks import Blocks
 
 _PROBES = 8
 
@@ -22,15 +22,15 @@ Storage = Literal["memory", "disk", "unbinned"]  # unbinned: for measuring a mod
 class MatrixPlan:
     split: Split
     encoding: Encoding
-    reference: Matrix
+    out_of_fold: OutOfFold | None  # the derived features, as the training rows get them
+    reference: Matrix  # the bin edges
     train_rows: int
     validation_rows: int
-    storage: Storage
-    weight_scale: float = 1.0
+    blocks: Blocks
+    weight_scale: float
+    storage: Storage = "memory"
     cached_nodes: int = 65_536  # histograms that a worker has room for; XGBoost's default
-    blocks: Blocks = ONE_BLOCK
-    out_of_fold: OutOfFold | None = None
-    token: str = field(default_factory=lambda: secrets.token_hex(8))
+    token: str = field(default_factory=lambda: secrets.token_hex(8))  # a worker rebuilds its matrices if it changes
 
     def training_matrix(self, batch: pa.Table) -> Matrix:
         return training_matrix(self.encoding, self.out_of_fold, batch)

@@ -7,11 +7,10 @@ from ...features.periods import with_periods
 from ...predict.encoding import Encoding
 from ...predict.transforms.date import Date
 from ...predict.transforms.number import Number
-from ...rows.batches import LABEL, identities
 from ...rows.splits import Split
 from ...workers.worker import Worker
 from ..parameters import monotone_columns
-from .loading import HeldRows, TrainingData
+from .loading import TrainingData, gather_sample
 
 _SAMPLE_ROWS = 100_000
 
@@ -25,23 +24,13 @@ def encode_time(data: TrainingData, split: Split, encoding: Encoding, train_rows
     return data.together(_learn_periods, split, encoding, _SAMPLE_ROWS / train_rows)
 
 
-def _learn_periods(worker: Worker, split: Split, encoding: Encoding, chance: float) -> Encoding:
+def _learn_periods(worker: Worker, split: Split, encoding: Encoding, rate: float) -> Encoding:
     """Only the first worker's reply counts."""
-    held, name = worker.get(HeldRows), split.keys.time_column
-    columns = [one for one in encoding.inputs if one.name == name or isinstance(one, Date)]
-    own = [
-        (identities(batch), encoding.target.encode(batch[LABEL]), *(one.apply(batch)[0] for one in columns))
-        for batch in held.drawn(split, False, chance)
-    ]
-    parts = [part for theirs in worker.peers.gathered(own) for part in theirs]
+    name = split.keys.time_column
+    dates = Encoding([one for one in encoding.inputs if one.name == name or isinstance(one, Date)], encoding.target)
+    inputs, labels = gather_sample(worker, split, False, rate, dates)
     if worker.peers.rank:
         return encoding
-    numbers, labels, *first_features = map(np.concatenate, zip(*parts, strict=True))
-    order = np.argsort(numbers)
-    outcomes = Outcomes.of(labels[order], np.ones(len(labels)), len(encoding.target.classes))(labels[order])
-    # The model's matrix is float32, and the periods must end on its very values.
-    times = {
-        one.name: values[order].astype(np.float32).astype(np.float64)
-        for one, values in zip(columns, first_features, strict=True)
-    }
+    outcomes = Outcomes.of(labels, np.ones(len(labels)), len(encoding.target.classes))(labels)
+    times = {column: inputs.matrix[:, index].astype(np.float64) for column, index in dates.places.items()}
     return with_periods(encoding, name, times, outcomes)

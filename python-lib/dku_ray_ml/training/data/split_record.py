@@ -9,8 +9,9 @@ import pyarrow as pa
 
 from ...columns.arrays import Vector, mix, to_numpy
 from ...model.documents import SplitRecord
-from ...rows.batches import LABEL, ROW, identities
+from ...rows.batches import LABEL, ROW
 from ...rows.keys import SplitKeys, row_hashes
+from ...rows.sampling import place_hashes
 from ...rows.splits import VALIDATION, Division, Split
 from ...spec.settings import TrainSettings
 from ...workers.worker import Worker
@@ -107,6 +108,6 @@ def _checksum(data: TrainingData, rows: int) -> str:
 def _label_sum(worker: Worker, rows: int) -> int:
     total = 0
     for batch in worker.get(HeldRows).rows["train"].without_keys():
-        hashes = mix(identities(batch) + row_hashes(batch, (LABEL,)))
+        hashes = mix(place_hashes(batch) + row_hashes(batch, (LABEL,)))
         total += int(hashes[to_numpy(batch[ROW]) < rows].sum())
     return total

@@ -10,9 +10,8 @@ import ray
 from ....channel.events import emit, say
 from ....cluster.packages import INSTALL_SECONDS, Packages, install_failure
 from ....errors import JobError, SettingsError
-from ....training.boosting.booster import begin, booster_of, round_figures
-from ....training.boosting.engine import Fit, History, OnProgress
-from ....training.checkpoints import Progress
+from ....training.boosting.booster import begin, booster_of, round_metrics
+from ....training.boosting.engine import BoostingPlan, History, OnProgress, Progress
 from ....training.data.binning import Matrices, build
 from ....training.data.loading import HeldRows, TrainingData
 from ....training.data.matrix_plan import MatrixPlan
@@ -35,29 +34,29 @@ class XgboostRayEngine:
     def __init__(self, data: TrainingData, packages: Packages) -> None:
         self._data, self._pool, self._packages = data, data.pool, packages
 
-    def fit(self, plan: MatrixPlan, fit: Fit, start: Progress, on_progress: OnProgress) -> Progress:
-        """xgboost_ray's metrics are averages of its actors', so it boosts every round and we then judge each."""
-        model, margins = self._pool.with_recovery(lambda: self._boost(plan, fit))
+    def fit(self, matrices: MatrixPlan, plan: BoostingPlan, start: Progress, on_progress: OnProgress) -> Progress:
+        """xgboost_ray's metrics are averages of its actors', so it boosts every round and we then measure each."""
+        model, margins = self._pool.with_recovery(lambda: self._boost(matrices, plan))
 
         def replay() -> Progress:
-            build(self._data, plan)
+            build(self._data, matrices)
             self._pool.connect()
-            self._pool.collective(begin, fit.parameters, model)
+            self._pool.collective(begin, plan.parameters, model)
             if not all(self._pool.collective(_agrees, margins)):
                 raise JobError(
                     "This XGBoost reads xgboost_ray's model otherwise than the library did, so it was not stored. "
                     "Use the native engine."
                 )
             history: History = []
-            while not fit.is_over(history):
-                history.append(next(self._pool.collective(round_figures, fit.metrics, len(history) + 1)))
+            while not plan.is_over(history):
+                history.append(next(self._pool.collective(round_metrics, plan.metrics, len(history) + 1)))
             return Progress(model, history)
 
         return self._pool.with_recovery(replay)
 
-    def _boost(self, plan: MatrixPlan, fit: Fit) -> tuple[bytes, list[Any]]:
+    def _boost(self, matrices: MatrixPlan, plan: BoostingPlan) -> tuple[bytes, list[Any]]:
         pool, settings = self._pool, self._data.settings
-        build(self._data, plan)
+        build(self._data, matrices)
         shards = list(pool.all(_export))  # one for each actor, so xgboost_ray never has too few
         say("Training with xgboost_ray, in its pinned environment")
         # Without a placement group of its own, it has none to leave behind.
@@ -73,7 +72,12 @@ class XgboostRayEngine:
                 "max_actor_restarts": max(settings.max_restarts - pool.restarts, 0),
             }
             call = trainer.fit.remote(
-                shards, plan.encoding.feature_types, fit.parameters, fit.rounds, options, plan.probe_rows().tolist()
+                shards,
+                matrices.encoding.feature_types,
+                plan.parameters,
+                plan.rounds,
+                options,
+                matrices.probe_rows().tolist(),
             )
             news, asked = {"round": 0}, trainer.news.remote()
             deadline = time.monotonic() + 2 * INSTALL_SECONDS + settings.wait_seconds
@@ -83,7 +87,7 @@ class XgboostRayEngine:
                     before, news, asked = news["round"], ray.get(asked), trainer.news.remote()
                     if news["round"] != before:
                         deadline = time.monotonic() + settings.stall_seconds + settings.wait_seconds
-                        emit({"event": "round", "round": news["round"], "rounds": fit.rounds, "metrics": {}})
+                        emit({"event": "round", "round": news["round"], "rounds": plan.rounds, "metrics": {}})
                 if time.monotonic() > deadline:
                     raise JobError(
                         f"xgboost_ray stalled after round {news['round']}. Check that the cluster has room for its "

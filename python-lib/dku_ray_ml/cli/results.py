@@ -1,0 +1,49 @@
+"""Metrics on stdout."""
+
+from ..channel.events import Event
+from ..metrics.outline import PREDICTION, Outline
+from ..model.history import ListedRun
+from .progress import printable
+
+
+def print_metrics(result: Event) -> None:
+    final, intervals, folds = result["final"], result.get("intervals", {}), result.get("folds", {})
+    print(f"On the {'validation' if final['validation'] else 'train'} rows:")
+    for name, value in (final["validation"] or final["train"]).items():
+        interval = "95%: {:.5g} to {:.5g}".format(*intervals[name]) if name in intervals else ""
+        mean = f"folds: {folds['mean'][name]:.5g} ± {folds['std'][name]:.2g}" if name in folds.get("mean", ()) else ""
+        print(f"  {name:<18} {value:<11.5g} {interval:<28} {mean}".rstrip())
+
+
+def print_evaluation(found: Outline) -> None:
+    print(f"Run {found['run']} on {found['rows']:,} rows, of which {found['labelled']:,} could be measured")
+    if found["learned_share"]:
+        print(f"The model learned from about {found['learned_share']:.0%} of them, so these metrics flatter it")
+    intervals, trained = found["intervals"], found["training"]["metrics"]
+    for name, value in found["metrics"].items():
+        interval = "95%: {:.5g} to {:.5g}".format(*intervals[name]) if name in intervals else ""
+        before = f"at training: {trained[name]:.5g}" if name in trained else ""
+        verdict = ", clearly worse now" if name in found["degraded"] else ""
+        print(f"  {name:<18} {value:<11.5g} {interval:<28} {before}{verdict}")
+    moved = [*found["drifted"], *([PREDICTION] if found["has_prediction_drifted"] else [])]
+    drifted = ", ".join(f"{name} (PSI {found['drift'][name]:.2f})" for name in moved)
+    print(printable(f"Drifted: {drifted or 'nothing'}"))
+
+
+def runs_table(runs: list[ListedRun]) -> str:
+    names = list(next((run["metrics"] for run in runs if run["metrics"]), {}))[:3]
+    rows = [["", "RUN", "TRAINED ON", *(name.upper() for name in names), "CHANGES"]]
+    for run in runs:
+        metrics = (f"{run['metrics'][name]:.5g}" if name in run["metrics"] else "" for name in names)
+        notes = [*run["changes"], *([] if run["is_held_out"] else ["measured on training rows"])]
+        rows.append(
+            [
+                "in use" if run["in_use"] else "held back" if run["held_back"] else "",
+                run["id"],
+                f"{run['rows']:,}",
+                *metrics,
+                run["problem"] or "; ".join(notes),
+            ]
+        )
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(printable("  ".join(map(str.ljust, row, widths)).rstrip()) for row in rows)

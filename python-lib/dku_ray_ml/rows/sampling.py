@@ -1,0 +1,20 @@
+"""The only place that draws rows at random.
+
+A row is drawn by a hash of its place in the table and the seed, so a sample is the same on any number of workers.
+"""
+
+import numpy as np
+import pyarrow as pa
+
+from ..columns.arrays import Vector, mix, to_numpy
+from .batches import ROW
+
+
+def place_hashes(batch: pa.Table) -> Vector:
+    """A hash for each row. Sorting a sample by it gives the same random order whichever workers held the rows."""
+    return mix(to_numpy(batch[ROW]))
+
+
+def is_sampled(hashes: Vector, rate: float | Vector, seed: int = 0) -> Vector:
+    """A mask that is true for a share `rate` of the hashes. Each may have a rate of its own."""
+    return mix(~hashes + np.uint64(seed)) <= rate * 2.0**64

@@ -1,1 +1,0 @@
-"""What an effort other than manual chooses from the data."""

@@ -1,0 +1,1 @@
+"""What a run says about a fitted model, beside its metrics."""

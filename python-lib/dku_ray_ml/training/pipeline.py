@@ -1,0 +1,79 @@
+"""One training from top to bottom. An effort only chooses a config, and `fit` trains any config."""
+
+from dataclasses import dataclass
+
+from ..channel.events import say
+from ..model.documents import Comparison, SplitRecord
+from .config import ModelConfig
+from .context import Training
+from .diagnostics.summaries import ColumnSummaries, summarise_columns
+from .efforts import choose_config
+from .fit import FittedModel, fit
+from .search.budget import Budget
+from .training_set import TrainingSet, hold_out_and_encode, on_all_rows
+from .validation.calibration import calibrate, leave_time_for_calibration
+from .validation.comparison import compare_with_model_in_use
+from .validation.cross_validation import CrossValidated, cross_validate
+from .validation.evaluation import Evaluated, evaluate
+
+_TIME_BEFORE_REFIT = 0.6  # the share of the budget for the search and the first fit, if a refit follows
+
+
+@dataclass(frozen=True)
+class TrainedRun:
+    rows: TrainingSet
+    split: SplitRecord
+    folds: CrossValidated
+    evaluated_model: FittedModel  # fitted without the hold-out. All reported metrics are this model's
+    evaluation: Evaluated
+    comparison: Comparison | None
+    refitted_model: FittedModel | None
+    columns: ColumnSummaries
+
+
+def train(training: Training) -> TrainedRun:
+    """After an interruption this same code runs again, and `stages.run` returns each finished stage's result."""
+    data, stages = training.data, training.stages
+    rows, split = hold_out_and_encode(training)
+    will_refit = _should_refit(training, rows)
+    budget = Budget.of(data.job, data.context)
+
+    folds = cross_validate(training, rows, choose_and_fit, budget)
+    model = choose_and_fit(training, rows, budget.part(_TIME_BEFORE_REFIT if will_refit else 1))
+    evaluation = stages.run("the evaluation", evaluate, data, model, folds.models)
+    comparison = compare_with_model_in_use(data, model, folds.models, split, will_refit)
+
+    refitted = stages.run("the refit", _refit, training, rows, model.config, budget) if will_refit else None
+    is_in_sample = not rows.profile.validation.rows
+    columns = summarise_columns(
+        data, refitted or model, evaluation.predictions, is_in_sample, evaluation.harmful_faults
+    )
+    return TrainedRun(rows, split, folds, model, evaluation, comparison, refitted, columns)
+
+
+def choose_and_fit(training: Training, rows: TrainingSet, budget: Budget) -> FittedModel:
+    """All that learns from the training rows. Cross-validation repeats it for each fold."""
+    search_budget = leave_time_for_calibration(training.data, rows, budget)
+    config = training.stages.run("the search", choose_config, training, rows, search_budget)
+    return training.stages.run("the fit", _fit_and_calibrate, training, rows, config, budget)
+
+
+def _fit_and_calibrate(training: Training, rows: TrainingSet, config: ModelConfig, budget: Budget) -> FittedModel:
+    model = fit(training, rows, config, leave_time_for_calibration(training.data, rows, budget))
+    return calibrate(training, rows, model, budget)
+
+
+def _should_refit(training: Training, rows: TrainingSet) -> bool:
+    """As the setting says. If it is unset: after a hold-out by time, and on a table too small to be sampled."""
+    if training.data.settings.refit is not None:
+        return training.data.settings.refit
+    is_held_out = rows.profile.validation.rows > 0 and "validation" not in training.data.schemas
+    return is_held_out and (rows.split.is_by_time or rows.sample.is_whole)
+
+
+def _refit(training: Training, rows: TrainingSet, config: ModelConfig, budget: Budget) -> FittedModel:
+    """The same config on the training and the validation rows together."""
+    with training.data.context.phase("refitting"):
+        all_rows = on_all_rows(training, rows)
+        say(f"Refitting on all {all_rows.profile.train.rows:,} rows")
+        return _fit_and_calibrate(training, all_rows, config, budget)

@@ -1,0 +1,47 @@
+"""Running a training in named stages, so that one that was interrupted repeats no finished stage."""
+
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar, cast
+
+from .checkpoints import Checkpoint, Checkpoints
+
+Result = TypeVar("Result")
+Arguments = ParamSpec("Arguments")
+
+
+class Stages:
+    """Stages nest. A name such as "the fit" is looked up within the stage that is running, such as "fold 2"."""
+
+    def __init__(self, checkpoints: Checkpoints) -> None:
+        self._checkpoints = checkpoints
+        self._checkpoint = checkpoints.load()
+        self._running: list[str] = []
+
+    def run(
+        self, name: str, function: Callable[Arguments, Result], /, *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Result:
+        """The result that an earlier run stored under `name`. If there is none, call `function` and store that."""
+        if self._key(name) not in self._checkpoint.results:
+            self._running.append(name)
+            try:
+                result = function(*args, **kwargs)
+            finally:
+                self._running.pop()
+            # Before the first trial or round, there is nothing that would be worth resuming.
+            self.put(name, result, step=name if self._checkpoint.step else "")
+        return cast(Result, self._checkpoint.results[self._key(name)])
+
+    def get(self, name: str, default: Result) -> Result:
+        """What was last `put` under this name, by this run or by the one that it resumes."""
+        return cast(Result, self._checkpoint.results.get(self._key(name), default))
+
+    def put(self, name: str, value: object, step: str) -> None:
+        """Keep unfinished work, such as the rounds so far. `step` describes it for the log, such as "round 8"."""
+        key = self._key(name)
+        others = {own: result for own, result in self._checkpoint.results.items() if not own.startswith(f"{key}/")}
+        described = " of ".join([step, *reversed(self._running)]) if step else ""
+        self._checkpoint = Checkpoint(others | {key: value}, described)
+        self._checkpoints.offer(self._checkpoint)
+
+    def _key(self, name: str) -> str:
+        return "/".join([*self._running, name])
