@@ -18,7 +18,7 @@ Tracker = dict[str, str | int]  # how to reach the rendezvous
 class Collective:
     def __init__(self, address: str) -> None:
         self._address, self.rank, self.size = address, 0, 1
-        self._is_joined = False
+        self.is_joined = False
         self._other_sockets: set[int] = set()
         self._listener: socket.socket | None = None
         self._trackers: list[RabitTracker] = []  # never freed: that can block on one whose workers died
@@ -42,21 +42,21 @@ class Collective:
         self.leave()
         self.rank, self.size = rank, size
         if size > 1:
-            self._other_sockets, self._is_joined = native_sockets(), True
+            self._other_sockets, self.is_joined = native_sockets(), True
             # Not collective.init: only the context finds NCCL, which GPUs need.
             collective.CommunicatorContext(
                 **tracker, dmlc_task_id=f"{rank:06d}", dmlc_timeout=int(timeout), dmlc_retry=1
             ).__enter__()
 
     def leave(self) -> None:
-        if self._is_joined:
+        if self.is_joined:
             with suppress(Exception):  # it fails once a peer is dead, but still closes its sockets
                 collective.finalize()
-            self._is_joined = False
+            self.is_joined = False
 
     def hang_up(self) -> None:
         """From another thread. A host that lost its power or its network closes no socket, so we close ours."""
-        if self._is_joined:
+        if self.is_joined:
             shut_down_all_but(self._other_sockets)
 
     def total(self, values: Vector) -> Vector:

@@ -37,7 +37,7 @@ class WorkerPool:
         self.restarts = 0
         self._fruitless = 0  # restarts since the work last advanced
         self.generation = 0  # rises whenever the workers change
-        self._checked_generation = -1
+        self._checked_generation = self._joined_generation = -1
         self.needed_bytes = 0  # for the data, as far as is known
         self._is_collective = False
         self._longest_seconds = 0.0
@@ -119,12 +119,15 @@ class WorkerPool:
         self._checked_generation = self.generation
 
     def connect(self) -> None:
-        """Bring the workers into one collective."""
+        """Bring the workers into one collective, unless they are all still in the last one."""
+        if self._joined_generation == self.generation and all(self.collective(_is_joined)):
+            return
         self.check_connections()
         size, seconds = len(self), 2 * self._settings.stall_seconds + 10
         tracker = self.first(Worker.open_tracker, size) if size > 1 else {}
         calls = [self._packed(Worker.join_collective, rank, size, tracker, seconds) for rank in range(size)]
         self._call(dict(zip(self._handles, calls, strict=True)), is_collective=True, seconds=_JOIN_SECONDS + size)
+        self._joined_generation = self.generation
 
     def watch(self, busy: Sequence[WorkerHandle] = ()) -> None:
         """Feel every pulse. The `busy` must also be getting on."""
@@ -175,6 +178,7 @@ class WorkerPool:
         """Raise a failure that no retry can mend; return one that may be a dead peer's doing."""
         if not isinstance(reply, Failure):
             return ""
+        self._joined_generation = -1  # its peers may be left waiting in the middle of a step
         if reply.fault is Fault.MEMORY:
             raise JobError(f"The worker on {handle.address} ran out of memory. {self._memory_advice()}")
         if reply.fault is Fault.FINAL:
@@ -266,6 +270,10 @@ class WorkerPool:
             f"The data needs about {each * len(self) / GB:.1f} GB, or {each / GB:.1f} GB on each of {len(self)} "
             "worker(s). Use more workers on more nodes, larger nodes, or fewer columns."
         )
+
+
+def _is_joined(worker: Worker) -> bool:
+    return worker.peers.is_joined or worker.peers.size == 1
 
 
 def _listen(worker: Worker) -> Endpoint:

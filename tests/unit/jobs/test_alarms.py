@@ -37,6 +37,10 @@ def test_false_and_missed_alarms_are_rare_for_a_rare_class(train, evaluate):
     assert found.min() >= 8
 
 
+def test_rows_of_a_rare_flag_and_a_coarse_number_are_no_copies(train):
+    assert [train(payments(seed), "fraud").record["split"]["copied_columns"] for seed in (1, 2, 3)] == [[]] * 3
+
+
 def test_a_refit_that_moves_a_few_distinct_predictions_is_no_drift(train, evaluate):
     past, new = (measures(3000, seed).round() for seed in (0, 1))
 

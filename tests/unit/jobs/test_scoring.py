@@ -118,7 +118,10 @@ def test_csv_and_hive_values_keep_their_meaning(train, score, tmp_path):
 
 
 def test_drift_is_warned_of(score, capsys):
-    score(FRAME.assign(city=FRAME["city"].mask(FRAME.index < 450, "Lima"), age=FRAME["age"].mask(FRAME.index < 180)))
+    score(
+        FRAME.assign(city=FRAME["city"].mask(FRAME.index < 450, "Lima"), age=FRAME["age"].mask(FRAME.index < 180)),
+        allow_changed=["age"],
+    )
 
     log = capsys.readouterr().out
     assert "'city' has a category that training never saw in 50%" in log

@@ -127,7 +127,7 @@ def observe(
             inputs, scores = _scored(model, typed := table.typed(raw, schema))
             own = _binned(model, typed, inputs, summary)
             drawn = (
-                _scored(summarised, typed.filter(mix(numbers) <= earlier.chance * 2.0**64))[1] if earlier else scores
+                _scored(summarised, typed.filter(is_sampled(mix(numbers), earlier.chance)))[1] if earlier else scores
             )
             _bin_predictions(summarised, drawn, summary, own)
             if table.source.dialect:

@@ -15,6 +15,7 @@ from .values import NO_VALUE, Pairs, agreement, first_of_each, has_phrases, rank
 _COMMON = 0.05  # a value on more of the rows is a placeholder or a category, and no group
 _MIN_PAIRS = 3
 _BEYOND_CHANCE = 3  # times as many equal rows as independent columns would give
+_MAX_FILLED = 0.25  # of the possible combinations of values. If the rows have more, new rows will repeat them too
 _MIN_ENTITIES = 20
 _FEW_ROWS = 10  # with up to so many rows for each value, new rows seldom name a known value
 _MANY_ROWS = 50  # with more, they surely do
@@ -45,6 +46,8 @@ def has_copies(sample: pa.Table, names: tuple[str, ...], labels: Vector) -> bool
         return False
     distinct = sample.take(first_of_each(hashes))
     chance = math.prod(_chance_of_equal_values(distinct[name]) for name in names)
+    if len(distinct) * chance > _MAX_FILLED:
+        return False
     pairs = (rows_per_value(ranks_of(pa.array(hashes[~is_common])), 1) - 1).sum() / 2
     if pairs < _BEYOND_CHANCE * chance * len(sample) ** 2 / 2:
         return False

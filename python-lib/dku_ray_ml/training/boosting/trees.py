@@ -40,7 +40,7 @@ def final_trees(data: TrainingData, matrices: MatrixPlan, booster: bytes, rounds
     """The booster's first `rounds`, or all of them."""
 
     def attempt() -> Trees:
-        build(data, matrices)  # which also leaves the collective
+        build(data, matrices)
         return data.pool.first(_final_trees, booster, rounds)
 
     return data.pool.with_recovery(attempt)

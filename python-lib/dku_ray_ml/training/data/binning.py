@@ -86,9 +86,9 @@ def _sketch(worker: Worker, split: Split, encoding: Encoding, versions: OutOfFol
 
 def _build(worker: Worker, plan: MatrixPlan) -> tuple[int, int]:
     """Make the matrices, unless they are there. Returns the training and validation rows in them."""
-    worker.leave_collective()
     if not (built := worker.find(Matrices)) or built.plan.token != plan.token:
         del built
+        worker.leave_collective()
         worker.forget(Matrices)
         validation = _validation_matrix(worker, plan)
         worker.keep(Matrices(plan, *_training_matrices(worker, plan), validation))
