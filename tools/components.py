@@ -38,6 +38,7 @@ _TRAINING_DATA = [
     _role("train", "Training data", "Any dataset. Parquet, CSV or Delta on S3 is the fastest."),
     _role("validation", "Validation data", "Rows to measure the model on. Without it, some are held out.", False),
 ]
+_LISTS = {"paramsPythonSetup": "choices.py"}
 _ANY = {"arity": "NARY", "acceptsDataset": True, "acceptsManagedFolder": True}
 DESCRIPTORS = {
     "parameter-sets/ray-cluster/parameter-set.json": {
@@ -57,6 +58,7 @@ DESCRIPTORS = {
             _role("model", "Model folder", "Best on S3. Each run adds a model and its report.", is_folder=True),
             _role("metrics", "Metrics by round", "A dataset with a row for each round.", False),
         ],
+        **_LISTS,
         "params": [CLUSTER, *parameters(TrainSettings, "train", ("target",))],
     },
     "custom-recipes/ray-ml-score/recipe.json": {
@@ -69,6 +71,7 @@ DESCRIPTORS = {
             _role("data", "Data to score", "Any dataset. Parquet, CSV or Delta on S3 is the fastest."),
         ],
         "outputRoles": [_role("scored", "Scored data", "Any dataset. Its rows are replaced, unless it appends.")],
+        **_LISTS,
         "params": [CLUSTER, *parameters(ScoreSettings, "data")],
     },
     "custom-recipes/ray-ml-evaluate/recipe.json": {
@@ -85,6 +88,7 @@ DESCRIPTORS = {
             _role("evaluation", "Evaluation", "A dataset that gets one row. In append mode, it is a history."),
             _role("report", "Report folder", "It gets the newest report.", False, is_folder=True),
         ],
+        **_LISTS,
         "params": [CLUSTER, *parameters(EvaluateSettings, "data")],
     },
     "custom-recipes/ray-ml-script/recipe.json": {
@@ -130,6 +134,7 @@ DESCRIPTORS = {
         **_meta("Runs of a model", "Compare a model folder's runs, and put one in use.", "icon-list"),
         **_macro("WRITE_CONF"),
         "macroRoles": [{"type": "PROJECT_MACROS"}, {"type": "MANAGED_FOLDER", "targetParamsKey": "folder"}],
+        **_LISTS,
         "params": parameters(RunsSettings, mandatory=("folder",)),
     },
     "python-steps/ray-ml-wait-for-cluster/step.json": {
@@ -140,6 +145,7 @@ DESCRIPTORS = {
     },
     "python-steps/ray-ml-check-model/step.json": {
         **_meta("Check model", "Fail if the newest run is not good enough; else put it in use.", "icon-check"),
+        **_LISTS,
         "params": parameters(CheckSettings, mandatory=("folder",)),
     },
 }

@@ -1,9 +1,10 @@
 """DSS form parameters, from the declared settings."""
 
 import json
+from itertools import groupby
 from typing import Any, get_origin
 
-from dku_ray_ml.spec.fields import Settings
+from dku_ray_ml.spec.fields import Form, Settings
 
 Json = dict[str, Any]
 
@@ -16,43 +17,49 @@ CLUSTER: Json = {
     "mandatory": True,
 }
 _WIDGETS = {int: "INT", float: "DOUBLE", bool: "BOOLEAN", str: "STRING", list: "STRINGS", dict: "MAP"}
-_ADVANCED: Json = {
-    "name": "show_advanced",
-    "type": "BOOLEAN",
-    "label": "Show advanced settings",
-    "description": "They apply whether shown or not.",
-    "defaultValue": False,
-}
-_MORE: Json = _ADVANCED | {
-    "name": "show_more",
-    "label": "Show more settings",
-    "description": "Columns, model, validation and publishing. They apply whether shown or not.",
-    "visibilityCondition": "model.effort != 'manual'",
-}
 
 
 def parameters(settings: type[Settings], column_role: str = "", mandatory: tuple[str, ...] = ()) -> list[Json]:
+    forms = settings.forms()
+    shown = [name for name in settings.ordered_names() if forms[name].in_dss]
     form_parameters: list[Json] = []
-    section, forms = "", settings.forms()
-    switch: list[str] = []  # the condition under which this section is shown
-    for name in settings.ordered_names():
-        if not forms[name].in_dss:
-            continue
-        if forms[name].section != section:
-            if forms[name].section.startswith("Advanced") and not section.startswith("Advanced"):
-                form_parameters += [{"type": "SEPARATOR", "label": "Advanced"}, _ADVANCED]
-                switch = ["model.show_advanced"]
-            elif not section and "effort" in forms:  # an effort chooses the rest, unless it is manual
-                form_parameters.append(_MORE)
-                switch = ["(model.show_more || model.effort == 'manual')"]
-            section = forms[name].section
-            heading = section.removeprefix("Advanced: ")
-            form_parameters.append({"type": "SEPARATOR", "label": heading[0].upper() + heading[1:]} | _shown_if(switch))
-        parameter = _parameter(settings, name) | _shown_if(switch + _conditions(settings, name))
-        if parameter["type"].startswith("COLUMN"):
-            parameter["columnRole"] = column_role
-        form_parameters.append(parameter | {"mandatory": name in mandatory})
+    has_folded = False
+    for section, members in groupby(shown, key=lambda name: forms[name].section):
+        names = list(members)
+        first = forms[names[0]]
+        if first.switch and not first.open_for and not has_folded:
+            form_parameters.append({"type": "SEPARATOR", "label": "More settings"})
+            has_folded = True
+        if first.switch:
+            form_parameters.append(_switch([forms[name] for name in names]))
+        elif section:
+            form_parameters.append({"type": "SEPARATOR", "label": section})
+        for name in names:
+            parameter = _parameter(settings, name) | _shown_if(_unfolded(settings, name) + _conditions(settings, name))
+            if parameter["type"].startswith("COLUMN"):
+                parameter["columnRole"] = column_role
+            form_parameters.append(parameter | {"mandatory": name in mandatory})
     return form_parameters
+
+
+def _switch(forms: list[Form]) -> Json:
+    """The box that unfolds a section. It is labelled with the section's question."""
+    first = forms[0]
+    box: Json = {"name": first.switch, "type": "BOOLEAN", "label": first.section, "defaultValue": False}
+    if first.open_for:
+        setting, value = first.open_for
+        help = f"A value that you change stays fixed. One left at its default is still chosen by the {setting}."
+        return box | {"description": help} | _shown_if([f"model.{setting} != '{value}'"])
+    return box | {"description": f"Shows: {'; '.join(form.label for form in forms)}. They apply whether shown or not."}
+
+
+def _unfolded(settings: type[Settings], name: str) -> list[str]:
+    form = settings.forms()[name]
+    if not form.open_for:
+        return [f"model.{form.switch}"] if form.switch else []
+    # A changed value overrides the effort's choice, so it must not be out of sight.
+    is_changed = f"model.{name} != null && model.{name} != {settings.model_fields[name].default}"
+    return [f"(model.{form.switch} || model.{form.open_for[0]} == '{form.open_for[1]}' || {is_changed})"]
 
 
 def _parameter(settings: type[Settings], name: str) -> Json:
@@ -63,6 +70,10 @@ def _parameter(settings: type[Settings], name: str) -> Json:
         choices, default = ("auto", "true", "false"), "auto"
     widget = form.widget or ("SELECT" if choices else _WIDGETS[kind])
     parameter: Json = {"name": name, "type": widget, "label": form.label, "description": form.help}
+    if form.is_picked:
+        triggers = ["folder", "partition"] if name == "run" and "folder" in settings.model_fields else [name]
+        parameter |= {"getChoicesFromPython": True, "triggerParameters": triggers}
+        parameter["type"] = "MULTISELECT" if kind is list else "SELECT"
     if default not in (None, "", [], {}):
         parameter["defaultValue"] = str(default) if widget == "STRING" else default
     if choices:

@@ -21,6 +21,9 @@ try:
         instance = macro(STATE["project"], STATE["config"], {})
         instance.get_progress_target()
         record("result", instance.run(lambda done: None))
+    if script.name == "choices.py":
+        asked = [{"parameterName": name} for name in STATE["asked"]]
+        record("result", [scope["do"](payload, STATE["config"], {}, STATE["roles"])["choices"] for payload in asked])
 except BaseException as error:
     record("error", f"{type(error).__name__}: {error}")
     raise

@@ -149,6 +149,17 @@ class Dss:
         config = {name: float(value) if type(value) is int else value for name, value in config.items()}
         return self._run(self.plugin / f"{component}.py", [self.plugin / "python-lib"], state | {"config": config})
 
+    def choices(self, component, config, **inputs):
+        """What a form's lists offer, as labels by value, for each parameter that asks Python."""
+        form = json.loads((self.plugin / f"{component}.json").read_text())
+        asked = [param["name"] for param in form["params"] if param.get("getChoicesFromPython")]
+        roles = [{"role": role, "fullName": f"{self.project}.{name}"} for role, name in inputs.items()]
+        state = {"config": config, "asked": asked, "roles": roles}
+        done = self._run(self.plugin / "resource" / form["paramsPythonSetup"], [self.plugin / "python-lib"], state)
+        assert "ray" not in done.succeeds().effects["modules"]
+        lists = zip(asked, done.effects["result"], strict=True)
+        return {name: {choice["value"]: choice["label"] for choice in offered} for name, offered in lists}
+
     def start_saved(self, component, config, **state):
         """Runs one with the config that release 0.1 saved, which lacks every later parameter."""
         saved = {name: value for name, value in RELEASED["configs"][component].items() if value is not None}

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections import Counter
 from importlib import metadata
+from types import SimpleNamespace
 
 import grimp
 import pytest
@@ -50,14 +51,54 @@ def test_each_flag_sets_its_setting(command, kind):
             assert getattr(kind.read({name: values[name]}, Problems()), name) == expected
 
 
-def test_a_new_recipe_shows_the_cluster_the_target_the_effort_and_switches():
+def shown(**values):
+    """The train form's fields, given what was changed in it. Its conditions are read as Python."""
     form = json.loads((ROOT / "custom-recipes/ray-ml-train/recipe.json").read_text())["params"]
-    conditions = {param["name"]: param.get("visibilityCondition", "") for param in form if "name" in param}
+    model = SimpleNamespace(**{param["name"]: param.get("defaultValue") for param in form if "name" in param} | values)
 
-    shown = [name for name, condition in conditions.items() if "model.show_" not in condition]
+    def is_shown(param):
+        condition = param.get("visibilityCondition", "True").replace("&&", "and").replace("||", "or")
+        return eval(condition, {"model": model, "null": None})
 
-    assert shown == ["cluster", "target", "effort", "show_more", "show_advanced"]
-    assert [param["defaultValue"] for param in form if param.get("name") in shown[2:]] == ["standard", False, False]
+    return [param["name"] for param in form if "name" in param and is_shown(param)]
+
+
+def test_a_new_recipe_shows_what_to_leave_out_and_the_hold_out_and_folds_the_rest():
+    fields = [name for name in shown() if not name.startswith("show_")]
+
+    assert fields == "cluster target effort exclude split time_column split_by validation_fraction".split()
+    assert set(shown(show_metrics=True)) - set(shown()) == {"metrics", "segments", "folds"}
+
+
+def test_what_the_effort_chooses_is_hidden_unless_the_user_sets_it():
+    chosen = {"rounds", "max_depth", "learning_rate"}
+    every_other_switch = {name: True for name in shown() if name.startswith("show_") and name != "show_manual"}
+
+    assert not chosen & set(shown(**every_other_switch))
+    assert chosen <= set(shown(effort="manual")) & set(shown(show_manual=True))
+    assert chosen & set(shown(max_depth=0)) == {"max_depth"}
+
+
+@pytest.mark.parametrize("command", ["train", "score", "evaluate", "doctor"])
+def test_help_fits_a_screen_with_examples_that_parse_and_help_all_has_every_flag(command, capsys):
+    def printed(option):
+        with pytest.raises(SystemExit):
+            parse_arguments([command, option])
+        return capsys.readouterr().out
+
+    short, full = printed("--help"), printed("--help-all")
+
+    assert len(short.splitlines()) <= 24
+    assert max(map(len, short.splitlines())) <= 80
+    assert set(re.findall(r"--[a-z-]+", short)) < set(re.findall(r"--[a-z-]+", full))
+    examples = re.findall(r"^  dku-ray (.+)", short, re.MULTILINE)
+    assert {parse_arguments(example.split())[0] for example in examples} == {command}
+    headings = re.findall(r"^\w.*:$", full, re.MULTILINE)
+    assert len(headings) == len(set(headings))
+
+
+def test_dir_lists_the_public_names():
+    assert {"train", "score", "evaluate", "load_model"} <= set(dir(dku_ray_ml))
 
 
 @pytest.mark.parametrize(

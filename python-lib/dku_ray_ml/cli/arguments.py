@@ -12,6 +12,7 @@ from ..spec.cluster import Cluster
 from ..spec.fields import Settings
 from ..spec.operations import CheckSettings
 from ..spec.settings import EvaluateSettings, RunSettings, ScoreSettings, TrainSettings
+from .short_help import SHORT_HELP, ShortHelp
 
 _SHORT = {"xgboost_params": "--param", "headers": "--header"}
 _REACHING = ("address", "ca_certificate", "headers", "kubernetes", "kubeconfig", "kube_context", "kube_namespace")
@@ -31,14 +32,19 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, purpose: str, usage: str) -> argparse.ArgumentParser:
-        return commands.add_parser(
+        added = commands.add_parser(
             name,
             help=purpose,
             description=purpose,
             usage=f"dku-ray {name} {usage}",
             argument_default=argparse.SUPPRESS,
             allow_abbrev=False,
+            add_help=name not in SHORT_HELP,
         )
+        if name in SHORT_HELP:
+            added.add_argument("-h", "--help", action=ShortHelp, nargs=0, help="Show examples and the common flags.")
+            added.add_argument("--help-all", action="help", help="Show every flag.")
+        return added
 
     train = command("train", "Train a model.", "DATA OUTPUT --target COLUMN [options]")
     train.add_argument("data", metavar="DATA", help=f"A Parquet or CSV file or folder: {_PLACES}.")
@@ -85,7 +91,7 @@ def _add_run_commands(command: Callable[[str, str, str], argparse.ArgumentParser
     runs = command("runs", "List a model's runs, the newest first.", "MODEL [--json]")
     check = command(
         "check",
-        "Judge the newest run; one that waits for it goes in use. Exits with 1 if it fails.",
+        "Check the newest run, and put it in use if it waits for that. Exits with 1 if it fails.",
         "MODEL [--at-least METRIC=VALUE ...]",
     )
     use = command("use", "Put a run in use.", "MODEL RUN")
@@ -135,7 +141,7 @@ def _add_flags(parser: argparse.ArgumentParser, settings: type[Settings], names:
         if not form.is_flag:
             continue
         if form.section not in groups:
-            groups[form.section] = parser.add_argument_group(form.section.removeprefix("Advanced: ").capitalize())
+            groups[form.section] = parser.add_argument_group(form.section.removesuffix("?"))
         origin = get_origin(field.annotation)
         options: dict[str, Any] = {
             "metavar": "COLUMN"

@@ -13,6 +13,7 @@ from ..predict.transforms.linear import Linear
 from ..predict.transforms.target_encoder import TargetEncoder
 from ..predict.transforms.text import Text
 from ..predict.transforms.tfidf_ridge import TfidfRidge
+from ..spec.jobs import time_of
 from ..spec.settings import TrainSettings
 from . import render
 from .run_charts import calibration_charts, effect_chart, error_charts, learning_charts
@@ -35,6 +36,7 @@ def render_report(run_id: str, features: Features, metrics: RunMetrics, record: 
     return render(
         "report.html",
         run_id=run_id,
+        started=time_of(run_id).isoformat(),
         target=encoding.target,
         task=_TASKS[task],
         threshold=features["threshold"],

@@ -25,11 +25,11 @@ class Ceilings(Settings):
     max_gpus: int = CEILINGS("GPUs", "Most GPUs for one job. 0: no ceiling.", 0, ge=0)
     max_minutes: float = CEILINGS("Minutes", "A job is stopped after this long. 0: no ceiling.", 0, ge=0)
     max_worker_cpus: int = CEILINGS(
-        "CPUs of the largest worker", "What one node can hold. 0: judge by the nodes that are up.", 0, ge=0
+        "CPUs of the largest worker", "What one node can hold. 0: go by the nodes that are up.", 0, ge=0
     )
     max_worker_memory_gb: float = CEILINGS(
         "Memory of the largest worker (GB)",
-        "The whole machine's or pod's, of which Ray offers jobs 70%. 0: judge by the nodes that are up.",
+        "The whole machine's or pod's, of which Ray offers jobs 70%. 0: go by the nodes that are up.",
         0,
         ge=0,
     )

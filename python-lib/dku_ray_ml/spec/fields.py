@@ -22,9 +22,12 @@ class Form:
     widget: str = ""  # a DSS parameter type, where the Python type does not decide it
     choices: tuple[str, ...] = ()  # labels of a Literal's values, in order
     when: tuple[str, tuple[object, ...]] | None = None  # shown only while that setting has such a value
+    is_picked: bool = False  # from a list that `dss/choices.py` makes when the form opens
+    switch: str = ""  # the name of the box that unfolds its section; empty: always shown
+    open_for: tuple[str, str] | None = None  # its section needs no switch while that setting has that value
+    comes_last: bool = False  # its section comes after the others
     in_dss: bool = True
     is_flag: bool = True
-    is_advanced: bool = False  # its section comes last
     affects_model: bool = True  # a checkpoint is resumed only if these are unchanged
 
 
@@ -62,11 +65,11 @@ class Settings(Record):
 
     @classmethod
     def ordered_names(cls) -> list[str]:
-        """By section, with the advanced ones last."""
+        """Section by section."""
         forms = cls.forms()
         sections = list(dict.fromkeys([*cls.leading_sections, *(form.section for form in forms.values())]))
-        advanced = {form.section for form in forms.values() if form.is_advanced}
-        sections.sort(key=lambda section: (bool(section), section in advanced))
+        last = {form.section for form in forms.values() if form.comes_last}
+        sections.sort(key=lambda section: (bool(section), section in last))
         return [name for section in sections for name, form in forms.items() if form.section == section]
 
     @classmethod

@@ -24,6 +24,11 @@ def new_id() -> str:
     return f"{now:%Y%m%d-%H%M%S}-{now.microsecond // 1000:03d}{secrets.token_hex(3)}"
 
 
+def time_of(id: str) -> datetime:
+    """When the job with this id was started."""
+    return datetime.strptime(id[:15], "%Y%m%d-%H%M%S").replace(tzinfo=timezone.utc)
+
+
 class Owner(Record):
     """Who submitted a job. Design and automation nodes share project keys, hence `node`."""
 
@@ -77,8 +82,7 @@ class Job(Record):
     @property
     def age_seconds(self) -> float:
         """Since the submitter made it, if the two clocks agree."""
-        made = datetime.strptime(self.id[:15], "%Y%m%d-%H%M%S").replace(tzinfo=timezone.utc)
-        return (datetime.now(timezone.utc) - made).total_seconds()
+        return (datetime.now(timezone.utc) - time_of(self.id)).total_seconds()
 
     @property
     def timeout_message(self) -> str:

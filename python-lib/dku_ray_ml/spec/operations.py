@@ -57,7 +57,9 @@ class CheckSettings(FolderSettings):
     compare: bool = MAIN(
         "Compare with the model in use", "Fail if the new run is clearly worse than the model in use.", True
     )
-    metric: str = MAIN("Metric to compare", "Empty: the one that training compared.", "", when=("compare", (True,)))
+    metric: str = MAIN(
+        "Metric to compare", "Empty: the one that training compared.", "", is_picked=True, when=("compare", (True,))
+    )
     tolerance: float = MAIN(
         "Tolerance",
         "How much worse the new model may be, in the metric's own unit. 0: 2% of the error of the model in use.",
@@ -65,8 +67,10 @@ class CheckSettings(FolderSettings):
         when=("compare", (True,)),
         ge=0,
     )
-    run: str = ROLLBACK("Run id", "An older run to put back in use, with no check. Empty: check the newest run.", "")
+    run: str = ROLLBACK(
+        "Run id", "An older run to put back in use, with no check. Empty: check the newest run.", "", is_picked=True
+    )
 
 
 class RunsSettings(FolderSettings):
-    run: str = MAIN("Run to put in use", "An id from the list. Empty: only show the runs.", "")
+    run: str = MAIN("Run to put in use", "Empty: only show the runs.", "", is_picked=True)

@@ -2,9 +2,10 @@
 
 from .fields import section
 from .requirements import for_cluster
-from .settings import COLUMNS, EXCLUDED, FEATURES, MAIN, MODEL, RESOURCES, VALIDATION, RunSettings
+from .settings import EXCLUDED, FEATURES, HOLD_OUT, MAIN, RESOURCES, RunSettings
 
-PACKAGES, LIBRARY = section("Packages"), section("Advanced: library", is_advanced=True)
+PACKAGES, NETWORK = section("Which packages does it need?"), section("How is the network trained?")
+LIBRARY = section("Which library folders are sent?", switch="show_library")
 
 
 class ScriptSettings(RunSettings):
@@ -34,17 +35,17 @@ class ScriptSettings(RunSettings):
 
 class LudwigSettings(RunSettings):
     targets: list[str] = MAIN("Targets", "The columns to predict, all with one model.", [], widget="COLUMNS")
-    features: list[str] = COLUMNS(*FEATURES, [], widget="COLUMNS")
-    exclude: list[str] = COLUMNS(*EXCLUDED, [], widget="COLUMNS")
-    epochs: int = MODEL("Epochs", "Most passes over the rows. 0: the config's, else 100, stopping early.", 0, ge=0)
-    config: str = MODEL(
+    features: list[str] = MAIN(*FEATURES, [], widget="COLUMNS")
+    exclude: list[str] = MAIN(*EXCLUDED, [], widget="COLUMNS")
+    epochs: int = NETWORK("Epochs", "Most passes over the rows. 0: the config's, else 100, stopping early.", 0, ge=0)
+    config: str = NETWORK(
         "Ludwig config",
         "YAML. Its features keep the types and options that it gives. Empty: types are inferred.",
         "",
         widget="TEXTAREA",
     )
-    seed: int = MODEL("Seed", "Decides the hold-out and the network's first weights.", 0, ge=0, lt=2**31)
-    validation_fraction: float = VALIDATION(
+    seed: int = NETWORK("Seed", "Decides the hold-out and the network's first weights.", 0, ge=0, lt=2**31)
+    validation_fraction: float = HOLD_OUT(
         "Hold-out share", "Rows kept aside to measure the model when there is no validation dataset.", 0.1, gt=0, lt=1
     )
     cpus_per_worker: int = RESOURCES(

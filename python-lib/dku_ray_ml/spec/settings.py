@@ -9,14 +9,17 @@ from pydantic import field_validator, model_validator
 from .efforts import EFFORTS, Effort
 from .fields import Settings, section
 
-MAIN, COLUMNS, MODEL, VALIDATION = map(section, ("", "Columns", "Model", "Validation"))
-PREDICTION, PUBLISHING = section("Prediction"), section("Publishing")
-MORE_COLUMNS = section("Advanced: columns", is_advanced=True)
-BOOSTING = section("Advanced: XGBoost", is_advanced=True)
-RESOURCES = section("Advanced: resources", is_advanced=True)
-RECOVERY = section("Advanced: recovery", is_advanced=True)
-TABLE = section("Advanced: Delta and Iceberg", is_advanced=True)
-TEXT_FILES = section("CSV files", is_advanced=True, in_dss=False)
+MAIN, HOLD_OUT = section(""), section("Which rows measure the model?")
+MANUAL = section("Do you set the rounds, depth or rate yourself?", switch="show_manual", open_for=("effort", "manual"))
+PREDICTION = section("What kind of prediction is it?", switch="show_prediction")
+COLUMNS = section("How are the columns used?", switch="show_columns")
+FITTING = section("How is the model fitted?", switch="show_fitting")
+METRICS = section("What else is measured?", switch="show_metrics")
+PUBLISHING = section("What happens to the finished model?", switch="show_publishing")
+RESOURCES = section("How much of the cluster is used?", switch="show_resources", comes_last=True)
+RECOVERY = section("What if the job fails or stalls?", switch="show_recovery", comes_last=True)
+TABLE = section("Which version of a Delta or Iceberg table?", switch="show_table", comes_last=True)
+TEXT_FILES = section("How are CSV files read?", comes_last=True, in_dss=False)
 
 Task = Literal["binary", "multiclass", "regression", "ranking"]
 TWO_CLASSES = ("task", ("auto", "binary"))
@@ -126,7 +129,7 @@ class TrainSettings(JobSettings):
     target: str = MAIN("Target", "The column to predict.", "", widget="COLUMN")
     effort: Literal["quick", "standard", "best", "manual"] = MAIN(
         "Effort",
-        "Standard and Best choose features and settings from the data. Settings that you change stay fixed.",
+        "All but Manual choose the rounds, depth and rate. Standard and Best also search for features.",
         "standard",
         choices=(
             "Quick: a fair model, soonest",
@@ -135,6 +138,37 @@ class TrainSettings(JobSettings):
             "Manual: your rounds, depth and rate",
         ),
     )
+    exclude: list[str] = MAIN(*EXCLUDED, [], widget="COLUMNS")
+
+    rounds: int = MANUAL("Rounds", "Trees to add. More fit closer and take longer.", 100, ge=1, le=100_000)
+    max_depth: int = MANUAL(
+        "Tree depth", "Deeper trees find more interactions and overfit sooner. 0 needs max_leaves.", 6, ge=0, le=30
+    )
+    learning_rate: float = MANUAL("Learning rate", "Lower is more accurate and needs more rounds.", 0.1, gt=0)
+
+    split: Literal["auto", "random"] = HOLD_OUT(
+        "Hold-out",
+        "Automatic finds an event date, and a column such as the customer. Copies of a row always stay together.",
+        "auto",
+        choices=("Automatic: the latest rows, or whole groups", "Random"),
+    )
+    time_column: str = HOLD_OUT(
+        "Hold out the latest by",
+        "A date or number column, or a partition dimension: validates on the future.",
+        "",
+        is_picked=True,
+    )
+    split_by: str = HOLD_OUT(
+        "Keep together by", "A column such as the customer: each value stays on one side.", "", widget="COLUMN"
+    )
+    validation_fraction: float = HOLD_OUT(
+        "Hold-out share",
+        "Rows kept aside to measure the model when there is no validation dataset. 0: none.",
+        0.1,
+        ge=0,
+        lt=1,
+    )
+
     task: Literal["auto", Task] = PREDICTION(
         "Prediction type",
         "Automatic: two values are two classes; more are classes if text, a regression if numbers.",
@@ -148,8 +182,58 @@ class TrainSettings(JobSettings):
         widget="COLUMN",
         when=("task", ("ranking",)),
     )
+    positive_class: str = PREDICTION(
+        "Positive class",
+        "For two classes: the one to detect. Empty: that of the model in use; else 1, true or yes; else the rarer.",
+        "",
+        when=TWO_CLASSES,
+    )
+    threshold: float | Literal["auto", "cost"] | None = PREDICTION(
+        "Threshold",
+        "The positive class is predicted above this probability. 'auto': the best F1. 'cost': the least cost. "
+        "Empty: 0.5, or the best F1 if 0.5 would miss over 80% of that class.",
+        None,
+        widget="STRING",
+        when=TWO_CLASSES,
+    )
+    cost_false_positive: float = PREDICTION(
+        "Cost of a false alarm", "For the threshold 'cost': of flagging a negative row.", 0, when=TWO_CLASSES, ge=0
+    )
+    cost_false_negative: float = PREDICTION(
+        "Cost of a miss", "For the threshold 'cost': of not flagging a positive row.", 0, when=TWO_CLASSES, ge=0
+    )
+    calibrate: bool = PREDICTION(
+        "Calibrate",
+        "For classes: makes a probability of 0.8 come true 80% of the time. Takes up to five more fits.",
+        False,
+        when=("task", ("auto", "binary", "multiclass")),
+    )
+    loss: Literal["squared_error", "poisson", "tweedie", "quantile"] = PREDICTION(
+        "Loss",
+        "For a regression: what kind of number the target is.",
+        "squared_error",
+        choices=("Squared error: any number", "Poisson: counts", "Tweedie: amounts with many zeros", "Quantile"),
+        when=("task", ("auto", "regression")),
+    )
+    quantile: float = PREDICTION(
+        "Quantile", "0.9 predicts a value that 90% of rows stay under.", 0.5, when=("loss", ("quantile",)), gt=0, lt=1
+    )
+    exposure: str = PREDICTION(
+        "Exposure",
+        "For the Poisson and Tweedie losses: a column, such as years insured, that multiplies the prediction.",
+        "",
+        widget="COLUMN",
+    )
+    coverage: float = PREDICTION(
+        "Coverage",
+        "For a regression: 0.9 adds a low and a high prediction that hold 90% of new rows. Takes up to five more fits.",
+        0,
+        when=("task", ("auto", "regression")),
+        ge=0,
+        lt=1,
+    )
+
     features: list[str] = COLUMNS(*FEATURES, [], widget="COLUMNS")
-    exclude: list[str] = COLUMNS(*EXCLUDED, [], widget="COLUMNS")
     categorical: list[str] = COLUMNS(
         "Treat as categories", "Columns such as store numbers, whose order means nothing.", [], widget="COLUMNS"
     )
@@ -162,151 +246,76 @@ class TrainSettings(JobSettings):
     weight: str = COLUMNS(
         "Row weight", "How much each row counts, in training and in the metrics.", "", widget="COLUMN"
     )
-    exposure: str = COLUMNS(
-        "Exposure",
-        "For the Poisson and Tweedie losses: a column, such as years insured, that multiplies the prediction.",
-        "",
-        widget="COLUMN",
-    )
-    partition_columns: list[str] = MORE_COLUMNS(
+    partition_columns: list[str] = COLUMNS(
         "Partition dimensions as features",
-        "Dimensions are not in the dataset's schema: type those to learn from.",
+        "Those to learn from. They are not in the dataset's schema.",
         [],
+        is_picked=True,
         is_flag=False,
     )
-    max_categories: int = MORE_COLUMNS(
+    max_categories: int = COLUMNS(
         "Categories per column",
         "Rarer ones past this many are pooled. More cost time and memory.",
         60_000,
         ge=2,
         le=1_000_000,
     )
-    budget_minutes: float = MODEL(
+
+    budget_minutes: float = FITTING(
         "Time budget (min)",
         "When it nears, the search ends and the best model so far is stored. 0: none, or 10 for Best.",
         0,
         ge=0,
         affects_model=False,
     )
-    rounds: int = MODEL("Rounds", "Trees to add. More fit closer and take longer.", 100, ge=1, le=100_000)
-    max_depth: int = MODEL(
-        "Tree depth", "Deeper trees find more interactions and overfit sooner. 0 needs max_leaves.", 6, ge=0, le=30
-    )
-    learning_rate: float = MODEL("Learning rate", "Lower is more accurate and needs more rounds.", 0.1, gt=0)
-    loss: Literal["squared_error", "poisson", "tweedie", "quantile"] = MODEL(
-        "Loss",
-        "For a regression: what kind of number the target is.",
-        "squared_error",
-        choices=("Squared error: any number", "Poisson: counts", "Tweedie: amounts with many zeros", "Quantile"),
-        when=("task", ("auto", "regression")),
-    )
-    quantile: float = MODEL(
-        "Quantile", "0.9 predicts a value that 90% of rows stay under.", 0.5, when=("loss", ("quantile",)), gt=0, lt=1
-    )
-    positive_class: str = MODEL(
-        "Positive class",
-        "For two classes: the one to detect. Empty: that of the model in use; else 1, true or yes; else the rarer.",
-        "",
-        when=TWO_CLASSES,
-    )
-    threshold: float | Literal["auto", "cost"] | None = MODEL(
-        "Threshold",
-        "The positive class is predicted above this probability. 'auto': the best F1. 'cost': the least cost. "
-        "Empty: 0.5, or the best F1 if 0.5 would miss over 80% of that class.",
-        None,
-        widget="STRING",
-        when=TWO_CLASSES,
-    )
-    cost_false_positive: float = MODEL(
-        "Cost of a false alarm", "For the threshold 'cost': of flagging a negative row.", 0, when=TWO_CLASSES, ge=0
-    )
-    cost_false_negative: float = MODEL(
-        "Cost of a miss", "For the threshold 'cost': of not flagging a positive row.", 0, when=TWO_CLASSES, ge=0
-    )
-    calibrate: bool = MODEL(
-        "Calibrate",
-        "For classes: makes a probability of 0.8 come true 80% of the time. Takes up to five more fits.",
-        False,
-        when=("task", ("auto", "binary", "multiclass")),
-    )
-    coverage: float = MODEL(
-        "Coverage",
-        "For a regression: 0.9 adds a low and a high prediction that hold 90% of new rows. Takes up to five more fits.",
-        0,
-        when=("task", ("auto", "regression")),
-        ge=0,
-        lt=1,
-    )
-    xgboost_params: dict[str, Any] = BOOSTING(
-        "XGBoost parameters", 'Such as subsample: 0.8, or monotone_constraints: {"age": 1}.', {}
-    )
-    seed: int = BOOSTING("Seed", "Decides the random hold-out and XGBoost's sampling.", 0, ge=0, lt=2**31)
-    validation_fraction: float = VALIDATION(
-        "Hold-out share",
-        "Rows kept aside to measure the model when there is no validation dataset. 0: none.",
-        0.1,
-        ge=0,
-        lt=1,
-    )
-    split: Literal["auto", "random"] = VALIDATION(
-        "Hold-out",
-        "Automatic finds an event date, and a column such as the customer. Copies of a row always stay together.",
-        "auto",
-        choices=("Automatic: the latest rows, or whole groups", "Random"),
-    )
-    time_column: str = VALIDATION(
-        "Hold out the latest by",
-        "A date or number column, or a partition dimension: validates on the future.",
-        "",
-        widget="STRING",
-    )
-    split_by: str = VALIDATION(
-        "Keep together by", "A column such as the customer: each value stays on one side.", "", widget="COLUMN"
-    )
-    folds: int = VALIDATION(
-        "Folds",
-        "Cross-validates on the training rows; with a time column, backtests. Each is one more training. 0: off.",
-        0,
-        ge=0,
-        le=50,
-    )
-    segments: list[str] = VALIDATION(
-        "Segments",
-        "Columns to break the metrics down by. They need not be features.",
-        [],
-        widget="COLUMNS",
-        max_length=20,
-    )
-    early_stopping_rounds: int = VALIDATION(
-        "Early stopping", "Stop after this many rounds with no gain, and keep the best. 0: off.", 0, ge=0
-    )
-    metrics: list[str] = VALIDATION(
-        "Metrics to follow",
-        "Such as auc, f1, mae or ndcg@10, at each round; the last decides. Empty: by prediction type.",
-        [],
-    )
-    refit: bool | None = VALIDATION(
+    refit: bool | None = FITTING(
         "Refit on all rows",
         "Fits the model again with the validation rows too. Unset: after a hold-out by time, or on a small table.",
         None,
         choices=("Automatic", "Yes", "No"),
     )
-    trials: int = MODEL(
+    early_stopping_rounds: int = FITTING(
+        "Early stopping", "Stop after this many rounds with no gain, and keep the best. 0: off.", 0, ge=0
+    )
+    trials: int = FITTING(
         "Trials",
         "Above 1, tries that many sets of the parameters that you left at their defaults, on a sample.",
         1,
         ge=1,
         le=1000,
     )
-    gpus_per_worker: int = RESOURCES(
-        "GPUs per worker", "1 trains on GPUs, with a worker for each.", 0, ge=0, le=1, affects_model=False
+    xgboost_params: dict[str, Any] = FITTING(
+        "XGBoost parameters", 'Such as subsample: 0.8, or monotone_constraints: {"age": 1}.', {}
     )
-    engine: Literal["native", "xgboost_ray"] = BOOSTING(
+    seed: int = FITTING("Seed", "Decides the random hold-out and XGBoost's sampling.", 0, ge=0, lt=2**31)
+    engine: Literal["native", "xgboost_ray"] = FITTING(
         "Engine",
         "xgboost_ray needs several times the memory, and has no trials, GPUs or checkpoints.",
         "native",
         choices=("Native", "xgboost_ray"),
     )
+
+    metrics: list[str] = METRICS(
+        "Metrics to follow",
+        "Such as auc, f1, mae or ndcg@10, at each round; the last decides. Empty: by prediction type.",
+        [],
+        is_picked=True,
+    )
+    segments: list[str] = METRICS(
+        "Segments",
+        "Columns to break the metrics down by. They need not be features.",
+        [],
+        widget="COLUMNS",
+        max_length=20,
+    )
+    folds: int = METRICS(
+        "Folds",
+        "Cross-validates on the training rows; with a time column, backtests. Each is one more training. 0: off.",
+        0,
+        ge=0,
+        le=50,
+    )
+
     promote: Literal["auto", "always", "unless_worse", "after_check"] = PUBLISHING(
         "Put the model in use",
         "Automatic: unless it is clearly worse than a model in use that has the same target and settings.",
@@ -346,6 +355,11 @@ class TrainSettings(JobSettings):
         is_flag=False,
         affects_model=False,
     )
+
+    gpus_per_worker: int = RESOURCES(
+        "GPUs per worker", "1 trains on GPUs, with a worker for each.", 0, ge=0, le=1, affects_model=False
+    )
+
     checkpoint_seconds: float = RECOVERY(
         "Checkpoint every (s)",
         "How often progress is saved to the folder. 0: only when the job is stopped.",
@@ -555,7 +569,7 @@ class TrainSettings(JobSettings):
 
 
 class ScoreSettings(JobSettings):
-    run: str = MAIN("Run", "The id of the run to apply. Empty: the model in use.", "")
+    run: str = MAIN("Run", "The id of the run to apply. Empty: the model in use.", "", is_picked=True)
     columns: list[str] = MAIN(
         "Columns to keep", "Input columns to copy beside the predictions. Empty: all.", [], widget="COLUMNS"
     )
@@ -578,7 +592,7 @@ class ScoreSettings(JobSettings):
 
 
 class EvaluateSettings(JobSettings):
-    run: str = MAIN("Run", "The id of the run to evaluate. Empty: the model in use.", "")
+    run: str = MAIN("Run", "The id of the run to evaluate. Empty: the model in use.", "", is_picked=True)
     segments: list[str] = MAIN(
         "Segments", "Columns to break the metrics down by. Empty: the run's own.", [], widget="COLUMNS", max_length=20
     )

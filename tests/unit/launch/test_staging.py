@@ -15,6 +15,7 @@ import pytest
 import dku_ray_ml
 from dku_ray_ml.errors import RayMlError
 from dku_ray_ml.launch.staging import place as staging
+from dku_ray_ml.storage.lease import _machine
 from dku_ray_ml.storage.local import LocalStore
 from tests.support.tables import customers
 
@@ -92,7 +93,7 @@ def test_a_bad_one_is_refused_before_it_is_staged(table, message, faults, tmp_pa
 
 def test_only_what_belongs_to_no_living_submitter_is_swept(tmp_path):
     (ended := subprocess.Popen(["true"])).wait()
-    here, now, store = staging._machine(), time.time(), LocalStore(tmp_path)
+    here, now, store = _machine(), time.time(), LocalStore(tmp_path)
     leases = [
         (here, os.getpid(), now),
         ("there", ended.pid, now),

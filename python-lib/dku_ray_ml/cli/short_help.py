@@ -1,0 +1,67 @@
+"""What `--help` prints for the commands that have many flags. Each text fits 24 lines of 80 columns."""
+
+import argparse
+
+_ADDRESS = "  --address URL         The Ray dashboard. Without it, Ray starts here."
+SHORT_HELP = {
+    "train": f"""\
+Trains a model on DATA, a Parquet or CSV file or folder, and stores it with its
+report in the folder OUTPUT. Both are s3:// URLs or paths.
+
+  --target COLUMN       The column to predict.
+  --effort EFFORT       quick, standard (the default), best or manual.
+  --exclude COLUMN ...  Columns to leave out, such as those known too late.
+  --time-column COLUMN  Measure the model on the latest rows by this column.
+  --split-by COLUMN     Measure it on unseen values of this column.
+  --validation DATA     Measure it on these rows, in place of a hold-out.
+  --budget-minutes N    End the search in time to finish by then.
+{_ADDRESS}
+
+Examples:
+  dku-ray train customers.csv model --target churn
+  dku-ray train sales.csv model --target units --time-column week --effort best
+  dku-ray train s3://lake/in s3://lake/model --target y --address ray-head:8265""",
+    "score": f"""\
+Applies the model in use in the folder MODEL to DATA, and writes Parquet files
+to the folder OUTPUT. All three are s3:// URLs or paths.
+
+  --columns COLUMN ...  Input columns to keep. Default: all.
+  --explain N           Add each row's N largest SHAP contributions.
+  --run ID              Apply this run, in place of the one in use.
+  --allow-changed COLUMN ...
+                        Score even if these columns look broken.
+{_ADDRESS}
+
+Examples:
+  dku-ray score model new.csv scored
+  dku-ray score model new.csv scored --columns customer --explain 3""",
+    "evaluate": f"""\
+Measures the model in use in the folder MODEL on DATA, and finds the columns
+that drifted. The folder OUTPUT gets report.html and evaluation.json.
+
+  --segments COLUMN ... Break the metrics down by these columns.
+  --reference DATA      Compare with these rows, not with the training rows.
+  --run ID              Evaluate this run, in place of the one in use.
+{_ADDRESS}
+
+Examples:
+  dku-ray evaluate model march.csv evaluation
+  dku-ray evaluate model march.csv evaluation --segments country""",
+    "doctor": f"""\
+Runs one small job that tries all that a training needs.
+
+  --data DATA           A table for the workers to read.
+  --output FOLDER       A folder for them to write in. Nothing stays there.
+  --json                Print JSON.
+{_ADDRESS}
+
+Examples:
+  dku-ray doctor --address ray-head:8265 --data s3://lake/in""",
+}
+
+
+class ShortHelp(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        text = SHORT_HELP[parser.prog.split()[-1]]
+        print(f"{parser.format_usage()}\n{text}\n\n{parser.prog} --help-all lists every flag.")
+        parser.exit()
