@@ -1,4 +1,4 @@
-"""The walk of docs/lifecycle.md."""
+"""The tutorial's walk in DSS: train, score, evaluate, retrain and roll back."""
 
 import io
 import json
