@@ -207,9 +207,8 @@ def read_cluster(settings: Mapping[str, Any], problems: Problems) -> tuple[Clust
     """The preset's fields among `settings`, completed from the environment; and the other settings."""
     usual = {"address": os.environ.get("RAY_ADDRESS"), "token": os.environ.get("RAY_AUTH_TOKEN")}
     given = {name: value for name, value in settings.items() if name in Cluster.model_fields and value is not None}
-    return Cluster.read(given if given.get("kubernetes") else usual | given, problems), {
-        name: value for name, value in settings.items() if name not in Cluster.model_fields
-    }
+    others = {name: value for name, value in settings.items() if name not in Cluster.model_fields}
+    return Cluster.read(given if given.get("kubernetes") else usual | given, problems), others
 
 
 def _source(given: Data, problems: Problems) -> Source:

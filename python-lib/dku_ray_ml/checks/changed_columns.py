@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from ..columns.matching import name_key
-from ..errors import DataError, Problems, SettingsError, suggest
+from ..errors import DataError, Problems
 from ..predict.broken_columns import MIN_ROWS_TO_STOP
 from ..predict.encoding import Encoding
 from ..predict.input_check import InputCheck, Observations
@@ -18,10 +18,7 @@ def check_allowed_names(settings: ScoreSettings, encoding: Encoding, schema: Sch
     known = set(map(name_key, [*encoding.needed, *schema.columns]))
     for name in settings.allow_changed:
         if name_key(name) not in known:
-            raise SettingsError(
-                f"{settings.title('allow_changed')} names '{name}', but there is no such column. "
-                f"{suggest(name, encoding.needed)}"
-            )
+            raise settings.no_such_column("allow_changed", name, encoding.needed)
 
 
 def check_no_file_lacks(settings: ScoreSettings, check: InputCheck, schema: Schema) -> None:

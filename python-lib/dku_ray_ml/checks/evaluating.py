@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from ..columns.values import NUMERIC, USABLE
-from ..errors import DataError, Problems, SettingsError, suggest
+from ..errors import DataError, Problems, SettingsError
 from ..features.hints import as_trained, evaluation_hints, scoring_hints
 from ..model.runs import Run, open_run
 from ..spec.jobs import EvaluateJob, Inventory
@@ -47,10 +47,7 @@ def check_columns(table: str, job: EvaluateJob, run: Run, schema: Schema, is_cer
         check_inputs(schema, run.encoding, is_certain, _WHAT[table])
     for name in job.settings.segments if table == "data" else []:
         if name not in columns:
-            title = job.settings.title("segments")
-            problems.add(
-                SettingsError(f"{title} names '{name}', but there is no such column. {suggest(name, columns)}")
-            )
+            problems.add(job.settings.no_such_column("segments", name, columns))
     problems.raise_any()
     usable = [name for name in measured.segments if name in columns and columns[name].kind in USABLE]
     absent = {role: "" for role in ("target", "weight", "split_by") if getattr(measured, role) not in columns}

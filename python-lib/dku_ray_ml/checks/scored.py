@@ -3,12 +3,12 @@
 import pyarrow as pa
 
 from ..columns.values import DATED, kind_of
-from ..errors import DataError, Problems, SettingsError, listed, suggest
+from ..errors import DataError, Problems, SettingsError, listed
 from ..predict.encoding import Encoding, Features
 from ..predict.predictor import output_schema
 from ..predict.transforms.date import Date
 from ..spec.jobs import ScoreJob
-from ..table.dss_types import ARROW_TYPES, LATER_TYPES, dss_column, same_storage, storable, with_leaves
+from ..table.dss_types import ARROW_TYPES, DATE_TYPES, LATER_TYPES, dss_column, same_storage, storable, with_leaves
 from ..table.roles import check_present
 from ..table.schema import Column, Schema
 from .changed_columns import check_allowed_names
@@ -20,7 +20,6 @@ _PARSED = {
     "date": pa.date32(),
     "timestamp": pa.timestamp("us"),
 }
-_DATE_TYPES = {"date": pa.timestamp("ms", "UTC"), "datetimenotz": pa.timestamp("ms"), "dateonly": pa.date32()}
 
 
 def scored_schema(job: ScoreJob, schema: Schema, features: Features, is_certain: bool = True) -> pa.Schema:
@@ -37,9 +36,7 @@ def scored_schema(job: ScoreJob, schema: Schema, features: Features, is_certain:
     title = job.settings.title("columns")
     for name in copied_columns(job, schema):
         if name not in schema.columns:
-            problems.add(
-                SettingsError(f"{title} names '{name}', but there is no such column. {suggest(name, schema.columns)}")
-            )
+            problems.add(job.settings.no_such_column("columns", name, schema.columns))
         elif name in added.names:
             problems.add(
                 SettingsError(f"The dataset already has a column '{name}'. Rename it, or list the others in {title}.")
@@ -137,7 +134,7 @@ def _fitted(job: ScoreJob, types: dict[str, pa.DataType], is_certain: bool) -> d
         if ours is None and kept in ("array", "map", "object") and not job.output_dialect:
             raise SettingsError(f"The rows to append lack the output's nested column '{name}'. {remedy}")
         if ours is None or not is_certain:
-            fitted[name] = (ARROW_TYPES | _DATE_TYPES).get(kept, pa.string())
+            fitted[name] = (ARROW_TYPES | DATE_TYPES).get(kept, pa.string())
         elif kept in ((own := dss_column(name, ours)["type"]), *same_storage(own, job.output_dialect is not None)):
             fitted[name] = ours
         elif (own, kept) == ("dateonly", "date"):

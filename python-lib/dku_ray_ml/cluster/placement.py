@@ -194,8 +194,7 @@ def _supply() -> str:
         return "It has no node with CPUs."
     return (
         f"It has {sum(node.cpus for node in total)} CPU(s), {sum(node.gpus for node in total)} GPU(s) and "
-        f"{sum(node.memory for node in total) / GB:.1f} GB on "
-        f"{len(total)} node(s), "
+        f"{sum(node.memory for node in total) / GB:.1f} GB on {len(total)} node(s), "
         f"of which {sum(node.cpus for node in free)} CPU(s) are free; the largest node has "
         f"{max(node.cpus for node in total)}."
     )

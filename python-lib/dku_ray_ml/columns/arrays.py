@@ -1,6 +1,7 @@
 """Names for the arrays that the package passes around, and hashes that are the same in every process."""
 
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 Vector = NDArray[Any]
 Matrix = NDArray[Any]
+Batch = TypeVar("Batch", Matrix, pa.Table)
 
 
 def flat(column: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -25,6 +27,24 @@ def to_numpy(column: pa.Array | pa.ChunkedArray) -> Vector:
 
 def blank_where(mask: pa.Array, column: pa.Array) -> pa.Array:
     return pc.if_else(mask, pa.scalar(None, column.type), column)
+
+
+def coalesced(
+    batches: Iterable[Batch], join: Callable[[list[Batch]], Batch], min_rows: int = 0, min_bytes: int = 0
+) -> Iterator[Batch]:
+    """The same rows in fewer batches. Each but the last has at least `min_rows` rows and `min_bytes` bytes."""
+    pending: list[Batch] = []
+    rows = size = 0
+    for batch in batches:
+        pending.append(batch)
+        rows += len(batch)
+        size += batch.nbytes if min_bytes else 0
+        if rows >= min_rows and size >= min_bytes:
+            joined = join(pending)
+            pending, rows, size = [], 0, 0
+            yield joined
+    if rows:
+        yield join(pending)
 
 
 def mix(values: Vector) -> Vector:

@@ -41,8 +41,7 @@ def read_preset(config: Mapping[str, Any], problems: Problems) -> Cluster:
         problems.add(
             SettingsError(
                 "No Ray cluster is chosen. Pick a 'Ray cluster' preset that has an address or starts Ray on "
-                "Kubernetes; an "
-                "administrator adds presets in the plugin's settings."
+                "Kubernetes; an administrator adds presets in the plugin's settings."
             )
         )
     cluster = read_form(Cluster, preset, problems)

@@ -46,10 +46,8 @@ def partition_folder(name: str, partition: str, partitioning: Partitioning) -> s
             if dimension.get("type") == "time"
             else {f"%{{{dimension['name']}}}": value}
         )
-    pattern, field = (
-        partitioning.get("filePathPattern") or "/".join([*fields, ".*"]),
-        re.compile("|".join(map(re.escape, fields))),
-    )
+    pattern = partitioning.get("filePathPattern") or "/".join([*fields, ".*"])
+    field = re.compile("|".join(map(re.escape, fields)))
     is_plain = re.fullmatch(r"[\w =/-]*/\.\*", field.sub("", pattern)) and all(key in pattern for key in fields)
     if not is_plain or any("/" in value or value in (".", "..") for value in values):
         raise SettingsError(

@@ -17,9 +17,8 @@ from .examples import Examples
 from .ridge import fit_linear, fit_tfidf_ridge
 from .target_encoding import Sums, fit_target_encoders
 
-FittedByFold = Sequence[
-    Derived
-]  # a transform for each fold, and last the one for new rows. Only that one, if it reads no label
+# A transform for each fold, and last the one for new rows. Only that one, if it reads no label.
+FittedByFold = Sequence[Derived]
 
 
 def fit_by_fold(derived: Derived, examples: Examples, folds: Folds, heartbeat: Callable[[], None]) -> FittedByFold:

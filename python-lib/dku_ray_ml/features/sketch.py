@@ -87,7 +87,9 @@ def summarise(values: Vector, points: int) -> Summary:
 
 
 def merge(parts: Sequence[Summary], points: int) -> Summary:
-    return _thin(_union(parts), points)
+    values, counts = (np.concatenate(side) for side in zip(*parts, strict=True))
+    order = np.argsort(values, kind="stable")
+    return _thin(_runs(values[order], counts[order]), points)
 
 
 def _runs(ordered: Vector, counts: Vector) -> Summary:
@@ -95,12 +97,6 @@ def _runs(ordered: Vector, counts: Vector) -> Summary:
         return ordered, counts
     starts = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1]]))
     return ordered[starts], np.add.reduceat(counts, starts)
-
-
-def _union(parts: Sequence[Summary]) -> Summary:
-    values, counts = (np.concatenate(side) for side in zip(*parts, strict=True))
-    order = np.argsort(values, kind="stable")
-    return _runs(values[order], counts[order])
 
 
 def _thin(summary: Summary, points: int) -> Summary:

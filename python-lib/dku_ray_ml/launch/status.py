@@ -189,9 +189,8 @@ def _list_jobs(status: Status, settings: StatusSettings, viewer: Owner | None, j
 
 
 def _add_logs(status: Status, dashboard: Dashboard, deadline: float) -> None:
-    wanted = [job for job in (status.chosen, *status.jobs) if job and job.is_own and job.state != "pending"][
-        :_LOGS_READ
-    ]
+    wanted = [job for job in (status.chosen, *status.jobs) if job and job.is_own and job.state != "pending"]
+    wanted = wanted[:_LOGS_READ]
     replies = [in_background(partial(with_log, job, dashboard)) for job in wanted]
     wait(replies, max(deadline - time.monotonic(), 0.5))
     for job, reply in zip(wanted, replies, strict=True):

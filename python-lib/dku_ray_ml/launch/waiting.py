@@ -72,8 +72,7 @@ def _wait_for_kubernetes(cluster: Cluster, settings: WaitSettings) -> None:
     if cpus < settings.cpus or gpus < settings.gpus:
         raise SettingsError(
             f"The step asks for {settings.cpus} CPU(s) and {settings.gpus} GPU(s), but the preset's clusters have "
-            f"{cpus} "
-            f"and {gpus}. Ask for fewer, or choose a larger preset."
+            f"{cpus} and {gpus}. Ask for fewer, or choose a larger preset."
         )
     namespace = Namespace(cluster)
     retried(settings.wait_seconds, namespace.check_rights)

@@ -7,6 +7,7 @@ their quantiles serves all. The sizes that set the quantiles come from boosters 
 import base64
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import xgboost
@@ -66,6 +67,4 @@ def fit_prediction_interval(
     below, above = (quantiles(side * errors / expected, weights, np.array([share]), Alone())[0] for side in (-1, 1))
     model = xgboost.train(parameters, rows(np.ones(len(sizes), bool)), best_rounds) if best_rounds else None
     stored = base64.b64encode(model.save_raw("ubj")).decode() if model else ""
-    return PredictionInterval(
-        interval.coverage, interval.sources, interval.least, max(float(below), 0), max(float(above), 0), stored
-    )
+    return replace(interval, below=max(float(below), 0), above=max(float(above), 0), booster=stored)

@@ -52,9 +52,8 @@ def _thresholds(evaluation: Evaluation) -> list[Metrics]:
     cuts, chosen = np.unique([*_THRESHOLDS, evaluation.threshold]), evaluation.threshold
     bins, count = np.searchsorted(cuts, evaluation.probabilities[:, 1]), len(cuts) + 1
     by_bin = evaluation.peers.total(np.bincount(bins, minlength=count)), evaluation.binned(bins, count)
-    from_each = np.array([*by_bin, evaluation.binned(bins, count, evaluation.actual.values == 1)])[:, ::-1].cumsum(
-        axis=1
-    )
+    positives = evaluation.binned(bins, count, evaluation.actual.values == 1)
+    from_each = np.array([*by_bin, positives])[:, ::-1].cumsum(axis=1)
     (all_rows, weight, positive), *above = from_each.T[::-1].tolist()
     table: dict[float, Metrics] = {}
     for cut, (rows, flagged, hits) in zip(cuts.tolist(), above, strict=True):

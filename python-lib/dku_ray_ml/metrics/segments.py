@@ -35,10 +35,8 @@ def by_segment(whole: Evaluation, spread: Spread, deciding: str, columns: Mappin
     tail = 0.025 / max(sum(len(names) for names, _ in divided.values()), 1)  # of many, one would stand out by chance
     has_curves = whole.plan.task != "multiclass" or whole.scores.shape[1] <= MOST_CLASSES_SHOWN
     metrics = [name for name in whole.plan.final if has_curves or name not in ("auc", "average_precision")]
-    overall, found = (
-        whole.metrics([deciding]),
-        Segmented({name: {} for name in columns}, {name: {} for name in columns}),
-    )
+    overall = whole.metrics([deciding])
+    found = Segmented({name: {} for name in columns}, {name: {} for name in columns})
     for column, (names, codes) in divided.items():
         for code, rows in enumerate(whole.peers.total(np.bincount(codes, minlength=len(names))).astype(int).tolist()):
             if rows:

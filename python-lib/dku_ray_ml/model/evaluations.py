@@ -18,12 +18,8 @@ class Measures(TypedDict):
     diagnostics: Diagnostics
 
 
-class EvaluationDocument(Outline):
-    segments: dict[str, dict[str, Metrics]]
-    segment_notes: dict[str, dict[str, SegmentNote]]
-    judge: str
-    baseline: Metrics
-    diagnostics: Diagnostics
+class EvaluationDocument(Outline, Measures):
+    judge: str  # the metric by which a segment is worse
     unknown_classes: dict[str, int]
     data: str
     compared_with: Literal["training", "reference", "missing and unseen values"]

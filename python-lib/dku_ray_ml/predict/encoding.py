@@ -248,11 +248,6 @@ class Encoding:
         merged = (stored | rules.get(str(stored["name"]), {}) for stored in document["inputs"])
         inputs = [built(_TRANSFORMS[str(stored["encoding"])], stored) for stored in merged]
         target = built(Target, document["target"] | {"exposure": document.get("exposure", "")})
-        derived = list(map(derived_from, document.get("derived", [])))
+        derived = [built(_DERIVED[stored["kind"]], stored) for stored in document.get("derived", [])]
         periods = built(Periods, document["periods"]) if "periods" in document else None
         return cls(inputs, target, derived, document.get("unused", []), document.get("is_log_scale", False), periods)
-
-
-def derived_from(stored: StoredDerived) -> Derived:
-    derived: Derived = built(_DERIVED[stored["kind"]], stored)
-    return derived

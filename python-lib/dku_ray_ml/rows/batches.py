@@ -38,17 +38,6 @@ def query_starts(batch: pa.Table) -> Vector:
     return np.flatnonzero(np.concatenate([[True], queries[1:] != queries[:-1]]))
 
 
-def regrouped(batches: Iterable[pa.Table], min_rows: int) -> Iterator[pa.Table]:
-    pending, held = [], 0
-    for batch in batches:
-        pending.append(batch)
-        if (held := held + len(batch)) >= min_rows:
-            yield concatenated(pending)
-            pending, held = [], 0
-    if held:
-        yield concatenated(pending)
-
-
 def shuffled(batches: Iterable[pa.Table], peers: Exchange, heartbeat: Callable[[], None]) -> Iterator[pa.Table]:
     """Of the rows that all workers read, those whose `SHUFFLE_KEY` is this one's. They all must call this."""
     for own in chain(batches, repeat(None)):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from ..columns.arrays import Vector, to_numpy
+from ..columns.arrays import Vector, coalesced, to_numpy
 from ..columns.from_text import parse_text_columns
 from ..columns.ranks import LARGE
 from ..columns.values import as_instants, as_names, as_numbers, decoded
@@ -18,7 +18,17 @@ from ..table.schema import Schema
 from ..table.shares import Piece
 from ..table.sources.base import TableSource
 from ..table.sources.folder import batch_rows
-from .batches import LABEL, QUERY, SHUFFLE_KEY, Exchange, by_query, regrouped, shuffled, with_columns, with_dictionaries
+from .batches import (
+    LABEL,
+    QUERY,
+    SHUFFLE_KEY,
+    Exchange,
+    by_query,
+    concatenated,
+    shuffled,
+    with_columns,
+    with_dictionaries,
+)
 from .keys import SplitKeys
 from .labelling import Labelling
 from .spool import Spool
@@ -45,19 +55,17 @@ class Rows:
         peers: Exchange,
         heartbeat: Callable[[], None],
     ) -> None:
-        self._table, self._share, self._roles, self._settings, self._heartbeat = (
-            table,
-            share,
-            roles,
-            settings,
-            heartbeat,
-        )
+        self._table = table
+        self._share = share
+        self._roles = roles
+        self._settings = settings
+        self._heartbeat = heartbeat
         self.unlabelled = 0
         self.unparsed: dict[str, int] = {}
-        self._least_rows = batch_rows(len(roles.kinds)) // 2
+        self._min_rows = batch_rows(len(roles.kinds)) // 2
         batches = self._read()
         if share.is_shuffled:
-            batches = regrouped(shuffled(batches, peers, heartbeat), self._least_rows)
+            batches = coalesced(shuffled(batches, peers, heartbeat), concatenated, self._min_rows)
         if settings.group:
             batches = by_query(batches, sum(piece.stop - piece.start for piece in share.pieces))
         again = None if share.is_shuffled or settings.group else lambda: map(with_dictionaries, self._read())
@@ -78,7 +86,8 @@ class Rows:
 
     def _read(self) -> Iterator[pa.Table]:
         self.unlabelled, self.unparsed = 0, {}
-        return regrouped((batch for piece in self._share.pieces for batch in self._of_piece(piece)), self._least_rows)
+        batches = (batch for piece in self._share.pieces for batch in self._of_piece(piece))
+        return coalesced(batches, concatenated, self._min_rows)
 
     def _of_piece(self, piece: Piece) -> Iterator[pa.Table]:
         at = piece.offset + piece.start

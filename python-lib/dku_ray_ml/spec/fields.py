@@ -1,6 +1,6 @@
 """How a setting is declared, once, for the form, the flags, the docs and Python."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, ClassVar, Literal, TypeVar, get_args, get_origin
@@ -99,6 +99,12 @@ class Settings(Record):
     def title(cls, name: str) -> str:
         """A setting as both the form and the command know it."""
         return f"'{cls.forms()[name].label}' ({name})"
+
+    @classmethod
+    def no_such_column(cls, setting: str, name: str, known: Iterable[str]) -> SettingsError:
+        return SettingsError(
+            f"{cls.title(setting)} names '{name}', but there is no such column. {suggest(name, known)}"
+        )
 
     @classmethod
     def _explain(cls, name: str, fault: str, message: str) -> str:

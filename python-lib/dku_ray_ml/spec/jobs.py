@@ -106,7 +106,8 @@ class TableJob(Job):
 
     @property
     def tables(self) -> dict[str, Source]:
-        raise NotImplementedError
+        """Those that its workers read."""
+        return {}
 
     @property
     def least_asked(self) -> tuple[int, int, int]:
@@ -182,10 +183,6 @@ class DoctorJob(TableJob):
     @property
     def locations(self) -> dict[str, Location]:
         return ({"data": self.data.location} if self.data else {}) | ({"folder": self.folder} if self.folder else {})
-
-    @property
-    def tables(self) -> dict[str, Source]:
-        return {}
 
 
 class ReserveJob(Job):

@@ -1,7 +1,6 @@
 """The kinds of storage, by URL scheme."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
 
 from ..spec.locations import Location
 from .credentials import Keyring
@@ -9,27 +8,18 @@ from .local import LocalStore
 from .store import Store
 
 
-@dataclass(frozen=True)
-class Backend:
-    is_shared: bool  # every node reaches it, with credentials
-    open: Callable[[Location, str, Keyring], Store]  # with the credentials that the keyring holds under that name
-
-
-def _open_s3(location: Location, name: str, keyring: Keyring) -> Store:
-    from .s3.store import S3Store  # boto3 is slow to import
-
-    return S3Store(location, name, keyring)
-
-
-_BACKENDS = {"s3": Backend(True, _open_s3), "": Backend(False, lambda location, *_: LocalStore(location.url))}
-
-
 def is_shared(location: Location) -> bool:
-    return _BACKENDS[location.scheme].is_shared
+    """Whether every node reaches it, given credentials."""
+    return location.scheme == "s3"
 
 
 def open_store(name: str, location: Location, keyring: Keyring) -> Store:
-    return _BACKENDS[location.scheme].open(location, name, keyring)
+    """With the credentials that the keyring holds under that name."""
+    if not is_shared(location):
+        return LocalStore(location.url)
+    from .s3.store import S3Store  # boto3 is slow to import
+
+    return S3Store(location, name, keyring)
 
 
 def open_stores(locations: Mapping[str, Location], keyring: Keyring) -> dict[str, Store]:

@@ -61,9 +61,6 @@ class Reader(io.RawIOBase):
         self._position = offset + (0, self._position, self._entry.size)[whence]
         return self._position
 
-    def tell(self) -> int:
-        return self._position
-
     def readable(self) -> bool:
         return True
 

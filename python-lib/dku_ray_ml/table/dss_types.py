@@ -18,6 +18,7 @@ ARROW_TYPES = {
     "boolean": pa.bool_(),
     "string": pa.string(),
 }
+DATE_TYPES = {"date": pa.timestamp("ms", "UTC"), "datetimenotz": pa.timestamp("ms"), "dateonly": pa.date32()}
 DssColumn = dict[str, Any]  # an entry of a dataset's schema
 LATER_TYPES = ("dateonly", "datetimenotz")  # from DSS 13.4
 _NAMES = {kind: name for name, kind in ARROW_TYPES.items()}

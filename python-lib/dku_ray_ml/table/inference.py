@@ -125,10 +125,8 @@ def _reading(name: str, seen: Evidence, preferences: list[set[str]], separator: 
         choices = [preferred & set(styles) for preferred in (*preferences, {style} if is_plain else set())]
         is_guessed = len(choices[0]) != 1
         if not (style := next((choice.pop() for choice in choices if len(choice) == 1), "")):
-            flag, example = (
-                "--csv-date-order" if styles[0] in DATE_STYLES else "--csv-decimal",
-                max(sorted(seen.examples), key=len),
-            )
+            flag = "--csv-date-order" if styles[0] in DATE_STYLES else "--csv-decimal"
+            example = max(sorted(seen.examples), key=len)
             return Reading(
                 "text",
                 problem=(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..columns.names import mentions_a_time, names_an_id
 from ..columns.values import DATED, NUMERIC, USABLE
-from ..errors import DataError, Problems, SettingsError, listed, suggest
+from ..errors import DataError, Problems, listed, suggest
 from ..spec.settings import TrainSettings
 from .schema import Schema
 
@@ -57,11 +57,7 @@ def check_names(names: Iterable[str], settings: TrainSettings, problems: Problem
         value = getattr(settings, setting)
         for name in value if setting in _SEVERAL else filter(None, [value]):
             if name not in known:
-                problems.add(
-                    SettingsError(
-                        f"{settings.title(setting)} names '{name}', but there is no such column. {suggest(name, known)}"
-                    )
-                )
+                problems.add(settings.no_such_column(setting, name, known))
 
 
 def assign_roles(schema: Schema, settings: TrainSettings) -> Roles:

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from ..columns.arrays import blank_where, flat
+from ..columns.arrays import blank_where, coalesced, flat
 from ..columns.values import as_instants, decoded, kind_of
 from ..errors import DataError
 from ..spec.locations import Dialect
@@ -21,15 +21,10 @@ _ROW_GROUP_BYTES = 16 << 20
 
 
 def write_parquet(sink: io.RawIOBase, schema: pa.Schema, batches: Iterable[pa.Table], uses_int96: bool) -> None:
+    typed = (pa.table([_cast(flat(batch[field.name]), field) for field in schema], schema=schema) for batch in batches)
     with pq.ParquetWriter(sink, schema, compression="snappy", use_deprecated_int96_timestamps=uses_int96) as writer:
-        pending: list[pa.Table] = []
-        for batch in batches:
-            pending.append(pa.table([_cast(flat(batch[field.name]), field) for field in schema], schema=schema))
-            if sum(part.nbytes for part in pending) >= _ROW_GROUP_BYTES:
-                writer.write_table(pa.concat_tables(pending))
-                pending = []
-        if pending:
-            writer.write_table(pa.concat_tables(pending))
+        for row_group in coalesced(typed, pa.concat_tables, min_bytes=_ROW_GROUP_BYTES):
+            writer.write_table(row_group)
 
 
 def write_csv(sink: io.RawIOBase, schema: pa.Schema, batches: Iterable[pa.Table], dialect: Dialect) -> None:

@@ -107,9 +107,8 @@ def _boost(training: Training, matrices: MatrixPlan, plan: BoostingPlan, config:
         config = _cut_short(config, config.members)
     rounds = plan.best_round(end.history)
     if rounds < len(end.history):
-        say(
-            f"Keeping the best round, {rounds}, by {(plan.metrics.loss if plan.stops_early else plan.metrics.deciding)}"
-        )
+        metric = plan.metrics.loss if plan.stops_early else plan.metrics.deciding
+        say(f"Keeping the best round, {rounds}, by {metric}")
     first, *others = config.members
     config = replace(
         config,

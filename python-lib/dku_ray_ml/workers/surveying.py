@@ -1,8 +1,13 @@
 """Having the workers look into every part of a table."""
 
-from ..spec.locations import Entry
-from ..table.shares import Part
-from ..table.sources.base import TableSource
+from dataclasses import dataclass
+
+from ..spec.jobs import TableJob
+from ..storage.store import Store
+from ..table.inference import Hints
+from ..table.schema import Schema, reconcile
+from ..table.shares import Part, Piece, divide
+from ..table.sources.base import open_table
 from ..table.sources.listing import no_rows
 from ..table.survey import Survey
 from .pool import WorkerPool
@@ -11,8 +16,20 @@ from .worker import Worker
 _LEAST_BYTES, _PARTS_PER_WORKER = 4 << 20, 32
 
 
-def survey(pool: WorkerPool, name: str, table: TableSource, files: list[Entry]) -> tuple[list[Part], Survey]:
-    """The parts to share out, and what they hold."""
+@dataclass(frozen=True)
+class SurveyedTable:
+    parts: list[Part]
+    rows: list[int]  # of each part
+    schema: Schema
+
+    def shares(self, count: int, stripes: int = 1) -> list[list[Piece]]:
+        return divide(self.parts, self.rows, count, stripes)
+
+
+def survey(pool: WorkerPool, job: TableJob, name: str, store: Store, hints: Hints) -> SurveyedTable:
+    """The job's table of that name. Raises if it has no rows."""
+    source, files = job.tables[name], job.inventories[name].files
+    table = open_table(store, source, job.settings)
 
     def attempt() -> Survey:
         whole, count = Survey(), len(pool)
@@ -31,8 +48,8 @@ def survey(pool: WorkerPool, name: str, table: TableSource, files: list[Entry]) 
             break
         uncut |= whole.uncut
     if not any(whole.rows):
-        raise no_rows(table.store)
-    return parts, whole
+        raise no_rows(store)
+    return SurveyedTable(parts, whole.rows, reconcile(whole, files, source, job.settings, hints))
 
 
 def _survey(worker: Worker, parts: list[Part], name: str) -> Survey:

@@ -5,7 +5,7 @@ import re
 
 from ...checks.evaluating import EVALUATION, REPORT
 from ...errors import RayMlError
-from ...model.runs import BEFORE_REFIT, LATEST, RECORD, Run, id_in_use, open_run
+from ...model.runs import BEFORE_REFIT, LATEST, RECORD, Run, id_in_use
 from ...storage.store import Folder
 from ..calls import logger
 
@@ -13,22 +13,18 @@ _CHECKPOINT = re.compile(r"checkpoints/[0-9a-f]{24}/[^/]+")
 _TO_PREDICT = ("model.ubj", "features.json", "metrics.json", "summary.json", RECORD)
 
 
-def copy_run_in(folder: Folder, staged: Folder, run: Run) -> None:
+def copy_run_in(run: Run, staged: Folder) -> None:
     """As the one in use there."""
-    for path in folder.paths(run.prefix.rstrip("/")):
+    for path in run.folder.paths(run.prefix.rstrip("/")):
         if (name := path.removeprefix(run.prefix)).removeprefix(BEFORE_REFIT) in _TO_PREDICT:
-            staged.write(f"runs/{run.id}/{name}", folder.read(path))
+            staged.write(f"runs/{run.id}/{name}", run.folder.read(path))
     staged.write(LATEST, json.dumps({"format": 1, "run": run.id}).encode())
-
-
-def copy_model_in(folder: Folder, staged: Folder, id: str) -> None:
-    copy_run_in(folder, staged, open_run(folder, id))
 
 
 def copy_history_in(folder: Folder, staged: Folder) -> list[str]:
     """For a training: the model in use, to compare with, and the checkpoints, whose paths it returns."""
     if id := id_in_use(folder):
-        copy_run_in(folder, staged, Run(folder, id))
+        copy_run_in(Run(folder, id), staged)
     checkpoints = list(filter(_CHECKPOINT.fullmatch, folder.paths("checkpoints")))
     for path in checkpoints:
         staged.write(path, folder.read(path))

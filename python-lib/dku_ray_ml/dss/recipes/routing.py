@@ -13,7 +13,7 @@ from ...checks.names import check_column_names
 from ...errors import DataError, DssError, ModelError, Problems, RayMlError, SettingsError
 from ...launch.staging.place import Staging, sweep
 from ...launch.submission import checked, run_job
-from ...model.runs import run_ids
+from ...model.runs import open_run, run_ids
 from ...spec.jobs import EvaluateJob, Job, ScoreJob, TrainingJob
 from ...spec.locations import Location, Source
 from ...spec.settings import JobSettings
@@ -174,7 +174,7 @@ class Recipe:
     def _run_staged(self, job: Job, staging: Staging) -> Event:
         output, staged = self.folders.get("output") if self.is_staged("output") else None, staging.store_at("output")
         if isinstance(job, (ScoreJob, EvaluateJob)) and self.is_staged("model"):
-            mirroring.copy_model_in(self.folders["model"], staging.store_at("model"), job.settings.run)
+            mirroring.copy_run_in(open_run(self.folders["model"], job.settings.run), staging.store_at("model"))
         for key, streamed in self._streamed.items():
             job = job.with_tables({key: streamed.stage(staging.store_at(key))})
         with ExitStack() as afterwards:

@@ -11,12 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from ...columns.arrays import coalesced
 from ...columns.spelling import parse
 from ...columns.values import kind_of
 from ...errors import DataError, DssError, listed
 from ...spec.locations import Source
 from ...storage.store import Store
-from ...table.dss_types import ARROW_TYPES, DssColumn
+from ...table.dss_types import ARROW_TYPES, DATE_TYPES, DssColumn
 from ...table.schema import STYLES
 from ...table.sources.folder import batch_rows
 from ..calls import ask, logger, takes
@@ -26,7 +27,6 @@ from .row_progress import RowProgress
 if TYPE_CHECKING:
     import pandas as pd
 
-_TYPES = ARROW_TYPES | {"date": pa.timestamp("ms", "UTC"), "datetimenotz": pa.timestamp("ms"), "dateonly": pa.date32()}
 _PART_BYTES, _CHUNK_SECONDS = 32 << 20, 3600
 # What pandas takes for missing unless it is told otherwise.
 _MISSING_FOR_PANDAS = pa.array(
@@ -68,7 +68,7 @@ class StreamedDataset:
         digests: dict[str, str] = {}
         for partition in self._partitions():
             digest, rows_before = hashlib.sha256(), progress.rows
-            for part in _parts(self._tables(), progress):
+            for part in coalesced(filter(len, self._tables(progress)), pa.concat_tables, min_bytes=_PART_BYTES):
                 pq.write_table(part, content := io.BytesIO(), row_group_size=4 * batch_rows(len(self.schema)))
                 digest.update(content.getbuffer())
                 store.write(path := f"part-{len(values):06d}.parquet", content.getvalue())
@@ -103,7 +103,7 @@ class StreamedDataset:
     def _all_partitions(self) -> list[str]:
         return sorted(self.dataset.get_files_info(partitions=[])["pathsByPartition"])
 
-    def _tables(self) -> Iterator[pa.Table]:
+    def _tables(self, progress: RowProgress) -> Iterator[pa.Table]:
         """DSS tells of a broken stream only after the last chunk, so this goes on to the very end."""
         chunks, what = self._chunks(), f"send all the rows of '{self.name}' under its schema's types, so none was used"
         while (chunk := ask(what, lambda: next(chunks, None), _CHUNK_SECONDS)) is not None:
@@ -111,6 +111,7 @@ class StreamedDataset:
             self._maybe_rounded |= {name for name, values in columns.items() if _may_be_rounded(values)}
             texts = (values.cast(pa.string()) for values in columns.values() if kind_of(values.type) == "text")
             self._has_na_strings |= any(pc.is_in(values, _MISSING_FOR_PANDAS).true_count for values in texts)
+            progress.add(len(chunk))
             yield pa.table({one["name"]: _typed(columns[one["name"]], one, self.name) for one in self.schema})
 
     def _chunks(self) -> "Iterator[pd.DataFrame]":
@@ -149,20 +150,8 @@ def _may_be_rounded(values: pa.Array) -> bool:
     return bool(large) and all(int(float(value)) == value for value in large)
 
 
-def _parts(tables: Iterator[pa.Table], progress: RowProgress) -> Iterator[pa.Table]:
-    held: list[pa.Table] = []
-    for table in filter(len, tables):
-        held.append(table)
-        progress.add(len(table))
-        if sum(one.nbytes for one in held) >= _PART_BYTES:
-            yield pa.concat_tables(held)
-            held = []
-    if held:
-        yield pa.concat_tables(held)
-
-
 def _typed(values: pa.Array, column: DssColumn, name: str) -> pa.Array:
-    kind = _TYPES.get(column["type"], pa.string())
+    kind = (ARROW_TYPES | DATE_TYPES).get(column["type"], pa.string())
     if values.null_count == len(values):
         return pa.nulls(len(values), kind)
     parsed = values

@@ -24,13 +24,10 @@ from ...rows.keys import SplitKeys, TimeFormat
 from ...spec.jobs import EvaluateJob
 from ...spec.settings import TrainSettings
 from ...table.roles import Parsed, Roles, is_readable
-from ...table.schema import Schema, reconcile
-from ...table.shares import Part, Piece, divide
-from ...table.sources.base import open_table
 from ...workers.context import Context
 from ...workers.pool import WorkerPool
 from ...workers.sizing import SCORING_COST, Demand, one_cpu_each
-from ...workers.surveying import survey
+from ...workers.surveying import SurveyedTable, survey
 from .document import evaluation_of
 from .worker import BeforeRefit, Counted, Measuring, measure, observe, prepare, sample_reference
 
@@ -39,14 +36,8 @@ _TWICE_SCORED_ROWS = 200_000
 
 
 @dataclass(frozen=True)
-class _Table:
-    parts: list[Part]
-    rows: list[int]
-    schema: Schema
+class _Table(SurveyedTable):
     measured: TrainSettings
-
-    def shares(self, pool: WorkerPool) -> list[list[Piece]]:
-        return divide(self.parts, self.rows, len(pool))
 
 
 def run(job: EvaluateJob, driver: Driver) -> Event:
@@ -81,21 +72,18 @@ def _demand(job: EvaluateJob, model: Run, encoding: Encoding) -> Demand:
 
 
 def _surveyed(job: EvaluateJob, name: str, model: Run, context: Context, pool: WorkerPool) -> _Table:
-    source, files = job.sources[name], job.inventories[name].files
-    parts, found = survey(pool, name, open_table(context.stores[name], source, job.settings), files)
-    schema = reconcile(found, files, source, job.settings, hints_for(name, job, model))
-    measured = check_columns(name, job, model, schema)
-    needed = model.encoding.needed
-    context.warn(*schema.warnings, *(schema.columns[column].warning for column in needed))
-    return _Table(parts, found.rows, schema, measured)
+    table = survey(pool, job, name, context.stores[name], hints_for(name, job, model))
+    measured = check_columns(name, job, model, table.schema)
+    context.warn(*table.schema.warnings, *(table.schema.columns[column].warning for column in model.encoding.needed))
+    return _Table(table.parts, table.rows, table.schema, measured)
 
 
 def _of_reference(job: EvaluateJob, table: _Table, model: Run, pool: WorkerPool) -> Summary:
-    encoding = model.encoding
+    encoding, rate = model.encoding, sample_rows(model.encoding) / sum(table.rows)
 
     def attempt() -> Summary:
         pool.all(prepare, model.checked_features, model.booster_bytes)
-        replies = pool.each(sample_reference, table.shares(pool), table.schema, sample_rows(encoding) / sum(table.rows))
+        replies = pool.each(sample_reference, table.shares(len(pool)), table.schema, rate)
         values, predicted = zip(*(sample for reply in replies for sample in reply), strict=True)
         trained = {file["size"] for file in model.record["inputs"]["train"]["files"]}
         sample = {name: np.concatenate([part[name] for part in values]) for name in values[0]}
@@ -117,7 +105,7 @@ def _observed(
 
     def attempt() -> tuple[Counted, Measures]:
         pool.all(prepare, model.checked_features, model.booster_bytes)
-        replies = pool.each(observe, table.shares(pool), table.schema, summary, measuring, earlier)
+        replies = pool.each(observe, table.shares(len(pool)), table.schema, summary, measuring, earlier)
         if (counted := reduce(Counted.merge, replies)).rows != sum(table.rows):
             raise JobError(
                 f"{counted.rows:,} of {sum(table.rows):,} rows were read, so nothing was written. Run again."

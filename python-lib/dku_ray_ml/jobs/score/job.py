@@ -19,9 +19,8 @@ from ...spec.jobs import ScoreJob
 from ...storage.lease import WriteLock
 from ...storage.store import Store
 from ...table.dss_types import dss_column
-from ...table.schema import reconcile, unparsed_warning
-from ...table.shares import Piece, divide
-from ...table.sources.base import open_table
+from ...table.schema import unparsed_warning
+from ...table.shares import Piece
 from ...workers.pool import WorkerPool
 from ...workers.sizing import SCORING_COST, Demand, one_cpu_each
 from ...workers.surveying import survey
@@ -41,26 +40,23 @@ class _File:
 
 def run(job: ScoreJob, driver: Driver) -> Event:
     context, inventory = driver.context, job.inventories["data"]
-    model, store, output = (
-        open_run(context.stores["model"], job.settings.run),
-        context.stores["data"],
-        context.stores["output"],
-    )
+    model = open_run(context.stores["model"], job.settings.run)
+    output = context.stores["output"]
     job, encoding = as_trained(job, model.features), model.encoding
     cost = _COST_TO_EXPLAIN if job.settings.explain else SCORING_COST
     check = InputCheck(encoding, model.checked_features)
     files: list[_File] = []
     try:
         with driver.start_workers(job, Demand(inventory.rows, cost * len(encoding.owners), 0), one_cpu_each) as pool:
-            parts, found = survey(pool, "data", open_table(store, job.data, job.settings), inventory.files)
-            schema = reconcile(found, inventory.files, job.data, job.settings, scoring_hints(model.features))
-            written, rows = scored_schema(job, schema, model.features), sum(found.rows)
+            table = survey(pool, job, "data", context.stores["data"], scoring_hints(model.features))
+            schema = table.schema
+            written, rows = scored_schema(job, schema, model.features), sum(table.rows)
             check_no_file_lacks(job.settings, check, schema)
             context.warn(*schema.warnings, *(schema.columns[name].warning for name in encoding.needed))
             say(f"Scoring {rows:,} rows with run {model.id}")
             # A text file can only be read from its start, so more files would parse it more often.
             waves = math.ceil(rows / len(pool) / _ROWS_PER_FILE) if schema.is_parquet else 1
-            shares = divide(parts, found.rows, min(waves * len(pool), rows))
+            shares = table.shares(min(waves * len(pool), rows))
             files = [_File(pieces, part_name(job, number)) for number, pieces in enumerate(shares)]
             lean = job.model_copy(update={"data": job.data.without_files(), "inventories": {}})
 

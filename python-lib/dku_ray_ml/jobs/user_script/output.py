@@ -82,8 +82,7 @@ class Output:
         if not files:
             raise DataError(
                 f"The script wrote no data file to the output '{self._name}', which keeps its earlier rows. Write "
-                "below "
-                "its `path`, or remove it from the recipe's outputs."
+                "below its `path`, or remove it from the recipe's outputs."
             )
         table = open_table(self._store, self._source.model_copy(update={"schema_kinds": {}}), JobSettings())
         survey = table.survey(table.parts(files))

@@ -49,10 +49,8 @@ class Namespace:
         self._configuration, usual = _configuration(settings)
         self.name, self.server, self.timeout = settings.kube_namespace or usual, self._configuration.host, timeout
         self._client = kubernetes.client.ApiClient(self._configuration)
-        self._core, self._custom = (
-            kubernetes.client.CoreV1Api(self._client),
-            kubernetes.client.CustomObjectsApi(self._client),
-        )
+        self._core = kubernetes.client.CoreV1Api(self._client)
+        self._custom = kubernetes.client.CustomObjectsApi(self._client)
 
     def check_rights(self) -> None:
         review = kubernetes.client.AuthorizationV1Api(self._client).create_self_subject_access_review

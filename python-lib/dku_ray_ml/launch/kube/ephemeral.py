@@ -81,8 +81,7 @@ class EphemeralCluster:
         if status.get("reason") not in (None, "AppFailed"):  # that is the job's own failure
             raise JobError(
                 f"KubeRay ended the cluster ({status['reason']}: {str(status.get('message'))[:300]}). Check the "
-                "operator's "
-                f"log, and that it can reach port 8265 of the head pod. {error}"
+                f"operator's log, and that it can reach port 8265 of the head pod. {error}"
             ) from error
 
     def adopt_job(self) -> None:

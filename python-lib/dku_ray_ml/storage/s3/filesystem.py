@@ -2,6 +2,7 @@
 
 import errno
 import io
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -91,8 +92,7 @@ class S3Handler(FileSystemHandler):  # type: ignore[misc]
 
     def copy_file(self, source: str, destination: str) -> None:
         with self.open_input_file(source) as reader, self.open_output_stream(destination, None) as writer:
-            while block := reader.read(8 * MIB):
-                writer.write(block)
+            shutil.copyfileobj(reader, writer, 8 * MIB)
 
     def open_input_file(self, path: str) -> pa.PythonFile:
         return pa.PythonFile(Reader(self._store, self._entry(path)), "r")

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...columns.arrays import Vector, flat, to_numpy
+from ...columns.arrays import Vector, coalesced, flat, to_numpy
 from ...columns.extensions import stored
 from ...errors import DataError
 from ...spec.locations import DeleteFile, Entry
@@ -44,7 +44,8 @@ class Deletes:
                     "table, or rewrite it."
                 ) from error
         for columns, deletes in groupby(by_value, lambda one: one.columns):
-            for deleted in self._chunks_of_keys(list(deletes)):
+            # Small delete files are joined, since each chunk costs a pass over the data.
+            for deleted in coalesced(self._deleted_keys(list(deletes)), pa.concat_tables, _CHUNK_ROWS):
                 at = 0
                 for batch in file.batches(list(unpacked(columns)), 0, len(is_live), _CHUNK_ROWS):
                     is_live[at : at + len(batch)] &= ~_is_among(batch, deleted)
@@ -62,19 +63,12 @@ class Deletes:
             for batch in file.batches(["file_path", "pos"], 0, file.rows, _CHUNK_ROWS):
                 yield to_numpy(batch["pos"].filter(pc.equal(batch["file_path"], delete.data_file)))
 
-    def _chunks_of_keys(self, deletes: list[DeleteFile]) -> Iterator[pa.Table]:
-        """The rows of equality delete files. Small ones are joined, since each chunk costs a pass over the data."""
-        held: list[pa.Table] = []
+    def _deleted_keys(self, deletes: list[DeleteFile]) -> Iterator[pa.Table]:
+        """The rows of equality delete files."""
         for delete in deletes:
             assert delete.file
             read = self._cached_keys if delete.file.size <= _SMALL_FILE_BYTES else self._keys
-            for keys in read(delete.file, delete.columns):
-                held.append(keys)
-                if sum(map(len, held)) >= _CHUNK_ROWS:
-                    yield pa.concat_tables(held)
-                    held = []
-        if held:
-            yield pa.concat_tables(held)
+            yield from read(delete.file, delete.columns)
 
     def _keys(self, entry: Entry, columns: str) -> Iterator[pa.Table]:
         self._on_progress()

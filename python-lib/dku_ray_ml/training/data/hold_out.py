@@ -1,6 +1,5 @@
 """Choosing the validation rows, and profiling both sides."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
 
@@ -82,10 +81,7 @@ def on_every_worker(data: TrainingData, split: Split, profile: Profile) -> Profi
 
 
 def profile_of(data: TrainingData, split: Split) -> Profile:
-    def merged(profiles: Iterator[Profile]) -> Profile:
-        return reduce(Profile.merge, profiles)
-
-    return data.ask(merged, _profile, split)
+    return data.ask(lambda profiles: reduce(Profile.merge, profiles), _profile, split)
 
 
 def _drawn(data: TrainingData, whole: Split) -> tuple[Split, Profile]:

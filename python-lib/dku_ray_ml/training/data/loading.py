@@ -24,13 +24,11 @@ from ...spec.jobs import TrainJob
 from ...spec.settings import TrainSettings
 from ...table.inference import Hints
 from ...table.roles import Parsed, Roles, assign_roles, check_present
-from ...table.schema import Column, Schema, reconcile
-from ...table.shares import Part, divide
-from ...table.sources.base import open_table
+from ...table.schema import Column, Schema
 from ...workers.context import Context
 from ...workers.memory import release_memory
 from ...workers.pool import WorkerPool
-from ...workers.surveying import survey
+from ...workers.surveying import SurveyedTable, survey
 from ...workers.worker import Worker
 from ..parameters import user_parameters
 
@@ -48,7 +46,7 @@ class TrainingData:
     def __init__(self, job: TrainJob, context: Context, pool: WorkerPool) -> None:
         self.job, self.context, self.pool, self.settings = job, context, pool, job.settings
         self.schemas: dict[str, Schema] = {}
-        self._parts: dict[str, tuple[list[Part], list[int]]] = {}
+        self._surveyed: dict[str, SurveyedTable] = {}
         trained = self._survey("train", training_hints(job.settings))
         self.roles = assign_roles(trained, job.settings)
         self.absent: list[str] = []  # from the validation table; they may yet turn out to be no features
@@ -88,7 +86,7 @@ class TrainingData:
     @property
     def table_rows(self) -> int:
         """Of the training table, with or without a label."""
-        return sum(self._parts["train"][1])
+        return sum(self._surveyed["train"].rows)
 
     def load(self) -> None:
         """See that every worker holds its share. Call it within `with_recovery`."""
@@ -143,19 +141,16 @@ class TrainingData:
                 yield zone_warning(name, self.roles.zones.get(name, ""), bool(column.zone), has_local)
 
     def _survey(self, name: str, hints: Hints) -> Schema:
-        files, source, store = self.job.inventories[name].files, self.job.sources[name], self.context.stores[name]
-        parts, found = survey(self.pool, name, open_table(store, source, self.settings), files)
-        self._parts[name], self.schemas[name] = (
-            (parts, found.rows),
-            reconcile(found, files, source, self.settings, hints),
-        )
+        files, source = self.job.inventories[name].files, self.job.sources[name]
+        table = self._surveyed[name] = survey(self.pool, self.job, name, self.context.stores[name], hints)
+        self.schemas[name] = table.schema
         version = f", {source.version.format} version {source.version.id}" if source.version else ""
-        say(f"Reading {sum(found.rows):,} rows in {len(files):,} file(s) from {source.name}{version}")
-        return self.schemas[name]
+        say(f"Reading {sum(table.rows):,} rows in {len(files):,} file(s) from {source.name}{version}")
+        return table.schema
 
     def _shares(self, name: str) -> list[Share]:
         schema, count = self.schemas[name], len(self.pool)
-        shares = divide(*self._parts[name], count, self.stripes)
+        shares = self._surveyed[name].shares(count, self.stripes)
         return [Share(schema, pieces, self.is_shuffled and count > 1) for pieces in shares]
 
 

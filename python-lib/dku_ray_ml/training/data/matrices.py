@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import xgboost
 
-from ...columns.arrays import Matrix, Vector
+from ...columns.arrays import Matrix, Vector, coalesced
 from ...metrics.labels import Labels
 from ...storage.temporary import is_nearly_full, temporary_folder
 from ...workers.scratch import scratch_folder
@@ -107,7 +107,9 @@ def bin_rows(encoded: EncodedRows, actual: Labels, plan: MatrixPlan, threads: in
     def batches() -> Iterator[Matrix]:
         by_row = (np.ascontiguousarray(batch) for batch in encoded())
         ordered = (ordering.ordered(*numbered) for numbered in enumerate(by_row)) if ordering else by_row
-        return _with_room(_paged(ordered), len(actual.values)) if plan.storage == "disk" else ordered
+        if plan.storage != "disk":
+            return ordered
+        return _with_room(coalesced(ordered, np.concatenate, min_bytes=_PAGE_BYTES), len(actual.values))
 
     shared: dict[str, Any] = {"max_bin": len(plan.reference), "enable_categorical": True}
     cuts = xgboost.QuantileDMatrix(plan.reference, feature_types=encoding.feature_types, nthread=1, **shared)
@@ -119,17 +121,6 @@ def bin_rows(encoded: EncodedRows, actual: Labels, plan: MatrixPlan, threads: in
     if is_ranking:
         matrix.set_group(np.diff(actual.query_starts, append=len(actual.values)))
     return Binned(matrix, actual)
-
-
-def _paged(batches: Iterator[Matrix]) -> Iterator[Matrix]:
-    pending: list[Matrix] = []
-    for batch in batches:
-        pending.append(batch)
-        if sum(part.nbytes for part in pending) >= _PAGE_BYTES:
-            page, pending = np.concatenate(pending), []
-            yield page
-    if pending:
-        yield np.concatenate(pending)
 
 
 def _with_room(pages: Iterator[Matrix], rows: int) -> Iterator[Matrix]:

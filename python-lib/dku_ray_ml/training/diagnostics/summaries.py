@@ -1,7 +1,6 @@
 """What a run keeps of its rows for comparing new ones with them: counts and limits, but no row."""
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -77,11 +76,7 @@ def _learned_rows(data: TrainingData, plan: MatrixPlan, sample: dict[str, Vector
     names, share = identifying_columns(sample), sampled_share(plan.train_rows)
     by_name = {column.name: column for column in plan.encoding.inputs}
     encoding = Encoding([by_name[name] for name in names], plan.encoding.target)
-
-    def added(replies: Iterator[Counter[int]]) -> Counter[int]:
-        return sum(replies, Counter())
-
-    counts = data.ask(added, _sampled_hashes, plan.split, encoding, share)
+    counts = data.ask(lambda replies: sum(replies, Counter[int]()), _sampled_hashes, plan.split, encoding, share)
     return learned_rows(names, share, np.array(list(counts), np.uint64), np.array(list(counts.values())))
 
 

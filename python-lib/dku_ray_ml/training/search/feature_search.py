@@ -109,11 +109,8 @@ def _needed_gain(trial: Trial) -> float:
 def _suits_log_scale(rows: TrainingSet) -> bool:
     """The target is skewed and never negative, and the user has left the loss open."""
     train, settings = rows.profile.train, rows.settings
-    if rows.parameters["objective"] != "reg:squarederror" or fixed_by_user(settings) & {
-        "objective",
-        "base_score",
-        "loss",
-    }:
+    has_chosen_loss = fixed_by_user(settings) & {"objective", "base_score", "loss"}
+    if rows.parameters["objective"] != "reg:squarederror" or has_chosen_loss:
         return False
     lowest = train.low if settings.refit is False else min(train.low, rows.profile.validation.low)
     return lowest >= 0 and 0 < train.mean < 3 * math.sqrt(train.variance)

@@ -122,10 +122,8 @@ def _threshold_in_sample(worker: Worker, split: Split, model: ScoringModel, plan
 
 
 def _evaluate_out_of_fold(worker: Worker, folds: list[InnerModel], plan: MetricPlan) -> Evaluation:
-    evaluation, settings = (
-        score_out_of_fold(worker, folds).evaluation(plan, worker.peers),
-        worker.get(HeldRows).settings,
-    )
+    evaluation = score_out_of_fold(worker, folds).evaluation(plan, worker.peers)
+    settings = worker.get(HeldRows).settings
     if not evaluation.curves[0].is_defined:
         raise DataError(
             f"{settings.title(asking_setting(settings))} is learned on a fifth or more of the training rows, but "
