@@ -2,14 +2,22 @@
 
 import inspect
 import logging
+import runpy
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 from dataiku import STATE, record
 from dataiku.runnables import Runnable
 
 logging.basicConfig(level=logging.DEBUG)
 script, scope = Path(sys.argv[1]), {"__name__": "__main__"}
+if STATE["is_on_threads"]:
+    from unittest import mock
+
+    patches = SimpleNamespace(setattr=lambda name, value: mock.patch(name, value).start())
+    patches.setattr("dku_ray_ml.launch.dashboard.Dashboard.version", lambda _: "2.61.0")
+    runpy.run_path(Path(__file__).parents[1] / "support/threads.py")["use_threads"](patches)
 try:
     exec(script.read_text(), scope)
     if script.name == "runnable.py":

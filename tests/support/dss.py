@@ -17,6 +17,8 @@ from .s3 import READING, WRITING
 
 RELEASED = json.loads((ROOT / "tests/fixtures/release-0.1.json").read_text())
 PROJECT = "SALES"
+# A preset for tests of a recipe's own logic. Its job runs on threads in the recipe, in a third of the time.
+ON_THREADS = {"address": "http://127.0.0.1:9"}
 DEFAULT_CSV = {
     "style": "excel",
     "separator": "\t",
@@ -174,6 +176,7 @@ class Dss:
             (folder / "lib" / path).parent.mkdir(parents=True, exist_ok=True)
             (folder / "lib" / path).write_text(content)
         state |= {
+            "is_on_threads": state.get("config", {}).get("cluster", {}).get("address") == ON_THREADS["address"],
             "project": self.project,
             "url": self.url,
             "datasets": self.datasets,

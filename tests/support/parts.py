@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -26,6 +27,15 @@ def python_of(version):
     found = [ROOT / f".tools/python{version}/bin/python", program(f"python{version}")]
     working = (path for path in found if path and Path(path).exists())
     return next((path for path in working if subprocess.run([path, "-V"], capture_output=True).returncode == 0), None)
+
+
+def environment_with(packages, folder, python=sys.executable):
+    """The Python of a new virtual environment. uv installs in seconds what takes pip a minute."""
+    uv = [sys.executable, "-m", "uv", "--quiet", "--no-python-downloads"]
+    subprocess.run([*uv, "venv", "--allow-existing", "--python", python, folder], check=True)
+    installing = subprocess.run([*uv, "pip", "install", "--python", folder, *packages], capture_output=True, text=True)
+    need(installing.returncode == 0, f"needs a package index: {installing.stderr[-300:]}")
+    return folder / "bin/python"
 
 
 def until(condition, seconds=90):

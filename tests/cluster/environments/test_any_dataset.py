@@ -9,7 +9,7 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 
 import dku_ray_ml
-from tests.support.dss import schema_of
+from tests.support.dss import ON_THREADS, schema_of
 from tests.support.parts import until
 from tests.support.s3 import WRITING
 from tests.support.tables import customers
@@ -48,13 +48,13 @@ def test_sql_datasets_and_a_local_folder_go_through_dss_unchanged(dss, ray, buck
         dss.folder(name, kind="Filesystem")
     dss.connection("stage", WRITING)
     preset, inputs = (
-        ray.preset | {"staging": bucket.url("stage"), "staging_connection": "stage"},
+        ON_THREADS | {"staging": bucket.url("stage"), "staging_connection": "stage"},
         {"model": "model", "data": "data"},
     )
     settings = {"target": "churn", "rounds": 3, "features": ["age", "city", "code"], "keep_runs": 1}
 
-    assert "'Staging place' (staging)" in dss.train(ray.preset, **settings).failure()
-    first = dss.train(preset, **settings).succeeds()
+    assert "'Staging place' (staging)" in dss.train(ON_THREADS, **settings).failure()
+    first = dss.train(preset | ray.preset, **settings).succeeds()
     dss.datasets["data"]["has_text_options"] = True
     second = dss.train(preset, **settings | {"promote": "unless_worse"}).succeeds()
     scoring = dss.start(SCORE, {"cluster": preset}, inputs=inputs, outputs={"scored": "scored"}).succeeds()
@@ -96,7 +96,7 @@ def test_a_stream_that_breaks_or_does_not_fit_its_schema_fails_the_run(has_text_
     assert (bucket.sizes("model/"), len(ray.jobs())) == ({}, before)
 
 
-def test_a_stream_keeps_its_partitions_and_odd_numbers_and_a_failed_writer_leaves_nothing(dss, ray, bucket):
+def test_a_stream_keeps_its_partitions_and_odd_numbers_and_a_failed_writer_leaves_nothing(dss, bucket):
     odd = {"ratio": ["NaN", "0.5", "", "2"] * 100, "big": ["9007199254740993", "5.0", "", "7"] * 100}
     schema = [*schema_of(FRAME), {"name": "ratio", "type": "double"}, {"name": "big", "type": "bigint"}]
     streams = {shop: text(FRAME.assign(spend=FRAME["spend"] + extra, **odd)) for shop, extra in (("a", 0), ("b", 999))}
@@ -104,23 +104,23 @@ def test_a_stream_keeps_its_partitions_and_odd_numbers_and_a_failed_writer_leave
     dss.sql("scored", [], is_output=True)
     roles = {"inputs": {"model": "model", "data": "data"}, "outputs": {"scored": "scored"}}
 
-    dss.train(ray.preset, target="spend", rounds=3, features=["ratio"], partition_columns=["shop"]).succeeds()
-    rows = dss.start(SCORE, {"cluster": ray.preset}, **roles).succeeds().effects["rows of scored"]
+    dss.train(ON_THREADS, target="spend", rounds=3, features=["ratio"], partition_columns=["shop"]).succeeds()
+    rows = dss.start(SCORE, {"cluster": ON_THREADS}, **roles).succeeds().effects["rows of scored"]
     dss.datasets["scored"]["writer_breaks"] = True
-    broken = dss.start(SCORE, {"cluster": ray.preset}, **roles)
+    broken = dss.start(SCORE, {"cluster": ON_THREADS}, **roles)
 
     assert rows[400]["prediction"] > rows[0]["prediction"] + 100
     assert [row["big"] for row in rows[:2]] == [9007199254740993, 5]
     assert ("It was emptied" in broken.failure(), broken.effects["rows of scored"]) == (True, [])
     dss.datasets["data"]["stream"]["a"] = streams["a"].replace("Oslo", "NA")
-    assert "'big' of 'SALES.data' hold whole numbers past 2^53" in dss.train(ray.preset, target="spend").failure()
+    assert "'big' of 'SALES.data' hold whole numbers past 2^53" in dss.train(ON_THREADS, target="spend").failure()
 
 
-def test_staged_rows_go_after_an_abort_and_with_the_next_run_after_a_kill(dss, ray, bucket):
+def test_staged_rows_go_after_an_abort_and_with_the_next_run_after_a_kill(dss, bucket):
     dss.sql("data", SCHEMA, STREAM, stream_seconds=600)
 
     def interrupted(number):
-        earlier, recipe = staged(bucket), dss.train(ray.preset, target="churn")
+        earlier, recipe = staged(bucket), dss.train(ON_THREADS, target="churn")
         until(lambda: staged(bucket) and not set(earlier) & set(staged(bucket)), 60)
         recipe.process.send_signal(number)
         recipe.process.wait(15)
@@ -130,7 +130,7 @@ def test_staged_rows_go_after_an_abort_and_with_the_next_run_after_a_kill(dss, r
     assert interrupted(signal.SIGTERM) == []
 
 
-def test_partitions_build_at_once_and_each_is_scored_by_its_own_model(dss, ray, bucket):
+def test_partitions_build_at_once_and_each_is_scored_by_its_own_model(dss, bucket):
     frames = {"north": FRAME, "south": FRAME.assign(spend=FRAME["spend"] + 1000)}
     dss.sql("data", schema_of(FRAME), {shop: text(rows) for shop, rows in frames.items()}, partitioning=BY_SHOP)
     dss.sql(
@@ -144,7 +144,7 @@ def test_partitions_build_at_once_and_each_is_scored_by_its_own_model(dss, ray, 
 
     def start(recipe, shop, config, **roles):
         dss.datasets["data"]["read_partitions"] = [shop if shop in frames else "north"]
-        return dss.start(recipe, {"cluster": ray.preset, **config}, flow_variables={"DKU_DST_shop": shop}, **roles)
+        return dss.start(recipe, {"cluster": ON_THREADS, **config}, flow_variables={"DKU_DST_shop": shop}, **roles)
 
     def score(shop):
         return start(

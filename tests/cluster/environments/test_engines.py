@@ -43,7 +43,7 @@ def test_xgboost_ray_trains_adult_from_one_file_through_a_killed_actor(dss, ray,
         target="income",
         workers=2,
         engine="xgboost_ray",
-        rounds=500,
+        rounds=250,
         early_stopping_rounds=10,
     )
     if sys.version_info >= (3, 13):
@@ -56,7 +56,7 @@ def test_xgboost_ray_trains_adult_from_one_file_through_a_killed_actor(dss, ray,
     metrics, model = json.loads(bucket.latest("metrics.json")), dku_ray_ml.load_model(bucket.url("model"))
     figures = metrics["final"]["validation"]
     assert (metrics["rows"]["train"], metrics["restarts"]) == (32_561, 1)
-    assert metrics["rounds"] == model.booster.num_boosted_rounds() < 500
+    assert metrics["rounds"] == model.booster.num_boosted_rounds() < 250
     assert figures["logloss"] <= 0.279
     assert 0.926 <= figures["auc"] == pytest.approx(roc_auc_score(test["income"], model.predict(test)["proba_>50K"]))
     trees = json.loads(model.booster.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]

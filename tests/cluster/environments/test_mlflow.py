@@ -1,7 +1,6 @@
 """The MLflow export, loaded where neither this project nor pydantic can be imported."""
 
 import subprocess
-import sys
 from decimal import Decimal
 
 import pandas as pd
@@ -10,8 +9,9 @@ import xgboost
 
 import dku_ray_ml
 from dku_ray_ml.model.mlflow_export import mlflow_files
-from tests.support.parts import need
+from tests.support.parts import environment_with
 from tests.support.tables import orders, policies, write
+from tests.support.threads import use_threads
 
 # As DSS itself interprets an MLflow model, where this project is not installed.
 MLFLOW_USER = """
@@ -42,10 +42,13 @@ score(model, described, rows).preds_df.to_parquet(sys.argv[3])
 """
 
 
+@pytest.fixture(autouse=True)
+def _on_threads(monkeypatch):
+    use_threads(monkeypatch)
+
+
 @pytest.fixture(scope="module")
 def mlflow_python(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("mlflow")
-    subprocess.run([sys.executable, "-m", "venv", folder], check=True)
     packages = [
         "mlflow-skinny>=2.19,<3",
         "dataiku-scoring",
@@ -54,13 +57,11 @@ def mlflow_python(tmp_path_factory):
         "pyarrow<20",
         f"xgboost-cpu=={xgboost.__version__}",
     ]  # MLflow 2 keeps pyarrow below 20
-    installing = subprocess.run([folder / "bin/pip", "install", "-q", "--no-compile", *packages], capture_output=True)
-    need(installing.returncode == 0, f"needs a package index: {installing.stderr[-300:]}")
-    return folder / "bin/python"
+    return environment_with(packages, tmp_path_factory.mktemp("mlflow"))
 
 
 @pytest.mark.parametrize("table", [pytest.param("adult", marks=pytest.mark.slow), "dated"])
-def test_the_cluster_a_notebook_and_mlflow_predict_the_same(table, ray, mlflow_python, tmp_path, request):
+def test_scoring_a_notebook_and_mlflow_predict_the_same(table, mlflow_python, tmp_path, request):
     if table == "adult":
         data, new = (request.getfixturevalue("shared") / f"data/adult/{name}.parquet" for name in ("train", "test"))
     else:
@@ -84,10 +85,9 @@ def test_the_cluster_a_notebook_and_mlflow_predict_the_same(table, ray, mlflow_p
         threshold="auto",
         calibrate=True,
         export_mlflow=True,
-        **ray.preset,
     )
 
-    dku_ray_ml.score(tmp_path / "model", new, tmp_path / "scored", workers=2, **ray.preset)
+    dku_ray_ml.score(tmp_path / "model", new, tmp_path / "scored", workers=2)
     subprocess.run(
         [mlflow_python, "-I", "-c", MLFLOW_USER, f"{run.location}/mlflow", new, tmp_path / "mlflow.parquet"],
         check=True,
@@ -103,10 +103,10 @@ def test_the_cluster_a_notebook_and_mlflow_predict_the_same(table, ray, mlflow_p
         pd.testing.assert_frame_equal(found[expected.columns], expected, check_dtype=False, atol=1e-12, rtol=0)
 
 
-def test_an_exposure_and_ranges_reach_it_and_dss_gets_the_prediction_alone(ray, mlflow_python, tmp_path):
+def test_an_exposure_and_ranges_reach_it_and_dss_gets_the_prediction_alone(mlflow_python, tmp_path):
     data = write(tmp_path / "a.parquet", policies(3000))
     settings = {"target": "claims", "loss": "poisson", "exposure": "years", "coverage": 0.9, "rounds": 10}
-    run = dku_ray_ml.train(data, tmp_path / "model", effort="manual", export_mlflow=True, **settings, **ray.preset)
+    run = dku_ray_ml.train(data, tmp_path / "model", effort="manual", export_mlflow=True, **settings)
 
     command = [mlflow_python, "-I", "-c", MLFLOW_USER, f"{run.location}/mlflow", data, tmp_path / "mlflow.parquet"]
     subprocess.run(command, check=True, cwd=tmp_path)

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from tests.support.parts import ROOT, need, python_of
+from tests.support.parts import ROOT, environment_with, need, python_of
 
 PROJECT = (ROOT / "pyproject.toml").read_text()
 XGBOOST = re.search(r'"xgboost(>=[^"]+)"', PROJECT)[1]
@@ -20,16 +20,11 @@ CLOSE_TO_XGBOOST = [
 
 @pytest.fixture(scope="module")
 def python(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("newest")
-    subprocess.run(
-        [need(python_of("3.12"), "needs Python 3.12: see docs/testing.md"), "-m", "venv", folder], check=True
-    )
+    python = need(python_of("3.12"), "needs Python 3.12: see docs/testing.md")
     needed = re.findall(r'^    "([^"]+)"', PROJECT.partition("dependencies = [")[2].partition("\n]")[0], re.MULTILINE)
     packages = [name.removesuffix("[default]>=2.35") for name in needed if not name.startswith("xgboost")]
     packages += [f"xgboost-cpu{XGBOOST}", "pytest", "pytest-timeout", "hypothesis", "scikit-learn", "psutil"]
-    installing = subprocess.run([folder / "bin/python", "-m", "pip", "install", "-q", *packages], capture_output=True)
-    need(installing.returncode == 0, "needs a package index with the newest XGBoost")
-    return folder / "bin/python"
+    return environment_with(packages, tmp_path_factory.mktemp("newest"), python)
 
 
 @pytest.mark.timeout(1200)

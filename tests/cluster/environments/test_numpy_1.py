@@ -2,12 +2,11 @@
 
 import json
 import subprocess
-import sys
 import sysconfig
 
 import pytest
 
-from tests.support.parts import ROOT, need
+from tests.support.parts import ROOT, environment_with
 from tests.support.rays import Ray
 from tests.support.tables import customers, orders
 
@@ -16,17 +15,11 @@ from tests.support.tables import customers, orders
 def python(tmp_path_factory):
     """The code env, with the newest pyarrow that it allows. What does not depend on NumPy's version is borrowed."""
     folder = tmp_path_factory.mktemp("numpy-1")
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+    (pyarrow,) = [line for line in (ROOT / "code-env/python/spec/requirements.txt").open() if "pyarrow" in line]
+    python = environment_with(["--only-binary=:all:", "numpy<2", "pandas<2.2", "scipy", pyarrow.strip()], folder)
     borrowed = [sysconfig.get_path("purelib"), ROOT / "python-lib"]
     (next((folder / "lib").glob("python*/site-packages")) / "borrowed.pth").write_text("\n".join(map(str, borrowed)))
-    (pyarrow,) = [line for line in (ROOT / "code-env/python/spec/requirements.txt").open() if "pyarrow" in line]
-    packages = ["numpy<2", "pandas<2.2", "scipy", pyarrow]
-    installing = subprocess.run(
-        [folder / "bin/python", "-m", "pip", "install", "-q", "--ignore-installed", "--only-binary=:all:", *packages],
-        capture_output=True,
-    )
-    need(installing.returncode == 0, f"needs a package index with NumPy 1: {installing.stderr[-300:]}")
-    return folder / "bin/python"
+    return python
 
 
 def test_the_recipes_train_and_score(python, dss, bucket):

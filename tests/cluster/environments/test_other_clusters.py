@@ -2,7 +2,6 @@
 
 import json
 import re
-import subprocess
 import sys
 import zipfile
 from pathlib import Path
@@ -15,7 +14,7 @@ import dku_ray_ml
 from dku_ray_ml.errors import ClusterError
 from dku_ray_ml.launch.small_jobs import free_cpus
 from tests.support.dss import schema_of
-from tests.support.parts import ROOT, need, python_of, until
+from tests.support.parts import ROOT, environment_with, need, python_of, until
 from tests.support.proxy import proxy
 from tests.support.rays import Ray
 from tests.support.tables import customers
@@ -56,15 +55,8 @@ def wheels(tmp_path):
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("also_a_script", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_the_oldest_ray_on_another_python_with_nothing_else_installed(dss, bucket, wheels, tmp_path, also_a_script):
-    python = tmp_path / "bare/bin/python"
-    subprocess.run(
-        [need(other_python(), "needs a second Python from 3.10 to 3.12"), "-m", "venv", tmp_path / "bare"], check=True
-    )
-    # That Ray's command line breaks on later releases of click.
-    installing = subprocess.run(
-        [python, "-m", "pip", "install", "-q", f"ray[default]=={OLDEST_RAY}", "click<8.2"], capture_output=True
-    )
-    need(installing.returncode == 0, f"needs a package index: {installing.stderr[-300:]}")
+    packages = ["pip", f"ray[default]=={OLDEST_RAY}", "click<8.2"]  # that Ray's command line breaks on a later click
+    python = environment_with(packages, tmp_path / "bare", need(other_python(), "needs a second Python, 3.10 to 3.12"))
     dss.table("data", customers())
     write_deltalake(tmp_path / "delta", customers(), partition_by=["city"])
     for file in filter(Path.is_file, (tmp_path / "delta").rglob("*")):

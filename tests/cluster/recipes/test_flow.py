@@ -7,7 +7,7 @@ import json
 import pandas as pd
 import pytest
 
-from tests.support.dss import DEFAULT_CSV, schema_of
+from tests.support.dss import DEFAULT_CSV, ON_THREADS, schema_of
 from tests.support.tables import customers
 
 BY_DAY = {"filePathPattern": "%{day}/.*", "dimensions": [{"name": "day", "type": "value"}]}
@@ -45,7 +45,7 @@ def test_append_mode_keeps_history_and_headers_never_touch_data(dss, ray, bucket
     ).succeeds()
     first = score(dss, preset, columns=["customer_id", "age"]).succeeds().effects["schema of scored"]
     dss.datasets["scored"]["schema"]["columns"] = first
-    second = score(dss, preset, columns=["age", "customer_id"]).succeeds()
+    second = score(dss, ON_THREADS, columns=["age", "customer_id"]).succeeds()
 
     assert json.loads(bucket.latest("features.json"))["inputs"][3]["vocabulary"] == ["02134", "2134", "85123A"]
     assert [row["round"] for row in trained.effects["rows of history"]] == [1, 2]
@@ -57,7 +57,7 @@ def test_append_mode_keeps_history_and_headers_never_touch_data(dss, ray, bucket
 
     dss.dataset("scored", [], is_output=True, managed=False)
     bucket.put("scored/2019/accounts.parquet", frame)
-    assert "'2019/accounts.parquet'" in score(dss, ray.preset).failure()
+    assert "'2019/accounts.parquet'" in score(dss, ON_THREADS).failure()
     assert len(bucket.sizes("scored/")) == 4
 
 
@@ -86,14 +86,14 @@ def test_a_script_sees_the_partitions_asked_for_and_keeps_what_is_not_its_own(ds
 
 
 @pytest.mark.parametrize("setting", ["partition_columns", "categorical"])
-def test_what_dss_cannot_do_is_refused_before_any_job(setting, dss, ray, bucket):
+def test_what_dss_cannot_do_is_refused_before_any_job(setting, dss, bucket):
     bucket.put("data/monday/a.parquet", customers(50))
     dss.dataset("data", schema_of(customers()), partitioning=BY_DAY)
     dss.folder()
     dss.folders["model"]["home"] = "FINANCE"
     saved = {"saved_model": "Churn", "saved_model_code_env": "mlflow", setting: ["day"]}
 
-    message = dss.train(ray.preset, target="churn", **saved).failure()
+    message = dss.train(ON_THREADS, target="churn", **saved).failure()
 
     assert "shared from the project FINANCE" in message
     assert "'day' would be features, which DSS cannot give to a saved model" in message

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 import dku_ray_ml
-from tests.support.dss import DEFAULT_CSV, schema_of
+from tests.support.dss import DEFAULT_CSV, ON_THREADS, schema_of
 from tests.support.gate import Gate
 from tests.support.proxy import proxy
 from tests.support.tables import customers
@@ -24,10 +24,10 @@ PREDICTED = [
 ]
 
 
-def score(dss, ray, **config):
+def score(dss, preset, **config):
     return dss.start(
         SCORE,
-        {"cluster": ray.preset, **config},
+        {"cluster": preset, **config},
         inputs={"model": "model", "data": "data"},
         outputs={"scored": "scored"},
     )
@@ -40,7 +40,7 @@ def parquet_rows(bucket):
     )
 
 
-def test_a_nightly_scenario_uses_only_models_that_pass_and_can_roll_back(dss, ray, bucket):
+def test_a_nightly_scenario_uses_only_models_that_pass_and_can_roll_back(dss, bucket):
     dss.table("data", customers())
     settings = {
         "target": "churn",
@@ -52,7 +52,7 @@ def test_a_nightly_scenario_uses_only_models_that_pass_and_can_roll_back(dss, ra
     }
 
     def night(check, **changes):
-        dss.train(ray.preset, **settings | changes).succeeds()
+        dss.train(ON_THREADS, **settings | changes).succeeds()
         step = dss.start(CHECK, {"folder": "model", **check})
         step.process.wait(60)
         return step.effects
@@ -80,21 +80,21 @@ def test_a_nightly_scenario_uses_only_models_that_pass_and_can_roll_back(dss, ra
     assert "clearly worse" in worse["error"]
     assert (worse["variables"]["ray_ml_passed"], in_use()) == (False, first["ray_ml_run"])
 
-    dss.train(ray.preset, **settings | {"promote": "always"}).succeeds()
+    dss.train(ON_THREADS, **settings | {"promote": "always"}).succeeds()
     assert in_use() > worse["variables"]["ray_ml_run"]
     dss.start(CHECK, {"folder": "model", "run": first["ray_ml_run"]}).succeeds()
     assert in_use() == first["ray_ml_run"]
 
     dss.refuses_imports = True
-    assert "The run is stored in" in dss.train(ray.preset, **settings).failure()
+    assert "The run is stored in" in dss.train(ON_THREADS, **settings).failure()
     assert sum(key.endswith("/run.json") for key in bucket.sizes("model/")) == 4
 
 
-def test_the_default_csv_is_written_into_the_partition_asked_for(dss, ray, bucket):
+def test_the_default_csv_is_written_into_the_partition_asked_for(dss, bucket):
     frame = customers(500).assign(note='a "tab"\there\nand more', at=pd.Timestamp("2024-05-01 10:00:01.5"))
     frame.loc[0, "spend"] = np.nan
     dss.table("data", frame)
-    dss.train(ray.preset, target="churn", rounds=5).succeeds()
+    dss.train(ON_THREADS, target="churn", rounds=5).succeeds()
     dimensions = [{"name": "day", "type": "time", "params": {"period": "DAY"}}, {"name": "country", "type": "value"}]
     dss.dataset(
         "scored",
@@ -107,7 +107,7 @@ def test_the_default_csv_is_written_into_the_partition_asked_for(dss, ray, bucke
     for key in ("scored/2024/05/01/FR/out-s0.csv.gz", "scored/2024/05/01/FRO/out-s0.csv.gz"):
         bucket.put(key, b"earlier")
 
-    recipe = score(dss, ray, explain=1).succeeds()
+    recipe = score(dss, ON_THREADS, explain=1).succeeds()
 
     marker, part, other = bucket.sizes("scored/")
     assert (marker, other) == ("scored/2024/05/01/FR/_SUCCESS", "scored/2024/05/01/FRO/out-s0.csv.gz")
@@ -132,7 +132,7 @@ def test_the_default_csv_is_written_into_the_partition_asked_for(dss, ray, bucke
 
     dss.datasets["scored"]["formatType"] = "avro"
     dss.table("data", frame.drop(columns="age"))
-    failed = score(dss, ray)
+    failed = score(dss, ON_THREADS)
     assert "lacks the column(s) 'age'" in failed.failure()
     assert "has the format Avro, and not Parquet or CSV. So it goes through DSS" in failed.log
 
@@ -140,12 +140,12 @@ def test_the_default_csv_is_written_into_the_partition_asked_for(dss, ray, bucke
 def test_a_killed_worker_and_expired_credentials_lose_and_repeat_no_row(policies, dss, ray, bucket):
     frame = customers(300_000).assign(id=np.arange(300_000))
     dss.table("data", frame)
-    dss.train(ray.preset, target="churn", rounds=3, exclude=["id"]).succeeds()
+    dss.train(ON_THREADS, target="churn", rounds=3, exclude=["id"]).succeeds()
     dss.dataset("scored", [], is_output=True)
     dss.session_seconds = 4
 
     with proxy(bucket.server.endpoint, gate := Gate(is_shut=True)) as dss.endpoint:
-        recipe = score(dss, ray, workers=1, cpus_per_worker=3, columns=["id"])
+        recipe = score(dss, ray.preset, workers=1, cpus_per_worker=3, columns=["id"])
         gate.wait_for_readers(1)
         assert len(ray.workers()) == 3
         ray.workers()[0].kill()

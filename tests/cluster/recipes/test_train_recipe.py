@@ -16,7 +16,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 import dku_ray_ml
 from dku_ray_ml.launch.processes import free_ports
 from dku_ray_ml.launch.small_jobs import free_cpus
-from tests.support.dss import DEFAULT_CSV, schema_of
+from tests.support.dss import DEFAULT_CSV, ON_THREADS, schema_of
 from tests.support.parts import ROOT, until
 from tests.support.s3 import KMS_KEY, READING
 from tests.support.tables import customers, orders
@@ -98,18 +98,18 @@ def test_a_new_recipe_needs_two_picks_and_searches_for_its_model(dss, ray, bucke
     assert metrics["final"]["validation"]["rmse"] < 2  # the dates alone hold 1.7, and the note and the seller 2.1 more
 
 
-def test_recipes_saved_by_the_first_release_train_and_score_as_they_did(dss, ray, bucket):
+def test_recipes_saved_by_the_first_release_train_and_score_as_they_did(dss, bucket):
     expected = pd.read_csv(ROOT / "tests/fixtures/release-0.1-scores.csv")["proba_yes"]
     dss.table("data", customers(200))
     dss.dataset("scored", [], is_output=True)
     dss.folder()
 
-    config = {"cluster": ray.preset, "target": "churn", "effort": "manual"}  # the upgrade step of the changelog
+    config = {"cluster": ON_THREADS, "target": "churn", "effort": "manual"}  # the upgrade step of the changelog
     dss.start_saved(
         "custom-recipes/ray-ml-train/recipe", config, inputs={"train": "data"}, outputs={"model": "model"}
     ).succeeds()
     roles = {"inputs": {"model": "model", "data": "data"}, "outputs": {"scored": "scored"}}
-    dss.start_saved("custom-recipes/ray-ml-score/recipe", {"cluster": ray.preset}, **roles).succeeds()
+    dss.start_saved("custom-recipes/ray-ml-score/recipe", {"cluster": ON_THREADS}, **roles).succeeds()
 
     (key,) = bucket.sizes("scored/part-")
     assert list(pd.read_parquet(io.BytesIO(bucket.get(key)))["proba_yes"]) == pytest.approx(list(expected), abs=1e-4)
@@ -161,7 +161,7 @@ def test_no_secret_can_be_found_anywhere(dss, ray, bucket):
     assert [place for place, content in places.items() for secret in secrets if secret.encode() in content] == []
 
 
-def test_partitions_of_the_default_csv_format_with_key_pairs(dss, ray, bucket):
+def test_partitions_of_the_default_csv_format_with_key_pairs(dss, bucket):
     frame = customers(900)
     frame.loc[:2, "city"] = 'a "quoted"\ttab\nand a line'
     for day, rows in (
@@ -191,7 +191,7 @@ def test_partitions_of_the_default_csv_format_with_key_pairs(dss, ray, bucket):
     )
 
     dss.train(
-        ray.preset, target="churn", time_column="day", validation_fraction=0.2, rounds=5, group="a stale hidden value"
+        ON_THREADS, target="churn", time_column="day", validation_fraction=0.2, rounds=5, group="a stale hidden value"
     ).succeeds()
 
     features, metrics = (json.loads(bucket.latest(name)) for name in ("features.json", "metrics.json"))
