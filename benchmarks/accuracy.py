@@ -77,8 +77,8 @@ def of_ours(cluster: Running, effort: str, table: Table) -> Score:
     if (done := subprocess.run(command, env=cluster.environment, capture_output=True, text=True)).returncode:
         raise RuntimeError(f"{effort} failed on {table.name}:\n{done.stderr[-3000:]}")
     seconds, elapsed = _busy_seconds() - busy, time.monotonic() - started
-    figures = runs(output)[0]["metrics"]
-    score = Score(_error(output, table), seconds, elapsed, figures["rmse" if table.task == "regression" else "logloss"])
+    metrics = runs(output)[0]["metrics"]
+    score = Score(_error(output, table), seconds, elapsed, metrics["rmse" if table.task == "regression" else "logloss"])
     print(f"  {table.name}, {effort}: {score}", file=sys.stderr)
     return score
 

@@ -25,7 +25,7 @@ from .storage.credentials import FetchingKeyring, Provider
 from .storage.store import Store
 
 if TYPE_CHECKING:
-    from .launch.following import Listener
+    from .launch.follower import Listener
     from .launch.staging.place import Staging
     from .predict.predictor import Model
 
@@ -142,14 +142,14 @@ def runs(model: PathOrUrl, *, role_arn: str = "") -> list[history.ListedRun]:
 def check(
     model: PathOrUrl, at_least: Mapping[str, float] | None = None, *, role_arn: str = "", **settings: Any
 ) -> gate.Verdict:
-    """Judge the newest run, as the scenario step does, and put it in use if it waits for that and passes.
+    """Check the newest run, as the scenario step does, and put it in use if it waits for that and passes.
 
     `at_least` has the worst value allowed for each metric, and `settings` are `compare`, `metric` and `tolerance`.
     The verdict is true if it passed, and has a `message`.
     """
     problems = Problems()
     for name in settings.keys() & {"run", "partition"}:
-        problems.add(SettingsError(f"check takes no {name}: it judges the newest run of the folder that it is given."))
+        problems.add(SettingsError(f"check takes no {name}: it checks the newest run of the folder that it is given."))
     read = CheckSettings.read({"thresholds": at_least, **settings, "folder": os.fspath(model)}, problems)
     problems.raise_any()
     if (verdict := gate.check(_folder(model, role_arn), read)).promotes:

@@ -38,7 +38,7 @@ from dku_ray_ml.storage.credentials import Credentials
 from dku_ray_ml.storage.local import LocalStore
 from dku_ray_ml.table.delimited import DelimitedFile
 from dku_ray_ml.table.shares import Part, divide
-from dku_ray_ml.table.writing import write_csv
+from dku_ray_ml.table.writers import write_csv
 from dku_ray_ml.training import serialization
 from dku_ray_ml.training.checkpoints import Checkpoint
 
@@ -108,11 +108,11 @@ def test_the_latest_rows_are_as_near_their_share_as_equal_times_allow(times, fra
     st.lists(st.tuples(st.booleans(), st.integers(-8, 8), st.integers(1, 4), st.integers(0, 2)), min_size=1),
     st.sampled_from(["binary", "regression"]),
 )
-def test_figures_ignore_which_worker_holds_a_row(rows, task):
+def test_metrics_ignore_which_worker_holds_a_row(rows, task):
     labels, scores, weights, holders = np.array(rows, np.float32).T
     plan = MetricPlan(task, "logloss" if task == "binary" else "rmse", (), threshold=None)
 
-    def figures(holders, size):
+    def metrics(holders, size):
         barrier, slots = threading.Barrier(size, timeout=20), {}
 
         def of_one(rank):
@@ -129,7 +129,7 @@ def test_figures_ignore_which_worker_holds_a_row(rows, task):
         with ThreadPoolExecutor(size) as pool:
             return list(pool.map(of_one, range(size)))
 
-    assert figures(holders, 3) == [pytest.approx(figures(0 * holders, 1)[0], rel=1e-5)] * 3
+    assert metrics(holders, 3) == [pytest.approx(metrics(0 * holders, 1)[0], rel=1e-5)] * 3
 
 
 @settings(max_examples=15)

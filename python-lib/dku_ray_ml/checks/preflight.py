@@ -22,7 +22,7 @@ from ..storage.backends import open_store, open_stores
 from ..storage.credentials import Keyring
 from ..storage.store import Store
 from ..table.versions.pinning import pinned
-from .evaluating import check_evaluating
+from .evaluation import check_evaluation
 from .ludwig import check_ludwig
 from .scoring import check_scoring
 from .training import check_train_settings, check_training
@@ -81,7 +81,7 @@ def _check_data(job: Job, stores: Mapping[str, Store], problems: Problems) -> di
     if isinstance(job, LudwigJob):
         return check_ludwig(job, stores, problems)
     if isinstance(job, EvaluateJob):
-        return check_evaluating(job, stores, problems)
+        return check_evaluation(job, stores, problems)
     return check_scoring(job, stores, problems) if isinstance(job, ScoreJob) else {}
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 from ..errors import SettingsError, listed
 from ..spec.jobs import ScoreJob
 from ..storage.store import Store
-from ..table.writing import write_csv, write_parquet
+from ..table.writers import write_csv, write_parquet
 
 SUCCESS = "_SUCCESS"
 EXTERNAL_REMEDY = "The dataset is external: write to a managed one, give it a folder of its own, or append to it."

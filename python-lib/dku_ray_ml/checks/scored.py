@@ -25,7 +25,7 @@ _PARSED = {
 def scored_schema(job: ScoreJob, schema: Schema, features: Features, is_certain: bool = True) -> pa.Schema:
     """The input columns that are copied, each with the one type that holds all its values, then the predictions.
 
-    Raises for a table that the model cannot score. Unless `is_certain`, only names are judged.
+    Raises for a table that the model cannot score. Unless `is_certain`, only names are checked.
     """
     problems = Problems()
     with problems.gather():

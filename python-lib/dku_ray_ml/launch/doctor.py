@@ -19,7 +19,7 @@ from ..storage.backends import is_shared, open_store
 from ..storage.credentials import FetchingKeyring, Provider
 from ..storage.store import Store
 from .dashboard import Dashboard
-from .following import Listener
+from .follower import Listener
 from .submission import run_job
 
 _OLDEST_RAY = (2, 35)

@@ -92,8 +92,8 @@ def look(dashboard: Dashboard, settings: StatusSettings, viewer: Owner | None, s
     except ClusterError as error:
         return unreachable(dashboard.address, error)
     parts: list[tuple[str, Future[Any], Callable[[Any], None]]] = [
-        ("nodes", nodes, partial(_judge_nodes, status)),
-        ("load", load, partial(_judge_load, status)),
+        ("nodes", nodes, partial(_add_nodes, status)),
+        ("load", load, partial(_add_load, status)),
         ("jobs", jobs, partial(_list_jobs, status, settings, viewer)),
     ]
     for name, reply, use in parts:
@@ -126,7 +126,7 @@ def _awaited(reply: "Future[Any]", deadline: float, dashboard: Dashboard) -> Any
     return reply.result()
 
 
-def _judge_nodes(status: Status, nodes: list[NodeState]) -> None:
+def _add_nodes(status: Status, nodes: list[NodeState]) -> None:
     dead = [node for node in nodes if node["state"] != "ALIVE"]
     status.resources = {name: {"used": None, "total": total_of(name, nodes)} for name in ("CPU", "GPU", "memory")}
     status.nodes_alive, status.nodes_dead = len(nodes) - len(dead), len(dead)
@@ -144,7 +144,7 @@ def _judge_nodes(status: Status, nodes: list[NodeState]) -> None:
         )
 
 
-def _judge_load(status: Status, load: Load) -> None:
+def _add_load(status: Status, load: Load) -> None:
     if load.failure is None:
         status.notes.append("This cluster's autoscaler does not report its own health.")
     elif load.failure:

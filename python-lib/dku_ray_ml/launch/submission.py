@@ -16,9 +16,9 @@ from ..storage.credentials import FetchingKeyring, Provider
 from .bundle import ENTRYPOINT, build_bundle
 from .dashboard import Dashboard
 from .embedded import embedded_ray
-from .following import Follower, Listener
+from .follower import Follower, Listener
 from .load import autoscales
-from .retrying import retried
+from .retries import retried
 from .small_jobs import DriverUnfitError, fits_in_driver
 from .stopping import stop_and_confirm
 

@@ -8,7 +8,7 @@ from ..spec.jobs import Owner, ReserveJob
 from ..spec.operations import WaitSettings
 from ..spec.settings import RunSettings
 from .dashboard import Dashboard
-from .retrying import retried
+from .retries import retried
 from .status import read_nodes, total_of
 from .submission import logger, run_job
 

@@ -14,7 +14,7 @@ from .records import Metrics
 
 
 def baseline(plan: MetricPlan, train: Labels, measured: Labels, classes: int, peers: Peers) -> Metrics:
-    """The constants are learned from the `train` labels, and judged on the `measured` ones."""
+    """The constants are learned from the `train` labels, and evaluated on the `measured` ones."""
 
     def metrics(constant: float | Matrix, names: list[str], threshold: float = 0.5) -> Metrics:
         scores = np.full((len(measured.values), *np.shape(constant)), constant)

@@ -67,7 +67,7 @@ def _chance(sides: Matrix) -> float:
 
 
 def has_moved_on(before: Distribution, counts: Vector) -> bool:
-    """Some of its values are later than any before. One that stays within its old range is judged as a number is."""
+    """Some of its values are later than any before. One that stays within its old range is compared as a number is."""
     if not (before["moves_on"] and before["edges"]):
         return False
     usual = before["counts"][-2] / sum(before["counts"][:-1])

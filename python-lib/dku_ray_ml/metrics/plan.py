@@ -172,6 +172,6 @@ def _check_task(settings: TrainSettings, task: str, loss: str) -> None:
             raise SettingsError(f"{settings.title(name)} is for {purpose}, but the task is {task}. Clear it.")
     if settings.coverage and loss == "pinball":
         raise SettingsError(
-            f"{settings.title('coverage')} gives a range around a prediction, which a quantile is only one end of. "
+            f"{settings.title('coverage')} gives a prediction interval, which a quantile is only one end of. "
             f"Clear it, or change {settings.title('loss')}."
         )

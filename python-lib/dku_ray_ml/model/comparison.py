@@ -11,7 +11,7 @@ from .documents import Comparison, HeldOut, RunMetrics, held_out
 # Of the error of the model in use. An interval covers the choice of rows, but two trainings also differ by about this.
 _MARGIN = 0.02
 _MIN_ROWS_KEPT = 0.1  # a table that shrank further was probably cut short, and its hold-out can show nothing
-_MIN_SKILL_KEPT = 2 / 3  # rows that teach less than this share of what the last ones did are taken to be broken
+_MIN_SKILL_KEPT = 2 / 3  # a run with a smaller share of the skill of the model in use probably has broken rows
 
 
 class Finding(NamedTuple):
@@ -102,7 +102,7 @@ def _lost_skill(new: Skill, compared: Comparison) -> str:
 
 
 def _on_own_rows(own: HeldOut, compared: Comparison, name: str, margin: float, why: str) -> Finding:
-    """Where the same rows cannot judge both fairly, each run is judged on its own validation rows."""
+    """Where no rows are fair to both, each run is measured on its own validation rows."""
     recorded = compared.get("recorded")
     if not recorded or name not in recorded["figures"] or name not in own["intervals"]:
         return Finding(True, f"{why}, and has no comparable metric of its own, so nothing shows this run to be worse.")
@@ -112,6 +112,6 @@ def _on_own_rows(own: HeldOut, compared: Comparison, name: str, margin: float, w
     is_worse = _shortfall(own, recorded, name) > noise + margin
     return Finding(
         not is_worse,
-        f"{why}, so each run is judged on its own validation rows. This run's {name} is {ours:.5g} against "
+        f"{why}, so each run is measured on its own validation rows. This run's {name} is {ours:.5g} against "
         f"{theirs:.5g}, so it is {'clearly worse' if is_worse else 'not clearly worse'}.",
     )

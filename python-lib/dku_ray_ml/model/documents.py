@@ -60,7 +60,7 @@ class TrialRecord(TypedDict):
     parameters: Parameters  # those that were chosen for it
     rounds: int
     value: float
-    is_pruned: bool  # it was stopped for trailing the others
+    is_pruned: bool  # it was stopped for trailing the others, which only older runs did
     is_best: bool
 
 

@@ -33,7 +33,7 @@ def findings(
         *(_leak(plan, metrics) or leaks),
         *(_weighted_fit(metrics, weight) if is_skewed else _fit(plan, metrics, settings)),
         *_one_sided(plan, metrics, settings, "validation"),
-        *(_ranges(metrics, settings.coverage) if settings.coverage else _coverage(plan, metrics)),
+        *(_interval_coverage(metrics, settings.coverage) if settings.coverage else _quantile_coverage(plan, metrics)),
     ]
 
 
@@ -114,7 +114,7 @@ def _one_sided(plan: MetricPlan, metrics: RunMetrics, settings: TrainSettings, s
     ]
 
 
-def _coverage(plan: MetricPlan, metrics: RunMetrics) -> list[str]:
+def _quantile_coverage(plan: MetricPlan, metrics: RunMetrics) -> list[str]:
     level, covered = plan.quantile, metrics["final"]["validation"].get("coverage", plan.quantile)
     chance = 3 * math.sqrt(level * (1 - level) / metrics["rows"]["validation"])
     if abs(covered - level) <= max(chance, min(0.1, level / 2, (1 - level) / 2)):
@@ -126,11 +126,11 @@ def _coverage(plan: MetricPlan, metrics: RunMetrics) -> list[str]:
     ]
 
 
-def _ranges(metrics: RunMetrics, wanted: float) -> list[str]:
+def _interval_coverage(metrics: RunMetrics, wanted: float) -> list[str]:
     covered, (_, most) = metrics["final"]["validation"]["coverage"], metrics["intervals"].get("coverage", (0, 1))
     if most >= wanted - (1 - wanted) / 5:
         return []
     return [
-        f"The ranges should hold {wanted:.0%} of new rows, but hold {covered:.0%} of the validation rows, which "
-        "differ from the training rows. Train on rows that are more like them, or raise the coverage."
+        f"The prediction intervals should hold {wanted:.0%} of new rows, but hold {covered:.0%} of the validation "
+        "rows, which differ from the training rows. Train on rows that are more like them, or raise the coverage."
     ]

@@ -42,10 +42,10 @@ class _Axis:
         values = [
             step * count for count in range(math.ceil(self.low / step - 1e-9), math.floor(self.high / step + 1e-9) + 1)
         ]
-        return [(self.position(value), _heartbeat(value, step)) for value in values]
+        return [(self.position(value), _tick_label(value, step)) for value in values]
 
 
-def _heartbeat(value: float, step: float) -> str:
+def _tick_label(value: float, step: float) -> str:
     """Short enough for the margin."""
     for unit, letter in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
         if value and 1000 * unit > step >= max(unit / 10, 1e4):

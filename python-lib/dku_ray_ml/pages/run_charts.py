@@ -26,8 +26,8 @@ def calibration_charts(details: Diagnostics, task: str, coverage: float) -> Iter
         promised = [(points[0][0], coverage), (points[-1][0], coverage)]
         lines = [Series("Asked for", promised, "guide"), Series("Seen", points, "dots")]
         lines.append(Series("", [(points[0][0], max(2 * coverage - 1, 0)), (points[0][0], 1)], "hidden"))
-        note = "Narrow and wide ranges should hold the same share of rows."
-        yield Chart("Coverage by width", note, "Width of the range", "Share within it", lines)
+        note = "Narrow and wide intervals should hold the same share of rows."
+        yield Chart("Coverage by width", note, "Width of the interval", "Share within it", lines)
 
 
 def error_charts(details: Diagnostics, is_rare: bool) -> Iterator[Chart]:

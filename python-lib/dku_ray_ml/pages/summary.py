@@ -76,9 +76,9 @@ def _how_well(metrics: RunMetrics, record: RunRecord, name: str) -> Iterator[str
         )
     if "width" in validation:
         share, width = validation["coverage"], rounded(validation["width"])
-        yield f"Its ranges hold {share:.1%} of the rows, and average {width} wide."
+        yield f"Its prediction intervals hold {share:.1%} of the rows, and average {width} wide."
     if folds and "width" in folds["mean"]:
-        yield f"In the folds, the ranges held {folds['mean']['coverage']:.1%}."
+        yield f"In the folds, the intervals held {folds['mean']['coverage']:.1%}."
 
 
 def _weak(encoding: Encoding, metrics: RunMetrics) -> Iterator[str]:

@@ -12,7 +12,7 @@ from ..columns.values import as_numbers
 from ..errors import DataError, ModelError, SettingsError
 from .adjustments import Adjustments
 from .encoding import Encoding, Features, Target, other_columns
-from .explaining import contributions, largest_as_json
+from .explanations import contributions, largest_as_json
 from .frames import find_columns, from_frame, one_value
 from .input_check import InputCheck, Observations
 from .transforms.base import built

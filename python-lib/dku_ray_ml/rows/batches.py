@@ -13,7 +13,7 @@ from ..columns.values import as_numbers
 from .spool import Spool
 
 # A control character keeps these apart from users' column names.
-LABEL, WEIGHT, QUERY, SHUFFLE_KEY = (f"\x1f{name}" for name in ("label", "weight", "query", "hand"))
+LABEL, WEIGHT, QUERY, SHUFFLE_KEY = (f"\x1f{name}" for name in ("label", "weight", "query", "shuffle"))
 ROW = "\x1frow"  # the row's place in its table
 KEY = "\x1fkey"  # a hash, alike for the rows that must stay on one side of a split
 TIME, DAY = "\x1ftime", "\x1fday"  # of rows that are split by time. A time that is no date is its own day

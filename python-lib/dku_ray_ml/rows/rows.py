@@ -30,7 +30,7 @@ from .batches import (
     with_dictionaries,
 )
 from .keys import SplitKeys
-from .labelling import Labelling
+from .label_columns import LabelColumns
 from .spool import Spool
 
 
@@ -107,7 +107,7 @@ class Rows:
         settings = self._settings
         columns = {name: self._input(batch[name], name) for name in self._roles.inputs}
         columns |= {name: _related(batch, name, form) for name, form in self._roles.related.items()}
-        columns |= Labelling(settings, self._roles).columns(batch, numbers)
+        columns |= LabelColumns(settings, self._roles).columns(batch, numbers)
         labelled = to_numpy(columns[LABEL].is_valid())
         if self._share.is_shuffled:
             columns[SHUFFLE_KEY] = columns.get(QUERY, numbers)

@@ -82,7 +82,7 @@ class Place:
 
     def s3_client(self) -> Any:
         """A boto3 client that renews its credentials. None can be pickled: pass the place, and call this there."""
-        from ..storage.s3.renewing import renewing_client
+        from ..storage.s3.renewing_client import renewing_client
 
         return renewing_client(self._item.source.location, self._key, keyring_of(self._job))
 

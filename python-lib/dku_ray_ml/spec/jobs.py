@@ -39,7 +39,7 @@ class Owner(Record):
 
 
 class Inventory(Record):
-    """A table's files, and its size as judged from a sample of them."""
+    """A table's files, and its size as estimated from a sample of them."""
 
     files: list[Entry]
     rows: int

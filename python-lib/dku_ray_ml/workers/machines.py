@@ -1,4 +1,4 @@
-"""What a worker's machine really has, which Ray's metrics do not tell."""
+"""What a worker's machine really has, which Ray's resource counts do not tell."""
 
 import math
 from pathlib import Path

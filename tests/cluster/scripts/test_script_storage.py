@@ -17,7 +17,7 @@ from dku_ray_ml.spec.scripts import ScriptSettings
 from dku_ray_ml.storage import lease
 from dku_ray_ml.storage.credentials import Credentials, FetchingKeyring
 from dku_ray_ml.storage.s3.filesystem import S3Handler
-from dku_ray_ml.storage.s3.renewing import renewing_client
+from dku_ray_ml.storage.s3.renewing_client import renewing_client
 from tests.support.s3 import WRITING
 
 

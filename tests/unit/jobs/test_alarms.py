@@ -1,4 +1,4 @@
-"""How often an evaluation raises a false alarm or misses a true one, and what it says of flattering figures."""
+"""How often an evaluation raises a false alarm or misses a true one, and what it says of flattering metrics."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""Evaluating a run on new rows: its figures, and drift."""
+"""Evaluating a run on new rows: its metrics, and drift."""
 
 import json
 import shutil

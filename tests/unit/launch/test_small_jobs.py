@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from dku_ray_ml.errors import DataError, UnreachableError
-from dku_ray_ml.launch import following
+from dku_ray_ml.launch import follower
 from dku_ray_ml.launch.small_jobs import DriverUnfitError, free_cpus
 from dku_ray_ml.spec.settings import TrainSettings
 
@@ -34,14 +34,14 @@ def test_only_for_a_fault_of_its_place(status, log, error, words, monkeypatch):
         return log
 
     slept = []
-    monkeypatch.setattr(following, "time", SimpleNamespace(monotonic=lambda: sum(slept), sleep=slept.append))
-    monkeypatch.setattr(following, "CredentialSender", lambda *_: SimpleNamespace(tend=lambda: None))
+    monkeypatch.setattr(follower, "time", SimpleNamespace(monotonic=lambda: sum(slept), sleep=slept.append))
+    monkeypatch.setattr(follower, "CredentialSender", lambda *_: SimpleNamespace(tend=lambda: None))
     settings = TrainSettings(target="y")
     job = SimpleNamespace(name="job", kind="train", in_driver=True, time_limit_seconds=3600, settings=settings)
     dashboard = SimpleNamespace(job=lambda _: {"status": status}, log=read_log, secrets=[])
 
     with pytest.raises(error, match=words):
-        following.Follower(job, dashboard, SimpleNamespace(secrets=[]), print).follow()
+        follower.Follower(job, dashboard, SimpleNamespace(secrets=[]), print).follow()
 
 
 @pytest.mark.parametrize(("second", "free"), [("10.0.0.2", 3), ("127.0.0.1", 3), ("127.0.0.2", 0)])

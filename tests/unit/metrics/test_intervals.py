@@ -100,7 +100,7 @@ def sales():
     return frame.assign(y=frame["x"] + random.normal(size=6000) * np.where(region == "north", 25, 5))
 
 
-def test_segments_have_the_figures_of_their_rows_whatever_the_workers(sales, train):
+def test_segments_have_the_metrics_of_their_rows_whatever_the_workers(sales, train):
     settings = {"segments": ["region", "x", "day", "is_new"], "features": ["x"], "max_depth": 3}
     runs = [train(sales.round(), "y", sales, workers=workers, **settings) for workers in (1, 3)]
 

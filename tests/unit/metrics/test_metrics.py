@@ -1,4 +1,4 @@
-"""Stored figures equal scikit-learn's on the stored model's predictions, with rows sorted by the target."""
+"""Stored metrics equal scikit-learn's on the stored model's predictions, with rows sorted by the target."""
 
 from types import SimpleNamespace
 

@@ -1,4 +1,4 @@
-"""Judging a run against thresholds and against the model in use."""
+"""Checking a run against thresholds and against the model in use."""
 
 import pytest
 from sklearn.metrics import accuracy_score, roc_auc_score

@@ -86,7 +86,7 @@ def test_a_day_of_labels_in_another_unit_is_held_back(night):
 
 
 @pytest.mark.parametrize(("gone", "goes_in_use"), [("noise", True), ("a", False)])
-def test_when_a_column_is_gone_each_run_is_judged_on_its_own_rows(gone, goes_in_use, night):
+def test_when_a_column_is_gone_each_run_is_measured_on_its_own_rows(gone, goes_in_use, night):
     frame = measures(3000, noise=0.5).assign(noise=np.random.default_rng(5).normal(size=3000))
     night(frame)
 

@@ -58,7 +58,7 @@ def test_runs_are_listed_with_what_changed_and_any_can_be_put_in_use(train, tmp_
     assert "is damaged" in capsys.readouterr().out
 
 
-def test_check_judges_the_newest_run_and_promotes_one_that_waits(train, tmp_path, capsys):
+def test_check_takes_the_newest_run_and_promotes_one_that_waits(train, tmp_path, capsys):
     run, folder = train(customers(), "churn", output=tmp_path / "m", promote="after_check"), str(tmp_path / "m")
 
     assert (main(["check", folder, "--at-least", "auc=0.99"]), id_in_use(LocalStore(folder))) == (1, None)

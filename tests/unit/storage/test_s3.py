@@ -14,7 +14,7 @@ from dku_ray_ml.spec.locations import Location, Source
 from dku_ray_ml.storage.credentials import Credentials, FetchingKeyring
 from dku_ray_ml.storage.s3.ambient import ambient_location
 from dku_ray_ml.storage.s3.client import new_client
-from dku_ray_ml.storage.s3.renewing import renewing_client
+from dku_ray_ml.storage.s3.renewing_client import renewing_client
 from dku_ray_ml.storage.s3.store import S3Store
 from dku_ray_ml.table.sources.listing import data_files
 from tests.support.proxy import QuietHandler, proxy, serving

@@ -19,7 +19,7 @@ NOTES = ["plain", "a,b", "two\nlines", 'say "hi"', "1,x,2\n3,y,4\n5,z,6\n7,w,8",
 @pytest.fixture
 def spans(monkeypatch):
     """Those that were read after the survey."""
-    monkeypatch.setattr("dku_ray_ml.workers.surveying._LEAST_BYTES", 300)
+    monkeypatch.setattr("dku_ray_ml.workers.survey._LEAST_BYTES", 300)
     seen, read = set(), FolderSource.read
     monkeypatch.setattr(FolderSource, "read", lambda s, piece, *a: seen.add(piece.part.span) or read(s, piece, *a))
     return seen

@@ -1,4 +1,4 @@
-"""Figures and warnings that a user acts on: each is there when it should be, and only then."""
+"""Metrics and warnings that a user acts on: each is there when it should be, and only then."""
 
 import numpy as np
 import pandas as pd

@@ -19,13 +19,13 @@ def sides(monkeypatch):
     """For each fold, the numbers of the rows that it trains on and is measured on."""
     found, measure = {}, cross_validation._measure_fold
 
-    def watched(worker, model, *more):
+    def recording(worker, model, *more):
         for is_measured, batch in worker.get(HeldRows).sides(model.split):
             found.setdefault(model.split, ([], []))[is_measured].extend(batch["\x1fsegment number"].to_pylist())
         return measure(worker, model, *more)
 
-    watched.__qualname__, watched.__module__ = "_measure_fold", cross_validation.__name__
-    monkeypatch.setattr(cross_validation, "_measure_fold", watched)
+    recording.__qualname__, recording.__module__ = "_measure_fold", cross_validation.__name__
+    monkeypatch.setattr(cross_validation, "_measure_fold", recording)
     return lambda: [[FRAME.loc[sorted(map(int, rows))] for rows in both] for both in found.values()]
 
 
@@ -34,7 +34,7 @@ def folded(train, target="churn", **settings):
     return train(FRAME, target, **usual | settings)
 
 
-def test_each_fold_has_the_figures_of_a_run_on_its_rows_alone(train, sides):
+def test_each_fold_has_the_metrics_of_a_run_on_its_rows_alone(train, sides):
     run = folded(train, workers=2)
 
     found, counts = run.metrics["cross_validation"], [measured["churn"].value_counts() for _, measured in sides()]
@@ -151,7 +151,7 @@ def test_settings_that_make_no_sense_together_are_refused_before_the_job(setting
     assert faults.calls == []
 
 
-def test_with_a_time_column_early_stopping_judges_by_the_latest_training_rows(train):
+def test_with_a_time_column_early_stopping_goes_by_the_latest_training_rows(train):
     day = np.arange(3000) // 30
     frame = pd.DataFrame({"day": day, "y": np.where(day < 76, np.sin(day) + 3 * (day == 75), 0)})
 

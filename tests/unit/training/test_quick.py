@@ -153,8 +153,8 @@ def test_it_leaves_the_blocks_for_fine_patterns_and_no_interruption_changes_the_
     boosts = [number for number, name in enumerate(faults.calls) if name == "boost"]
     faults.at, faults.calls, tell = {boosts[6]: Loss.DIED}, [], _RoundLog.tell
 
-    def stop_soon_after_joining(self, figures, *_):
-        if figures["round"] == joined_at + 2:
+    def stop_soon_after_joining(self, metrics, *_):
+        if metrics["round"] == joined_at + 2:
             raise JobError("stopped")
 
     monkeypatch.setattr(_RoundLog, "tell", stop_soon_after_joining)

@@ -104,8 +104,8 @@ def test_a_run_cut_short_at_any_round_ends_with_the_undisturbed_model(parameters
     data, tell = write(tmp_path / "data.parquet", frame), _RoundLog.tell
     settings = {**SETTINGS, "xgboost_params": parameters, "workers": 2, "output": tmp_path / "out", **more}
 
-    def stop_at_rounds_2_and_5(self, figures, history):
-        if figures["round"] in (2, 5):
+    def stop_at_rounds_2_and_5(self, metrics, history):
+        if metrics["round"] in (2, 5):
             raise JobError("stopped")
 
     monkeypatch.setattr("dku_ray_ml.training.boosting.native._SNAPSHOT_BYTES_PER_SECOND", 1e18)

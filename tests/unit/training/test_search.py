@@ -32,7 +32,7 @@ def test_a_search_gives_a_far_better_model_than_fixed_settings(search, train):
 
 
 @pytest.mark.parametrize("settings", [{}, {"effort": "best"}, {"sample": 600, "workers": 2}])
-def test_ids_and_a_shuffled_target_give_chance_figures(settings, search):
+def test_ids_and_a_shuffled_target_give_chance_metrics(settings, search):
     random, rows = np.random.default_rng(0), 3000
     frame = orders(rows)[["seller", "note", "size0"]].assign(
         id=[f"row{number}" for number in range(rows)],
@@ -59,7 +59,7 @@ def test_the_validation_rows_change_nothing_in_the_model(effort, search):
 
 
 @pytest.mark.parametrize("role", ["split_by", "time_column"])
-def test_a_group_or_a_day_never_teaches_its_own_rows(role, search):
+def test_a_group_or_a_day_never_leaks_into_its_own_rows(role, search):
     """The target follows the visit, which `badge` gives away. No new visit can be foretold."""
     random, visit = np.random.default_rng(0), np.arange(2400) // 12
     frame = pd.DataFrame({"visit": visit, "badge": [f"b{n}" for n in random.permutation(200)[visit]]})
@@ -74,7 +74,7 @@ def test_a_group_or_a_day_never_teaches_its_own_rows(role, search):
 
 
 @pytest.mark.parametrize("settings", [{}, {"sample": 900}])
-def test_rows_without_weight_teach_nothing(settings, search):
+def test_rows_without_weight_are_not_learned_from(settings, search):
     misleading = orders(seed=2).assign(price=lambda rows: 100 - 3 * rows["price"], weight=0)
 
     run = search(pd.concat([ORDERS.assign(weight=1), misleading]), "price", weight="weight", **settings)
@@ -105,14 +105,14 @@ def test_every_task_and_loss_is_searched_and_blended(target, settings, metric, s
     assert ["trees" in label for label in metrics["search"]["members"]] == [True] * 3
 
 
-def test_a_blend_reports_the_figures_of_what_it_stores(search):
+def test_a_blend_reports_the_metrics_of_what_it_stores(search):
     frame, other = customers(800), customers(400, seed=1)
 
     run = search(frame, "churn", "best", validation=other)
 
-    chances, figures = run.model.predict(other)["proba_yes"], run.metrics["final"]["validation"]
-    assert figures["logloss"] == pytest.approx(log_loss(other["churn"], chances), abs=1e-6)
-    assert figures["auc"] == pytest.approx(roc_auc_score(other["churn"], chances), abs=1e-6)
+    chances, metrics = run.model.predict(other)["proba_yes"], run.metrics["final"]["validation"]
+    assert metrics["logloss"] == pytest.approx(log_loss(other["churn"], chances), abs=1e-6)
+    assert metrics["auc"] == pytest.approx(roc_auc_score(other["churn"], chances), abs=1e-6)
 
 
 def test_a_logarithmic_scale_still_predicts_the_mean_and_explains_the_prediction(search):
@@ -175,7 +175,7 @@ def test_a_sampled_table_learns_its_means_and_trees_from_all_rows(search):
     assert error(run) < 0.85 * error(search(frame[:800], "price", validation_fraction=0))
 
 
-def test_a_refit_has_all_rows_and_the_figures_of_the_hold_out(search):
+def test_a_refit_has_all_rows_and_the_metrics_of_the_hold_out(search):
     first, again = (search(ORDERS[:600], "price", validation_fraction=0.5, refit=refit) for refit in (False, True))
 
     assert again.metrics["final"]["validation"] == first.metrics["final"]["validation"]

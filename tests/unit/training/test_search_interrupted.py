@@ -102,7 +102,7 @@ def test_the_early_stopping_rows_are_the_same_after_resuming_on_fewer_workers(
     settings = {"sample": 500, "learning_rate": 0.1, "xgboost_params": unsampled, "checkpoint_seconds": 1e-9}
     settings |= {"validation_fraction": validation_fraction, "output": tmp_path / "out"}
 
-    def stop(self, figures, history):
+    def stop(self, metrics, history):
         if len(history) >= 8:
             raise JobError("stopped")
 

@@ -24,7 +24,7 @@ def test_more_workers_do_not_each_read_the_table(key, settings, train, bucket, m
     if key.endswith("csv"):  # as many bytes, in fewer values to parse
         frame = frame[["x0", "y"]].assign(note="word " * 40).to_csv(index=False).encode()
     bucket.put(key, frame)
-    monkeypatch.setattr("dku_ray_ml.workers.surveying._LEAST_BYTES", 1 << 20)
+    monkeypatch.setattr("dku_ray_ml.workers.survey._LEAST_BYTES", 1 << 20)
     size, read = bucket.sizes()[key], []
 
     def count(request):

@@ -3,7 +3,7 @@
 import json
 import re
 
-from ...checks.evaluating import EVALUATION, REPORT
+from ...checks.evaluation import EVALUATION, REPORT
 from ...errors import RayMlError
 from ...model.runs import BEFORE_REFIT, LATEST, RECORD, Run, id_in_use
 from ...storage.store import Folder

@@ -8,7 +8,7 @@ from typing import Any
 import dataiku
 
 from ...channel.events import Event
-from ...checks.evaluating import check_report_folder
+from ...checks.evaluation import check_report_folder
 from ...checks.names import check_column_names
 from ...errors import DataError, DssError, ModelError, Problems, RayMlError, SettingsError
 from ...launch.staging.place import Staging, sweep

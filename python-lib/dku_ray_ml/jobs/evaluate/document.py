@@ -6,7 +6,7 @@ from datetime import datetime, timezone
 
 import numpy as np
 
-from ...checks.evaluating import measuring_settings
+from ...checks.evaluation import measuring_settings
 from ...columns.privacy import MIN_ROWS
 from ...errors import listed
 from ...metrics.diagnostics import rarest_share
@@ -120,7 +120,7 @@ def _rank(found: Drift, importance: float) -> tuple[bool, float, float]:
 
 
 def _has_enough(counted: Counted, measures: Measures) -> bool:
-    """On fewer rows, or fewer outside the commonest class, a bootstrap's intervals are too narrow to judge by."""
+    """On fewer rows, or fewer outside the commonest class, a bootstrap's intervals are too narrow to trust."""
     by_class = [sum(row) for row in measures["diagnostics"].get("confusion", {"counts": []})["counts"]]
     rarer = counted.labelled * (1 - max(by_class) / sum(by_class)) if by_class else math.inf
     return counted.labelled >= _LEAST_ROWS and max(rarer, counted.unknown.total()) >= _LEAST_OF_RARER

@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 
 from ...channel.events import Event, say
-from ...checks.evaluating import EVALUATION, REPORT, check_columns, hints_for, measuring_settings
+from ...checks.evaluation import EVALUATION, REPORT, check_columns, hints_for, measuring_settings
 from ...cluster.driver import Driver
 from ...columns.values import NUMERIC
 from ...errors import JobError
@@ -27,7 +27,7 @@ from ...table.roles import Parsed, Roles, is_readable
 from ...workers.context import Context
 from ...workers.pool import WorkerPool
 from ...workers.sizing import SCORING_COST, Demand, one_cpu_each
-from ...workers.surveying import SurveyedTable, survey
+from ...workers.survey import SurveyedTable, survey
 from .document import evaluation_of
 from .worker import BeforeRefit, Counted, Measuring, measure, observe, prepare, sample_reference
 

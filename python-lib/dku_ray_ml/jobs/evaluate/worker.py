@@ -29,7 +29,7 @@ from ...predict.predictor import Model, Scores
 from ...predict.transforms.derived import Inputs
 from ...rows.batches import LABEL, QUERY, SHUFFLE_KEY, by_query, shuffled, with_columns, with_dictionaries
 from ...rows.keys import SplitKeys
-from ...rows.labelling import Labelling
+from ...rows.label_columns import LabelColumns
 from ...rows.sampling import is_sampled
 from ...spec.settings import TrainSettings
 from ...table.roles import Roles
@@ -72,7 +72,7 @@ class Measuring(NamedTuple):
     def columns(self, typed: pa.Table, numbers: Vector) -> pa.Table:
         """What these rows are measured and resampled by."""
         typed = parse_text_columns(typed, self.roles.styles)
-        labelled = pa.table(Labelling(self.settings, self.roles).columns(typed, numbers))
+        labelled = pa.table(LabelColumns(self.settings, self.roles).columns(typed, numbers))
         return with_columns(labelled, self.keys.of(with_columns(typed, labelled)))
 
 

@@ -23,7 +23,7 @@ from ...table.schema import unparsed_warning
 from ...table.shares import Piece
 from ...workers.pool import WorkerPool
 from ...workers.sizing import SCORING_COST, Demand, one_cpu_each
-from ...workers.surveying import survey
+from ...workers.survey import survey
 from .worker import Assignment, Scored, prepare, score
 
 _ROWS_PER_FILE = 5_000_000  # what a lost worker costs at most

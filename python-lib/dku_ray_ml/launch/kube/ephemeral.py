@@ -11,8 +11,8 @@ from ...spec.cluster import Ceilings, Cluster
 from ...spec.jobs import Job
 from ...storage.backends import is_shared
 from ..dashboard import Dashboard
-from ..following import Listener
-from ..retrying import retried
+from ..follower import Listener
+from ..retries import retried
 from .api import Json, Namespace
 from .manifest import TOKEN_KEY, labels_of, name_of, pod_size, ray_job, token_secret
 from .readiness import ENDED, Obstacle, obstacle

@@ -1,4 +1,4 @@
-"""Free text as a few counts. Its words are scored in `words.py`."""
+"""Free text as a few counts. Its words are scored in `tfidf_ridge.py`."""
 
 import math
 import string

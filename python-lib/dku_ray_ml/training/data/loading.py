@@ -16,7 +16,7 @@ from ...predict.encoding import Encoding
 from ...predict.transforms.derived import Inputs
 from ...rows.batches import LABEL
 from ...rows.keys import SplitKeys
-from ...rows.labelling import label_kind
+from ...rows.label_columns import label_kind
 from ...rows.rows import Rows, Share
 from ...rows.sampling import is_sampled, place_hashes
 from ...rows.splits import TRAIN, VALIDATION, Split
@@ -28,7 +28,7 @@ from ...table.schema import Column, Schema
 from ...workers.context import Context
 from ...workers.memory import release_memory
 from ...workers.pool import WorkerPool
-from ...workers.surveying import SurveyedTable, survey
+from ...workers.survey import SurveyedTable, survey
 from ...workers.worker import Worker
 from ..parameters import user_parameters
 

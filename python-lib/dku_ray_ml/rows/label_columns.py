@@ -25,7 +25,7 @@ from ..table.roles import Roles
 from .batches import EXPOSURE, GIVEN_WEIGHT, LABEL, QUERY, ROW, SEGMENT, WEIGHT
 
 
-class Labelling:
+class LabelColumns:
     def __init__(self, settings: TrainSettings, roles: Roles) -> None:
         self._settings, self._roles = settings, roles
 

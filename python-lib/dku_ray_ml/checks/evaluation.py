@@ -72,7 +72,7 @@ def _check_measurable(job: EvaluateJob, measured: TrainSettings, schema: Schema,
             raise DataError(f"Column '{name}' held numbers in training, but holds {kind} values here. Correct them.")
 
 
-def check_evaluating(job: EvaluateJob, stores: Mapping[str, Store], problems: Problems) -> dict[str, Inventory]:
+def check_evaluation(job: EvaluateJob, stores: Mapping[str, Store], problems: Problems) -> dict[str, Inventory]:
     inventories, run = {}, None
     if "output" in stores:
         with problems.gather():

@@ -1,4 +1,4 @@
-"""Calibration, costs, ranges and exposure, against known truths and wherever a model scores."""
+"""Calibration, costs, prediction intervals and exposure, against known truths and wherever a model scores."""
 
 import numpy as np
 import pandas as pd
@@ -44,7 +44,7 @@ def assert_alike_everywhere(run, rows, tmp_path):
     assert [run.model.predict_row(row) for row in rows.to_dict("records")] == predicted.to_dict("records")
 
 
-def test_calibration_undoes_class_weights_and_is_what_the_figures_describe(train, tmp_path):
+def test_calibration_undoes_class_weights_and_is_what_the_metrics_describe(train, tmp_path):
     plain, run = (train(CASES, "y", NEW_CASES, calibrate=on, workers=2, **SKEWED) for on in (False, True))
 
     before, after = (one.model.predict(NEW_CASES)["proba_true"] for one in (plain, run))
@@ -99,10 +99,10 @@ def test_neither_the_validation_rows_nor_a_lost_worker_changes_what_is_learned(t
     other = train(frame, target, NEW_CASES[:200].assign(y=~NEW_CASES["y"], chance=5.0), **settings)
 
     assert (other.features, other.metrics["restarts"] > 0) == (run.features, True)
-    assert ("The ranges should hold 80%" in str(other.metrics["warnings"])) == ("coverage" in settings)
+    assert ("The prediction intervals should hold 80%" in str(other.metrics["warnings"])) == ("coverage" in settings)
 
 
-def test_ranges_hold_their_share_where_the_noise_is_small_and_where_it_is_large(train, tmp_path):
+def test_intervals_hold_their_share_where_the_noise_is_small_and_where_it_is_large(train, tmp_path):
     new = prices(20_000, 1)
 
     run = train(prices(6000, 0), "y", new, coverage=0.9, max_depth=3, workers=2)
@@ -115,7 +115,7 @@ def test_ranges_hold_their_share_where_the_noise_is_small_and_where_it_is_large(
     assert_alike_everywhere(run, new[:20], tmp_path)
 
 
-def test_ranges_of_an_overfitted_model_hold_too(train):
+def test_intervals_of_an_overfitted_model_hold_too(train):
     run = train(prices(1500, 0), "y", prices(5000, 1), coverage=0.8, max_depth=12, rounds=20)
 
     assert run.metrics["final"]["validation"]["coverage"] == pytest.approx(0.8, abs=0.04)
