@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 from dku_ray_ml.cluster.driver import Driver
 from dku_ray_ml.jobs.dispatch import run_with
-from dku_ray_ml.launch.submission import checked
+from dku_ray_ml.launch.submission import checked, log_event
 from dku_ray_ml.storage.backends import open_stores
 from dku_ray_ml.storage.credentials import FetchingKeyring
 from dku_ray_ml.workers.context import Context
@@ -94,7 +94,7 @@ def use_threads(monkeypatch):
             shape = Shape(job.settings.workers or 1, 1, 0, int(job.ceilings.max_worker_memory_gb * 2**30) or 2**33)
             return WorkerPool(job, _Runtime(shape, self.session.keyring, faults.clock, faults))
 
-    def run_job(job, cluster, providers, problems, listen):
+    def run_job(job, cluster, providers, problems, listen=log_event):
         keyring = FetchingKeyring(providers)
         job = checked(job, cluster, keyring, problems)
         context = Context(open_stores(job.locations, keyring), time.monotonic())
