@@ -23,7 +23,7 @@ def test_the_best_trial_is_stored_and_set_values_stay(train):
     assert run.booster_bytes == alone.booster_bytes
     assert min(trial["value"] for trial in trials) == best["value"] < trials[0]["value"]
     assert (trials[0]["parameters"], [trial["rounds"] for trial in trials]) == ({}, [10] * 8)
-    assert Path(run.report).read_text().count("<td>Finished</td>") == 7
+    assert Path(run.report).read_text().count("</td><td>Finished</td>") == 7
 
 
 def test_the_rate_is_searched_and_trials_go_on_past_the_portfolio(train):
