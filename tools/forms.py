@@ -1,4 +1,4 @@
-"""DSS form parameters, from the declared settings."""
+"""DSS form parameters, from the declared settings. In a condition, `model` is the form's values in JavaScript."""
 
 import json
 from itertools import groupby
@@ -20,22 +20,25 @@ _WIDGETS = {int: "INT", float: "DOUBLE", bool: "BOOLEAN", str: "STRING", list: "
 
 
 def parameters(settings: type[Settings], column_role: str = "", mandatory: tuple[str, ...] = ()) -> list[Json]:
+    """Section by section. `Form`, in spec/fields.py, has the options that decide how each setting is shown."""
     forms = settings.forms()
     shown = [name for name in settings.ordered_names() if forms[name].in_dss]
     form_parameters: list[Json] = []
-    has_folded = False
+    has_more_settings_heading = False
     for section, members in groupby(shown, key=lambda name: forms[name].section):
         names = list(members)
         first = forms[names[0]]
-        if first.switch and not first.open_for and not has_folded:
+        if first.switch and not first.open_for and not has_more_settings_heading:
             form_parameters.append({"type": "SEPARATOR", "label": "More settings"})
-            has_folded = True
+            has_more_settings_heading = True
         if first.switch:
             form_parameters.append(_switch([forms[name] for name in names]))
         elif section:
             form_parameters.append({"type": "SEPARATOR", "label": section})
         for name in names:
-            parameter = _parameter(settings, name) | _shown_if(_unfolded(settings, name) + _conditions(settings, name))
+            parameter = _parameter(settings, name) | _shown_if(
+                _section_conditions(settings, name) + _conditions(settings, name)
+            )
             if parameter["type"].startswith("COLUMN"):
                 parameter["columnRole"] = column_role
             form_parameters.append(parameter | {"mandatory": name in mandatory})
@@ -53,7 +56,7 @@ def _switch(forms: list[Form]) -> Json:
     return box | {"description": f"Shows: {'; '.join(form.label for form in forms)}. They apply whether shown or not."}
 
 
-def _unfolded(settings: type[Settings], name: str) -> list[str]:
+def _section_conditions(settings: type[Settings], name: str) -> list[str]:
     form = settings.forms()[name]
     if not form.open_for:
         return [f"model.{form.switch}"] if form.switch else []
@@ -71,6 +74,7 @@ def _parameter(settings: type[Settings], name: str) -> Json:
     widget = form.widget or ("SELECT" if choices else _WIDGETS[kind])
     parameter: Json = {"name": name, "type": widget, "label": form.label, "description": form.help}
     if form.is_picked:
+        # DSS asks again only when a trigger changes, and not at every edit. A list starts with its own saved values.
         triggers = ["folder", "partition"] if name == "run" and "folder" in settings.model_fields else [name]
         parameter |= {"getChoicesFromPython": True, "triggerParameters": triggers}
         parameter["type"] = "MULTISELECT" if kind is list else "SELECT"

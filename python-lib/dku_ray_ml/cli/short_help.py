@@ -2,7 +2,7 @@
 
 import argparse
 
-_ADDRESS = "  --address URL         The Ray dashboard. Without it, Ray starts here."
+_ADDRESS = "  --address URL         Ray dashboard. Default: $RAY_ADDRESS, or a local Ray."
 SHORT_HELP = {
     "train": f"""\
 Trains a model on DATA, a Parquet or CSV file or folder, and stores it with its
@@ -10,11 +10,11 @@ report in the folder OUTPUT. Both are s3:// URLs or paths.
 
   --target COLUMN       The column to predict.
   --effort EFFORT       quick, standard (the default), best or manual.
-  --exclude COLUMN ...  Columns to leave out, such as those known too late.
+  --exclude COLUMN ...  Columns that are not available at prediction time.
   --time-column COLUMN  Measure the model on the latest rows by this column.
-  --split-by COLUMN     Measure it on unseen values of this column.
+  --split-by COLUMN     Hold out whole groups, such as customers.
   --validation DATA     Measure it on these rows, in place of a hold-out.
-  --budget-minutes N    End the search in time to finish by then.
+  --budget-minutes N    End the search in time to finish within N minutes.
 {_ADDRESS}
 
 Examples:

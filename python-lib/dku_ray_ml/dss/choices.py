@@ -19,14 +19,14 @@ Labels = dict[str, str]  # by value
 def choices(name: str, config: Mapping[str, Any], inputs: Mapping[str, str]) -> list[dict[str, str]]:
     """For the setting `name`. `inputs` has the recipe's datasets and folders, by role."""
     try:
-        labels, empty = _offered(name, config, inputs), "(none)"
+        labels = _offered(name, config, inputs)
+        first = [] if name in ("metrics", "partition_columns") else [{"value": "", "label": "(none)"}]
     except RayMlError as error:
-        labels, empty = {}, f"(none) {error}"
+        labels, first = {}, [{"value": "", "label": f"(none) {error}"}]
     # What is saved stays in the list, and first: DSS would drop it otherwise, and the order of metrics matters.
     saved = config.get(name) or []
     values = dict.fromkeys([*([saved] if isinstance(saved, str) else saved), *labels])
-    listed = [{"value": value, "label": labels.get(value, value)} for value in values]
-    return listed if name in ("metrics", "partition_columns") else [{"value": "", "label": empty}, *listed]
+    return first + [{"value": value, "label": labels.get(value, value)} for value in values if value]
 
 
 def _offered(name: str, config: Mapping[str, Any], inputs: Mapping[str, str]) -> Labels:
@@ -43,7 +43,7 @@ def _offered(name: str, config: Mapping[str, Any], inputs: Mapping[str, str]) ->
     dimensions = {found["name"]: f"{found['name']} (partition)" for found in partitioning.get("dimensions") or []}
     if name == "partition_columns":
         return dimensions
-    # Text is offered too, since it may hold dates.
+    # For the time column. Text is offered too, since it may hold dates.
     kinds = kinds_of(read_schema(dataset, table))
     return dimensions | {column: column for column, kind in kinds.items() if kind not in ("list", "map", "struct")}
 
@@ -53,5 +53,5 @@ def _runs(folder: ManagedFolder) -> Labels:
     in_use = id_in_use(folder, may_be_damaged=True)
     if ids := run_ids(folder):
         return {id: f"{id} (in use)" if id == in_use else id for id in reversed(ids)}
-    found = (re.fullmatch(r"(.+)/runs/([^/]+)/run\.json", path) for path in reversed(folder.paths("")))
-    return {run[2]: f"{run[2]} ({run[1]})" for run in found if run}
+    found = (re.fullmatch(r"(.+)/runs/([^/]+)/run\.json", path) for path in folder.paths(""))
+    return dict(sorted(((run[2], f"{run[2]} ({run[1]})") for run in found if run), reverse=True))

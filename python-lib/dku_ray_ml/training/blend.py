@@ -44,7 +44,7 @@ def fit_other_members(
         )
         fitted = pool.with_recovery(partial(fit_some, waiting))
         boosters = boosters | {str(index): booster for index, booster in zip(waiting, fitted, strict=False) if booster}
-        training.stages.put("the members", boosters, step=f"model {len(boosters) + 1}")
+        training.stages.put("the members", boosters, progress=f"model {len(boosters) + 1}")
     return {index: boosters[str(index)] for index in range(len(members)) if str(index) in boosters}
 
 

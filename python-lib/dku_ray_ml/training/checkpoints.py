@@ -19,7 +19,7 @@ from .parameters import fixed_by_user
 @dataclass(frozen=True)
 class Checkpoint:
     results: dict[str, object] = field(default_factory=dict)  # by the stage's path, such as "fold 2/the fit"
-    step: str = ""  # the latest work, for the log. Empty while there is nothing worth storing
+    progress: str = ""  # the latest work, such as "round 8 of the fit". Empty until the first trial or round ends
 
 
 class Checkpoints:
@@ -33,14 +33,14 @@ class Checkpoints:
 
     def load(self) -> Checkpoint:
         """The newest undamaged checkpoint of an earlier run like this one, or an empty one."""
-        self._earlier_paths = self._store.paths(self._folder) if self._settings.resume else []
-        for path in reversed(self._earlier_paths):
+        self._earlier_paths = self._store.paths(self._folder)
+        for path in reversed(self._earlier_paths) if self._settings.resume else []:
             try:
                 checkpoint = serialization.loads(self._store.read(path), Checkpoint)
             except (ValueError, StorageError):
                 warn(f"Ignoring the damaged checkpoint {self._store.url(path)}")
             else:
-                say(f"Resuming after {checkpoint.step}, from {self._store.url(path)}")
+                say(f"Resuming after {checkpoint.progress}, from {self._store.url(path)}")
                 return checkpoint
         return Checkpoint()
 
@@ -51,15 +51,15 @@ class Checkpoints:
             self.save()
 
     def save(self) -> str:
-        """Store the newest state now. Returns the step that the stored checkpoint has reached, if there is one."""
-        if self._newest.step and self._newest is not self._saved:
+        """Store the newest state now. Returns the progress of the stored checkpoint, if there is one."""
+        if self._newest.progress and self._newest is not self._saved:
             try:
                 self._store.write(self._path, serialization.dumps(self._newest))
                 self._saved = self._newest
             except StorageError as error:
                 warn(f"No checkpoint was stored. {error}")
             self._saved_at = time.monotonic()
-        return self._saved.step
+        return self._saved.progress
 
     def remove(self) -> None:
         try:
@@ -69,8 +69,8 @@ class Checkpoints:
 
 
 def _fingerprint(job: TrainJob) -> str:
-    """A hash of all that decides the model. Resources and time limits do not."""
-    free = {name for name, form in job.settings.forms().items() if not form.affects_model}
+    """A hash of all that decides the model. Resources and time limits do not, but a search's budget does."""
+    free = {name for name, form in job.settings.forms().items() if not form.affects_model} - {"budget_minutes"}
     tables = {
         name: [source.origin, source.digest] if source.origin else [source.model_dump(), job.inventories[name].files]
         for name, source in job.sources.items()

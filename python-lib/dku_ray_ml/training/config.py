@@ -70,11 +70,11 @@ class ModelConfig:
     members: list[MemberConfig]  # one, unless the model is a blend, which averages their margins
     threshold: float | None = None  # for two classes, if it is chosen already
 
-    block_count: int = 1  # above 1, each round reads only one of this many parts of the rows
-    early_stopping_share: float = 0.0  # of the training rows, which no tree reads. Their loss tells when to stop
-    schedule: Schedule | None = None  # adapts the learning rate and the depth to that loss
-    patience: int = 0  # above 0, stop after this many rounds with no gain on the validation rows
-    has_flexible_rounds: bool = False  # `fit` may cut them to meet the budget, or add some to reach a new level
+    block_count: int = 1  # above 1, each round reads one of this many parts of the rows. See data/blocks.py
+    early_stopping_share: float = 0.0  # of the training rows, set aside by `quick` and for a sampled table
+    schedule: Schedule | None = None  # of `quick`: it adapts the learning rate and the depth to the loss on those rows
+    patience: int = 0  # the user's `early_stopping_rounds`, in the fit on an inner split that finds the best round
+    has_flexible_rounds: bool = False  # `fit` may cut them for the budget, or add some if the target's mean has moved
 
     # How it was chosen, for the report.
     search: SearchRecord | None = None

@@ -40,7 +40,7 @@ def fit_derived_features(data: TrainingData, rows: TrainingSet, plan: FeaturePla
     fitted, folds, outcomes = data.pool.with_recovery(on_sample)
     transforms = [one.transform_for(rows.encoding) for one in plan.derived]
     encoders = {index: one for index, one in enumerate(transforms) if isinstance(one, TargetEncoder)}
-    if encoders and not rows.sample.is_whole:
+    if encoders and not rows.sample.covers_all_rows:
         mean_weight = rows.profile.train.weight / rows.profile.train.rows
         sums = data.ask(_merged, _sums, rows.sample, list(encoders.values()), folds, outcomes, mean_weight)
         for (index, encoder), own in zip(encoders.items(), sums, strict=True):

@@ -21,7 +21,7 @@ from .parameters import fixed_by_user, parameters_with
 from .search.budget import Budget
 from .training_set import TrainingSet
 
-_LEVEL_TOLERANCE = 0.05  # in standard deviations of the target. A smaller one adds rounds after a change of level
+_LEVEL_TOLERANCE = 0.05  # in standard deviations of the target. A smaller one adds rounds after a shift in its mean
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class FittedModel:
 def fit(training: Training, rows: TrainingSet, config: ModelConfig, budget: Budget) -> FittedModel:
     """All workers boost the first member together. The other members of a blend are fitted one to a worker."""
     data = training.data
-    first, *others = (replace(member, rounds=_rounds(rows, config, member)) for member in config.members)
+    first, *others = (replace(member, rounds=_rounds_for_shift(rows, config, member)) for member in config.members)
     with data.context.phase("binning"):
         encoding, out_of_fold = fit_derived_features(data, rows, config.features)
         parameters = parameters_with(data.settings, encoding, first.parameters)
@@ -85,20 +85,20 @@ def fit(training: Training, rows: TrainingSet, config: ModelConfig, budget: Budg
         return _blended(training, model, boosters)
 
 
-def _rounds(rows: TrainingSet, config: ModelConfig, member: MemberConfig) -> int:
-    """At least enough to reach the level of the latest rows, which the search may never have seen."""
+def _rounds_for_shift(rows: TrainingSet, config: ModelConfig, member: MemberConfig) -> int:
+    """At least enough to reach the target's mean in the latest period, which the search may never have seen."""
     periods = rows.encoding.periods
     may_add = config.has_flexible_rounds and "rounds" not in fixed_by_user(rows.settings)
     if not may_add or not periods or periods.level_shift <= _LEVEL_TOLERANCE:
         return member.rounds
-    # What is left of a change of level falls as exp(-rate * rounds).
+    # What is left of a shift in the mean falls as exp(-rate * rounds).
     rate = float(parameters_with(rows.settings, rows.encoding, member.parameters)["learning_rate"])
     return max(member.rounds, math.ceil(math.log(periods.level_shift / _LEVEL_TOLERANCE) / rate))
 
 
 def _boost(training: Training, matrices: MatrixPlan, plan: BoostingPlan, config: ModelConfig) -> FittedModel:
     def keep(progress: Progress) -> None:
-        training.stages.put("the rounds", progress, step=f"round {len(progress.history)}")
+        training.stages.put("the rounds", progress, progress=f"round {len(progress.history)}")
 
     end = training.engine.fit(matrices, plan, training.stages.get("the rounds", Progress()), keep)
     if not plan.is_over(end.history):

@@ -11,12 +11,12 @@ from .efforts import choose_config
 from .fit import FittedModel, fit
 from .search.budget import Budget
 from .training_set import TrainingSet, hold_out_and_encode, on_all_rows
-from .validation.calibration import calibrate, leave_time_for_calibration
+from .validation.calibration import budget_before_inner_folds, fit_adjustments
 from .validation.comparison import compare_with_model_in_use
 from .validation.cross_validation import CrossValidated, cross_validate
 from .validation.evaluation import Evaluated, evaluate
 
-_TIME_BEFORE_REFIT = 0.6  # the share of the budget for the search and the first fit, if a refit follows
+_TIME_SHARE_BEFORE_REFIT = 0.6  # the share of the budget for the search and the first fit, if a refit follows
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def train(training: Training) -> TrainedRun:
     budget = Budget.of(data.job, data.context)
 
     folds = cross_validate(training, rows, choose_and_fit, budget)
-    model = choose_and_fit(training, rows, budget.part(_TIME_BEFORE_REFIT if will_refit else 1))
+    model = choose_and_fit(training, rows, budget.part(_TIME_SHARE_BEFORE_REFIT if will_refit else 1))
     evaluation = stages.run("the evaluation", evaluate, data, model, folds.models)
     comparison = compare_with_model_in_use(data, model, folds.models, split, will_refit)
 
@@ -53,14 +53,14 @@ def train(training: Training) -> TrainedRun:
 
 def choose_and_fit(training: Training, rows: TrainingSet, budget: Budget) -> FittedModel:
     """All that learns from the training rows. Cross-validation repeats it for each fold."""
-    search_budget = leave_time_for_calibration(training.data, rows, budget)
+    search_budget = budget_before_inner_folds(training.data, rows, budget)
     config = training.stages.run("the search", choose_config, training, rows, search_budget)
-    return training.stages.run("the fit", _fit_and_calibrate, training, rows, config, budget)
+    return training.stages.run("the fit", _fit_and_adjust, training, rows, config, budget)
 
 
-def _fit_and_calibrate(training: Training, rows: TrainingSet, config: ModelConfig, budget: Budget) -> FittedModel:
-    model = fit(training, rows, config, leave_time_for_calibration(training.data, rows, budget))
-    return calibrate(training, rows, model, budget)
+def _fit_and_adjust(training: Training, rows: TrainingSet, config: ModelConfig, budget: Budget) -> FittedModel:
+    model = fit(training, rows, config, budget_before_inner_folds(training.data, rows, budget))
+    return fit_adjustments(training, rows, model, budget)
 
 
 def _should_refit(training: Training, rows: TrainingSet) -> bool:
@@ -68,7 +68,7 @@ def _should_refit(training: Training, rows: TrainingSet) -> bool:
     if training.data.settings.refit is not None:
         return training.data.settings.refit
     is_held_out = rows.profile.validation.rows > 0 and "validation" not in training.data.schemas
-    return is_held_out and (rows.split.is_by_time or rows.sample.is_whole)
+    return is_held_out and (rows.split.is_by_time or rows.sample.covers_all_rows)
 
 
 def _refit(training: Training, rows: TrainingSet, config: ModelConfig, budget: Budget) -> FittedModel:
@@ -76,4 +76,4 @@ def _refit(training: Training, rows: TrainingSet, config: ModelConfig, budget: B
     with training.data.context.phase("refitting"):
         all_rows = on_all_rows(training, rows)
         say(f"Refitting on all {all_rows.profile.train.rows:,} rows")
-        return _fit_and_calibrate(training, all_rows, config, budget)
+        return _fit_and_adjust(training, all_rows, config, budget)

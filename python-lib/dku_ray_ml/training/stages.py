@@ -10,7 +10,11 @@ Arguments = ParamSpec("Arguments")
 
 
 class Stages:
-    """Stages nest. A name such as "the fit" is looked up within the stage that is running, such as "fold 2"."""
+    """Stages nest. A name such as "the fit" is looked up within the stage that is running, such as "fold 2".
+
+    Each step that is slow or must not change is a stage: the encoding, each fold, the search, the bins, the fit, each
+    inner fold, the evaluation and the refit. Within one, `put` keeps the trials, rounds or blend members so far.
+    """
 
     def __init__(self, checkpoints: Checkpoints) -> None:
         self._checkpoints = checkpoints
@@ -28,19 +32,20 @@ class Stages:
             finally:
                 self._running.pop()
             # Before the first trial or round, there is nothing that would be worth resuming.
-            self.put(name, result, step=name if self._checkpoint.step else "")
+            self.put(name, result, progress=name if self._checkpoint.progress else "")
         return cast(Result, self._checkpoint.results[self._key(name)])
 
     def get(self, name: str, default: Result) -> Result:
         """What was last `put` under this name, by this run or by the one that it resumes."""
         return cast(Result, self._checkpoint.results.get(self._key(name), default))
 
-    def put(self, name: str, value: object, step: str) -> None:
-        """Keep unfinished work, such as the rounds so far. `step` describes it for the log, such as "round 8"."""
+    def put(self, name: str, value: object, progress: str) -> None:
+        """Keep unfinished work, such as the rounds so far. `progress` describes it for the log, such as "round 8"."""
         key = self._key(name)
-        others = {own: result for own, result in self._checkpoint.results.items() if not own.startswith(f"{key}/")}
-        described = " of ".join([step, *reversed(self._running)]) if step else ""
-        self._checkpoint = Checkpoint(others | {key: value}, described)
+        # A finished stage replaces the partial results inside it.
+        kept = {own: result for own, result in self._checkpoint.results.items() if not own.startswith(f"{key}/")}
+        described = " of ".join([progress, *reversed(self._running)]) if progress else ""
+        self._checkpoint = Checkpoint(kept | {key: value}, described)
         self._checkpoints.offer(self._checkpoint)
 
     def _key(self, name: str) -> str:

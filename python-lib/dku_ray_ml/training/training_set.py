@@ -108,7 +108,7 @@ def _encode(training: Training, split: Split, profile: Profile, target: Target, 
     encoding = Encoding(treatment.inputs, with_limits(target, profile.train))
     if absent := [name for name in encoding.names if name in data.absent]:
         raise DataError(f"The validation dataset lacks the column(s) {listed(absent)}. Add or rename them.")
-    # A stage, since a run that resumes on other workers could find a slightly different encoding.
+    # `encode_time` adds periods. The stage keeps the whole encoding, as other workers could find a different one.
     encoding = training.stages.run("the encoding", encode_time, data, split, encoding, profile.train.rows)
     rows = TrainingSet(settings, split, profile, encoding, treatment.left_out)
     objective = "reg:squaredlogerror" if target.is_log1p else rows.parameters["objective"]

@@ -54,11 +54,11 @@ def test_xgboost_ray_trains_adult_from_one_file_through_a_killed_actor(dss, ray,
     recipe.succeeds()
 
     metrics, model = json.loads(bucket.latest("metrics.json")), dku_ray_ml.load_model(bucket.url("model"))
-    figures = metrics["final"]["validation"]
+    final = metrics["final"]["validation"]
     assert (metrics["rows"]["train"], metrics["restarts"]) == (32_561, 1)
     assert metrics["rounds"] == model.booster.num_boosted_rounds() < 250
-    assert figures["logloss"] <= 0.279
-    assert 0.926 <= figures["auc"] == pytest.approx(roc_auc_score(test["income"], model.predict(test)["proba_>50K"]))
+    assert final["logloss"] <= 0.279
+    assert 0.926 <= final["auc"] == pytest.approx(roc_auc_score(test["income"], model.predict(test)["proba_>50K"]))
     trees = json.loads(model.booster.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
     assert any(tree["categories"] for tree in trees)
     assert not ray.processes("XGBoostActor")

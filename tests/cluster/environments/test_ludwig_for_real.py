@@ -88,15 +88,15 @@ def test_a_model_of_every_feature_type_and_three_targets_is_published_and_predic
         assert use.process.wait() == 0, use.log
 
     config, metrics = yaml.safe_load(bucket.latest("config.yaml")), json.loads(bucket.latest("metrics.json"))
-    figures = metrics["final"]["validation"]
-    print(metrics["rows"], metrics["seconds"], figures)
+    final = metrics["final"]["validation"]
+    print(metrics["rows"], metrics["seconds"], final)
     assert {feature["type"] for feature in config["input_features"]} == set(
         "number binary category sequence text set bag vector date h3".split()
     )
     assert (metrics["rows"], metrics["rounds"]) == ({"train": 1300, "validation": 200}, 3)
-    assert figures["price.r2"] > 0.9
-    assert {"liked.roc_auc", "topic.accuracy"} <= figures.keys()
-    assert recipe.effects["folder metrics"] == figures
+    assert final["price.r2"] > 0.9
+    assert {"liked.roc_auc", "topic.accuracy"} <= final.keys()
+    assert recipe.effects["folder metrics"] == final
     assert json.loads(bucket.latest("run.json"))["versions"]["ludwig"] == "0.17.10"
     assert not bucket.sizes("model/checkpoints/")
     assert "Predicted [-2, 2]" in use.log

@@ -103,7 +103,7 @@ def test_scoring_a_notebook_and_mlflow_predict_the_same(table, mlflow_python, tm
         pd.testing.assert_frame_equal(found[expected.columns], expected, check_dtype=False, atol=1e-12, rtol=0)
 
 
-def test_an_exposure_and_ranges_reach_it_and_dss_gets_the_prediction_alone(mlflow_python, tmp_path):
+def test_an_exposure_and_prediction_intervals_reach_it_and_dss_gets_the_prediction_alone(mlflow_python, tmp_path):
     data = write(tmp_path / "a.parquet", policies(3000))
     settings = {"target": "claims", "loss": "poisson", "exposure": "years", "coverage": 0.9, "rounds": 10}
     run = dku_ray_ml.train(data, tmp_path / "model", effort="manual", export_mlflow=True, **settings)

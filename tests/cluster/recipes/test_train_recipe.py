@@ -22,7 +22,7 @@ from tests.support.s3 import KMS_KEY, READING
 from tests.support.tables import customers, orders
 
 
-def test_adult_trains_to_the_reference_figures(dss, ray, bucket, shared):
+def test_adult_trains_to_the_reference_metrics(dss, ray, bucket, shared):
     train, test = (pd.read_parquet(shared / f"data/adult/{name}.parquet") for name in ("train", "test"))
     dss.table("data", train)
     dss.table("test", test)
@@ -36,22 +36,22 @@ def test_adult_trains_to_the_reference_figures(dss, ray, bucket, shared):
     ).succeeds()
 
     metrics = json.loads(bucket.latest("metrics.json"))
-    figures = metrics["final"]["validation"]
+    final = metrics["final"]["validation"]
     assert (metrics["rows"]["train"], metrics["rows"]["validation"], metrics["rounds"]) == (32_561, 16_281, 100)
-    assert figures["auc"] >= 0.926
-    assert figures["logloss"] <= 0.279
+    assert final["auc"] >= 0.926
+    assert final["logloss"] <= 0.279
     chances = dku_ray_ml.load_model(bucket.url("model")).predict(test[test.columns[::-1]])["proba_>50K"]
-    assert roc_auc_score(test["income"] == ">50K", chances) == pytest.approx(figures["auc"], abs=1e-6)
-    assert log_loss(test["income"] == ">50K", chances) == pytest.approx(figures["logloss"], abs=1e-6)
+    assert roc_auc_score(test["income"] == ">50K", chances) == pytest.approx(final["auc"], abs=1e-6)
+    assert log_loss(test["income"] == ">50K", chances) == pytest.approx(final["logloss"], abs=1e-6)
     assert xgboost.Booster(model_file=bytearray(bucket.latest("model.ubj"))).num_boosted_rounds() == 100
     women = test["sex"] == "Female"
     assert metrics["segments"]["sex"]["Female"]["auc"] == pytest.approx(
         roc_auc_score(test["income"][women] == ">50K", chances[women]), abs=1e-6
     )
-    assert metrics["cross_validation"]["mean"]["auc"] == pytest.approx(figures["auc"], abs=0.01)
+    assert metrics["cross_validation"]["mean"]["auc"] == pytest.approx(final["auc"], abs=0.01)
     assert recipe.effects["insight"]["page"].encode() == bucket.latest("report.html")
     assert recipe.effects["library"].startswith(str(dss.plugin))
-    assert recipe.effects["folder metrics"]["auc"] == figures["auc"]
+    assert recipe.effects["folder metrics"]["auc"] == final["auc"]
     assert [row["round"] for row in recipe.effects["rows of history"]] == list(range(1, 101))
     assert "Round 100 of 100" in recipe.log
     record = json.loads(bucket.latest("run.json"))
@@ -66,7 +66,7 @@ def test_adult_trains_to_the_reference_figures(dss, ray, bucket, shared):
 @pytest.mark.parametrize(
     ("table", "target", "kind"), [("adult", "income", "random"), ("dated/avocado", "AveragePrice", "time")]
 )
-def test_from_two_picks_new_rows_bear_out_the_figure_of_a_real_table(table, target, kind, dss, ray, bucket, shared):
+def test_from_two_picks_new_rows_bear_out_the_metric_of_a_real_table(table, target, kind, dss, ray, bucket, shared):
     train, test = (pd.read_parquet(shared / f"data/{table}/{name}.parquet") for name in ("train", "test"))
     dss.table("data", train)
 

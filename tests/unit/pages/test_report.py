@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from dku_ray_ml.spec.jobs import time_of
 from tests.support.tables import customers
 
 HOSTILE = "<img src=x onerror=alert(1)></td>{{ 7*7 }}"
@@ -73,6 +74,16 @@ def test_it_warns(change, settings, warning, train, open_page):
     assert warning in open_page(Path(train(FRAME.assign(**change), "churn", **settings).report).read_text()).inner_text(
         "#warnings"
     )
+
+
+def test_it_gives_the_start_and_the_end(train, monkeypatch):
+    monkeypatch.setattr("dku_ray_ml.pages.report.time_of", lambda id: time_of("20240131-080910"))
+
+    run = train(FRAME, "churn")
+
+    page = Path(run.report).read_text()
+    assert "Started</td><td>2024-01-31T08:09:10+00:00" in page
+    assert f"Finished</td><td>{run.record['created']}" in page
 
 
 def test_a_sound_model_has_no_warning(train):

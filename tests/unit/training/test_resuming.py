@@ -42,12 +42,13 @@ def test_it_resumes_whatever_the_resources(settings, after_a_failure, train, tmp
     assert not (tmp_path / "out/checkpoints").exists()
 
 
-@pytest.mark.parametrize("change", [{"seed": 1}, {"rounds": 9}, {"resume": False}, None])
+@pytest.mark.parametrize("change", [{"seed": 1}, {"rounds": 9}, {"resume": False}, {"budget_minutes": 5}, None])
 def test_it_starts_afresh_when_a_setting_or_a_file_changed(change, after_a_failure, tmp_path, capsys):
     after_a_failure({}, change or {}, lambda: change or write(tmp_path / "data.parquet", customers(seed=1)))
 
     assert "Resuming" not in capsys.readouterr().out
-    assert len(list(tmp_path.glob("out/checkpoints/*/*"))) == 1  # the other run's is not ours to remove
+    # Another run's checkpoint stays. One that was passed over goes, or the next run would take it up.
+    assert len(list(tmp_path.glob("out/checkpoints/*/*"))) == (change != {"resume": False})
 
 
 @pytest.mark.parametrize(
@@ -147,3 +148,4 @@ def test_the_trials_of_all_folds_share_one_time_budget(train, faults, monkeypatc
 
     assert 15 < faults.calls.count("run_trial") <= 24
     assert len(run.metrics["trials"]) > 3
+    assert f"The time ran out with {len(run.metrics['trials'])} of 50 trials run." in run.metrics["warnings"]

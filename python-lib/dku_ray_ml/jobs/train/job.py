@@ -34,8 +34,8 @@ def run(job: TrainJob, driver: Driver) -> Event:
             trained, workers = train(Training(data, engine, Stages(checkpoints))), len(pool)
         result = publish(job, driver, trained, data.schemas["train"], workers, pool.restarts)
     except BaseException:
-        if step := checkpoints.save():
-            say(f"A checkpoint of {step} is stored; the next run with these settings and files resumes there")
+        if progress := checkpoints.save():
+            say(f"A checkpoint of {progress} is stored; the next run with these settings and files resumes there")
         raise
     checkpoints.remove()
     return result

@@ -17,12 +17,12 @@ from ..search.budget import Budget
 from ..training_set import TrainingSet
 from .tuning import tune
 
-_EARLY_STOPPING_SHARE = 0.04  # more rows give the schedule a steadier signal, and are lost to the trees
+_EARLY_STOPPING_SHARE = 0.04  # more rows give the schedule a steadier signal, and grow no tree
 _MIN_SCHEDULED_ROWS, _MIN_SCHEDULED_MINORITY = 20_000, 2500  # with fewer, that signal is too noisy to follow
 _MAX_SCHEDULED_ROUNDS = 300
-_CONSTANT_RATE = 0.2  # without a schedule. It is more accurate than XGBoost's 0.3, for half as many rounds again
+_CONSTANT_RATE = 0.2  # without a schedule. It is more accurate than XGBoost's 0.3, for 50% more rounds
 # For a rare class. They were chosen on simulated tables in which 0.02% to 5% of the rows have that class.
-_RARE_CLASS, _LEAF_ROWS, _MAX_STEP = 0.05, 5, 4
+_RARE_CLASS_SHARE, _LEAF_ROWS, _MAX_DELTA_STEP = 0.05, 5, 4
 # Those whose loss is a metric that we compute, which the schedule needs.
 _SCHEDULED_OBJECTIVES = (
     *("binary:logistic", "multi:softprob", "reg:squarederror", "count:poisson", "reg:tweedie"),
@@ -34,7 +34,7 @@ def choose(training: Training, rows: TrainingSet, budget: Budget) -> ModelConfig
     blocks = choose_block_count(rows.settings, rows.profile, rows.encoding)
     schedule = _schedule(rows, blocks) if _can_schedule(rows) else None
     member = _scheduled_member(schedule) if schedule else _constant_member(rows, blocks)
-    # A row that is in every block has only a share of its weight in each.
+    # A row of a rare class is repeated in every block, with a share of its weight in each.
     parameters: Parameters = {"min_child_weight": 1 / blocks, "max_cat_threshold": 64}
     parameters |= member.parameters | _for_a_rare_class(rows, blocks)
     rounds = rows.settings.rounds if "rounds" in fixed_by_user(rows.settings) else member.rounds
@@ -102,9 +102,9 @@ def _for_a_rare_class(rows: TrainingSet, blocks: int) -> Parameters:
     """
     train = rows.profile.train
     rarest = min((max(train.counts[label], 1) / train.rows for label in rows.encoding.target.classes), default=1)
-    if rarest >= _RARE_CLASS or is_reweighted(rows.parameters):
+    if rarest >= _RARE_CLASS_SHARE or is_reweighted(rows.parameters):
         return {}
-    return {"min_child_weight": _LEAF_ROWS * rarest / blocks, "max_delta_step": _MAX_STEP}
+    return {"min_child_weight": _LEAF_ROWS * rarest / blocks, "max_delta_step": _MAX_DELTA_STEP}
 
 
 def _rounds_at(rate: float) -> int:

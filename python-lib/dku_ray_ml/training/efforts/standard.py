@@ -9,15 +9,15 @@ from ..context import Training
 from ..parameters import parameters_with
 from ..search.budget import Budget
 from ..search.ensemble_selection import select_ensemble
-from ..search.feature_search import search_features, usual_features
-from ..search.portfolio import PORTFOLIO, portfolio, scaled_for
+from ..search.feature_search import default_derived_features, search_features
+from ..search.portfolio import PORTFOLIO, adapt_to_data, portfolio
 from ..search.runner import Trial, TrialRunner
 from ..search.trials import Candidate, TrialResult, TrialRules
 from ..training_set import TrainingSet
 from .learning_rate import FitLimits, FitPlanner
 
 # The search's share of the budget. A table that is sampled needs more of it for the fit on all its rows.
-_SEARCH_TIME, _SAMPLED_SEARCH_TIME = 0.55, 0.3
+_SEARCH_TIME_SHARE, _SAMPLED_SEARCH_TIME_SHARE = 0.55, 0.3
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class SearchLimits:
     """Each of these trades time for accuracy."""
 
     trial_rate: float  # the learning rate of every trial
-    trial_rounds: int  # at most
+    trial_rounds: int  # a trial ends after about this many, unless it stops early
     validation_rows: int  # a trial uses more folds, up to five, until it is measured on this many rows
     feature_passes: int  # how often new features are generated
     screened_values: int  # the size of the matrix in which pairs of numbers are screened
@@ -40,7 +40,7 @@ STANDARD = SearchLimits(
     feature_passes=1,
     screened_values=8_000_000,
     portfolio_size=3,
-    fit=FitLimits(min_rate=0.025, work=3e9, affordable_rounds=400, members=1),
+    fit=FitLimits(min_rate=0.025, max_cell_rounds=3e9, min_round_limit=400, members=1),
 )
 BEST = SearchLimits(
     trial_rate=0.1,
@@ -49,7 +49,7 @@ BEST = SearchLimits(
     feature_passes=2,
     screened_values=24_000_000,
     portfolio_size=len(PORTFOLIO),
-    fit=FitLimits(min_rate=0.015, work=1.5e10, affordable_rounds=2000, members=6),
+    fit=FitLimits(min_rate=0.015, max_cell_rounds=1.5e10, min_round_limit=2000, members=6),
 )
 
 
@@ -89,21 +89,21 @@ def _search(training: Training, rows: TrainingSet, budget: Budget, limits: Searc
         screened_values=limits.screened_values,
         keeps_margins=planner.member_count > 1,
     )
-    search_budget = budget.part(_SEARCH_TIME if rows.sample.is_whole else _SAMPLED_SEARCH_TIME)
+    search_budget = budget.part(_SEARCH_TIME_SHARE if rows.sample.covers_all_rows else _SAMPLED_SEARCH_TIME_SHARE)
     expected_trials = 2 + 4 * limits.feature_passes + len(entries)
     runner = TrialRunner(training, rows, rules, search_budget, expected_trials, planner.seconds)
 
     can_validate = runner.can_validate()
     features = search_features(runner, rows, first_parameters, limits.feature_passes) if can_validate else None
     if not features:
-        why = "no time" if can_validate else "too few rows, groups or times"
-        say(f"Nothing could be tried, as there were {why} for it. The model has general settings")
-        untried = Candidate(first_label, usual_features(rows), scaled_for(rows, first_parameters))
+        why = "the time ran out" if runner.is_cut_short else "there are too few rows, groups or times to measure on"
+        say(f"Nothing could be tried, as {why}. The model has general settings")
+        untried = Candidate(first_label, default_derived_features(rows), adapt_to_data(rows, first_parameters))
         return _Found([(untried, None)], None, _record(rows, runner, [], 0, 0))
 
     first = Trial(replace(features.best.candidate, label=first_label), features.best.result)
     plan = first.candidate.features
-    others = [Candidate(label, plan, scaled_for(rows, one, plan.is_log_scale)) for label, one in other_entries]
+    others = [Candidate(label, plan, adapt_to_data(rows, one, plan.is_log_scale)) for label, one in other_entries]
     trials = runner.run("Trying settings", others)
     best = runner.best([first, *trials])
     tried = features.tried + [runner.report(trial, first, is_kept=trial is best) for trial in trials]
@@ -123,7 +123,7 @@ def _record(rows: TrainingSet, runner: TrialRunner, tried: list[Tried], gain: fl
     return {
         "effort": rows.settings.effort,
         "metric": runner.rules.metric,
-        "is_sampled": not rows.sample.is_whole,
+        "is_sampled": not rows.sample.covers_all_rows,
         "validated_rows": validated,
         "tried": tried,
         "gain": gain,

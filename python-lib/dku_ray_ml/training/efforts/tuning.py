@@ -11,12 +11,12 @@ from ..data.hold_out import on_every_worker, set_aside
 from ..fit import fit
 from ..parameters import fixed_by_user
 from ..search.budget import Budget
-from ..search.portfolio import on_blocks, portfolio, scaled_for
+from ..search.portfolio import adapt_to_blocks, adapt_to_data, portfolio
 from ..search.runner import Trial, TrialRunner
 from ..search.trials import Candidate, TrialRules
 from ..training_set import TrainingSet
 
-_TRIALS_TIME = 0.8  # the share of the budget, since a fit follows them
+_TRIALS_TIME_SHARE = 0.8  # the share of the budget, since a fit follows them
 _OTHER_RATES = (0.3, 0.05)  # tried first: at a given number of rounds, the learning rate matters most
 _VALIDATION_ROWS = 6000  # more rank the trials better, and take more folds
 _EARLY_STOPPING_SHARE = 0.15
@@ -27,14 +27,16 @@ def tune(training: Training, rows: TrainingSet, config: ModelConfig, budget: Bud
     settings = rows.settings
     if settings.trials > 1:
         with training.data.context.phase("searching"):
-            config = training.stages.run("the trials", _best_trial, training, rows, config, budget.part(_TRIALS_TIME))
+            config = training.stages.run(
+                "the trials", _best_trial, training, rows, config, budget.part(_TRIALS_TIME_SHARE)
+            )
     elif settings.budget_minutes:
         say(f"{settings.title('budget_minutes')} has no effect, as this effort searches nothing")
     return _stopped_early(training, rows, config, budget) if settings.early_stopping_rounds else config
 
 
 def _best_trial(training: Training, rows: TrainingSet, config: ModelConfig, budget: Budget) -> ModelConfig:
-    """The config as it is, then other learning rates, then the portfolio at the best rate. Each has all its rounds."""
+    """The config as it is, then other learning rates, then the portfolio at the best rate. None is pruned."""
     settings, fixed, (given,) = rows.settings, fixed_by_user(rows.settings), config.members
     rules = TrialRules.of(rows, _VALIDATION_ROWS, given.rounds, settings.early_stopping_rounds)
     runner = TrialRunner(training, rows, rules, budget, settings.trials)
@@ -45,18 +47,20 @@ def _best_trial(training: Training, rows: TrainingSet, config: ModelConfig, budg
     rates = () if "learning_rate" in fixed else _OTHER_RATES[: max((settings.trials - 1) // 2, 1)]
     others = [first.with_parameters(f"A rate of {rate}", {"learning_rate": rate}) for rate in rates]
     trials = runner.run("Trying learning rates", [first, *others])
+    if trials:
+        base, entries = runner.best(trials).candidate, portfolio(settings.trials - 1 - len(others), settings)
+        others = [base.with_parameters(label, adapt_to_data(rows, parameters)) for label, parameters in entries.items()]
+        trials += runner.run("Trying settings", others)
+    if runner.is_cut_short:
+        training.data.context.warn(f"The time ran out with {len(trials)} of {settings.trials} trials run.")
     if not trials:
         return config
-    base = runner.best(trials).candidate
-    entries = portfolio(settings.trials - 1 - len(others), settings)
-    others = [base.with_parameters(label, scaled_for(rows, parameters)) for label, parameters in entries.items()]
-    trials += runner.run("Trying settings", others)
 
     best = runner.best(trials)
     say(f"Keeping trial {trials.index(best) + 1}")
     records = [_record(number, trial, fixed, trial is best) for number, trial in enumerate(trials, 1)]
     is_from_portfolio = best.candidate in others
-    chosen = on_blocks(best.candidate.parameters, config.block_count if is_from_portfolio else 1)
+    chosen = adapt_to_blocks(best.candidate.parameters, config.block_count if is_from_portfolio else 1)
     return replace(config, members=[replace(given, parameters=chosen)], trials=records)
 
 

@@ -7,7 +7,7 @@ from math import inf
 from ...spec.jobs import TrainJob
 from ...workers.context import Context
 
-FOLD_TIME = 0.6  # that a fold gets, if the stored model gets 1
+FOLD_TIME_RATIO = 0.6  # a fold's time, relative to the stored model's
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,8 @@ class Budget:
     def of(cls, job: TrainJob, context: Context) -> "Budget":
         """It leaves time to evaluate and store the model, which takes about as long as reading the rows did."""
         settings, now = job.settings, time.monotonic()
-        default_minutes = settings.effort_needs.default_budget_minutes * (1 + FOLD_TIME * settings.folds)
+        default_minutes = settings.effort_needs.default_budget_minutes * (1 + FOLD_TIME_RATIO * settings.folds)
+        # Both keep a margin for what cannot be timed. The time limit stops the job, so its margin is wider.
         by_budget = 0.92 * 60 * (settings.budget_minutes or default_minutes) - (now - context.started)
         # The submitter's clock for the time limit has also run while the cluster installed packages.
         spent = max(now - context.started, min(job.age_seconds, job.time_limit_seconds / 2))

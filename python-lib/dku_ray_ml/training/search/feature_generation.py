@@ -53,7 +53,7 @@ def generate_features(
         return {}
     gains, monotone = sum(feature_gains(booster, encoding) for booster in boosters), monotone_columns(settings)
     by_gain = [int(n) for n in np.argsort(-gains, kind="stable") if encoding.columns[n].name not in monotone]
-    # A mean by time tells nothing of later rows. A weighted sum extends the time's slope, which only suits a trend.
+    # The time is not target-encoded, as later rows have new times. The linear feature reads it only with a trend.
     periods = encoding.periods
     times = [encoding.places[name] for name in periods.columns] if periods else []
     timeless = [n for n in by_gain if n not in times]
@@ -158,7 +158,7 @@ def _combinations(worker: Worker, encoding: Encoding, by_gain: list[int], predic
         joined, count = np.zeros(len(residuals), np.int64), 1
         for codes in map(parts.__getitem__, combination):
             joined, count = joined * (codes.max() + 1) + codes, count * (int(codes.max()) + 1)
-        return joined if count < len(joined) / 8 else _numbered(joined)
+        return joined if count < len(joined) / 8 else _factorize(joined)
 
     def significant(offered: Sequence[tuple[_KeyPart, ...]]) -> list[tuple[_KeyPart, ...]]:
         """The best first. A longer one has to be clearly better."""
@@ -176,7 +176,7 @@ def _combinations(worker: Worker, encoding: Encoding, by_gain: list[int], predic
     while len(chosen) < _MAX_PER_GROUP and (leading := significant(leading)[:20]):
         best = leading.pop(0)
         chosen.append(TargetEncoder([part.source for part in best], edges=[list(part.edges) for part in best]))
-        residuals = _less_key_means(residuals, keys(best), examples.weights)
+        residuals = _subtract_group_means(residuals, keys(best), examples.weights)
     return chosen
 
 
@@ -188,7 +188,7 @@ def _key_parts(sample: Sample, by_gain: list[int]) -> dict[_KeyPart, Vector]:
         if len(parts) >= _MAX_KEY_PARTS:
             break
         values = matrix[:, source]
-        exact = _numbered(values)
+        exact = _factorize(values)
         if 0 < exact.max() < len(values) / (1 if codes[source] else 8):
             parts[_KeyPart(source, ())] = exact
         if not codes[source] and exact.max() > 2 * _KEY_BINS:
@@ -200,7 +200,7 @@ def _key_parts(sample: Sample, by_gain: list[int]) -> dict[_KeyPart, Vector]:
     return parts
 
 
-def _numbered(values: Vector) -> Vector:
+def _factorize(values: Vector) -> Vector:
     return to_numpy(pc.dictionary_encode(pa.array(values)).indices).astype(np.int64)
 
 
@@ -214,7 +214,7 @@ def _residuals(sample: Sample, predictions: Matrix) -> Matrix:
     return residuals
 
 
-def _less_key_means(residuals: Matrix, keys: Vector, weights: Vector) -> Matrix:
+def _subtract_group_means(residuals: Matrix, keys: Vector, weights: Vector) -> Matrix:
     """The residuals, less what their leave-one-out mean by key explains."""
     weighted = residuals * weights[:, None]
     sums = np.column_stack([np.bincount(keys, column) for column in weighted.T])

@@ -13,7 +13,7 @@ from ..derived_features import text_features
 from ..parameters import fixed_by_user
 from ..training_set import TrainingSet
 from .feature_generation import ARITHMETIC
-from .portfolio import scaled_for
+from .portfolio import adapt_to_data
 from .runner import Trial, TrialRunner
 from .sample import FEW_CATEGORIES
 from .trials import Candidate
@@ -21,7 +21,7 @@ from .trials import Candidate
 # A target-encoded category also stays a feature itself only if it is small, and has enough rows for each value.
 # Otherwise trees would fit its noise.
 _MAX_KEPT_CATEGORIES, _ROWS_PER_KEPT_CATEGORY = 256, 2000
-# The gain that new features need, times the root of the validation rows. Arithmetic needs more, since it is picked
+# New features must gain this, divided by the root of the validation rows. Arithmetic needs more, as it is picked
 # from many pairs on the very rows that measure it.
 _NEEDED_GAIN, _NEEDED_ARITHMETIC_GAIN = 0.1, 0.3
 
@@ -35,14 +35,14 @@ class SearchedFeatures:
 
 def search_features(runner: TrialRunner, rows: TrainingSet, entry: Parameters, passes: int) -> SearchedFeatures | None:
     """Every trial has the hyperparameters of this portfolio `entry`. None if there was no time for one."""
-    candidates = [Candidate("The columns as they are", FeaturePlan(), scaled_for(rows, entry))]
-    if (usual := usual_features(rows)).derived:
+    candidates = [Candidate("The columns as they are", FeaturePlan(), adapt_to_data(rows, entry))]
+    if (usual := default_derived_features(rows)).derived:
         candidates.insert(0, replace(candidates[0], label=_label(usual), features=usual))
     trials = runner.run("Trying the columns", [replace(candidates[0], generates_features=True), *candidates[1:]])
     if not trials:
         return None
     baseline = trials[-1]
-    best = runner.best(trials[::-1])
+    best = runner.best(trials[::-1])  # so that a tie goes to the plain columns
     tried = [runner.report(trial, baseline, is_kept=trial is best) for trial in trials]
 
     generated = trials[0].result.new_features
@@ -54,7 +54,7 @@ def search_features(runner: TrialRunner, rows: TrainingSet, entry: Parameters, p
         options = [Candidate(label, features.adding(new), parameters) for label, new in generated.items()]
         if not number and _suits_log_scale(rows):
             logged = replace(features, is_log_scale=True)
-            options.append(Candidate("The target on a logarithmic scale", logged, scaled_for(rows, entry, True)))
+            options.append(Candidate("The target on a logarithmic scale", logged, adapt_to_data(rows, entry, True)))
         improved, reports = _add_helpful(runner, best, options)
         tried += reports
         if improved is best:
@@ -63,7 +63,7 @@ def search_features(runner: TrialRunner, rows: TrainingSet, entry: Parameters, p
     return SearchedFeatures(best, baseline, tried)
 
 
-def usual_features(rows: TrainingSet) -> FeaturePlan:
+def default_derived_features(rows: TrainingSet) -> FeaturePlan:
     """Those that nearly always help: target encoders for large categories, and scores of free text."""
     encoding = rows.encoding
     large = {index: count for index, count in enumerate(encoding.codes) if count > FEW_CATEGORIES}
@@ -107,7 +107,7 @@ def _needed_gain(trial: Trial) -> float:
 
 
 def _suits_log_scale(rows: TrainingSet) -> bool:
-    """The target is skewed and never negative, and the user has left the loss open."""
+    """The target is never negative, its standard deviation is over a third of its mean, and no loss is set."""
     train, settings = rows.profile.train, rows.settings
     has_chosen_loss = fixed_by_user(settings) & {"objective", "base_score", "loss"}
     if rows.parameters["objective"] != "reg:squarederror" or has_chosen_loss:

@@ -11,29 +11,32 @@ _TWEEDIE_POWER = 1.4  # for a target on a log scale. Its loss is least at the me
 _ROWS_PER_BIN = 40  # on few rows, finer bins take most of the time and gain nothing
 
 
-def _trees(depth: int, rows: float, columns: float, l2: float, leaf: float = 1, **more: float | str) -> Parameters:
-    """`rows` is a share for each tree, `columns` one for each split, and `leaf` the least hessian of a leaf."""
-    sampling = {"subsample": rows, "colsample_bynode": columns}
-    return {"max_depth": depth, **sampling, "lambda": l2, "min_child_weight": leaf, **more}
+def _trees(depth: int, subsample: float, colsample: float, l2: float, **more: float | str) -> Parameters:
+    """`colsample` is XGBoost's colsample_bynode, and `l2` its lambda."""
+    sampling = {"subsample": subsample, "colsample_bynode": colsample}
+    return {"max_depth": depth, **sampling, "lambda": l2, "min_child_weight": 1, **more}
 
 
-# By the label that the report shows, with the likeliest to win first. `standard` tries the first three, and `best` all.
+# By the label that the report shows, with the likeliest to win first. The first entry also runs the feature search.
+# `best` tries all, and `standard` the first `portfolio_size` (efforts/standard.py): raise that to give it one more.
 # The learning rate and the rounds are not searched: see efforts/learning_rate.py.
 PORTFOLIO = {
-    "Medium trees": _trees(depth=6, rows=0.8, columns=0.5, l2=3),
-    "Shallow trees": _trees(depth=3, rows=0.6, columns=0.3, l2=1),
-    "Deep, smoothed trees": _trees(depth=8, rows=0.7, columns=0.5, l2=30),
-    "Medium trees with small leaves": _trees(depth=6, rows=0.7, columns=0.3, l2=0.5, leaf=0.05),
-    "Medium trees with fine bins": _trees(depth=6, rows=0.9, columns=0.7, l2=3, max_bin=1024),
-    "Low trees with coarse bins": _trees(depth=4, rows=0.5, columns=0.4, l2=5, max_bin=32),
-    "Trees that each see half the columns": _trees(depth=7, rows=0.8, columns=0.6, l2=5, colsample_bytree=0.5),
-    "Very deep trees with large leaves": _trees(depth=11, rows=0.7, columns=0.35, l2=5, leaf=8),
-    "Trees of 24 leaves": _trees(depth=12, rows=0.8, columns=0.4, l2=2, leaf=2, max_leaves=24, grow_policy="lossguide"),
-    "Low trees that see every column": _trees(depth=4, rows=0.8, columns=1, l2=10, leaf=0.3),
-    "Medium trees that split off single categories": _trees(
-        depth=5, rows=0.7, columns=0.2, l2=2, leaf=3, max_cat_to_onehot=64
+    "Medium trees": _trees(depth=6, subsample=0.8, colsample=0.5, l2=3),
+    "Shallow trees": _trees(depth=3, subsample=0.6, colsample=0.3, l2=1),
+    "Deep, smoothed trees": _trees(depth=8, subsample=0.7, colsample=0.5, l2=30),
+    "Medium trees with small leaves": _trees(depth=6, subsample=0.7, colsample=0.3, l2=0.5, min_child_weight=0.05),
+    "Medium trees with fine bins": _trees(depth=6, subsample=0.9, colsample=0.7, l2=3, max_bin=1024),
+    "Low trees with coarse bins": _trees(depth=4, subsample=0.5, colsample=0.4, l2=5, max_bin=32),
+    "Trees that each see half the columns": _trees(depth=7, subsample=0.8, colsample=0.6, l2=5, colsample_bytree=0.5),
+    "Very deep trees with large leaves": _trees(depth=11, subsample=0.7, colsample=0.35, l2=5, min_child_weight=8),
+    "Trees of 24 leaves": _trees(
+        depth=12, subsample=0.8, colsample=0.4, l2=2, min_child_weight=2, max_leaves=24, grow_policy="lossguide"
     ),
-    "Trees of two levels": _trees(depth=2, rows=0.6, columns=0.4, l2=3),
+    "Low trees that see every column": _trees(depth=4, subsample=0.8, colsample=1, l2=10, min_child_weight=0.3),
+    "Medium trees that split off single categories": _trees(
+        depth=5, subsample=0.7, colsample=0.2, l2=2, min_child_weight=3, max_cat_to_onehot=64
+    ),
+    "Trees of two levels": _trees(depth=2, subsample=0.6, colsample=0.4, l2=3),
 }
 
 
@@ -52,7 +55,7 @@ def portfolio(count: int, settings: TrainSettings) -> dict[str, Parameters]:
     }
 
 
-def scaled_for(rows: TrainingSet, entry: Parameters, is_log_scale: bool = False) -> Parameters:
+def adapt_to_data(rows: TrainingSet, entry: Parameters, is_log_scale: bool = False) -> Parameters:
     """An entry for these rows. Regularisation is in units of the hessian, which weights and the loss change."""
     train, parameters = rows.profile.train, dict(entry)
     unit = train.weight_unit * (train.given_weight / train.weight)  # an exposure adds to the weights, not the hessian
@@ -63,14 +66,14 @@ def scaled_for(rows: TrainingSet, entry: Parameters, is_log_scale: bool = False)
     return parameters | {name: float(f"{float(entry[name]) * unit:.4g}") for name in ("lambda", "min_child_weight")}
 
 
-def on_blocks(parameters: Parameters, block_count: int) -> Parameters:
-    """A block is a sample of the rows already, and a row that is in every block has a share of its weight in each."""
+def adapt_to_blocks(parameters: Parameters, block_count: int) -> Parameters:
+    """A block is a sample already. A row of a rare class is repeated in every block, with a share of its weight."""
     if block_count == 1:
         return parameters
     return parameters | {"subsample": 1, "min_child_weight": float(parameters["min_child_weight"]) / block_count}
 
 
 def _random_trees(random: np.random.Generator) -> Parameters:
-    rows, columns = random.uniform([0.6, 0.3], 1).round(2).tolist()
+    subsample, colsample = random.uniform([0.6, 0.3], 1).round(2).tolist()
     l2, leaf = (10 ** random.uniform(-1, 2, size=2)).tolist()
-    return _trees(int(random.integers(3, 11)), rows, columns, l2, leaf)
+    return _trees(int(random.integers(3, 11)), subsample, colsample, l2, min_child_weight=leaf)

@@ -43,8 +43,8 @@ class TrialRunner:
         """`expected_trials` and `fit_seconds`, the time of the fit that would follow a trial, are for the log."""
         self._data, self._stages, self._sample, self._budget = training.data, training.stages, rows.sample, budget
         self._expected_trials, self._fit_seconds = expected_trials, fit_seconds
-        self._results = self._stages.get("the results", dict[str, TrialResult]())
-        self._first: Trial | None = None
+        self._results = self._stages.get("the trial results", dict[str, TrialResult]())
+        self._trial_for_estimate: Trial | None = None
         self.rules = rules
         self.is_cut_short = False
 
@@ -59,14 +59,14 @@ class TrialRunner:
                 self.is_cut_short = True
                 break
             self._log_progress(activity, seconds_each)
-            results = self._data.pool.with_recovery(partial(self._run_one_each, waiting))
+            results = self._data.pool.with_recovery(partial(self._run_one_per_worker, waiting))
             self._results = self._results | dict(zip(map(_key, waiting), results, strict=False))
-            self._stages.put("the results", self._results, step=f"trial {len(self._results)}")
+            self._stages.put("the trial results", self._results, progress=f"trial {len(self._results)}")
             self.is_cut_short |= not self._budget.left
         found = [(candidate, self._results.get(_key(candidate))) for candidate in candidates]
         trials = [Trial(candidate, result) for candidate, result in found if result and math.isfinite(result.value)]
         for trial in trials:
-            self._first = self._first or trial
+            self._trial_for_estimate = self._trial_for_estimate or trial
             say(f"{trial.candidate.label}: {self.rules.metric} {trial.result.value:.5g}")
         return trials
 
@@ -96,15 +96,15 @@ class TrialRunner:
         gain = self.gain(trial.result.value, compared_with.result.value)
         return {"label": trial.candidate.label, "value": trial.result.value, "gain": gain, "is_kept": is_kept}
 
-    def _run_one_each(self, waiting: list[Candidate]) -> list[TrialResult]:
+    def _run_one_per_worker(self, waiting: list[Candidate]) -> list[TrialResult]:
         share_sample(self._data, self._sample)
         return list(self._data.pool.each(run_trial, waiting[: len(self._data.pool)], self.rules, self._budget.left))
 
     def _log_progress(self, activity: str, seconds_each: float) -> None:
-        if self._first:
+        if self._trial_for_estimate:
             trials_each = math.ceil(max(self._expected_trials - len(self._results), 1) / len(self._data.pool))
             searching = min(trials_each * seconds_each, self._budget.left)
-            activity += f", {time_left(searching + self._fit_seconds(self._first))}"
+            activity += f", {time_left(searching + self._fit_seconds(self._trial_for_estimate))}"
         emit({"event": "progress", "text": activity})
 
 

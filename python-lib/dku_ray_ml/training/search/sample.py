@@ -39,11 +39,11 @@ class SamplePlan:
     token: str  # by which a worker knows that it has this sample
 
     @property
-    def is_whole(self) -> bool:
+    def covers_all_rows(self) -> bool:
         return min(self.rates) == 1
 
     @property
-    def growth(self) -> float:
+    def table_to_sample_ratio(self) -> float:
         """How many times larger the table is than the sample. Of two classes, only the rarer one counts."""
         return 1 / max(self.rates) if len(self.rates) == 2 else 1 / float(np.median(self.rates))
 

@@ -64,7 +64,7 @@ class TrialRules:
 class TrialResult:
     value: float  # of the metric, at the best round
     rounds: int  # the best round
-    is_capped: bool  # it would have gained from more rounds
+    was_still_improving: bool  # when its rounds or its time ran out
     seconds: float
     round_seconds: float  # of one round on the whole sample
     validation_rows: int
@@ -105,7 +105,7 @@ def run_trial(worker: Worker, candidate: Candidate, rules: TrialRules, seconds: 
     result = TrialResult(
         best_value,
         best_rounds,
-        is_capped=best_rounds > 0.9 * rounds,
+        was_still_improving=best_rounds > 0.9 * rounds,
         seconds=time.monotonic() - started,
         round_seconds=(time.monotonic() - boosting_started) / rounds / samples_per_round,
         validation_rows=len(best_margins),
@@ -158,7 +158,7 @@ class TrialValidation:
         return Evaluation(self._rules.metric_plan, self._actual, self._encoding.target.from_booster(margins), Alone())
 
     def value(self, evaluation: Evaluation, if_undefined: float) -> float:
-        """A later period has a level of its own, which a trial would hit only by luck. So that does not count."""
+        """The target's mean in a later period is hit only by luck, so predictions are first moved to that mean."""
         periods = self._encoding.periods
         if periods and not periods.has_trend:
             evaluation = at_the_labels_level(evaluation)

@@ -28,22 +28,23 @@ from ..fit import FittedModel
 from ..search.budget import Budget
 from ..training_set import TrainingSet
 from .fold_models import score_out_of_fold
-from .inner_folds import InnerModel, asking_setting, fit_inner_models, inner_folds, sample_out_of_fold
+from .inner_folds import InnerModel, fit_inner_models, inner_folds, sample_out_of_fold, setting_for_folds
 from .prediction_intervals import fit_intervals
 
-_INNER_FIT_TIME = 0.3  # that each inner fold gets, if the search and the model get 1
+_INNER_FIT_TIME_RATIO = 0.3  # an inner fold's time, relative to that of the search and the fit
 _SAMPLE_ROWS, _SAMPLE_VALUES = 100_000, 2_000_000  # for calibrating many classes
-_RARE_SHARE, _PLENTY_OF_POSITIVES = 0.25, 2000  # from either on, the model's own training rows show if 0.5 will do
+# With this share or number of positives, the default threshold is checked in sample. With fewer, out of fold.
+_RARE_SHARE, _PLENTY_OF_POSITIVES = 0.25, 2000
 _THRESHOLD_ROWS = 500_000  # the fits for a threshold stop once they have read this many, to bound their time
 
 
-def leave_time_for_calibration(data: TrainingData, rows: TrainingSet, budget: Budget) -> Budget:
+def budget_before_inner_folds(data: TrainingData, rows: TrainingSet, budget: Budget) -> Budget:
     """The part of the budget for what comes before. Raises now, and not after the fit, if the rows are too few."""
     fits = len(inner_folds(data, rows)) if rows.settings.needs_inner_folds else 0
-    return budget.part(1 / (1 + _INNER_FIT_TIME * fits))
+    return budget.part(1 / (1 + _INNER_FIT_TIME_RATIO * fits))
 
 
-def calibrate(training: Training, rows: TrainingSet, model: FittedModel, budget: Budget) -> FittedModel:
+def fit_adjustments(training: Training, rows: TrainingSet, model: FittedModel, budget: Budget) -> FittedModel:
     """The model with a threshold, and with the calibration or the intervals that the settings ask for."""
     data, settings = training.data, rows.settings
     if not settings.needs_inner_folds and model.metric_plan.threshold is not None:
@@ -126,7 +127,7 @@ def _evaluate_out_of_fold(worker: Worker, folds: list[InnerModel], plan: MetricP
     settings = worker.get(HeldRows).settings
     if not evaluation.curves[0].is_defined:
         raise DataError(
-            f"{settings.title(asking_setting(settings))} is learned on a fifth or more of the training rows, but "
+            f"{settings.title(setting_for_folds(settings))} is learned on a fifth or more of the training rows, but "
             "those have one class only, or no weight. Clear it, or add rows."
         )
     return evaluation

@@ -32,19 +32,19 @@ from ..parameters import user_parameters
 from .fold_models import FoldModel, score_out_of_fold
 
 _MIN_UNSEEN = 0.5  # of the validation rows. With fewer, all are used, and the comparison allows for that
-_MIN_LEAK_GAIN = 0.1  # the share of the gain from which a column that is now left out has flattered a model
+_MIN_LEAK_GAIN = 0.1  # a model with this importance on a column that is now left out relies on a leak
 _SKILL_ROWS = 20_000  # of the whole table, on which the model in use is also tried
 _IMPOSSIBLE = -100.0  # the margin of a class that a model does not know
 
 
 @dataclass(frozen=True)
-class _Asked:
+class _ComparisonInputs:
     ours: Sequence[FoldModel]
     their_features: Features
     their_booster: bytes
     their_roles: Roles  # by which the model in use reads the rows
     plan: MetricPlan
-    relearns_level: bool  # a refit on the latest rows follows, so our measured model's level will not be the stored one
+    relearns_level: bool  # a refit on the latest rows follows, and will learn the target's mean again
 
 
 def compare_with_model_in_use(
@@ -52,7 +52,7 @@ def compare_with_model_in_use(
 ) -> Comparison | None:
     """The metrics of the model in use on the new model's validation rows, or why there are none.
 
-    The `folds` stand in for a hold-out. A model in use that cannot be measured never fails the training.
+    The `folds` stand in for a hold-out. A model in use that cannot read these rows does not fail the training.
     """
     folder, plan = data.context.stores["output"], model.metric_plan
     ours = [FoldModel(model.matrices.split, model.scoring_model)] if model.matrices.validation_rows else folds
@@ -64,12 +64,12 @@ def compare_with_model_in_use(
         _check_same_target(model.matrices.encoding.target, run.encoding.target)
         features, booster = _evaluated_model(run, split)
         found |= _from_its_record(data, run, split)
-        has_no_model_before_refit = run.metrics["rows"]["refit"] and run.record["format"] < 3
+        has_no_model_before_refit = run.metrics["rows"]["refit"] and run.record["format"] < 3  # none was stored
         unseen = None if has_no_model_before_refit else unseen_by(data, run.record["split"], split)
         roles = _roles_for(data, Encoding.from_json(features))
-        asked = _Asked(ours, features, booster, roles, plan, will_refit and split["kind"] == "time")
+        inputs = _ComparisonInputs(ours, features, booster, roles, plan, will_refit and split["kind"] == "time")
         with data.context.phase("measuring"):
-            found |= data.together(_measure_both, asked, unseen, _SKILL_ROWS / data.table_rows)
+            found |= data.together(_measure_both, inputs, unseen, _SKILL_ROWS / data.table_rows)
     except (DataError, ModelError, NotFoundError) as error:
         say(f"The model in use, {run_id}, cannot be measured on these rows. {error}")
         return found | {"problem": re.sub(r" holds '.*', which is", " holds a value that is", str(error), flags=re.S)}
@@ -102,7 +102,7 @@ def _check_same_target(ours: Target, theirs: Target) -> None:
 
 def _evaluated_model(run: Run, split: SplitRecord) -> tuple[Features, bytes]:
     """A refitted model has learned from its hold-out, which ours overlaps. So its model from before that stands in."""
-    is_new_data = split["kind"] == "dataset" != run.record["split"]["kind"]
+    is_new_data = split["kind"] == "dataset" and run.record["split"]["kind"] != "dataset"
     measured = None if is_new_data else run.before_refit()
     return measured or (run.features, run.booster_bytes)
 
@@ -146,13 +146,13 @@ def _roles_for(data: TrainingData, encoding: Encoding) -> Roles:
     return Roles(inputs, {}, kinds, zones, related, styles)
 
 
-def _measure_both(worker: Worker, asked: _Asked, unseen: Unseen | None, skill_rate: float) -> Comparison:
+def _measure_both(worker: Worker, inputs: _ComparisonInputs, unseen: Unseen | None, skill_rate: float) -> Comparison:
     """On the validation rows that are `unseen` by the model in use, if there are enough of those. Else on all."""
-    ours, plan, target = asked.ours, asked.plan, asked.ours[0].model.encoding.target
+    ours, plan, target = inputs.ours, inputs.plan, inputs.ours[0].model.encoding.target
     mask = unseen.mask if unseen and _share_unseen(worker, ours, unseen) >= _MIN_UNSEEN else None
     new = score_out_of_fold(worker, ours, mask=mask).evaluation(plan, worker.peers)
-    held = _read_as(worker, worker.get(HeldRows), asked.their_roles)
-    theirs = Model(asked.their_features, asked.their_booster, worker.threads)
+    held = _read_as(worker, worker.get(HeldRows), inputs.their_roles)
+    theirs = Model(inputs.their_features, inputs.their_booster, worker.threads)
 
     def their_evaluation(splits: list[Split], mask: Callable[[pa.Table], Vector] | None) -> Evaluation:
         batches = (batch for split in splits for batch in held.validation_rows(split, mask))
@@ -162,12 +162,12 @@ def _measure_both(worker: Worker, asked: _Asked, unseen: Unseen | None, skill_ra
     new_metrics, old_metrics = new.metrics(plan.final), old.metrics(plan.final)
     found: Comparison = {
         "rows": new.rows(),
-        "own": new_metrics,
+        "own": new_metrics,  # stored keys: "own" is the new model, and "validation" the one in use
         "validation": old_metrics,
         "difference": _difference(new, old, new_metrics, old_metrics),
         "may_have_seen": not mask,
     }
-    if asked.relearns_level:
+    if inputs.relearns_level:
         new, old = at_the_labels_level(new), at_the_labels_level(old)
         found["difference_at_one_level"] = _difference(new, old, new.metrics(new_metrics), old.metrics(old_metrics))
     if "validation" not in held.shares:

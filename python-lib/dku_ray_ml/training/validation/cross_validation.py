@@ -1,4 +1,4 @@
-"""Cross-validation and backtests. A fold repeats the whole training, search included, on the rows that are held."""
+"""Cross-validation and backtests. A fold repeats the whole training, search included, on the rows already loaded."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from ..context import Training
 from ..data.folds import fold_profile, make_folds
 from ..data.split_record import spelled_time
 from ..fit import FittedModel
-from ..search.budget import FOLD_TIME, Budget
+from ..search.budget import FOLD_TIME_RATIO, Budget
 from ..training_set import TrainingSet, encode_fold
 from .fold_models import FoldModel, score_out_of_fold
 
@@ -49,7 +49,7 @@ def cross_validate(
     with data.context.phase("folds"):
         folds = make_folds(data, rows.split, rows.profile, rows.encoding.target, count, "folds")
         for number, fold in enumerate(folds, 1):
-            own_budget = budget.part(FOLD_TIME / (1 + FOLD_TIME * (count - number + 1)))
+            own_budget = budget.part(FOLD_TIME_RATIO / (1 + FOLD_TIME_RATIO * (count - number + 1)))
             try:
                 result = training.stages.run(f"fold {number}", _fold, training, rows, fold, choose_and_fit, own_budget)
             except DataError as error:

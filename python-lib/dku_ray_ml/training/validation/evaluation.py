@@ -50,7 +50,7 @@ class _Measured:
     baseline: Metrics
     diagnostics: Diagnostics
     uncertainty: Uncertainty  # empty on training rows
-    loss: float  # as the last round of boosting should have had it
+    loss: float  # before any calibration, to check against the last round's
     train: Metrics | None = None  # beside validation rows, if no round has measured all the training rows
 
 
@@ -63,7 +63,7 @@ def evaluate(data: TrainingData, model: FittedModel, folds: list[FoldModel]) -> 
             ". Raise it, or leave it unset."
         )
     with data.context.phase("measuring"):
-        measured = _measure(data, model)
+        measured = _measure_and_verify(data, model)
         last_round = model.history[min(model.trees.rounds, len(model.history)) - 1]
         train = (measured.train or last_round["train"]) if matrices.validation_rows else measured.metrics
         out_of_fold, resampled = data.together(_measure_folds, folds, plan) if folds else (None, measured.uncertainty)
@@ -89,7 +89,7 @@ def evaluate(data: TrainingData, model: FittedModel, folds: list[FoldModel]) -> 
         )
 
 
-def _measure(data: TrainingData, model: FittedModel) -> _Measured:
+def _measure_and_verify(data: TrainingData, model: FittedModel) -> _Measured:
     """Raises unless the loss agrees with the one that boosting saw. No round saw a blend."""
     matrices = sized_for_workers(data, model.matrices)  # a run that resumes here may have other workers
     is_blend, name = len(model.config.members) > 1, model.metric_plan.loss
@@ -119,7 +119,7 @@ def _evaluate(worker: Worker, model: ScoringModel, plan: MetricPlan) -> _Measure
     # The booster that trained has cached the training rows' scores, which would take many rounds' time to compute.
     built.booster, rounds = built.booster or booster, booster.num_boosted_rounds()
     if built.plan.validation_rows:
-        measured = _measured(worker, model, plan, _score_hold_out(worker, model), train_labels, is_held_out=True)
+        measured = _metrics_of(worker, model, plan, _score_hold_out(worker, model), train_labels, is_held_out=True)
         if len(parts) == 1 or plan.task == "ranking":
             return measured
         return replace(measured, train=cached_evaluation(worker, as_trained, parts, rounds).metrics([plan.loss]))
@@ -128,7 +128,7 @@ def _evaluate(worker: Worker, model: ScoringModel, plan: MetricPlan) -> _Measure
     del built, parts
     worker.forget(Matrices)  # to make room for the charts' arrays
     scored = Scored(train_labels, scores, model.adjustments.calibrated(scores))
-    measured = _measured(worker, model, plan, scored, train_labels, is_held_out=False)
+    measured = _metrics_of(worker, model, plan, scored, train_labels, is_held_out=False)
     return replace(measured, loss=of_last_block[plan.loss]) if of_last_block else measured
 
 
@@ -139,8 +139,8 @@ def _evaluate_blend(worker: Worker, model: ScoringModel, plan: MetricPlan) -> _M
     scores = np.concatenate([raw_scores(booster, model.encoding, matrix) for matrix in encoded])
     on_train = Scored(train_labels, scores, model.adjustments.calibrated(scores))
     if not matrices.validation_rows:
-        return _measured(worker, model, plan, on_train, train_labels, is_held_out=False)
-    measured = _measured(worker, model, plan, _score_hold_out(worker, model), train_labels, is_held_out=True)
+        return _metrics_of(worker, model, plan, on_train, train_labels, is_held_out=False)
+    measured = _metrics_of(worker, model, plan, _score_hold_out(worker, model), train_labels, is_held_out=True)
     return replace(measured, train=on_train.evaluation(plan, worker.peers).metrics([plan.loss]))
 
 
@@ -150,7 +150,7 @@ def _score_hold_out(worker: Worker, model: ScoringModel) -> Scored:
     return scored.with_weights_times(matrices.weight_scale)
 
 
-def _measured(
+def _metrics_of(
     worker: Worker, model: ScoringModel, plan: MetricPlan, scored: Scored, train_labels: Labels, is_held_out: bool
 ) -> _Measured:
     evaluation = scored.evaluation(plan, worker.peers)

@@ -34,22 +34,22 @@ class InnerModel(FoldModel):
     validation_rows: int
 
 
-def asking_setting(settings: TrainSettings) -> str:
+def setting_for_folds(settings: TrainSettings) -> str:
     """The setting that the folds are for, to name in messages."""
     return "coverage" if settings.coverage else "calibrate" if settings.calibrate else "threshold"
 
 
 def inner_folds(data: TrainingData, rows: TrainingSet) -> list[Split]:
-    """As many of five folds as leave out enough rows. By time, only the latest. Raises if the rows are too few."""
+    """The first of five folds that together validate enough rows; by time, the latest. Raises if rows are too few."""
     settings, train, target = rows.settings, rows.profile.train, rows.encoding.target
     if not rows.split.is_by_time:
-        folds = make_folds(data, rows.split, rows.profile, target, _FOLDS, asking_setting(settings))
+        folds = make_folds(data, rows.split, rows.profile, target, _FOLDS, setting_for_folds(settings))
     elif latest := set_aside(data, rows.split, 1 / _FOLDS):
         folds = [latest[0]]
     else:
         raise DataError(
-            f"{settings.title(asking_setting(settings))} needs at least 2 values of '{rows.split.keys.time_column}' in "
-            "the training rows. Clear it, or add rows."
+            f"{settings.title(setting_for_folds(settings))} needs at least 2 values of "
+            f"'{rows.split.keys.time_column}' in the training rows. Clear it, or add rows."
         )
     if settings.coverage and train.rows // (_FOLDS if rows.split.is_by_time else 1) < min_rows(settings.coverage):
         raise DataError(
@@ -66,7 +66,7 @@ def fit_inner_models(
     training: Training, rows: TrainingSet, model: FittedModel, folds: list[Split], budget: Budget
 ) -> list[InnerModel]:
     """The model's config on the first fold, and on each further one that there is time for."""
-    setting = asking_setting(rows.settings)
+    setting = setting_for_folds(rows.settings)
 
     def fit_without(fold: Split) -> InnerModel:
         split = fold.without_validation()

@@ -23,7 +23,7 @@ _MAX_FEATURES, _MAX_CATEGORIES = 50, 256  # that the booster of the error's size
 def fit_intervals(
     data: TrainingData, rows: TrainingSet, model: FittedModel, folds: list[InnerModel]
 ) -> PredictionInterval:
-    """The size of the error can follow a column that the prediction does not, so those without gain are read too."""
+    """The model of the error may also use columns that the main model never split on."""
     columns, coverage = rows.encoding.columns, rows.settings.coverage
     usable = [n for n, one in enumerate(columns) if not isinstance(one, Category) or one.codes <= _MAX_CATEGORIES]
     sources = sorted(sorted(usable, key=lambda n: -model.trees.gains[n])[:_MAX_FEATURES])
