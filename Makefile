@@ -2,8 +2,8 @@ PYTHON ?= python3
 DIST ?= dist
 BIN := .venv/bin
 READY := .venv/.ready
-# Two at a time. A file stays in one process, with its servers.
-PAIRED := --numprocesses=2 --dist=loadfile --no-loadscope-reorder --durations=5
+# A file stays in one process, with its servers.
+BY_FILE := --dist=loadfile --no-loadscope-reorder --durations=5
 
 .PHONY: setup demo test test-quick test-more test-slow lint generate benchmark plugin
 
@@ -26,7 +26,7 @@ lint: setup
 	$(BIN)/lint-imports --no-cache
 
 test: lint
-	$(BIN)/pytest tests/cluster/recipes tests/unit $(PAIRED)
+	$(BIN)/pytest tests/cluster/recipes tests/unit --numprocesses=3 $(BY_FILE)
 	@echo 'Not run here: scripts, faults and other environments (make test-more), and Ludwig itself (make test-slow).'
 
 test-quick: setup
@@ -34,7 +34,7 @@ test-quick: setup
 
 # The faults are timed, so they run alone.
 test-more: setup
-	$(BIN)/pytest tests/cluster/environments tests/cluster/scripts $(PAIRED)
+	$(BIN)/pytest tests/cluster/environments tests/cluster/scripts --numprocesses=2 $(BY_FILE)
 	$(BIN)/pytest tests/cluster/faults --durations=5
 
 test-slow: setup

@@ -11,8 +11,9 @@ from tests.support.parts import ROOT, environment_with, need, python_of
 PROJECT = (ROOT / "pyproject.toml").read_text()
 XGBOOST = re.search(r'"xgboost(>=[^"]+)"', PROJECT)[1]
 CLOSE_TO_XGBOOST = [
-    "tests/unit/training/test_resuming.py",
+    "tests/unit/training/test_resuming.py::test_a_run_cut_short_at_any_round_ends_with_the_undisturbed_model",
     "tests/unit/training/test_training.py",
+    "--deselect=tests/unit/training/test_training.py::test_fifty_thousand_shuffled_integer_codes_are_learned",
     "tests/unit/workers/test_recovery.py::test_a_worker_lost_at_any_kind_of_call_changes_nothing",
     "tests/unit/test_released.py::test_a_run_of_each_format_still_opens_and_predicts_the_same",
 ]

@@ -71,8 +71,8 @@ def test_a_run_that_is_stopped_after_every_checkpoint_ends_as_an_undisturbed_one
 
     def stop(self, checkpoint):
         save(self, checkpoint)
-        if checkpoint.step and checkpoint.step not in steps:
-            steps.append(checkpoint.step)
+        if checkpoint.progress and checkpoint.progress not in steps:
+            steps.append(checkpoint.progress)
             raise JobError("stopped")
 
     monkeypatch.setattr(Checkpoints, "offer", stop)
