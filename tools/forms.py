@@ -57,12 +57,18 @@ def _switch(forms: list[Form]) -> Json:
 
 
 def _section_conditions(settings: type[Settings], name: str) -> list[str]:
-    form = settings.forms()[name]
-    if not form.open_for:
-        return [f"model.{form.switch}"] if form.switch else []
-    # A changed value overrides the effort's choice, so it must not be out of sight.
-    is_changed = f"model.{name} != null && model.{name} != {settings.model_fields[name].default}"
-    return [f"(model.{form.switch} || model.{form.open_for[0]} == '{form.open_for[1]}' || {is_changed})"]
+    """A setting applies whether its section is open or not, so one that was changed stays in sight."""
+    form, default = settings.forms()[name], _parameter(settings, name).get("defaultValue")
+    if not form.switch:
+        return []
+    reasons = [f"model.{form.switch}"]
+    if form.open_for:
+        reasons.append(f"model.{form.open_for[0]} == '{form.open_for[1]}'")
+    if default is not None:
+        reasons.append(f"model.{name} != null && model.{name} != {json.dumps(default)}".replace('"', "'"))
+    elif get_origin(settings.model_fields[name].annotation) is not dict:  # a condition cannot count a map's keys
+        reasons.append(f"model.{name} && model.{name}.length")
+    return [f"({' || '.join(reasons)})"]
 
 
 def _parameter(settings: type[Settings], name: str) -> Json:

@@ -58,7 +58,8 @@ def shown(**values):
 
     def is_shown(param):
         condition = param.get("visibilityCondition", "True").replace("&&", "and").replace("||", "or")
-        return eval(condition, {"model": model, "null": None})
+        condition = re.sub(r"(model\.\w+)\.length", r"len(\1)", condition)
+        return eval(condition, {"model": model, "null": None, "true": True, "false": False})
 
     return [param["name"] for param in form if "name" in param and is_shown(param)]
 
@@ -68,6 +69,12 @@ def test_a_new_recipe_shows_what_to_leave_out_and_the_hold_out_and_folds_the_res
 
     assert fields == "cluster target effort exclude split time_column split_by validation_fraction".split()
     assert set(shown(show_metrics=True)) - set(shown()) == {"metrics", "segments", "folds"}
+
+
+def test_a_folded_setting_that_was_changed_stays_in_sight():
+    changed = {"features": ["age"], "weight": "w", "promote": "always", "refit": False, "resume": False, "folds": 3}
+
+    assert set(shown(**changed, text=[], exposure="")) - set(shown()) == changed.keys()
 
 
 def test_what_the_effort_chooses_is_hidden_unless_the_user_sets_it():

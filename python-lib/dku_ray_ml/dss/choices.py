@@ -20,9 +20,9 @@ def choices(name: str, config: Mapping[str, Any], inputs: Mapping[str, str]) -> 
     """For the setting `name`. `inputs` has the recipe's datasets and folders, by role."""
     try:
         labels = _offered(name, config, inputs)
-        first = [] if name in ("metrics", "partition_columns") else [{"value": "", "label": "(none)"}]
+        first = [] if name in ("metrics", "partition_columns") else [{"value": "", "label": "(not set)"}]
     except RayMlError as error:
-        labels, first = {}, [{"value": "", "label": f"(none) {error}"}]
+        labels, first = {}, [{"value": "", "label": f"(not set) {error}"}]
     # What is saved stays in the list, and first: DSS would drop it otherwise, and the order of metrics matters.
     saved = config.get(name) or []
     values = dict.fromkeys([*([saved] if isinstance(saved, str) else saved), *labels])
@@ -31,7 +31,10 @@ def choices(name: str, config: Mapping[str, Any], inputs: Mapping[str, str]) -> 
 
 def _offered(name: str, config: Mapping[str, Any], inputs: Mapping[str, str]) -> Labels:
     if name in ("metric", "metrics"):
-        return {metric: label_of(metric) for metric in [*METRICS, "ndcg@5", "ndcg@10"]}
+        return {
+            metric: label_of(metric)
+            for metric in [*METRICS, *(f"ndcg@{k}" for k in (1, 2, 3, 5, 10, 15, 20, 25, 30, 50, 100))]
+        }
     if name == "run" and (reference := inputs.get("model")):
         return _runs(ManagedFolder(reference))
     if name == "run" and (reference := config.get("folder")):

@@ -1,4 +1,7 @@
-"""The only place that divides rows. A row's side follows from the row alone, so not from which worker holds it."""
+"""The only place that divides an XGBoost model's rows.
+
+A row's side follows from the row alone, so not from which worker holds it.
+"""
 
 import math
 from collections.abc import Callable

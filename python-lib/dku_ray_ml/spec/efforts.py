@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Effort:
+    searches: bool = False  # so its choices depend on the time that it has
     finds_text: bool = False  # it learns from columns of sentences that no setting names
     chooses_rounds: bool = True
     default_budget_minutes: float = math.inf
@@ -20,8 +21,9 @@ class Effort:
 EFFORTS = {
     "manual": Effort(chooses_rounds=False),
     "quick": Effort(),
-    "standard": Effort(finds_text=True, search_cpus=4, max_values_in_driver=1_000_000),
+    "standard": Effort(searches=True, finds_text=True, search_cpus=4, max_values_in_driver=1_000_000),
     "best": Effort(
+        searches=True,
         finds_text=True,
         default_budget_minutes=10,
         sample_rows=600_000,

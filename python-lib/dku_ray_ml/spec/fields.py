@@ -28,7 +28,7 @@ class Form:
     comes_last: bool = False  # its section comes after the others
     in_dss: bool = True
     is_flag: bool = True
-    affects_model: bool = True  # a checkpoint is resumed only if these are unchanged
+    affects_model: bool = True  # if it changes, no checkpoint is resumed, and `promote: auto` compares nothing
 
 
 def section(name: str, **shared: Any) -> Callable[..., Any]:

@@ -10,7 +10,7 @@ from .efforts import EFFORTS, Effort
 from .fields import Settings, section
 
 MAIN, HOLD_OUT = section(""), section("Which rows measure the model?")
-MANUAL = section("Do you set the rounds, depth or rate yourself?", switch="show_manual", open_for=("effort", "manual"))
+MANUAL = section("Must the rounds, depth or rate be changed?", switch="show_manual", open_for=("effort", "manual"))
 PREDICTION = section("What kind of prediction is it?", switch="show_prediction")
 COLUMNS = section("How are the columns used?", switch="show_columns")
 FITTING = section("How is the model fitted?", switch="show_fitting")
@@ -297,7 +297,7 @@ class TrainSettings(JobSettings):
 
     metrics: list[str] = METRICS(
         "Metrics to follow",
-        "Such as auc, f1, mae or ndcg@10, at each round; the last decides. Empty: by prediction type.",
+        "Such as auc, f1, mae or ndcg@10, at each round; the last in the list decides. Empty: by prediction type.",
         [],
         is_picked=True,
     )

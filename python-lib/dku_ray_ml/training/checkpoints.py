@@ -69,12 +69,13 @@ class Checkpoints:
 
 
 def _fingerprint(job: TrainJob) -> str:
-    """A hash of all that decides the model. Resources and time limits do not, but a search's budget does."""
+    """A hash of all that decides the model. Resources do not. Time limits do only for a search, which plans by them."""
     free = {name for name, form in job.settings.forms().items() if not form.affects_model} - {"budget_minutes"}
     tables = {
         name: [source.origin, source.digest] if source.origin else [source.model_dump(), job.inventories[name].files]
         for name, source in job.sources.items()
     }
     settings = [job.settings.model_dump(exclude=free), job.settings.gpus, sorted(fixed_by_user(job.settings) - free)]
-    decisive = json.dumps([__version__, xgboost.__version__, settings, tables], sort_keys=True)
+    time_limit = job.time_limit_seconds if job.settings.effort_needs.searches else None
+    decisive = json.dumps([__version__, xgboost.__version__, settings, tables, time_limit], sort_keys=True)
     return hashlib.sha256(decisive.encode()).hexdigest()[:24]

@@ -33,6 +33,7 @@ class FittedModel:
     trees: Trees
     metric_plan: MetricPlan  # with the decision threshold
     adjustments: Adjustments = UNADJUSTED  # a calibration, or prediction intervals
+    has_all_rounds: bool = True  # false if the time budget ended the boosting
 
     @property
     def scoring_model(self) -> ScoringModel:
@@ -101,7 +102,7 @@ def _boost(training: Training, matrices: MatrixPlan, plan: BoostingPlan, config:
         training.stages.put("the rounds", progress, progress=f"round {len(progress.history)}")
 
     end = training.engine.fit(matrices, plan, training.stages.get("the rounds", Progress()), keep)
-    if not plan.is_over(end.history):
+    if not (has_all_rounds := plan.is_over(end.history)):
         say(f"The time ran out after {len(end.history)} of {plan.rounds} rounds")
         plan = replace(plan, rounds=len(end.history))
         config = _cut_short(config, config.members)
@@ -118,7 +119,9 @@ def _boost(training: Training, matrices: MatrixPlan, plan: BoostingPlan, config:
     )
     matrices = plan.matrices_after(matrices, end.history[:-1])
     trees = final_trees(training.data, matrices, end.model, rounds)
-    return FittedModel(config, matrices, plan.parameters, end.history, trees, plan.metrics)
+    return FittedModel(
+        config, matrices, plan.parameters, end.history, trees, plan.metrics, has_all_rounds=has_all_rounds
+    )
 
 
 def _blended(training: Training, first: FittedModel, others: dict[int, bytes]) -> FittedModel:

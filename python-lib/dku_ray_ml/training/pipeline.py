@@ -44,6 +44,9 @@ def train(training: Training) -> TrainedRun:
     comparison = compare_with_model_in_use(data, model, folds.models, split, will_refit)
 
     refitted = stages.run("the refit", _refit, training, rows, model.config, budget) if will_refit else None
+    if refitted and not refitted.has_all_rounds:
+        data.context.warn("The time ran out in the refit, so the stored model has not learned from the hold-out.")
+        refitted = None
     is_in_sample = not rows.profile.validation.rows
     columns = summarise_columns(
         data, refitted or model, evaluation.predictions, is_in_sample, evaluation.harmful_faults
@@ -74,6 +77,6 @@ def _should_refit(training: Training, rows: TrainingSet) -> bool:
 def _refit(training: Training, rows: TrainingSet, config: ModelConfig, budget: Budget) -> FittedModel:
     """The same config on the training and the validation rows together."""
     with training.data.context.phase("refitting"):
-        all_rows = on_all_rows(training, rows)
+        all_rows = on_all_rows(training, rows, is_blend=len(config.members) > 1)
         say(f"Refitting on all {all_rows.profile.train.rows:,} rows")
         return _fit_and_adjust(training, all_rows, config, budget)

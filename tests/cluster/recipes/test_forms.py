@@ -28,7 +28,7 @@ def test_runs_are_offered_newest_first_with_the_one_in_use_marked(dss):
     dss.folder()
     older, newer = stored(dss, "model", 2)
     dss.bucket.put("model/latest.json", f'{{"run": "{older}"}}'.encode())
-    expected = [("", "(none)"), (newer, newer), (older, f"{older} (in use)")]
+    expected = [("", "(not set)"), (newer, newer), (older, f"{older} (in use)")]
 
     assert list(dss.choices(SCORE, {}, model="model")["run"].items()) == expected
     assert list(dss.choices(RUNS, {"folder": "model"})["run"].items()) == expected

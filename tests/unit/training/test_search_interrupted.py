@@ -7,9 +7,11 @@ from types import SimpleNamespace
 import pytest
 
 from dku_ray_ml.errors import JobError, RayMlError
+from dku_ray_ml.training import fit, pipeline
 from dku_ray_ml.training.boosting.native import _RoundLog
+from dku_ray_ml.training.search.budget import Budget
 from dku_ray_ml.workers.handles import Loss
-from tests.support.tables import measures, orders, write
+from tests.support.tables import customers, measures, orders, write
 
 ORDERS = orders(500)[["seller", "note", "size0", "size1", "price"]]
 
@@ -69,6 +71,30 @@ def test_when_the_time_runs_out_the_best_model_so_far_is_stored(limit, trials, s
     assert (metrics["search"]["is_cut_short"], len(metrics["search"]["tried"])) == (True, trials)
     assert any("time" in warning for warning in metrics["warnings"])
     assert metrics["final"]["validation"]["rmse"] < metrics["baseline"]["rmse"]
+
+
+def test_a_refit_that_the_time_cuts_short_does_not_replace_the_finished_model(search, monkeypatch):
+    whole, refit = search(ORDERS, "price", rounds=40), pipeline._refit
+    monkeypatch.setattr(pipeline, "_refit", lambda training, rows, config, _: refit(training, rows, config, Budget(0)))
+
+    run = search(ORDERS, "price", rounds=40, refit=True)
+
+    assert (run.booster_bytes, run.metrics["rows"]["refit"]) == (whole.booster_bytes, 0)
+    assert any("ran out in the refit" in warning for warning in run.metrics["warnings"])
+
+
+def test_a_blend_is_refitted_on_all_rows_even_if_they_outgrow_the_sample(search, monkeypatch):
+    sizes, fit_members = [], fit.fit_other_members
+
+    def noting(training, rows, *rest):
+        sizes.append((rows.profile.train.rows, rows.sample.covers_all_rows))
+        return fit_members(training, rows, *rest)
+
+    monkeypatch.setattr(fit, "fit_other_members", noting)
+
+    search(customers(15_500), "churn", "best", sample=10_000, rounds=3, refit=True)
+
+    assert (sizes[0][0] < 15_000, sizes[1]) == (True, (15_500, True))
 
 
 def test_a_budget_that_is_spent_at_once_ends_even_a_long_fit(search):

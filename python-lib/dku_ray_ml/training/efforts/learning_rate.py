@@ -2,6 +2,7 @@
 
 What a fit learns depends mostly on its *total step*, the rate times the rounds. A trial finds the best total step
 cheaply, at a high rate. The final fit takes that step again, in as many small rounds as the effort and the time allow.
+On a small table, that is usually at the effort's `min_rate` (standard.py).
 """
 
 import math
@@ -57,7 +58,8 @@ class FitPlanner:
             "learning_rate": rate,
             "seed": self._rows.settings.seed + number,
         }
-        if self.early_stopping_share:  # a sampled table: four times the rows support one more level of depth
+        # A sampled table: four times the rows support one more level of depth. A depth of 0 has no limit.
+        if self.early_stopping_share and parameters["max_depth"]:
             levels = int(math.log(max(self._rows.sample.table_to_sample_ratio / self.block_count, 1), 4))
             parameters["max_depth"] = int(parameters["max_depth"]) + min(levels, 2)
         return MemberConfig(adapt_to_blocks(parameters, self.block_count), rounds, candidate.label)

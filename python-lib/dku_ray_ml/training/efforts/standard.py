@@ -63,7 +63,7 @@ def choose(training: Training, rows: TrainingSet, budget: Budget, limits: Search
     return ModelConfig(
         found.winners[0][0].features,
         members,
-        found.threshold or 0.5,
+        found.threshold,
         planner.block_count,
         planner.early_stopping_share,
         has_flexible_rounds=True,
