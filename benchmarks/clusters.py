@@ -18,7 +18,7 @@ import sys, time
 from dask.distributed import LocalCluster
 if __name__ == "__main__":
     on_loopback = {"host": "127.0.0.1", "scheduler_port": int(sys.argv[1]), "dashboard_address": None}
-    cluster = LocalCluster(n_workers=2, threads_per_worker=1, memory_limit=0, **on_loopback)
+    cluster = LocalCluster(n_workers=int(sys.argv[2]), threads_per_worker=1, memory_limit=0, **on_loopback)
     print("Ready", flush=True)
     time.sleep(86400)
 """
@@ -34,7 +34,7 @@ class Running:
 
 
 @contextmanager
-def cluster_for(contender: str) -> Iterator[Running]:
+def cluster_for(contender: str, workers: int = 2) -> Iterator[Running]:
     python, (port, dashboard_port) = python_for(contender), free_ports(2)
     with tempfile.TemporaryDirectory(prefix="ray-", dir="/tmp", ignore_cleanup_errors=True) as name:
         folder, log = Path(name), Path(name, "start.log")
@@ -42,14 +42,16 @@ def cluster_for(contender: str) -> Iterator[Running]:
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
             "PYTHONPATH": str(Path(__file__).with_name("contenders")),
+            "WORKERS": str(workers),
         }
+        environment.pop("PYTHONDONTWRITEBYTECODE", None)  # or every job would compile its modules again
         if contender in ("plain", "lightgbm"):
             yield Running(contender, "", environment, [], folder)
             return
-        cpus = 4 if contender == "ray_train" else 2  # Ray Data needs logical CPUs beside the workers'
+        cpus = workers + 2 * (contender == "ray_train")  # Ray Data needs logical CPUs beside the workers'
         command = start_command(*head_options(folder, port, dashboard_port), f"--num-cpus={cpus}", python=python)
         if contender == "dask":
-            command = [python, "-c", _DASK, str(port)]
+            command = [python, "-c", _DASK, str(port), str(workers)]
         with service(command, environment, log, lambda: has_started(log) or b"Ready" in log.read_bytes()) as guard:
             time.sleep(4)  # until it is idle
             address = f"http://127.0.0.1:{dashboard_port}" if contender == "ours" else f"127.0.0.1:{port}"

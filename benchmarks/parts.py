@@ -9,6 +9,7 @@ import timeit
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
+import pyarrow.csv
 import pyarrow.parquet as pq
 
 from dku_ray_ml import load_model
@@ -66,6 +67,41 @@ def real(repeats: int) -> Iterator[str]:
 def rare(repeats: int) -> Iterator[str]:
     table = tables.table("rare", tables.rare, 1_000_000, 2_000_000)
     yield from contest("", table, repeats, ["ray-ml quick", "ray-ml manual", "plain XGBoost"])
+
+
+def workers(_: int) -> Iterator[str]:
+    """What separate machines could gain at most: the CPU time of the driver plus that of the busiest worker."""
+    table = tables.table("numeric", tables.numeric, 2_000_000)
+    yield "| | workers | driver (s) | busiest worker (s) | speed-up at most | MB a round |\n" + "|---" * 6 + "|"
+    with on_s3(table) as s3:
+        for label, name in (("ray-ml manual", "ours"), ("xgboost.dask", "dask"), ("Ray Train", "ray_train")):
+            sums = []
+            for count in (1, 2, 4, 8):
+                flags = (f"--workers={count}", "--learning-rate=0.3") if name == "ours" else ()
+                with cluster_for(name, count) as cluster:
+                    if name == "ours":  # a node compiles the job's code once
+                        run(cluster, tables.table("numeric", tables.numeric, 10_000, 10_000), *flags, "--rounds=1")
+                    outcome = run(cluster, table, *flags, s3=s3, reads_cpu=True)
+                driver = sum(seconds for role, seconds in outcome.cpu.values() if role == "driver")
+                busiest = max(seconds for role, seconds in outcome.cpu.values() if role == "worker")
+                sums.append(driver + busiest)
+                yield (
+                    f"| {label} | {count} | {driver:.1f} | {busiest:.1f} | {sums[0] / sums[-1]:.1f} | "
+                    f"{outcome.sent_per_round / 1e6:.1f} |"
+                )
+
+
+def csv(repeats: int) -> Iterator[str]:
+    table, turns = tables.table("numeric", tables.numeric, ROWS // 10), []
+    as_csv, flags = tables.as_one_csv(table), ("--rounds=1", "--workers=1")
+    with cluster_for("ours") as cluster:
+        for _ in range(repeats):
+            runs = [run(cluster, one, *flags, is_measured=False) for one in (as_csv, table)]
+            started = time.monotonic()
+            pyarrow.csv.read_csv(as_csv / "train/all.csv", pyarrow.csv.ReadOptions(use_threads=False))
+            turns.append((runs[0].seconds - runs[1].seconds, time.monotonic() - started))
+    extra, bare = map(statistics.median, zip(*turns, strict=True))
+    yield f"500,000 rows by 40 take {extra:.1f} s more from CSV: {extra / bare:.1f} times what pyarrow.csv takes."
 
 
 def small(repeats: int) -> Iterator[str]:
@@ -271,6 +307,8 @@ PARTS: dict[str, Callable[[int], Iterator[str]]] = {
         wide,
         real,
         rare,
+        workers,
+        csv,
         small,
         scaling,
         serving,

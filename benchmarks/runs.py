@@ -26,6 +26,9 @@ from .s3 import S3
 
 _WORKER = re.compile(r"ray::(WorkerActor|_RemoteRayXGBoostActor)")
 _SAMPLE_SECONDS = 1.0
+# A process that plans the work, and those that boost.
+_DRIVER = re.compile(r"-m dku_ray_ml.jobs$|ray::TrainController")
+_BOOSTER = re.compile(r"ray::(WorkerActor|RayTrainWorker)|multiprocessing.spawn")
 
 
 @dataclass
@@ -35,6 +38,8 @@ class Outcome:
     driver_memory: int = 0
     worker_memory: int = 0  # the largest worker's peak
     fetched: int = 0  # bytes from S3
+    cpu: dict[int, tuple[str, float]] = field(default_factory=dict)  # by process: its role, and its CPU seconds
+    sent_per_round: float = 0  # bytes between all processes
     logloss: float = 0
     curve: list[tuple[float, float]] = field(default_factory=list)  # seconds, and the loss of the trees by then
     model: str = ""
@@ -49,6 +54,7 @@ def run(
     kills_a_worker: bool = False,
     scores_with: str = "",
     is_measured: bool = True,
+    reads_cpu: bool = False,
 ) -> Outcome:
     """From starting the client to a stored model. Ours reads `s3` if given, and can also score the table instead."""
     output, python = Path(tempfile.mkdtemp(dir=cluster.folder)), python_for(cluster.contender)
@@ -72,10 +78,14 @@ def run(
             *flags,
         ]
     sent = s3.sent() if s3 else 0
+    traffic: dict[int, int] = {}  # by the rounds that had ended
     meter, started, times = _Meter(cluster.pids), time.time(), {}
     with log.open("w") as sink, subprocess.Popen(command, stdout=sink, stderr=sink, env=environment) as client:
         while client.poll() is None and (is_ours or "Stored" not in log.read_text()):
             meter.sample(client.pid)
+            if reads_cpu:
+                meter.read_cpu(client.pid, is_driver=not is_ours)
+                traffic.setdefault(max(times, default=0), psutil.net_io_counters(pernic=True)["lo"].bytes_sent)
             times = _rounds_ended(log, Path(f"{model}.ubj.times")) | times
             if kills_a_worker and max(times, default=0) >= 50:
                 next(process for process in _family(cluster.pids) if _WORKER.match(_command(process))).kill()
@@ -85,6 +95,8 @@ def run(
     if client.returncode or kills_a_worker:
         raise RuntimeError(f"{cluster.contender} failed:\n{log.read_text()[-3000:]}")
     outcome.fetched = s3.sent() - sent if s3 else 0
+    if boosting := sorted(done for done in traffic if 0 < done < max(traffic)):
+        outcome.sent_per_round = (traffic[boosting[-1]] - traffic[boosting[0]]) / (boosting[-1] - boosting[0])
     if scores_with:
         return outcome
     if is_ours:
@@ -135,11 +147,25 @@ class _Meter:
 
     def __init__(self, roots: list[int]) -> None:
         self._roots, self.peaks = roots, Outcome()
-        self._idle = 0
+        self._idle, self._idle_cpu, self._cpu_read = 0, {}, 0.0
         for process in _family(roots):
             with suppress(psutil.NoSuchProcess):  # the last job's may just be ending
                 self._idle += process.memory_full_info().pss
+                self._idle_cpu[process.pid] = sum(process.cpu_times()[:2])
         self._sampled, self._resident = 0.0, 0
+
+    def read_cpu(self, client: int, is_driver: bool) -> None:
+        """Of the drivers and the workers, since the run began. A peer's client is its driver."""
+        if time.monotonic() - self._cpu_read < 0.3:
+            return
+        self._cpu_read = time.monotonic()
+        for process in _family([*self._roots, client]):
+            with suppress(psutil.Error):
+                name, seconds = _command(process), sum(process.cpu_times()[:2]) - self._idle_cpu.get(process.pid, 0)
+                if _BOOSTER.search(name):
+                    self.peaks.cpu[process.pid] = "worker", seconds
+                elif _DRIVER.search(name) or "LocalCluster" in name or (is_driver and process.pid == client):
+                    self.peaks.cpu[process.pid] = "driver", seconds
 
     def sample(self, client: int) -> None:
         if time.monotonic() - self._sampled < _SAMPLE_SECONDS:

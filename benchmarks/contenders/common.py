@@ -1,6 +1,7 @@
 """What the peers' scripts share. Each is run as: script TABLE MODEL ADDRESS [sampled]."""
 
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import pandas as pd
 TABLE, MODEL = Path(sys.argv[1]), sys.argv[2]
 FILES, TIMES = sorted(map(str, TABLE.glob("train/*.parquet"))), f"{MODEL}.times"
 PARAMETERS = {"objective": "binary:logistic", "tree_method": "hist", "max_depth": 6, "eta": 0.3}
-ROUNDS, WORKERS = 100, 2
+ROUNDS, WORKERS = 100, int(os.environ["WORKERS"])
 ROW_SHARE = 0.25 if "sampled" in sys.argv[4:] else 1.0
 
 

@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 from dku_ray_ml.channel.events import parse, pass_on, say
 from dku_ray_ml.channel.sealing import Recipient, seal
 from dku_ray_ml.columns.arrays import mix
-from dku_ray_ml.features.sketch import merge, summarise
+from dku_ray_ml.features.sketch import count_values, merge
 from dku_ray_ml.metrics.curves import Alone
 from dku_ray_ml.metrics.evaluation import Evaluation
 from dku_ray_ml.metrics.labels import Labels
@@ -37,6 +37,7 @@ from dku_ray_ml.spec.settings import JobSettings
 from dku_ray_ml.storage.credentials import Credentials
 from dku_ray_ml.storage.local import LocalStore
 from dku_ray_ml.table.delimited import DelimitedFile
+from dku_ray_ml.table.evidence import Evidence
 from dku_ray_ml.table.shares import Part, divide
 from dku_ray_ml.table.writers import write_csv
 from dku_ray_ml.training import serialization
@@ -202,8 +203,38 @@ def test_text_written_in_any_of_dsss_csv_styles_is_read_back_the_same(rows, styl
 
 
 @given(st.lists(st.lists(st.integers(-20, 20), max_size=40), min_size=1, max_size=6))
+def test_the_values_that_are_counted_do_not_depend_on_the_batches(batches):
+    total = count_values(np.empty(0, np.float32))
+    for batch in batches:
+        total = merge([total, count_values(np.array(batch, np.float32))], 5)
+
+    at_once = merge([count_values(np.array([value for batch in batches for value in batch], np.float32))], 5)
+    assert np.array_equal(total, at_once)
+
+
+@given(
+    st.sampled_from(["17", "2.5", "1.234"]),
+    st.lists(
+        st.from_regex(r"[-+]?[0-9]{1,9}(\.[0-9]{0,5})?|0|NA|nan|-|inf|1e5|2\.5e-07|1,5", fullmatch=True), max_size=30
+    ),
+)
+def test_plain_numbers_are_counted_as_the_patterns_count_them(usual, texts):
+    at_once, in_two = Evidence(), Evidence()
+
+    at_once.observe(pa.array([usual] * 1001 + ["0.5"] + texts))
+    in_two.observe(pa.array([usual] * 1001 + ["0.5"]))
+    in_two.observe(pa.array(texts, pa.string()))
+
+    for name in ("values", "placeholders", "markers", "marks", "examples"):
+        assert getattr(in_two, name) == getattr(at_once, name)
+    assert [in_two.fits[style] for style in at_once.best_styles()] == [max(at_once.fits.values())] * len(
+        in_two.best_styles()
+    )
+
+
+@given(st.lists(st.lists(st.integers(-20, 20), max_size=40), min_size=1, max_size=6))
 def test_bins_count_every_row_and_keep_few_values_apart_however_they_were_batched(batches):
-    values, counts = merge([summarise(np.array(batch, np.float32), 64) for batch in batches], 64)
+    values, counts = merge([count_values(np.array(batch, np.float32)) for batch in batches], 64)
 
     assert dict(zip(values, counts, strict=True)) == Counter(value for batch in batches for value in batch)
 

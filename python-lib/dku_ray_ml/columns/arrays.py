@@ -56,6 +56,16 @@ def mix(values: Vector) -> Vector:
     return hashes
 
 
+def is_visible_ascii(texts: pa.Array) -> bool:
+    """True if no string has a space, a line break, a quote or a byte past ASCII. One look at the bytes tells that."""
+    if not isinstance(texts, pa.StringArray) or not len(texts):
+        return False
+    _, offset_buffer, byte_buffer = texts.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int32)[texts.offset : texts.offset + len(texts) + 1]
+    content = np.frombuffer(byte_buffer or b"", np.int8)[offsets[0] : offsets[-1]]  # signed: past ASCII is negative
+    return bool(content.min(initial=127) > ord('"'))
+
+
 def hash_text(texts: pa.Array) -> Vector:
     """A uint64 hash of each string; a null counts as empty."""
     joined = pc.fill_null(texts, "").cast(pa.large_binary())

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .arrays import Vector, blank_where, to_numpy
+from .arrays import Vector, blank_where, is_visible_ascii, to_numpy
 
 _GAP = "[ '\u2019\u00a0\u202f]"
 _CURRENCY = "[$€£¥]"
@@ -110,7 +110,7 @@ def from_compact(numbers: Vector) -> pa.Array:
 
 def _narrow(texts: pa.Array) -> pa.Array:
     """With the full-width digits of East Asian keyboards as plain ones."""
-    if not pc.string_is_ascii(texts).false_count:
+    if is_visible_ascii(texts) or not pc.string_is_ascii(texts).false_count:
         return texts
     return pc.if_else(pc.match_substring_regex(texts, "[\uff10-\uff19]"), pc.utf8_normalize(texts, "NFKC"), texts)
 

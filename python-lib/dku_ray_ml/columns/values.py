@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from ..errors import DataError
-from .arrays import Vector, blank_where, flat, to_numpy
+from .arrays import Vector, blank_where, flat, is_visible_ascii, to_numpy
 from .extensions import is_spelled, plain
 from .spelling import PLACEHOLDERS, parse
 
@@ -53,10 +53,12 @@ def decoded(column: pa.Array) -> pa.Array:
 
 def tidy(texts: pa.Array, missing: Sequence[str] = ()) -> pa.Array:
     """Strings as people mean them: trimmed, and null where they are empty or among `missing`."""
-    texts = pc.utf8_trim_whitespace(texts)
-    if pc.any(pc.starts_with(texts, '"')).as_py():  # a space came before the opening quote
-        texts = pc.replace_substring_regex(texts, r'^"([^"]*)"$', r"\1")
-    return blank_where(pc.is_in(texts, pa.array(["", *missing])), texts)
+    if not is_visible_ascii(texts):
+        texts = pc.utf8_trim_whitespace(texts)
+        if pc.any(pc.starts_with(texts, '"')).as_py():  # a space came before the opening quote
+            texts = pc.replace_substring_regex(texts, r'^"([^"]*)"$', r"\1")
+    is_missing = pc.is_in(texts, pa.array(["", *missing])) if missing else pc.equal(pc.binary_length(texts), 0)
+    return blank_where(is_missing, texts) if pc.any(is_missing).as_py() else texts
 
 
 def composed(texts: pa.Array) -> pa.Array:

@@ -14,12 +14,14 @@ from ..columns.ranks import LARGE, large_values
 from ..columns.spelling import from_compact
 from ..columns.values import Label, as_numbers, milliseconds
 from ..rows.batches import GIVEN_WEIGHT, LABEL, QUERY, WEIGHT, query_starts
-from .sketch import Summary, merge, storable_edges, summarise
+from ..rows.sampling import place_hashes
+from .sketch import BottomK, count_values, storable_edges, thin
 
 MAX_CLASSES = 1000
 _MIN_MEAN_WEIGHT = 0.1
 _TALLY_BYTES = 32 << 20
 _LARGE_POINTS, _ROWS_PER_EDGE = 1024, 8  # an edge for each row would give every value away, but for its last digits
+_LARGE_SAMPLE = 16 * _LARGE_POINTS
 
 
 @dataclass
@@ -65,7 +67,7 @@ class ColumnProfile:
     low: float = math.inf
     high: float = -math.inf
     may_be_compact: bool = True  # every value, held out or not, is 0 or a date such as 20240131
-    large: list[Summary] = field(default_factory=list)  # of the large numbers, or of the instants
+    large: BottomK | None = None  # a sample of the large numbers, or of the instants
 
     def check_compact(self, column: pa.Array) -> None:
         if self.may_be_compact and (pa.types.is_floating(column.type) or pa.types.is_integer(column.type)):
@@ -74,7 +76,8 @@ class ColumnProfile:
                 from_compact(part[np.abs(part) > 0]).null_count for part in (numbers[:16], numbers)
             )
 
-    def observe(self, column: pa.Array) -> None:
+    def observe(self, column: pa.Array, hashes: Vector) -> None:
+        """`hashes` has one for each row."""
         if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
             numbers = values = as_numbers(column, "")
             is_finite = np.abs(values) <= np.finfo(np.float32).max
@@ -85,10 +88,12 @@ class ColumnProfile:
             if len(values):
                 self.low, self.high = min(self.low, float(values.min())), max(self.high, float(values.max()))
             if max(-self.low, self.high) >= LARGE and numbers.dtype != np.float32:
-                self._add_large(large_values(column, numbers)[1])
+                is_large, large = large_values(column, numbers)
+                self._add_large(BottomK(_LARGE_SAMPLE, hashes[is_large], large))
             return
         if pa.types.is_timestamp(column.type):
-            self._add_large(milliseconds(column.drop_null(), ""))
+            instants = milliseconds(column.drop_null(), "")
+            self._add_large(BottomK(_LARGE_SAMPLE, hashes[to_numpy(column.is_valid())], instants))
         self.missing += column.null_count
         if pa.types.is_dictionary(column.type):
             counts = np.bincount(to_numpy(column.indices.drop_null()), minlength=len(column.dictionary))
@@ -103,19 +108,19 @@ class ColumnProfile:
         self.text_bytes += other.text_bytes
         self.low, self.high = min(self.low, other.low), max(self.high, other.high)
         self.may_be_compact &= other.may_be_compact
-        self.large += other.large
+        if other.large:
+            self._add_large(other.large)
 
     def large_points(self) -> tuple[Vector, Vector]:
         """Rising values that are spread evenly over the rows that have large ones, and bin edges that may be stored."""
         if not self.large:
             return np.empty(0), np.empty(0)
-        summary = merge(self.large, _LARGE_POINTS)
+        summary = thin(count_values(self.large.values), _LARGE_POINTS)
         return summary[0], storable_edges(summary, _LARGE_POINTS, _ROWS_PER_EDGE)
 
-    def _add_large(self, values: Vector) -> None:
-        self.large += [summarise(values, _LARGE_POINTS)] if len(values) else []
-        if len(self.large) > 16:
-            self.large = [merge(self.large, 4 * _LARGE_POINTS)]
+    def _add_large(self, sample: BottomK) -> None:
+        if len(sample.values):
+            self.large = self.large.merged(sample) if self.large else sample.cut()
 
 
 @dataclass
@@ -190,11 +195,12 @@ class Profile:
         profile = cls({name: ColumnProfile(Tally(max(4 * max_categories, 200_000))) for name in inputs})
         for is_held_out, batch in parts:
             (profile.validation if is_held_out else profile.train).observe(batch)
+            hashes = place_hashes(batch)
             for name, column in profile.columns.items():
                 values = flat(batch[name])
                 column.check_compact(values)
                 if not is_held_out:
-                    column.observe(values)
+                    column.observe(values, hashes)
         profile.fewest_rows, profile.fewest_queries = profile.train.rows, profile.train.queries
         return profile
 

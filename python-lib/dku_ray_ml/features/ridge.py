@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import LinearOperator, cg
 
 from ..columns.arrays import Matrix, Vector
 from ..predict.transforms.derived import PRECISION
@@ -82,6 +81,8 @@ def _ridge(design: sparse.csr_array, outcomes: Matrix, weights: Vector, penalty:
     def normal_product(flat: Vector) -> Vector:  # all the outcomes as one system, which reads the design once a step
         coefficients = flat.reshape(right_side.shape)
         return np.ravel(design.T @ (design @ coefficients * weights[:, None]) + penalty * coefficients)
+
+    from scipy.sparse.linalg import LinearOperator, cg  # slow to import, and only a search needs it
 
     system = LinearOperator((right_side.size, right_side.size), normal_product, dtype=np.float64)
     scaling = sparse.diags(np.repeat(1 / (design.power(2).T @ weights + penalty), right_side.shape[1]))

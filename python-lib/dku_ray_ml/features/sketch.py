@@ -1,48 +1,59 @@
-"""Bin edges from every row, not a sample, so that a value on one row in a million can still be split on."""
+"""Bin edges that follow from the rows and the seed, and not from how the rows are shared among workers.
 
-from collections.abc import Iterable, Sequence
+They are the quantiles of a sample. A column of few values is also counted in all the rows, so that a flag that is set
+on one row in a million can still be split on.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from ..columns.arrays import Matrix, Vector
+from ..columns.arrays import Matrix, Vector, mix
 from ..columns.privacy import MIN_ROWS, rounded_edges
 from ..predict.encoding import Encoding
 
-Summary = tuple[Vector, Vector]  # rising values, and how many rows lie from each up to the next
+Summary = tuple[Vector, Vector]  # rising distinct values, and how many rows have each
 
 # Outer edges that no value passes: XGBoost clips binned values to its edges but not raw ones,
 # so that without these a model would score outliers otherwise than it trained on them.
 _BOUND = 1.7e38
-_FAN_IN = 4
 
 
-class Sketch:
-    """Summaries of a matrix's numeric columns."""
+@dataclass(frozen=True)
+class BottomK:
+    """The values with the `size` lowest hashes: a uniform sample that is the same in whatever parts it is gathered."""
 
-    def __init__(self, encoding: Encoding, bins: int) -> None:
-        self._numeric = [index for index, kind in enumerate(encoding.feature_types) if kind == "q"]
-        self._points = 4 * bins
-        self._levels: list[list[list[Summary]]] = []
+    size: int
+    hashes: Vector
+    values: Vector
 
-    def observe(self, matrix: Matrix) -> None:
-        self.add([summarise(matrix[:, index], self._points) for index in self._numeric])
+    def merged(self, other: "BottomK") -> "BottomK":
+        return BottomK(
+            self.size, np.concatenate([self.hashes, other.hashes]), np.append(self.values, other.values)
+        ).cut()
 
-    def add(self, summaries: list[Summary]) -> None:
-        # Merging like with like, as a counter carries, keeps the error logarithmic in the rows.
-        for level in self._levels:
-            level.append(summaries)
-            if len(level) < _FAN_IN:
-                return
-            summaries = self._merged(level)
-            level.clear()
-        self._levels.append([summaries])
+    def cut(self) -> "BottomK":
+        kept = np.argpartition(self.hashes, self.size)[: self.size] if len(self.hashes) > self.size else slice(None)
+        return BottomK(self.size, self.hashes[kept], self.values[kept])
 
-    def summaries(self) -> list[Summary]:
-        held = [summaries for level in self._levels for summaries in level]
-        return self._merged(held) if held else [summarise(np.empty(0, np.float32), 1) for _ in self._numeric]
 
-    def _merged(self, groups: Iterable[list[Summary]]) -> list[Summary]:
-        return [merge(parts, self._points) for parts in zip(*groups, strict=True)]
+def count_values(values: Vector) -> Summary:
+    """Missing values are left out."""
+    ordered = np.sort(values + 0)  # which turns -0.0 into 0.0
+    ordered = ordered[: len(ordered) - np.count_nonzero(np.isnan(ordered))]
+    return _runs(ordered, np.ones(len(ordered)))
+
+
+def merge(parts: Sequence[Summary], most: int | None = None) -> Summary:
+    """Past `most` values, those with the lowest hashes stay. Their counts are then exact, in any order of merging."""
+    values, counts = (np.concatenate(side) for side in zip(*parts, strict=True))
+    order = np.argsort(values, kind="stable")
+    values, counts = _runs(values[order], counts[order])
+    if most is None or len(values) <= most:
+        return values, counts
+    kept = np.sort(np.argpartition(mix(values.astype(np.float32).view(np.uint32)), most)[:most])
+    return values[kept], counts[kept]
 
 
 def reference_matrix(encoding: Encoding, summaries: Sequence[Summary], bins: int) -> Matrix:
@@ -62,34 +73,17 @@ def reference_matrix(encoding: Encoding, summaries: Sequence[Summary], bins: int
 def storable_edges(summary: Summary, points: int, rows_per_edge: int = 1) -> Vector:
     """At most `points` edges. Trees store the edges that they split at, so none is the value of a single row."""
     points = min(points, max(int(summary[1].sum() / rows_per_edge), 4))
-    values, counts = _thin(summary, points)
+    values, counts = thin(summary, points)
     is_common = counts >= max(2 * counts.sum() / points, MIN_ROWS)  # only a repeated value fills a bin so far
     return rounded_edges(values, is_common)
 
 
 def on_edges(values: Vector, bins: int) -> Vector:
     """Each value as the storable edge below it. A booster that bins these by itself can only split at such edges."""
-    edges = storable_edges(summarise(values, 4 * bins), bins - 1)
+    edges = storable_edges(count_values(values), bins - 1)
     if not len(edges):
         return values
     return np.where(np.isnan(values), values, edges[np.searchsorted(edges, values, "right").clip(1) - 1])
-
-
-def summarise(values: Vector, points: int) -> Summary:
-    ordered = np.sort(values)
-    ordered = ordered[: np.searchsorted(ordered, np.float32(np.nan))]
-    starts = np.arange(0, len(ordered), max(len(ordered) // points, 1))
-    picked = ordered[starts]
-    if len(ordered) > 2 * points and (picked[1:] > picked[:-1]).all():
-        # No value is common.
-        return picked, np.diff(np.searchsorted(ordered, picked), append=len(ordered)).astype(np.float64)
-    return _thin(_runs(ordered, np.ones(len(ordered))), points)
-
-
-def merge(parts: Sequence[Summary], points: int) -> Summary:
-    values, counts = (np.concatenate(side) for side in zip(*parts, strict=True))
-    order = np.argsort(values, kind="stable")
-    return _thin(_runs(values[order], counts[order]), points)
 
 
 def _runs(ordered: Vector, counts: Vector) -> Summary:
@@ -99,8 +93,8 @@ def _runs(ordered: Vector, counts: Vector) -> Summary:
     return ordered[starts], np.add.reduceat(counts, starts)
 
 
-def _thin(summary: Summary, points: int) -> Summary:
-    """At most `points` values. A common one gets a bin of its own, and the others share the rest evenly."""
+def thin(summary: Summary, points: int) -> Summary:
+    """At most `points` values, each with the rows up to the next. A common value keeps a bin of its own."""
     values, counts = summary
     if len(values) <= points:
         return summary

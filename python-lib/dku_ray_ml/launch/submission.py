@@ -26,6 +26,8 @@ logger = logging.getLogger("dku_ray_ml")
 _ENVIRONMENT = {"RAY_JOB_STOP_WAIT_TIME_S": "30"}  # Ray allows a stopped job 3 s, too little for a checkpoint
 # So that the memory which reading took can be handed back before training.
 _ALLOCATION = {"ARROW_DEFAULT_MEMORY_POOL": "system", "MALLOC_ARENA_MAX": "2"}
+# OpenMP's threads spin 300 times as long by default, which makes boosting ten times slower on a busy node.
+_THREADS = {"GOMP_SPINCOUNT": "1000"}
 _STOP_SECONDS, _DELETE_SECONDS = 12, 3  # DSS may kill us 15 s after its signal
 
 
@@ -129,7 +131,7 @@ def _submit(job: Job, bundle: Mapping[str, bytes], dashboard: Dashboard) -> None
         "entrypoint": ENTRYPOINT,
         "runtime_env": {
             "py_modules": [f"gcs://{name}" for name in bundle],
-            "env_vars": _ENVIRONMENT | (_ALLOCATION if isinstance(job, TableJob) else {}),
+            "env_vars": _ENVIRONMENT | (_ALLOCATION | _THREADS if isinstance(job, TableJob) else {}),
         },
         "metadata": {"ray-ml": job.kind, **job.owner.model_dump()},
         **({"entrypoint_num_cpus": 1} if job.in_driver else {}),

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import expit, log_softmax
 
 from ..columns.arrays import Matrix, Vector
@@ -66,5 +65,7 @@ def of_many_classes(margins: Matrix, labels: Vector, weights: Vector, heartbeat:
 
 
 def _least(loss: object, start: Vector, bounds: object) -> list[float]:
+    from scipy.optimize import minimize  # slow to import, and few jobs calibrate
+
     found = minimize(loss, start, jac=True, bounds=bounds, method="L-BFGS-B", options={"ftol": 1e-12, "maxiter": 300})
     return list(found.x.round(5).tolist())

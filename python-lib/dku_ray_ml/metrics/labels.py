@@ -9,8 +9,9 @@ import pyarrow as pa
 from ..columns.arrays import Vector, to_numpy
 from ..predict.encoding import Target
 from ..rows.batches import DAY, EXPOSURE, KEY, LABEL, QUERY, WEIGHT, query_starts
+from ..rows.sampling import place_hashes
 
-_BY_ROW = ("values", "weights", "exposures", "keys", "days")
+_BY_ROW = ("values", "weights", "exposures", "keys", "days", "hashes")
 
 
 @dataclass(frozen=True)
@@ -21,9 +22,17 @@ class Labels:
     exposures: Vector | None = None  # set: the values are rates, weighted as XGBoost needs them
     keys: Vector | None = None  # alike for rows that are not independent
     days: Vector | None = None  # of rows that are split by time
+    hashes: Vector | None = None  # of the rows' places, by which boosting subsamples them
 
     @classmethod
-    def of(cls, batch: pa.Table, target: Target, dtype: type = np.float64, with_keys: bool = False) -> "Labels":
+    def of(
+        cls,
+        batch: pa.Table,
+        target: Target,
+        dtype: type = np.float64,
+        with_keys: bool = False,
+        with_hashes: bool = False,
+    ) -> "Labels":
         def copied(name: str) -> Vector | None:  # a view would hold on to the whole batch
             return to_numpy(batch[name]).copy() if name in batch.column_names else None
 
@@ -32,7 +41,8 @@ class Labels:
         if target.classes:
             values[np.isnan(values)] = len(target.classes)  # a class that the model never saw
         keys, days = (copied(KEY), copied(DAY)) if with_keys else (None, None)
-        return cls(values, copied(WEIGHT), starts, copied(EXPOSURE), keys, days)
+        hashes = place_hashes(batch).astype(np.uint32) if with_hashes else None
+        return cls(values, copied(WEIGHT), starts, copied(EXPOSURE), keys, days, hashes)
 
     @classmethod
     def joined(cls, parts: Iterable["Labels"]) -> "Labels":
@@ -49,7 +59,7 @@ class Labels:
         offsets = np.cumsum([0, *(len(part.values) for part in filled)])
         starts = np.concatenate([offset + part.query_starts for offset, part in zip(offsets, filled, strict=False)])
         values = np.concatenate([part.values for part in filled])
-        return cls(values, column("weights"), starts, column("exposures"), column("keys"), column("days"))
+        return cls(values, column("weights"), starts, *map(column, ("exposures", "keys", "days", "hashes")))
 
     def take(self, rows: Vector) -> "Labels":
         """By a mask, which keeps queries whole, or for rows without queries by their indexes."""

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from csv import Error as RowError
 from csv import reader as rows_of
-from itertools import islice
+from itertools import filterfalse, islice
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from ..columns.arrays import to_numpy
+from ..columns.arrays import is_visible_ascii, to_numpy
 from ..errors import DataError
 from ..spec.locations import Entry, Source
 from ..spec.settings import JobSettings
@@ -190,7 +190,7 @@ class DelimitedFile:
 
     def _check_quotes(self, batch: pa.RecordBatch) -> None:
         """Two stray quotes make one field of all the rows between them."""
-        for column in batch.columns:
+        for column in filterfalse(is_visible_ascii, batch.columns):
             if len(cells := column.filter(pc.match_substring(column, "\n"))):
                 lines, separators = (
                     to_numpy(pc.count_substring(cells, sign)) for sign in ("\n", self.dialect.separator)

@@ -3,9 +3,11 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..columns.arrays import Vector, blank_where, to_numpy
 from ..columns.privacy import MIN_ROWS
 from ..columns.spelling import BOUND, DATE_STYLES, MISSING, PATTERNS, PLACEHOLDERS, matches, parse, zones_of
 from ..errors import rare_example
@@ -52,6 +54,9 @@ class Evidence:
 
     def observe(self, texts: pa.Array, holds_names: bool = False) -> None:
         self.has_empties |= texts.null_count > 0
+        is_numbers = self.values > 1000 and self.fits["point"] > self.values / 2 and not holds_names
+        if is_numbers and not len(texts := self._count_plain_numbers(texts.drop_null())):
+            return
         markers, counts = pc.value_counts(texts.filter(pc.is_in(texts, pa.array(MISSING)))).flatten()
         self.markers.update(dict(zip(markers.to_pylist(), counts.to_pylist(), strict=True)))
         if self.values > 1000 and max(self.fits.values(), default=0) < self.values / 2:
@@ -81,6 +86,31 @@ class Evidence:
         if len(self.examples) <= FEW:
             self.examples.update(text[:80] for text in distinct[: FEW + 1].to_pylist())
         self.values += pc.sum(counts).as_py()
+
+    def _count_plain_numbers(self, texts: pa.Array) -> pa.Array:
+        """Count values such as 17 and -2.5 as the patterns would, at a tenth of their cost. Returns the others."""
+        if (numbers := _cast(texts)) is None:
+            numbers = _cast(blank_where(pc.is_in(texts, pa.array(PLACEHOLDERS)), texts))
+        if numbers is None:
+            return texts
+        lengths, point = to_numpy(pc.binary_length(texts)), to_numpy(pc.find_substring(texts, "."))
+        is_plain = np.isfinite(numbers) & ~to_numpy(pc.starts_with(texts, "+"))
+        # Decimals go to the patterns until those have noted one, as an example for messages.
+        is_decimal = is_plain & (point > 0) & ("comma" in self.misfits)
+        is_grouped = is_decimal & (lengths - point == 4) & (np.abs(numbers) >= 1) & (np.abs(numbers) < 1000)  # 1.234
+        is_zero = is_plain & (lengths == 1) & (numbers == 0)
+        is_whole = is_plain & (point < 0) & (lengths < 8)  # a longer one could be a date or a code
+        if is_whole.any():
+            is_digits = pc.ascii_is_decimal(pc.ascii_ltrim(texts, "-"))
+            is_whole &= to_numpy(pc.and_not(is_digits, pc.starts_with(texts, "0"))) | is_zero
+        decimals, wholes = int(is_decimal.sum()), int(is_whole.sum())
+        self.values += decimals + wholes
+        self.fits.update(point=decimals + wholes, comma=wholes + int(is_grouped.sum()), integer=wholes)
+        self.marks.update({"marked": decimals, "compact-date": int(is_zero.sum())})
+        if len(self.examples) <= FEW:
+            counted = pc.unique(texts.filter(is_decimal | is_whole))
+            self.examples.update(text[:80] for text in counted[: FEW + 1].to_pylist())
+        return texts.filter(~(is_decimal | is_whole))
 
     def merge(self, other: "Evidence") -> None:
         self.values += other.values
@@ -164,3 +194,10 @@ class Evidence:
             f"Column '{name}' is read as dates, on the guess that {', and that '.join(made)}.{shown} If that is "
             "wrong, write them like 2024-01-31, or treat them as categories."
         )
+
+
+def _cast(texts: pa.Array) -> Vector | None:
+    try:
+        return to_numpy(texts.cast(pa.float64()))
+    except pa.ArrowInvalid:
+        return None

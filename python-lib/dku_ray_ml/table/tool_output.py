@@ -34,13 +34,13 @@ class BackslashQuotes:
 
     def rewrite(self, text: str) -> str:
         """`text` starts and ends between rows."""
-        if not self.is_proven and '\\"' in text:
+        if not self.is_proven and "\\" in text and '\\"' in text:
             self.is_proven = any(field[1] for field in self._usual_first.finditer(text))
         return self._escaped_first.sub(_doubled, text) if self.is_proven and "\\" in text else text
 
 
 def ends_in_a_field(text: str) -> bool:
-    return bool((text.count('"') - text.replace("\\\\", "").count('\\"')) % 2)
+    return '"' in text and bool((text.count('"') - text.replace("\\\\", "").count('\\"')) % 2)
 
 
 def _doubled(field: re.Match[str]) -> str:

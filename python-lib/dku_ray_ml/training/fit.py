@@ -61,8 +61,10 @@ def fit(training: Training, rows: TrainingSet, config: ModelConfig, budget: Budg
         encoding, out_of_fold = fit_derived_features(data, rows, config.features)
         parameters = parameters_with(data.settings, encoding, first.parameters)
         bins = int(parameters["max_bin"])
-        # A stage, since other workers would sketch other bins, on which the trees so far would be wrong.
-        reference = training.stages.run("the bins", sketch_bins, data, rows.split, encoding, out_of_fold, bins)
+        # A stage, since on other processors a derived value could round otherwise, and move an edge under the trees.
+        reference = training.stages.run(
+            "the bins", sketch_bins, data, rows.split, rows.profile.train.rows, encoding, out_of_fold, bins
+        )
         blocks = blocks_of(rows.profile, encoding, config.block_count, config.early_stopping_share, data.settings.seed)
         matrices = plan_matrices(data, rows.split, rows.profile, encoding, out_of_fold, reference, blocks)
         data.pool.with_recovery(lambda: build(data, matrices))

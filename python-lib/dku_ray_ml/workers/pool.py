@@ -257,7 +257,7 @@ class WorkerPool:
                         f"{self._settings.title('wait_seconds')}."
                     )
                 say(f"{len(late)} worker(s) could not be placed {waited}; the other {len(self)} take over all the rows")
-            self._clock.sleep(0.01)
+            self._clock.sleep(0.025)
         if fresh := [handle for handle in self._handles if handle not in self._created]:
             try:
                 self._call(dict.fromkeys(fresh, self._creation))

@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 
 import dku_ray_ml
 from dku_ray_ml.errors import DataError, InputError, ModelError
-from dku_ray_ml.features.sketch import _thin, summarise
+from dku_ray_ml.features.sketch import count_values, thin
 from tests.support.tables import customers, write
 
 FRAME = customers()
@@ -149,7 +149,7 @@ def test_bin_edges_keep_every_row_and_stay_within_their_number():
             random.random(5000) < random.random(), random.integers(0, seed + 1, 5000), random.lognormal(0, 3, 5000)
         ).astype(np.float32)
         points = int(random.integers(3, 300))
-        edges, counts = _thin(summarise(values, 4 * points), points)
+        edges, counts = thin(count_values(values), points)
         assert len(edges) <= points
         assert list(counts) == list(np.diff(np.searchsorted(np.sort(values), edges), append=5000))
 

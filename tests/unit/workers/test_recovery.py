@@ -44,7 +44,17 @@ def test_a_worker_lost_at_any_kind_of_call_changes_nothing(seat, fault, train, f
     whole = train(data, "churn", **settings)
     steps = set(faults.calls)
 
-    assert steps >= {"Worker", "_survey", "_load", "_profile", "_sketch", "_build", "join_collective", "begin", "boost"}
+    assert steps >= {
+        "Worker",
+        "_survey",
+        "_load",
+        "_profile",
+        "_sample_for_bins",
+        "_build",
+        "join_collective",
+        "begin",
+        "boost",
+    }
     assert steps >= {
         "fingerprint",
         "_evaluate",
@@ -105,7 +115,12 @@ def test_a_worker_lost_while_scoring_loses_and_repeats_no_row(step, train, fault
 def test_preemptions_and_losses_with_rounds_between_them_use_up_no_restarts(train, faults):
     faults.seat = 1
     whole = train(DATA, "churn", **SAMPLED)
-    faults.at = {"_profile": Loss.PREEMPTED, "_sketch": Loss.PREEMPTED, "begin": Loss.DIED, "fingerprint": Loss.DIED}
+    faults.at = {
+        "_profile": Loss.PREEMPTED,
+        "_sample_for_bins": Loss.PREEMPTED,
+        "begin": Loss.DIED,
+        "fingerprint": Loss.DIED,
+    }
 
     run = train(DATA, "churn", **SAMPLED, max_restarts=1)
 
@@ -114,7 +129,7 @@ def test_preemptions_and_losses_with_rounds_between_them_use_up_no_restarts(trai
 
 def test_a_worker_that_hangs_is_replaced_after_the_stall_limit(train, faults, capsys):
     whole = train(DATA, "churn", **SAMPLED)
-    faults.at, faults.seat, faults.clock.now = {"_sketch": "hangs"}, 1, 0
+    faults.at, faults.seat, faults.clock.now = {"_sample_for_bins": "hangs"}, 1, 0
 
     run = train(DATA, "churn", **SAMPLED, stall_seconds=250)
 

@@ -1,13 +1,12 @@
 """Finding the rows that must stay on one side of a split: copies of a row, and the rows of one entity."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from ...columns.arrays import Vector
+from ...columns.arrays import Vector, flat, to_numpy
 from ...columns.names import names_a_subject, names_an_id, names_something_recurring
 from ..keys import row_hashes
 from .values import NO_VALUE, Pairs, agreement, first_of_each, has_phrases, ranks_of, rows_per_value
@@ -16,7 +15,7 @@ _COMMON = 0.05  # a value on more of the rows is a placeholder or a category, an
 _MIN_PAIRS = 3
 _BEYOND_CHANCE = 3  # times as many equal rows as independent columns would give
 _MAX_FILLED = 0.25  # of the possible combinations of values. If the rows have more, new rows will repeat them too
-_MIN_ENTITIES = 20
+_MIN_ENTITIES, _MIN_ROWS_PER_VALUE = 20, 1.1
 _FEW_ROWS = 10  # with up to so many rows for each value, new rows seldom name a known value
 _MANY_ROWS = 50  # with more, they surely do
 # Agreement of the labels within a group: enough to flatter a metric, and nearly complete.
@@ -58,22 +57,30 @@ def _chance_of_equal_values(column: pa.Array) -> float:
     return float(((np.bincount(ranks_of(column) - NO_VALUE) / len(column)) ** 2).sum())
 
 
-def find_entities(
-    sample: pa.Table, names: Iterable[str], labels: Vector, is_ordered: bool, rate: float
-) -> list[Entity]:
+def find_entities(sample: pa.Table, names: list[str], labels: Vector, is_ordered: bool, rate: float) -> list[Entity]:
     """The columns with a few rows for each value, whose labels hang together. The likeliest comes first.
 
     `labels` are ranks, with an order that counts if `is_ordered`. The sample is `rate` of the table.
     """
-    ranks = {name: ranks_of(sample[name]) for name in names}
+    candidates = [name for name in names if _may_repeat(flat(sample[name]), rate)]
+    ranks = {name: ranks_of(sample[name]) for name in names} if candidates else {}
     found, at_random = [], Pairs.at_random(len(labels))
-    for name in ranks:
+    for name in candidates:
         is_identifier = pa.types.is_string(sample[name].type) or names_an_id(name)
         entity = _as_entity(name, is_identifier, ranks, labels, is_ordered, rate)
         # A phrase that many people wrote has like labels too, and new rows will have it again.
         if entity and (not has_phrases(sample[name]) or _has_attribute(name, ranks, entity.pairs, at_random)):
             found.append(entity)
     return sorted(found, key=lambda one: (one.is_identifier, one.has_one_outcome, one.rows_per_value), reverse=True)
+
+
+def _may_repeat(column: pa.Array, rate: float) -> bool:
+    """A quick test that spares ranking a measurement. `_typical_rows` would find too few repeats in those that fail."""
+    if not pa.types.is_floating(column.type):
+        return True
+    ordered = np.sort(to_numpy(column))
+    rows = np.diff(np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1], [True]])))
+    return bool((rows * (rows - 1)).sum() / rate >= (_MIN_ROWS_PER_VALUE - 1) * len(column) / 2)
 
 
 def _as_entity(
@@ -109,9 +116,9 @@ def _typical_rows(ranks: Vector, rate: float, most: float) -> float:
     """The mean size of a row's group. 0 unless most rows are in groups that an entity could have."""
     sizes = rows_per_value(ranks, rate)
     sizes = sizes[sizes <= max(2 * most, 3 / rate)]  # in a thin sample, one repeat stands for many rows
-    if len(sizes) < len(ranks) / 2 or len(np.unique(ranks)) < _MIN_ENTITIES:
+    if len(sizes) < len(ranks) / 2 or np.count_nonzero(np.bincount(ranks - NO_VALUE)) < _MIN_ENTITIES:
         return 0
-    return float(sizes.mean()) if 1.1 <= sizes.mean() <= most else 0
+    return float(sizes.mean()) if _MIN_ROWS_PER_VALUE <= sizes.mean() <= most else 0
 
 
 def _has_attribute(name: str, ranks: dict[str, Vector], same: Pairs, apart: Pairs) -> bool:

@@ -15,6 +15,9 @@ NO_VALUE = -1
 def ranks_of(column: pa.Array) -> Vector:
     """0 for the lowest value, 1 for the next, and so on; `NO_VALUE` where there is none."""
     column = flat(column)
+    if pa.types.is_floating(column.type):  # NumPy sorts numbers several times as fast
+        numbers = to_numpy(column)
+        return np.where(np.isnan(numbers), NO_VALUE, np.unique(numbers, return_inverse=True)[1])
     ranks = to_numpy(pc.rank(column, tiebreaker="dense")).astype(np.int64) - 1
     return np.where(to_numpy(pc.is_null(column, nan_is_null=True)), NO_VALUE, ranks)
 

@@ -1,19 +1,21 @@
 """The steps by which each worker grows its copy of the booster."""
 
 import json
+import math
 import zlib
 from dataclasses import dataclass
 
 import numpy as np
 import xgboost
 
-from ...columns.arrays import Matrix
+from ...columns.arrays import Matrix, Vector
 from ...errors import DataError
 from ...metrics.evaluation import Evaluation
 from ...metrics.labels import Labels
-from ...metrics.plan import MetricPlan
+from ...metrics.plan import MetricPlan, is_reweighted
 from ...metrics.records import Parameters, RoundMetrics, WindowMetrics
 from ...predict.predictor import raw_scores
+from ...rows.sampling import is_in_round
 from ...workers.memory import release_memory, reuse_buffers
 from ...workers.worker import Worker
 from ..data.binning import Matrices
@@ -22,6 +24,12 @@ from ..data.matrices import Binned
 from .schedule import WINDOW
 
 _SAMPLING = ("subsample", "colsample_bytree", "colsample_bylevel", "colsample_bynode")
+# The objectives that start from the mean label, each with the bounds that it must lie within.
+_MEAN_INTERCEPTS = {
+    "reg:squarederror": (-math.inf, math.inf),
+    **dict.fromkeys(("binary:logistic", "reg:logistic"), (0, 1)),
+    **dict.fromkeys(("count:poisson", "reg:tweedie", "reg:gamma"), (0, math.inf)),
+}
 
 
 @dataclass(frozen=True)
@@ -36,8 +44,9 @@ def begin(worker: Worker, parameters: Parameters, model: bytes) -> None:
     """Start a booster, or take up a snapshot of one."""
     built = worker.get(Matrices)
     matrices = [binned.matrix for binned in (built.validation, built.early_stopping, *built.blocks) if binned.matrix]
+    own_sampling = {"subsample": 1} if _subsamples_by_weight(parameters) else {}
     built.booster = xgboost.Booster(
-        {"max_cached_hist_node": built.plan.cached_nodes, **parameters, "nthread": worker.threads},
+        {"max_cached_hist_node": built.plan.cached_nodes, **parameters, **own_sampling, "nthread": worker.threads},
         matrices,
         bytearray(model) or None,
     )
@@ -61,6 +70,10 @@ def boost(worker: Worker, parameters: Parameters, metrics: MetricPlan, step: Ste
         assert block.matrix
         if has_early_stopping_rows and number % WINDOW == 0:
             built.loss_before = _loss(worker, metrics, block, number) if number else 0
+        if number == 0:
+            _set_intercept(worker, parameters, block)
+        if _subsamples_by_weight(parameters):
+            block.matrix.set_weight(_round_weights(block.actual, parameters, number))
         booster.update(block.matrix, number)
         if number < 2:
             release_memory()
@@ -68,6 +81,42 @@ def boost(worker: Worker, parameters: Parameters, metrics: MetricPlan, step: Ste
         if has_early_stopping_rows and (number + 1) % WINDOW == 0:
             entry["reading"] = _window_metrics(worker, metrics, step.scheduled, entry)
     return history, snapshot(worker) if step.wants_snapshot and not worker.peers.rank else b""
+
+
+def _set_intercept(worker: Worker, parameters: Parameters, block: Binned) -> None:
+    """The mean label, as XGBoost has it. Its own sum is rounded on each worker, and that last digit changes splits."""
+    low, high = _MEAN_INTERCEPTS.get(str(parameters["objective"]), (0, 0))
+    if low == high or "base_score" in parameters or is_reweighted(parameters):
+        return
+    labels, weights = worker.get(Matrices).plan.encoding.target.to_booster(block.actual.values), block.actual.weights
+    weights = np.ones(len(labels), np.float32) if weights is None else weights
+    sums = [np.einsum("i,i", labels, weights, dtype=np.float64), weights.sum(dtype=np.float64)]
+    total, weight = worker.peers.total(np.array(sums))
+    if weight and low < (mean := float(np.float32(total / weight))) < high:
+        booster_of(worker).set_param({"base_score": mean})
+
+
+def _subsamples_by_weight(parameters: Parameters) -> bool:
+    """XGBoost draws rows by their order on each worker, so its model would depend on the number of workers.
+
+    We give the other rows no weight instead. That cannot serve queries, quantiles, or several trees a round.
+    """
+    return (
+        0 < float(parameters.get("subsample", 1)) < 1
+        and parameters.get("sampling_method", "uniform") == "uniform"
+        and parameters.get("num_parallel_tree", 1) == 1
+        and not str(parameters["objective"]).startswith(("rank:", "reg:quantileerror", "reg:absoluteerror"))
+    )
+
+
+def _round_weights(actual: Labels, parameters: Parameters, number: int) -> Vector:
+    """The first round has all the rows, since XGBoost also learns the intercept from it."""
+    assert actual.hashes is not None
+    is_drawn = is_in_round(actual.hashes, float(parameters["subsample"]), int(parameters["seed"]), number) | (
+        number == 0
+    )
+    weights: Vector = is_drawn if actual.weights is None else is_drawn * actual.weights
+    return weights.astype(np.float32)
 
 
 def _block_of(built: Matrices, number: int) -> Binned:

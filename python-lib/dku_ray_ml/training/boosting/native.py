@@ -13,7 +13,7 @@ from .booster import Step, begin, boost, fingerprint, snapshot
 from .engine import BoostingPlan, History, OnProgress, Progress
 from .schedule import WINDOW
 
-_CALL_SECONDS = 0.4  # short rounds share a call, which costs as much as one of them
+_CALL_SECONDS = 1.0  # short rounds share a call, which costs as much as one of them
 _SNAPSHOT_BYTES_PER_SECOND = 2_000_000  # a large model is copied less often, to keep that a small share of the time
 
 

@@ -12,7 +12,7 @@ from ...columns.arrays import Matrix, Vector
 from ...errors import JobError
 from ...features.out_of_fold import OutOfFold, training_matrix
 from ...features.profile import Profile
-from ...features.sketch import Sketch, Summary, reference_matrix
+from ...features.sketch import Summary, count_values, merge, reference_matrix
 from ...metrics.labels import Labels
 from ...predict.encoding import Encoding
 from ...rows.splits import Split
@@ -23,6 +23,9 @@ from .loading import HeldRows, TrainingData
 from .matrices import Binned, bin_rows
 from .matrix_plan import MatrixPlan
 from .memory import sized_for_workers
+
+# The sample that bin edges come from. A larger one evens out the bins, and passes more through the driver.
+_SAMPLE_CELLS, _MIN_ROWS_PER_BIN, _MAX_ROWS_PER_BIN = 4_000_000, 16, 256
 
 
 @dataclass
@@ -38,16 +41,22 @@ class Matrices:
     loss_before: float = 0  # on the current block, at the start of the schedule's window
 
 
-def sketch_bins(data: TrainingData, split: Split, encoding: Encoding, versions: OutOfFold | None, bins: int) -> Matrix:
-    """The reference matrix, whose values are the bin edges of every worker's matrices."""
-
-    def merged(replies: Iterator[list[Summary]]) -> Matrix:
-        sketch = Sketch(encoding, bins)
-        for summaries in replies:
-            sketch.add(summaries)
-        return reference_matrix(encoding, sketch.summaries(), bins)
-
-    return data.ask(merged, _sketch, split, encoding, versions, bins)
+def sketch_bins(
+    data: TrainingData, split: Split, rows: int, encoding: Encoding, out_of_fold: OutOfFold | None, bins: int
+) -> Matrix:
+    """The reference matrix, whose values are the bin edges of every worker's matrices. `split` trains on `rows`."""
+    numeric = [index for index, kind in enumerate(encoding.feature_types) if kind == "q"]
+    size = np.clip(_SAMPLE_CELLS / max(len(numeric), 1), _MIN_ROWS_PER_BIN * bins, _MAX_ROWS_PER_BIN * bins)
+    rate, few = min(size / rows, 1), 4 * bins
+    replies = data.ask(list, _sample_for_bins, split, encoding, out_of_fold, numeric, rate)
+    summaries = dict(zip(numeric, map(count_values, np.concatenate(replies).T), strict=True))
+    if rate < 1 and (discrete := [index for index, (values, _) in summaries.items() if len(values) <= few]):
+        counted = data.ask(partial(_merged, 2 * few), _count_values, split, encoding, out_of_fold, discrete, 2 * few)
+        for index, (values, counts) in zip(discrete, counted, strict=True):
+            # If not every value could be counted, those that were are added to the sample, at its scale.
+            is_complete = len(values) < 2 * few
+            summaries[index] = (values, counts) if is_complete else merge([summaries[index], (values, counts * rate)])
+    return reference_matrix(encoding, list(summaries.values()), bins)
 
 
 def plan_matrices(
@@ -77,11 +86,27 @@ def build(data: TrainingData, plan: MatrixPlan) -> None:
         )
 
 
-def _sketch(worker: Worker, split: Split, encoding: Encoding, versions: OutOfFold | None, bins: int) -> list[Summary]:
-    sketch = Sketch(encoding, bins)
-    for batch in worker.get(HeldRows).side(split, False):
-        sketch.observe(training_matrix(encoding, versions, batch))
-    return sketch.summaries()
+def _sample_for_bins(
+    worker: Worker, split: Split, encoding: Encoding, out_of_fold: OutOfFold | None, features: list[int], rate: float
+) -> Matrix:
+    batches = worker.get(HeldRows).sample(split, False, rate)
+    parts = [training_matrix(encoding, out_of_fold, batch)[:, features] for batch in batches]
+    return np.concatenate([np.empty((0, len(features)), np.float32), *parts])
+
+
+def _count_values(
+    worker: Worker, split: Split, encoding: Encoding, out_of_fold: OutOfFold | None, features: list[int], most: int
+) -> list[Summary]:
+    matrices = (training_matrix(encoding, out_of_fold, batch) for batch in worker.get(HeldRows).side(split, False))
+    return _merged(most, ([count_values(matrix[:, index]) for index in features] for matrix in matrices))
+
+
+def _merged(most: int, parts: Iterator[list[Summary]]) -> list[Summary]:
+    """Feature by feature. A worker with no training rows has an empty part."""
+    total: list[Summary] = []
+    for part in filter(None, parts):
+        total = [merge(same, most) for same in zip(*([total, part] if total else [part]), strict=True)]
+    return total
 
 
 def _build(worker: Worker, plan: MatrixPlan) -> tuple[int, int]:
@@ -131,7 +156,7 @@ def _labels(worker: Worker, plan: MatrixPlan, is_held_out: bool) -> tuple[Labels
     target, parts, numbers = plan.encoding.target, [], [np.empty(0, np.int8)]
     precision = np.float64 if target.offset or (is_held_out and not target.classes) else np.float32
     for batch in worker.get(HeldRows).side(plan.split, is_held_out):
-        parts.append(actual := Labels.of(batch, target, precision))
+        parts.append(actual := Labels.of(batch, target, precision, with_hashes=not is_held_out))
         if actual.weights is not None:
             actual.weights[:] *= plan.weight_scale
         numbers.append(plan.blocks.assign(batch, actual))

@@ -56,7 +56,12 @@ def _find_leaks(worker: Worker, split: Split, rows: int, encoding: Encoding, imp
             return found
     leading = Encoding(by_importance[:_LEAK_COLUMNS], target)
     inputs, labels = gather_sample(worker, split, False, _LEAK_ROWS / rows, leading)
-    return [] if worker.peers.rank else partial_leaks(leading, inputs.matrix, labels)
+    own = {}
+    for number in range(worker.peers.rank, len(leading.inputs), worker.peers.size):  # each worker takes some columns
+        column = Encoding([leading.inputs[number]], target)
+        own[number] = partial_leaks(column, inputs.matrix[:, np.array(leading.owners) == column.names[0]], labels)
+    by_column = {number: warnings for part in worker.peers.gathered(own) for number, warnings in part.items()}
+    return [warning for number in sorted(by_column) for warning in by_column[number]]
 
 
 def _shared_share(worker: Worker, split: Split, train_rows: int, validation_rows: int, encoding: Encoding) -> float:

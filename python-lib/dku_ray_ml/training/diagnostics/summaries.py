@@ -76,8 +76,10 @@ def _learned_rows(data: TrainingData, plan: MatrixPlan, sample: dict[str, Vector
     names, share = identifying_columns(sample), sampled_share(plan.train_rows)
     by_name = {column.name: column for column in plan.encoding.inputs}
     encoding = Encoding([by_name[name] for name in names], plan.encoding.target)
-    counts = data.ask(lambda replies: sum(replies, Counter[int]()), _sampled_hashes, plan.split, encoding, share)
-    return learned_rows(names, share, np.array(list(counts), np.uint64), np.array(list(counts.values())))
+    replies = data.ask(list, _sampled_hashes, plan.split, encoding, share)
+    hashes, counts = (np.concatenate(side) for side in zip(*replies, strict=True))
+    distinct, places = np.unique(hashes, return_inverse=True)
+    return learned_rows(names, share, distinct, np.bincount(places, counts).astype(np.int64))
 
 
 def _sampled_values(
@@ -92,12 +94,13 @@ def _sampled_values(
     return parts
 
 
-def _sampled_hashes(worker: Worker, split: Split, encoding: Encoding, share: float) -> Counter[int]:
+def _sampled_hashes(worker: Worker, split: Split, encoding: Encoding, share: float) -> tuple[Vector, Vector]:
+    """Distinct hashes, and how many rows have each."""
     counts: Counter[int] = Counter()
     for batch in worker.get(HeldRows).side(split, False):
         columns = encoding.read(batch).matrix.T[encoding.firsts]
         counts.update(in_sample(row_hashes(columns, encoding.target.encode(batch[LABEL])), share).tolist())
-    return counts
+    return np.array(list(counts), np.uint64), np.array(list(counts.values()), np.int64)
 
 
 def _sampled_predictions(

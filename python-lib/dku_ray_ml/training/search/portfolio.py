@@ -60,6 +60,8 @@ def adapt_to_data(rows: TrainingSet, entry: Parameters, is_log_scale: bool = Fal
     train, parameters = rows.profile.train, dict(entry)
     unit = train.weight_unit * (train.given_weight / train.weight)  # an exposure adds to the weights, not the hessian
     parameters.setdefault("max_bin", min(max(train.rows // _ROWS_PER_BIN, 64), 256))
+    if rows.settings.group:  # XGBoost would draw the rows of a ranking by their order on each worker
+        parameters["subsample"] = 1
     if is_log_scale:
         parameters |= {"objective": "reg:tweedie", "tweedie_variance_power": _TWEEDIE_POWER}
         unit *= (train.mean / rows.encoding.target.scale) ** (2 - _TWEEDIE_POWER)
