@@ -17,13 +17,12 @@ GB = 2**30
 CONTENDERS = {
     "ray-ml quick": ("ours", "--effort=quick"),
     "ray-ml manual": ("ours", "--learning-rate=0.3"),
+    "ray-ml manual, one worker of 2 CPUs": ("ours", "--learning-rate=0.3", "--workers=1", "--cpus-per-worker=2"),
     "plain XGBoost": ("plain",),
     "xgboost.dask": ("dask",),
     "xgboost_ray": ("xgboost_ray",),
     "Ray Train": ("ray_train",),
-    "plain XGBoost, sampled": ("plain", "sampled"),
     "LightGBM": ("lightgbm",),
-    "LightGBM, sampled": ("lightgbm", "sampled"),
 }
 _OURS = ("ray-ml quick", "ray-ml manual")
 _curves = {}
@@ -45,7 +44,7 @@ def contest(
     for label, runs in outcomes.items():
         ratios = " | ".join(f"{median(outcomes[ours], 'seconds') / median(runs, 'seconds'):.2f}" for ours in _OURS)
         yield (
-            f"| {label} | {'S3' if label in _OURS else 'disk'} | {spread(runs, 'seconds')} | {ratios} | "
+            f"| {label} | {'S3' if label.startswith('ray-ml') else 'disk'} | {spread(runs, 'seconds')} | {ratios} | "
             f"{spread(runs, 'memory', GB, 2)} | {median(runs, 'logloss'):.5g} |"
         )
     if "LightGBM" in labels:

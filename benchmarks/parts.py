@@ -64,11 +64,6 @@ def real(repeats: int) -> Iterator[str]:
     yield from contest("2.7 million flights", tables.flights(), repeats)
 
 
-def rare(repeats: int) -> Iterator[str]:
-    table = tables.table("rare", tables.rare, 1_000_000, 2_000_000)
-    yield from contest("", table, repeats, ["ray-ml quick", "ray-ml manual", "plain XGBoost"])
-
-
 def workers(_: int) -> Iterator[str]:
     """What separate machines could gain at most: the CPU time of the driver plus that of the busiest worker."""
     table = tables.table("numeric", tables.numeric, 2_000_000)
@@ -192,22 +187,6 @@ def killed(repeats: int) -> Iterator[str]:
         )
 
 
-def tuning(_: int) -> Iterator[str]:
-    table, held_out = tables.table("numeric", tables.numeric, ROWS // 10), "--validation-fraction=0.1"
-    with cluster_for("ours") as cluster:
-        search = run(cluster, table, held_out, "--trials=12")
-        settings = [
-            [f"--param={name}={value}" for name, value in trial["parameters"].items()]
-            for trial in search.metrics["trials"]
-        ]
-        separate = [run(cluster, table, held_out, *flags) for flags in settings]
-    total, best = sum(one.seconds for one in separate), min(one.logloss for one in separate)
-    yield (
-        f"12 trials: {search.seconds:.0f} s and log loss {search.logloss:.5f}. The same as 12 full runs: {total:.0f} "
-        f"s and at best {best:.5f}."
-    )
-
-
 def validation(_: int) -> Iterator[str]:
     yield "| effort | rows | one run (s) | measuring, with 3 segments / one run | five folds / one run |"
     yield "|---" * 5 + "|"
@@ -306,14 +285,12 @@ PARTS: dict[str, Callable[[int], Iterator[str]]] = {
         tall_standard,
         wide,
         real,
-        rare,
         workers,
         csv,
         small,
         scaling,
         serving,
         killed,
-        tuning,
         validation,
         disk,
         scoring,

@@ -37,20 +37,6 @@ def mixed(random: np.random.Generator, rows: int) -> pa.Table:
     return _labelled(columns, signal, random)
 
 
-def rare(random: np.random.Generator, rows: int) -> pa.Table:
-    """Nearly all positives have a flag, or a category, that is on one row in 10,000."""
-    flag, codes = (
-        random.random(rows) < 1e-4,
-        np.where(random.random(rows) < 1e-4, 20, random.integers(0, 20, rows)).astype(np.int8),
-    )
-    columns = {f"x{n}": values for n, values in enumerate(random.standard_normal((8, rows), np.float32))}
-    columns |= {
-        "flag": flag.astype(np.float32),
-        "kind": pa.DictionaryArray.from_arrays(codes, [f"v{n:02d}" for n in range(21)]),
-    }
-    return _labelled(columns, -9 + 12.0 * (flag | (codes == 20)), random)
-
-
 def for_any_task(random: np.random.Generator, rows: int) -> pa.Table:
     """`y` is 0 to 3, and the rows of a query are scattered."""
     x = random.standard_normal((20, rows), np.float32)

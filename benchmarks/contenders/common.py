@@ -1,4 +1,4 @@
-"""What the peers' scripts share. Each is run as: script TABLE MODEL ADDRESS [sampled]."""
+"""What the peers' scripts share. Each is run as: script TABLE MODEL ADDRESS."""
 
 import json
 import os
@@ -12,7 +12,6 @@ TABLE, MODEL = Path(sys.argv[1]), sys.argv[2]
 FILES, TIMES = sorted(map(str, TABLE.glob("train/*.parquet"))), f"{MODEL}.times"
 PARAMETERS = {"objective": "binary:logistic", "tree_method": "hist", "max_depth": 6, "eta": 0.3}
 ROUNDS, WORKERS = 100, int(os.environ["WORKERS"])
-ROW_SHARE = 0.25 if "sampled" in sys.argv[4:] else 1.0
 
 
 def report(predict) -> None:

@@ -1,11 +1,11 @@
 import clock
 import pandas as pd
 import xgboost
-from common import PARAMETERS, ROUNDS, ROW_SHARE, TABLE, TIMES, WORKERS, finish
+from common import PARAMETERS, ROUNDS, TABLE, TIMES, WORKERS, finish
 
 frame = pd.read_parquet(TABLE / "train")
 labels = frame.pop("y")
 matrix = xgboost.QuantileDMatrix(frame, labels, enable_categorical=True, nthread=WORKERS)
 del frame
-parameters = {**PARAMETERS, "nthread": WORKERS, "subsample": ROW_SHARE}
+parameters = {**PARAMETERS, "nthread": WORKERS}
 finish(xgboost.train(parameters, matrix, ROUNDS, callbacks=[clock.callback(TIMES)]))

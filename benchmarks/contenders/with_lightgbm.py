@@ -2,7 +2,7 @@ import clock
 import lightgbm
 import numpy as np
 import pandas as pd
-from common import MODEL, ROUNDS, ROW_SHARE, TABLE, TIMES, WORKERS, report
+from common import MODEL, ROUNDS, TABLE, TIMES, WORKERS, report
 
 
 def predict(test, ends):
@@ -16,8 +16,7 @@ frame = pd.read_parquet(TABLE / "train")
 labels = frame.pop("y")
 rows = lightgbm.Dataset(frame, labels)
 del frame
-sampling = {"bagging_fraction": ROW_SHARE, "bagging_freq": 1} if ROW_SHARE < 1 else {}
-parameters = {"objective": "binary", "num_threads": WORKERS, **sampling}
+parameters = {"objective": "binary", "num_threads": WORKERS}
 booster = lightgbm.train(parameters, rows, ROUNDS, callbacks=[lambda state: clock.note(TIMES, state.iteration + 1)])
 booster.save_model(MODEL)
 report(predict)

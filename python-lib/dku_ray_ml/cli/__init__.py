@@ -6,12 +6,14 @@ import sys
 from collections.abc import Sequence
 
 from ..errors import InputError, RayMlError
-from .arguments import parse_arguments
+from ..imports import gc_paused
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exit status: 0 done, 2 bad settings or data, 1 anything else."""
-    from . import commands
+    with gc_paused():
+        from . import commands
+        from .arguments import parse_arguments
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name in another script must not fail a finished run

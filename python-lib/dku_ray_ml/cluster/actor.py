@@ -3,12 +3,14 @@
 import asyncio
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import ray
 
+from ..imports import gc_paused, shun_optional_imports
 from ..workers.calls import CallRunner, Failure
-from .packages import Installed, installed, shun_optional_imports
+from .packages import Installed, installed
 
 
 class Whereabouts(NamedTuple):
@@ -28,6 +30,7 @@ class WorkerActor:
     def __init__(self) -> None:
         shun_optional_imports()
         self._thread, self._address = ThreadPoolExecutor(1), ray.util.get_node_ip_address()
+        self._is_new = True
 
     async def describe(self) -> Whereabouts:
         return Whereabouts(installed(), ray.get_runtime_context().get_node_id(), self._address, socket.gethostname())
@@ -50,4 +53,6 @@ class WorkerActor:
         self._runner.hang_up()
 
     async def call(self, call: bytes) -> bytes | Failure:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, self._runner.run, call)
+        with gc_paused() if self._is_new else nullcontext():  # the first call imports the worker's packages
+            self._is_new = False
+            return await asyncio.get_running_loop().run_in_executor(self._thread, self._runner.run, call)

@@ -17,7 +17,7 @@ from .packages import INSTALL_SECONDS, ActorOptions, Installed, Packages, instal
 from .session import Session
 
 _START_SECONDS = 10  # a process needs this long even where there is room at once
-_PULSE_SECONDS = 1
+_MIN_PULSE_SECONDS, _MAX_PULSE_SECONDS = 1, 3  # each pulse costs the driver a call for every worker
 _Actor: Any = ray.remote(WorkerActor)
 
 
@@ -33,6 +33,7 @@ class ActorHandle:
         self.deadline = time.monotonic() + max(job.settings.wait_seconds, _START_SECONDS)
         self.answered = self.advanced = time.monotonic()
         self._progress = self._edition = 0
+        self._pulse_seconds = min(max(job.settings.stall_seconds / 100, _MIN_PULSE_SECONDS), _MAX_PULSE_SECONDS)
         self._awaited = self._actor.describe.remote()
 
     @property
@@ -45,7 +46,7 @@ class ActorHandle:
             return
         if self._awaited is None:
             is_behind = self._edition < keyring.edition
-            if is_behind or is_urgent or time.monotonic() - self.answered > _PULSE_SECONDS:
+            if is_behind or is_urgent or time.monotonic() - self.answered > self._pulse_seconds:
                 edition = keyring.edition
                 self._awaited = self._actor.pulse.remote(seal(self._key, keyring.held, edition) if is_behind else None)
         elif ray.wait([self._awaited], timeout=0)[0]:

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 import ray
 from ray.util.placement_group import PlacementGroup, remove_placement_group
 
+from ..imports import gc_paused
 from ..spec.jobs import TableJob
 from ..workers.context import Context
-from ..workers.handles import Clock, WorkerHandle
+from ..workers.handles import Clock, Runtime, WorkerHandle
 from ..workers.in_process import ThreadRuntime
 from ..workers.sizing import Demand, Shape
 from .actor_handle import ActorHandle
@@ -35,19 +36,22 @@ class Driver:
     def start_workers(
         self, job: TableJob, demand: Demand, adapt: Callable[[Shape], Shape] = lambda s: s
     ) -> "WorkerPool":
-        from ..workers.pool import WorkerPool  # a script's job may have no XGBoost
-
         if job.in_driver:
-            return WorkerPool(job, ThreadRuntime(shape_of_driver(job), self.session.keyring))
+            return _pool(job, ThreadRuntime(shape_of_driver(job), self.session.keyring))
         group, shape = reserve(job, demand, adapt)
-        return WorkerPool(job, _RayRuntime(job, self, shape, seats(group, shape, job.settings), group))
+        return _pool(job, _RayRuntime(job, self, shape, seats(group, shape, job.settings), group))
 
     def start_on_each_node(self, job: TableJob) -> "WorkerPool":
         """Workers that hold no CPU, so that a busy cluster has room for them."""
-        from ..workers.pool import WorkerPool
-
         options = seats_on_each_node(job)
-        return WorkerPool(job, _RayRuntime(job, self, Shape(len(options), 1, 0, 0), options, None))
+        return _pool(job, _RayRuntime(job, self, Shape(len(options), 1, 0, 0), options, None))
+
+
+def _pool(job: TableJob, runtime: Runtime) -> "WorkerPool":
+    """XGBoost is imported only now: the actors are starting meanwhile, and a script's job may not have it."""
+    with gc_paused():
+        from ..workers.pool import WorkerPool
+    return WorkerPool(job, runtime)
 
 
 class _RayRuntime:
@@ -56,8 +60,12 @@ class _RayRuntime:
     ) -> None:
         self._job, self._driver, self.shape, self._seats, self._group = job, driver, shape, seats, group
         self.clock: Clock = time
+        self._first_actors = {seat: self._new_actor(seat) for seat in range(shape.workers)}
 
     def start(self, seat: int) -> WorkerHandle:
+        return self._first_actors.pop(seat, None) or self._new_actor(seat)
+
+    def _new_actor(self, seat: int) -> WorkerHandle:
         return ActorHandle(self._job, self._driver.session, self._driver.packages, seat, self._seats[seat])
 
     def share(self, call: bytes) -> object:

@@ -33,18 +33,6 @@ RuntimeEnv = dict[str, Any]
 Installed = dict[str, tuple[str, str]]  # by requirement: the distribution that serves it, and its version
 
 
-class _Shunner:
-    @staticmethod
-    def find_spec(name: str, *_: object) -> None:
-        if name in ("pandas", "sklearn"):
-            raise ModuleNotFoundError(f"{name} is not used in this process", name=name)
-
-
-def shun_optional_imports() -> None:
-    """XGBoost and pyarrow load these if they can, which costs each process seconds and 100 MB for nothing."""
-    sys.meta_path.insert(0, _Shunner)
-
-
 def installed() -> Installed:
     return {
         name: (distribution, version)

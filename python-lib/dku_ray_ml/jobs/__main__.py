@@ -8,12 +8,14 @@ from importlib.resources import files
 
 from ..channel.events import emit
 from ..errors import ClusterError, RayMlError
+from ..imports import gc_paused, shun_optional_imports
 
 
 def main() -> int:
     try:
         try:
-            from ..cluster.packages import Packages, shun_optional_imports
+            with gc_paused():
+                from ..cluster.packages import Packages
         except ImportError as error:
             raise ClusterError(
                 f"On the head node, `python` is {sys.executable}, which lacks Ray ({error}). Start Ray with its own "
@@ -24,7 +26,8 @@ def main() -> int:
         packages = Packages(**json.loads((spec / "packages.json").read_text()))
         if (status := packages.rerun_if_incomplete()) is not None:
             return status
-        from .dispatch import run_job
+        with gc_paused():
+            from .dispatch import run_job
 
         emit({"event": "done", **run_job((spec / "job.json").read_bytes(), packages)})
         return 0

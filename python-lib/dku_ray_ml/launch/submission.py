@@ -27,7 +27,8 @@ _ENVIRONMENT = {"RAY_JOB_STOP_WAIT_TIME_S": "30"}  # Ray allows a stopped job 3 
 # So that the memory which reading took can be handed back before training.
 _ALLOCATION = {"ARROW_DEFAULT_MEMORY_POOL": "system", "MALLOC_ARENA_MAX": "2"}
 # OpenMP's threads spin 300 times as long by default, which makes boosting ten times slower on a busy node.
-_THREADS = {"GOMP_SPINCOUNT": "1000"}
+# OpenBLAS would start a thread for each of the head's cores, for the few small products that a job has.
+_THREADS = {"GOMP_SPINCOUNT": "1000", "OPENBLAS_NUM_THREADS": "1"}
 _STOP_SECONDS, _DELETE_SECONDS = 12, 3  # DSS may kill us 15 s after its signal
 
 

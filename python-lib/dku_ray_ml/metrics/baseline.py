@@ -15,10 +15,18 @@ from .records import Metrics
 
 def baseline(plan: MetricPlan, train: Labels, measured: Labels, classes: int, peers: Peers) -> Metrics:
     """The constants are learned from the `train` labels, and evaluated on the `measured` ones."""
+    if classes:  # the rows of a class all get the same score, so one row with their weight stands for them
+        totals = np.bincount(measured.values.astype(np.int64), None if plan.ignores_weights else measured.weights)
+        measured = Labels(np.flatnonzero(totals).astype(np.float64), totals[totals > 0].astype(np.float64))
 
     def metrics(constant: float | Matrix, names: list[str], threshold: float = 0.5) -> Metrics:
         scores = np.full((len(measured.values), *np.shape(constant)), constant)
-        evaluation = Evaluation(replace(plan, threshold=threshold), measured, scores, peers)
+        evaluation = Evaluation(
+            replace(plan, threshold=threshold, ignores_weights=plan.ignores_weights and not classes),
+            measured,
+            scores,
+            peers,
+        )
         return evaluation.metrics(name for name in plan.final if name in names)
 
     labels = train.values

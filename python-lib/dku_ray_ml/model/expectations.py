@@ -132,8 +132,8 @@ def _limits_from_bins(edges: list[float]) -> list[Limits]:
 
 def _trend(values: Vector) -> int:
     """1 if the values rise with their order, -1 if they fall, and else 0."""
-    ordered = np.sort(values)
-    ranks = np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right")
+    _, indexes, counts = np.unique(values, return_inverse=True, return_counts=True)
+    ranks = (np.cumsum(counts) - counts / 2)[indexes]  # equal values share their mean rank
     correlation = np.corrcoef(ranks, np.arange(len(values)))[0, 1] if np.ptp(ranks) else 0
     return int(np.sign(correlation)) if abs(correlation) > _MIN_TREND_CORRELATION else 0
 

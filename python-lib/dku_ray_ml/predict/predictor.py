@@ -27,10 +27,13 @@ _VALUES_AT_ONCE = 4_000_000
 
 def probabilities(margins: Matrix) -> Matrix:
     """A column for each class, in float64, which saturates far later than XGBoost's float32."""
+    if margins.ndim == 1:  # the same sums as below, in place, since they are slow along so short an axis
+        both: Matrix = np.empty((len(margins), 2))
+        both[:, 0], both[:, 1] = np.minimum(-margins, 0), np.minimum(margins, 0)
+        np.exp(both, out=both)
+        both /= (both[:, 0] + both[:, 1])[:, None]
+        return both
     margins = margins.astype(np.float64)
-    if margins.ndim == 1:  # the same sums as below, which are slow along so short an axis
-        against, towards = np.exp(-np.maximum(margins, 0)), np.exp(np.minimum(margins, 0))
-        return np.column_stack([against / (against + towards), towards / (against + towards)])
     powers = np.exp(margins - margins.max(axis=1, keepdims=True))
     shares: Matrix = powers / powers.sum(axis=1, keepdims=True)
     return shares

@@ -169,8 +169,8 @@ class WorkerPool:
         return (self._result(handle, ticket) for ticket, handle in tickets.items())
 
     def _result(self, handle: WorkerHandle, ticket: object) -> Any:
-        reply = handle.fetch(ticket)
-        self.watch()
+        if (reply := handle.fetch(ticket)) is None:
+            self.watch()  # raises, since the worker is lost
         assert isinstance(reply, bytes)
         return pickle.loads(reply)
 

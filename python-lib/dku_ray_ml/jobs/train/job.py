@@ -1,41 +1,22 @@
-"""The training job: workers, an engine and checkpoints, put together."""
+"""The training job. It asks for its workers first, and imports the rest while they start."""
 
-from ...channel.events import Event, say
+from ...channel.events import Event
 from ...cluster.driver import Driver
+from ...imports import gc_paused
 from ...spec.jobs import TrainJob
-from ...training.boosting.native import NativeEngine
-from ...training.checkpoints import Checkpoints
-from ...training.context import Training
-from ...training.data.loading import TrainingData
-from ...training.pipeline import train
-from ...training.stages import Stages
 from ...workers.sizing import training_demand
-from .publishing import publish
-from .xgboost_ray_engine.engine import XgboostRayEngine, check_python
 
 
 def run(job: TrainJob, driver: Driver) -> Event:
     rows, columns = sum(inventory.rows for inventory in job.inventories.values()), job.inventories["train"].columns
-    demand, context = training_demand(rows, columns, job.settings), driver.context
+    demand = training_demand(rows, columns, job.settings)
     if job.settings.uses_xgboost_ray:
+        from .xgboost_ray_engine.engine import check_python
+
         check_python()
-    checkpoints = Checkpoints(job, context.stores["output"])
-    try:
-        with context.phase("starting"):
-            pool = driver.start_workers(job, demand)
-        with pool:
-            pool.needed_bytes = demand.bytes
-            with context.phase("starting"):
-                pool.with_recovery(pool.check_connections)
-            with context.phase("reading"):
-                data = TrainingData(job, context, pool)
-                pool.with_recovery(data.load)
-            engine = XgboostRayEngine(data, driver.packages) if job.settings.uses_xgboost_ray else NativeEngine(data)
-            trained, workers = train(Training(data, engine, Stages(checkpoints))), len(pool)
-        result = publish(job, driver, trained, data.schemas["train"], workers, pool.restarts)
-    except BaseException:
-        if progress := checkpoints.save():
-            say(f"A checkpoint of {progress} is stored; the next run with these settings and files resumes there")
-        raise
-    checkpoints.remove()
-    return result
+    with driver.context.phase("starting"):
+        pool = driver.start_workers(job, demand)
+        pool.needed_bytes = demand.bytes
+        with gc_paused():
+            from .training import train_and_publish
+    return train_and_publish(job, driver, pool)

@@ -2,13 +2,13 @@
 
 import os
 
-import boto3
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
 from ...errors import StorageError
 from ...spec.locations import Location
 from ..credentials import Credentials
+from .client import new_session
 
 _BOUNDED = Config(connect_timeout=5, read_timeout=20, retries={"total_max_attempts": 3})
 
@@ -16,7 +16,7 @@ _BOUNDED = Config(connect_timeout=5, read_timeout=20, retries={"total_max_attemp
 def ambient_location(url: str) -> Location:
     """`url` with this machine's endpoint and region, which the cluster cannot know."""
     try:
-        session = boto3.Session()
+        session = new_session()
         # Made-up keys: only the client's settings are wanted, not a search for credentials.
         meta = session.client("s3", aws_access_key_id="-", aws_secret_access_key="-").meta
     except (BotoCoreError, ValueError) as error:
@@ -35,7 +35,7 @@ def ambient_location(url: str) -> Location:
 def ambient_credentials(role_arn: str = "") -> Credentials:
     """This machine's credentials, or those of a role that it assumes."""
     try:
-        session = boto3.Session()
+        session = new_session()
         found = session.get_credentials()
         if found is None:
             raise StorageError(

@@ -1,11 +1,26 @@
 """A boto3 client for a location, on AWS or on a server that only resembles it."""
 
+from functools import cache
 from typing import Any
 
+import boto3
+import botocore.session
 from botocore.config import Config
 from botocore.utils import calculate_md5
 
 from ...spec.locations import Location
+
+
+def new_session(**keys: str | None) -> Any:
+    """All sessions share one loader, which then parses botocore's description of S3 only once."""
+    core = botocore.session.get_session()
+    core.register_component("data_loader", _loader())
+    return boto3.Session(botocore_session=core, **keys)
+
+
+@cache
+def _loader() -> Any:
+    return botocore.session.get_session().get_component("data_loader")
 
 
 def new_client(session: Any, location: Location, attempts: int) -> Any:

@@ -10,7 +10,6 @@ from datetime import datetime
 from functools import partial
 from typing import Any, TypeVar
 
-import boto3
 import botocore.exceptions as aws
 import urllib3.exceptions
 
@@ -18,7 +17,7 @@ from ...errors import NotFoundError, StorageError
 from ...spec.locations import Entry, Location
 from ..credentials import Credentials, Keyring, without_secrets
 from ..store import changed
-from .client import encryption_options, new_client
+from .client import encryption_options, new_client, new_session
 from .refusals import is_refusal, remedy_for
 
 Result = TypeVar("Result")
@@ -227,6 +226,6 @@ class S3Store:
         with self._lock:
             if not self._made or self._made[0] != credentials:
                 keys = {} if credentials is None else dict(zip(_KEY_NAMES, astuple(credentials), strict=True))
-                session = boto3.Session(**{name: key or None for name, key in keys.items()})
+                session = new_session(**{name: key or None for name, key in keys.items()})
                 self._made = credentials, new_client(session, self._location, attempts=1)
             return self._made[1]

@@ -19,7 +19,7 @@ from .matrix_plan import MatrixPlan
 EncodedRows = Callable[[], Iterator[Matrix]]
 
 _PAGE_BYTES = 24 << 20  # of float32 that go into one page on disk
-_ORDERED_FROM_ROWS = 200_000
+_ORDERED_FROM_ROWS, _PILOT_ROWS = 200_000, 10_000
 _own_scratch = cache(scratch_folder)
 
 
@@ -77,8 +77,8 @@ class _Ordering:
 
     def _grow(self, batch: Matrix) -> xgboost.Booster:
         rows = xgboost.QuantileDMatrix(
-            batch,
-            self._labels[: len(batch)],
+            batch[:_PILOT_ROWS],
+            self._labels[: len(batch)][:_PILOT_ROWS],
             feature_types=self._plan.encoding.feature_types,
             enable_categorical=True,
             max_bin=32,

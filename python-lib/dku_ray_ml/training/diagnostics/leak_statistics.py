@@ -99,7 +99,8 @@ def _groups(values: Vector, is_ordered: bool) -> Vector:
     groups = np.zeros(len(values), np.int64)
     if is_ordered and len(present):
         edges = np.unique(np.quantile(present, np.linspace(0, 1, min(_BINS, 2 + len(present) // 30)), method="lower"))
-        present = np.searchsorted(edges, present, "left") + np.searchsorted(edges, present, "right")
+        below = np.searchsorted(edges, present)
+        present = 2 * below + (edges.take(below, mode="clip") == present)
     groups[~is_missing] = present + 1
     return groups
 
