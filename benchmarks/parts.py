@@ -65,9 +65,14 @@ def real(repeats: int) -> Iterator[str]:
 
 
 def workers(_: int) -> Iterator[str]:
-    """What separate machines could gain at most: the CPU time of the driver plus that of the busiest worker."""
+    """An upper bound on the speed-up with a machine for each worker.
+
+    A run would take at least the CPU time of its driver plus that of its busiest worker.
+    """
     table = tables.table("numeric", tables.numeric, 2_000_000)
-    yield "| | workers | driver (s) | busiest worker (s) | speed-up at most | MB a round |\n" + "|---" * 6 + "|"
+    yield (
+        "| | workers | driver (s) | busiest worker (s) | speed-up at most | loopback MB a round |\n" + "|---" * 6 + "|"
+    )
     with on_s3(table) as s3:
         for label, name in (("ray-ml manual", "ours"), ("xgboost.dask", "dask"), ("Ray Train", "ray_train")):
             sums = []
@@ -87,16 +92,18 @@ def workers(_: int) -> Iterator[str]:
 
 
 def csv(repeats: int) -> Iterator[str]:
+    """What a run costs more from CSV than from Parquet, over the time that `pyarrow.csv` reads it in on one thread."""
     table, turns = tables.table("numeric", tables.numeric, ROWS // 10), []
     as_csv, flags = tables.as_one_csv(table), ("--rounds=1", "--workers=1")
     with cluster_for("ours") as cluster:
-        for _ in range(repeats):
+        run(cluster, table, *flags, is_measured=False)  # to warm it
+        for _ in range(max(repeats, 3)):
             runs = [run(cluster, one, *flags, is_measured=False) for one in (as_csv, table)]
             started = time.monotonic()
             pyarrow.csv.read_csv(as_csv / "train/all.csv", pyarrow.csv.ReadOptions(use_threads=False))
             turns.append((runs[0].seconds - runs[1].seconds, time.monotonic() - started))
     extra, bare = map(statistics.median, zip(*turns, strict=True))
-    yield f"500,000 rows by 40 take {extra:.1f} s more from CSV: {extra / bare:.1f} times what pyarrow.csv takes."
+    yield f"500,000 rows by 40: {extra:.1f} s more than from Parquet, {extra / bare:.1f} times pyarrow.csv's time."
 
 
 def small(repeats: int) -> Iterator[str]:

@@ -95,7 +95,8 @@ def run(
     if client.returncode or kills_a_worker:
         raise RuntimeError(f"{cluster.contender} failed:\n{log.read_text()[-3000:]}")
     outcome.fetched = s3.sent() - sent if s3 else 0
-    if boosting := sorted(done for done in traffic if 0 < done < max(traffic)):
+    if reads_cpu:
+        boosting = sorted(done for done in traffic if 0 < done < max(traffic))
         outcome.sent_per_round = (traffic[boosting[-1]] - traffic[boosting[0]]) / (boosting[-1] - boosting[0])
     if scores_with:
         return outcome

@@ -17,13 +17,13 @@ def gc_paused() -> Iterator[None]:
         gc.enable()
 
 
-class _Shunner:
+class _Blocker:
     @staticmethod
     def find_spec(name: str, *_: object) -> None:
         if name in ("pandas", "sklearn"):
             raise ModuleNotFoundError(f"{name} is not used in this process", name=name)
 
 
-def shun_optional_imports() -> None:
-    """XGBoost and pyarrow load these if they can, which costs each process seconds and 100 MB for nothing."""
-    sys.meta_path.insert(0, _Shunner)
+def block_optional_imports() -> None:
+    """Make importing pandas and scikit-learn fail. XGBoost and pyarrow would load them, for seconds and 100 MB."""
+    sys.meta_path.insert(0, _Blocker)

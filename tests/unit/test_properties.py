@@ -214,22 +214,25 @@ def test_the_values_that_are_counted_do_not_depend_on_the_batches(batches):
 
 @given(
     st.sampled_from(["17", "2.5", "1.234"]),
+    st.sampled_from(["0.5", "12,5", "unknown"]),
     st.lists(
-        st.from_regex(r"[-+]?[0-9]{1,9}(\.[0-9]{0,5})?|0|NA|nan|-|inf|1e5|2\.5e-07|1,5", fullmatch=True), max_size=30
+        st.from_regex(r"[-+]?[0-9]{1,9}(\.[0-9]{0,5})?|0|NA|nan|-|inf|1e5|2\.5e-07|1,5", fullmatch=True)
+        | st.sampled_from(["2.5", "1.5e2", "001.234", "01.500", "1.234e-05"]),
+        max_size=30,
     ),
 )
-def test_plain_numbers_are_counted_as_the_patterns_count_them(usual, texts):
-    at_once, in_two = Evidence(), Evidence()
+def test_plain_numbers_are_counted_as_the_patterns_count_them(usual, odd, texts):
+    class ByPatterns(Evidence):
+        def _count_plain_numbers(self, texts):
+            return texts
 
-    at_once.observe(pa.array([usual] * 1001 + ["0.5"] + texts))
-    in_two.observe(pa.array([usual] * 1001 + ["0.5"]))
-    in_two.observe(pa.array(texts, pa.string()))
+    fast, slow = Evidence(), ByPatterns()
 
-    for name in ("values", "placeholders", "markers", "marks", "examples"):
-        assert getattr(in_two, name) == getattr(at_once, name)
-    assert [in_two.fits[style] for style in at_once.best_styles()] == [max(at_once.fits.values())] * len(
-        in_two.best_styles()
-    )
+    for evidence in (fast, slow):
+        evidence.observe(pa.array([usual] * 1001 + [odd]))
+        evidence.observe(pa.array(texts * 2, pa.string()))
+
+    assert vars(fast) == vars(slow)
 
 
 @given(st.lists(st.lists(st.integers(-20, 20), max_size=40), min_size=1, max_size=6))

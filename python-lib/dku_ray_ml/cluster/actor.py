@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import ray
 
-from ..imports import gc_paused, shun_optional_imports
+from ..imports import block_optional_imports, gc_paused
 from ..workers.calls import CallRunner, Failure
 from .packages import Installed, installed
 
@@ -28,7 +28,7 @@ class Pulse(NamedTuple):
 
 class WorkerActor:
     def __init__(self) -> None:
-        shun_optional_imports()
+        block_optional_imports()
         self._thread, self._address = ThreadPoolExecutor(1), ray.util.get_node_ip_address()
         self._is_new = True
 

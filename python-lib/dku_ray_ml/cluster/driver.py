@@ -48,7 +48,7 @@ class Driver:
 
 
 def _pool(job: TableJob, runtime: Runtime) -> "WorkerPool":
-    """XGBoost is imported only now: the actors are starting meanwhile, and a script's job may not have it."""
+    """Import XGBoost late: the actors start meanwhile, and a job that runs a user's script may not have it."""
     with gc_paused():
         from ..workers.pool import WorkerPool
     return WorkerPool(job, runtime)

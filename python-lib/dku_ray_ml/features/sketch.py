@@ -15,8 +15,7 @@ from ..predict.encoding import Encoding
 
 Summary = tuple[Vector, Vector]  # rising distinct values, and how many rows have each
 
-# Outer edges that no value passes: XGBoost clips binned values to its edges but not raw ones,
-# so that without these a model would score outliers otherwise than it trained on them.
+# XGBoost clips values to the outer edges in training, but not in prediction. Edges this wide make both alike.
 _BOUND = 1.7e38
 
 
@@ -71,15 +70,15 @@ def reference_matrix(encoding: Encoding, summaries: Sequence[Summary], bins: int
 
 
 def storable_edges(summary: Summary, points: int, rows_per_edge: int = 1) -> Vector:
-    """At most `points` edges. Trees store the edges that they split at, so none is the value of a single row."""
+    """At most `points` edges. A model saves its split thresholds, so they are rounded to reveal no row's value."""
     points = min(points, max(int(summary[1].sum() / rows_per_edge), 4))
     values, counts = thin(summary, points)
-    is_common = counts >= max(2 * counts.sum() / points, MIN_ROWS)  # only a repeated value fills a bin so far
+    is_common = counts >= max(2 * counts.sum() / points, MIN_ROWS)  # such a full bin holds a repeated value
     return rounded_edges(values, is_common)
 
 
 def on_edges(values: Vector, bins: int) -> Vector:
-    """Each value as the storable edge below it. A booster that bins these by itself can only split at such edges."""
+    """Round each value down to a storable edge, so that XGBoost's own binning can choose no other threshold."""
     edges = storable_edges(count_values(values), bins - 1)
     if not len(edges):
         return values
@@ -94,7 +93,7 @@ def _runs(ordered: Vector, counts: Vector) -> Summary:
 
 
 def thin(summary: Summary, points: int) -> Summary:
-    """At most `points` values, each with the rows up to the next. A common value keeps a bin of its own."""
+    """The lowest value and the rows of at most `points` bins of similar size. A common value keeps its own bin."""
     values, counts = summary
     if len(values) <= points:
         return summary

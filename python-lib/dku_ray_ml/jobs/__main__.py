@@ -8,7 +8,7 @@ from importlib.resources import files
 
 from ..channel.events import emit
 from ..errors import ClusterError, RayMlError
-from ..imports import gc_paused, shun_optional_imports
+from ..imports import block_optional_imports, gc_paused
 
 
 def main() -> int:
@@ -21,7 +21,7 @@ def main() -> int:
                 f"On the head node, `python` is {sys.executable}, which lacks Ray ({error}). Start Ray with its own "
                 "Python first on the PATH."
             ) from error
-        shun_optional_imports()
+        block_optional_imports()
         spec = files("ray_ml_job")
         packages = Packages(**json.loads((spec / "packages.json").read_text()))
         if (status := packages.rerun_if_incomplete()) is not None:

@@ -1,4 +1,4 @@
-"""What a model must beat: for each metric, the best that one prediction for every row does."""
+"""What a model must beat: for each metric, the score of the best constant prediction."""
 
 from dataclasses import replace
 

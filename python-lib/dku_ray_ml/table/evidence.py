@@ -42,19 +42,21 @@ _NAME_MARKS = {
 
 @dataclass
 class Evidence:
+    """A *style* is a way to write numbers, dates or booleans, such as with a decimal comma."""
+
     values: int = 0
-    placeholders: int = 0
+    placeholders: int = 0  # such as NA, which are missing in a column of numbers
     markers: Counter[str] = field(default_factory=Counter)  # the placeholders that can mean missing among words too
     has_empties: bool = False
-    fits: Counter[str] = field(default_factory=Counter)
+    fits: Counter[str] = field(default_factory=Counter)  # by style: the values that it can read
     misfits: dict[str, tuple[int, str]] = field(default_factory=dict)  # by style: a common value that it cannot read
-    marks: Counter[str] = field(default_factory=Counter)
+    marks: Counter[str] = field(default_factory=Counter)  # the values that match each pattern of `_MARKS`
     zones: set[str] = field(default_factory=set)  # an empty one for dates that have none
     examples: set[str] = field(default_factory=set)
 
     def observe(self, texts: pa.Array, holds_names: bool = False) -> None:
         self.has_empties |= texts.null_count > 0
-        is_numbers = self.values > 1000 and self.fits["point"] > self.values / 2 and not holds_names
+        is_numbers = self.values > 1000 and not (self._is_ruled_out("point") or holds_names)
         if is_numbers and not len(texts := self._count_plain_numbers(texts.drop_null())):
             return
         markers, counts = pc.value_counts(texts.filter(pc.is_in(texts, pa.array(MISSING)))).flatten()
@@ -69,7 +71,7 @@ class Evidence:
         if not len(distinct):
             return
         for style in PATTERNS:
-            if self.values > 1000 and self.fits[style] < self.values / 2:
+            if self._is_ruled_out(style):
                 continue
             fitting = matches(distinct, style)
             self.fits[style] += pc.sum(counts.filter(fitting), min_count=0).as_py()
@@ -87,6 +89,9 @@ class Evidence:
             self.examples.update(text[:80] for text in distinct[: FEW + 1].to_pylist())
         self.values += pc.sum(counts).as_py()
 
+    def _is_ruled_out(self, style: str) -> bool:
+        return self.values > 1000 and self.fits[style] < self.values / 2
+
     def _count_plain_numbers(self, texts: pa.Array) -> pa.Array:
         """Count values such as 17 and -2.5 as the patterns would, at a tenth of their cost. Returns the others."""
         if (numbers := _cast(texts)) is None:
@@ -95,17 +100,17 @@ class Evidence:
             return texts
         lengths, point = to_numpy(pc.binary_length(texts)), to_numpy(pc.find_substring(texts, "."))
         is_plain = np.isfinite(numbers) & ~to_numpy(pc.starts_with(texts, "+"))
-        # Decimals go to the patterns until those have noted one, as an example for messages.
-        is_decimal = is_plain & (point > 0) & ("comma" in self.misfits)
-        is_grouped = is_decimal & (lengths - point == 4) & (np.abs(numbers) >= 1) & (np.abs(numbers) < 1000)  # 1.234
+        # While the column may have decimal commas, a point is left to the patterns: 1.234 fits both, and 2.5 clashes.
+        is_decimal = is_plain & (point > 0) & self._is_ruled_out("comma")
         is_zero = is_plain & (lengths == 1) & (numbers == 0)
         is_whole = is_plain & (point < 0) & (lengths < 8)  # a longer one could be a date or a code
         if is_whole.any():
             is_digits = pc.ascii_is_decimal(pc.ascii_ltrim(texts, "-"))
             is_whole &= to_numpy(pc.and_not(is_digits, pc.starts_with(texts, "0"))) | is_zero
         decimals, wholes = int(is_decimal.sum()), int(is_whole.sum())
+        self.fits.update({style: wholes for style in ("comma", "integer") if not self._is_ruled_out(style)})
+        self.fits["point"] += decimals + wholes
         self.values += decimals + wholes
-        self.fits.update(point=decimals + wholes, comma=wholes + int(is_grouped.sum()), integer=wholes)
         self.marks.update({"marked": decimals, "compact-date": int(is_zero.sum())})
         if len(self.examples) <= FEW:
             counted = pc.unique(texts.filter(is_decimal | is_whole))
@@ -147,7 +152,7 @@ class Evidence:
         return dated if style in DATE_STYLES else style if style in ("boolean", "integer") else "float"
 
     def keeps_names(self, style: str) -> bool:
-        """Whether reading the values in this style loses none, and keeps apart all that are different names."""
+        """Whether reading the values in this style loses none, and turns no two labels or ids into one value."""
         marks = self.marks
         if self.fits[style] != self.values:
             return False

@@ -43,6 +43,16 @@ def test_so_they_do_after_a_search_on_dated_rows_with_text(effort, search):
     assert_same([search(orders(), "price", effort, workers=workers) for workers in (1, 3)], orders(seed=1))
 
 
+def test_so_they_do_if_the_hold_out_takes_nearly_all_of_one_workers_rows(train):
+    # The third share starts on day 20,960, and the hold-out on day 21,000.
+    dated = customers(30_000).assign(day=np.arange(30_000) + 960)
+    settings = {"time_column": "day", "validation_fraction": 0.332, "refit": False, "effort": "quick"}
+
+    runs = [train(dated, "churn", workers=count, rounds=24, learning_rate=None, **settings) for count in (1, 3)]
+
+    assert_same(runs, dated[:2000])
+
+
 def test_rare_values_that_the_sample_for_bins_misses_can_be_split_on(train):
     rows = 200_000
     flag = np.isin(np.arange(rows), [5, 90_001, 150_002]).astype(float)

@@ -61,11 +61,11 @@ def boost(worker: Worker, parameters: Parameters, metrics: MetricPlan, step: Ste
     if step.scheduled:
         booster.set_param(step.scheduled)
     for number in step.rounds:
-        # A booster's first round makes the column sampler, whose state a snapshot lacks. It also settles the one
-        # matrix whose margins a round updates for free: any other would be predicted again.
+        # Reloading the config resets two things. The column sampler, whose state a snapshot lacks, so that a resumed
+        # fit would differ. And the one matrix whose cached margins a round updates, which must be the current block.
         is_new_block = len(built.blocks) > 1 and number % WINDOW == 0
         if is_new_block or any((parameters | step.scheduled).get(name, 1) != 1 for name in _SAMPLING):
-            booster.load_config(booster.save_config())  # makes this round a first one, and keeps the cached margins
+            booster.load_config(booster.save_config())  # the cached margins stay
         block = _block_of(built, number)
         assert block.matrix
         if has_early_stopping_rows and number % WINDOW == 0:
@@ -84,7 +84,7 @@ def boost(worker: Worker, parameters: Parameters, metrics: MetricPlan, step: Ste
 
 
 def _set_intercept(worker: Worker, parameters: Parameters, block: Binned) -> None:
-    """The mean label, as XGBoost has it. Its own sum is rounded on each worker, and that last digit changes splits."""
+    """Set `base_score` to the mean label. XGBoost would round each worker's sum, and a last digit changes splits."""
     low, high = _MEAN_INTERCEPTS.get(str(parameters["objective"]), (0, 0))
     if low == high or "base_score" in parameters or is_reweighted(parameters):
         return
@@ -99,7 +99,7 @@ def _set_intercept(worker: Worker, parameters: Parameters, block: Binned) -> Non
 def _subsamples_by_weight(parameters: Parameters) -> bool:
     """XGBoost draws rows by their order on each worker, so its model would depend on the number of workers.
 
-    We give the other rows no weight instead. That cannot serve queries, quantiles, or several trees a round.
+    So we give the unsampled rows a weight of 0. That does not work for ranking, quantiles or `num_parallel_tree`.
     """
     return (
         0 < float(parameters.get("subsample", 1)) < 1
@@ -110,7 +110,7 @@ def _subsamples_by_weight(parameters: Parameters) -> bool:
 
 
 def _round_weights(actual: Labels, parameters: Parameters, number: int) -> Vector:
-    """The first round has all the rows, since XGBoost also learns the intercept from it."""
+    """The first round is not subsampled, since XGBoost estimates the intercept there if `base_score` is unset."""
     assert actual.hashes is not None
     is_drawn = is_in_round(actual.hashes, float(parameters["subsample"]), int(parameters["seed"]), number) | (
         number == 0

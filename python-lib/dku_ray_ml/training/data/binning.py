@@ -33,8 +33,8 @@ class Matrices:
     """A worker's binned rows."""
 
     plan: MatrixPlan
-    blocks: list[Binned]  # of the training rows
-    early_stopping: Binned  # the rest of them
+    blocks: list[Binned]  # subsets of the training rows; each round trains on one
+    early_stopping: Binned  # training rows that are held back to decide when to stop
     train_rows: int
     validation: Binned
     booster: xgboost.Booster | None = None  # it caches its predictions for them, and so goes when they do
@@ -44,7 +44,7 @@ class Matrices:
 def sketch_bins(
     data: TrainingData, split: Split, rows: int, encoding: Encoding, out_of_fold: OutOfFold | None, bins: int
 ) -> Matrix:
-    """The reference matrix, whose values are the bin edges of every worker's matrices. `split` trains on `rows`."""
+    """The reference matrix, whose values are every worker's bin edges. `rows` is the number of training rows."""
     numeric = [index for index, kind in enumerate(encoding.feature_types) if kind == "q"]
     size = np.clip(_SAMPLE_CELLS / max(len(numeric), 1), _MIN_ROWS_PER_BIN * bins, _MAX_ROWS_PER_BIN * bins)
     rate, few = min(size / rows, 1), 4 * bins
@@ -76,13 +76,13 @@ def plan_matrices(
 
 
 def build(data: TrainingData, plan: MatrixPlan) -> None:
-    """See that every row is in exactly one worker's matrices. Call it within `with_recovery`."""
+    """Build each worker's matrices, and check the totals of their rows. Call it within `with_recovery`."""
     data.load()
     train, validation = zip(*data.pool.all(_build, plan), strict=True)
     if (sum(train), sum(validation)) != (plan.train_rows, plan.validation_rows) or not all(train):
         raise JobError(
-            f"The workers hold {train} training rows, which is not a sharing of all {plan.train_rows:,}. No model was "
-            "stored; run again."
+            f"The workers hold {train} training and {validation} validation rows, where {plan.train_rows:,} and "
+            f"{plan.validation_rows:,} were counted. No model was stored; run again."
         )
 
 

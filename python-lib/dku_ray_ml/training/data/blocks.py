@@ -20,6 +20,7 @@ MANY_COLUMNS = 16  # with fewer, a round on all rows costs little more than appl
 _MIN_BLOCKS, _MAX_BLOCKS = 4, 8  # keeping the blocks' margins up to date costs more than two or three blocks save
 _BLOCK_ROWS, _BLOCK_QUERIES = 500_000, 10_000  # fewer put more noise in the trees than further rounds make up for
 _WORKER_ROWS, _WORKER_QUERIES = 1000, 50  # that each worker must hold of each block
+ROWS_FOR_ALL_BLOCKS = _MAX_BLOCKS * _WORKER_ROWS
 
 
 @dataclass(frozen=True)

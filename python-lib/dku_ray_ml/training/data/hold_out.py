@@ -13,6 +13,7 @@ from ...metrics.quantiles import rounded_start, start_of_top
 from ...rows.splits import Division, Split, row_times
 from ...workers.worker import Worker
 from ..parameters import constrained_columns, requested_task
+from .blocks import ROWS_FOR_ALL_BLOCKS
 from .detection import find_structure
 from .loading import HeldRows, TrainingData
 
@@ -70,12 +71,16 @@ def training_times(worker: Worker, split: Split) -> Vector:
 
 
 def on_every_worker(data: TrainingData, split: Split, profile: Profile) -> Profile:
-    """Share the rows anew until every worker has training rows. Otherwise the workers build different trees."""
+    """Share the rows anew if a worker has too few training rows, as one with the latest of a sorted table may.
+
+    With none, it would build different trees. With few, `quick` and the blocks would depend on the number of workers.
+    """
+    enough = min(ROWS_FOR_ALL_BLOCKS, profile.train.rows / len(data.pool) / 2)
+    if profile.fewest_rows < enough and data.stripes == 1 and not data.is_shuffled:
+        data.stripes = _STRIPES
+        profile = profile_of(data, split)
     while not profile.fewest_rows:
-        if data.stripes == 1 and not data.is_shuffled:
-            data.stripes = _STRIPES
-        else:
-            data.pool.keep(max(min(len(data.pool) - 1, profile.train.rows), 1))
+        data.pool.keep(max(min(len(data.pool) - 1, profile.train.rows), 1))
         profile = profile_of(data, split)
     return profile
 
