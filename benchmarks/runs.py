@@ -60,7 +60,8 @@ def run(
     output, python = Path(tempfile.mkdtemp(dir=cluster.folder)), python_for(cluster.contender)
     log, model, environment = output / "log", f"{output}/model", cluster.environment
     if is_ours := cluster.contender == "ours":
-        action = ["train", "--target=y", "--validation-fraction=0", "--effort=manual"]  # which the flags can undo
+        # The flags can undo these. The test rows are random ones, and not later ones.
+        action = ["train", "--target=y", "--validation-fraction=0", "--split=random", "--effort=manual"]
         action = ["score", scores_with] if scores_with else action
         resources = ["--workers=2", "--cpus-per-worker=1", f"--address={cluster.address}"]
         data, environment = (
