@@ -6,8 +6,9 @@ import subprocess
 import sys
 import time
 import timeit
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from pathlib import Path
 
 import pyarrow.csv
 import pyarrow.parquet as pq
@@ -23,11 +24,14 @@ from dku_ray_ml.table.survey import Survey
 
 from . import tables
 from .clusters import cluster_for
-from .contest import GB, contest, spread
+from .contest import CONTENDERS, GB, contest, spread
 from .runs import Outcome, command, run
 from .s3 import on_s3
 
 ROWS = 5_000_000
+_SPEED_UP_HEADER = (
+    "| | workers | driver (s) | busiest worker (s) | speed-up at most | loopback MB a round |\n" + "|---" * 6 + "|"
+)
 _SUBMIT = """
 import sys, time
 from ray.job_submission import JobSubmissionClient
@@ -64,31 +68,46 @@ def real(repeats: int) -> Iterator[str]:
     yield from contest("2.7 million flights", tables.flights(), repeats)
 
 
-def workers(_: int) -> Iterator[str]:
+def workers(repeats: int) -> Iterator[str]:
     """An upper bound on the speed-up with a machine for each worker.
 
     A run would take at least the CPU time of its driver plus that of its busiest worker.
     """
     table = tables.table("numeric", tables.numeric, 2_000_000)
-    yield (
-        "| | workers | driver (s) | busiest worker (s) | speed-up at most | loopback MB a round |\n" + "|---" * 6 + "|"
-    )
+    yield _SPEED_UP_HEADER
+    yield from _speed_ups("ray-ml manual", table, (1, 2, 4, 8), max(repeats, 3))
+    for label in ("xgboost.dask", "Ray Train"):
+        yield from _speed_ups(label, table, (1, 2, 4, 8), repeats)
+
+
+def workers_large(_: int) -> Iterator[str]:
+    """The same bound on ten times the rows, where a worker's fixed costs matter less."""
+    yield _SPEED_UP_HEADER
+    yield from _speed_ups("ray-ml manual", tables.table("numeric", tables.numeric, 4 * ROWS), (1, 8), 1)
+
+
+def _speed_ups(label: str, table: Path, counts: Sequence[int], repeats: int) -> Iterator[str]:
+    """A row for each count of workers, from the run with the median CPU time."""
+    name, *flags = CONTENDERS[label]
+    outcomes: dict[int, list[Outcome]] = {count: [] for count in counts}
     with on_s3(table) as s3:
-        for label, name in (("ray-ml manual", "ours"), ("xgboost.dask", "dask"), ("Ray Train", "ray_train")):
-            sums = []
-            for count in (1, 2, 4, 8):
-                flags = (f"--workers={count}", "--learning-rate=0.3") if name == "ours" else ()
-                with cluster_for(name, count) as cluster:
-                    if name == "ours":  # a node compiles the job's code once
-                        run(cluster, tables.table("numeric", tables.numeric, 10_000, 10_000), *flags, "--rounds=1")
-                    outcome = run(cluster, table, *flags, s3=s3, reads_cpu=True)
-                driver = sum(seconds for role, seconds in outcome.cpu.values() if role == "driver")
-                busiest = max(seconds for role, seconds in outcome.cpu.values() if role == "worker")
-                sums.append(driver + busiest)
-                yield (
-                    f"| {label} | {count} | {driver:.1f} | {busiest:.1f} | {sums[0] / sums[-1]:.1f} | "
-                    f"{outcome.sent_per_round / 1e6:.1f} |"
-                )
+        for count in list(counts) * repeats:  # in turns, so that a slow spell of the machine hits all alike
+            given = (*flags, f"--workers={count}") if name == "ours" else flags
+            with cluster_for(name, count) as cluster:
+                if name == "ours":  # a node compiles the job's code once
+                    run(cluster, tables.table("numeric", tables.numeric, 10_000, 10_000), *given, "--rounds=1")
+                outcomes[count].append(last := run(cluster, table, *given, s3=s3, reads_cpu=True))
+            print(f"  {label}, {count}: {last.driver_cpu:.1f} + {last.busiest_worker_cpu:.1f} s", file=sys.stderr)
+    medians = {count: sorted(runs, key=_least_seconds)[len(runs) // 2] for count, runs in outcomes.items()}
+    for count, outcome in medians.items():
+        yield (
+            f"| {label} | {count} | {outcome.driver_cpu:.1f} | {outcome.busiest_worker_cpu:.1f} | "
+            f"{_least_seconds(medians[1]) / _least_seconds(outcome):.1f} | {outcome.sent_per_round / 1e6:.1f} |"
+        )
+
+
+def _least_seconds(outcome: Outcome) -> float:
+    return outcome.driver_cpu + outcome.busiest_worker_cpu
 
 
 def csv(repeats: int) -> Iterator[str]:
@@ -293,6 +312,7 @@ PARTS: dict[str, Callable[[int], Iterator[str]]] = {
         wide,
         real,
         workers,
+        workers_large,
         csv,
         small,
         scaling,

@@ -45,6 +45,14 @@ class Outcome:
     model: str = ""
     metrics: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def driver_cpu(self) -> float:
+        return sum(seconds for role, seconds in self.cpu.values() if role == "driver")
+
+    @property
+    def busiest_worker_cpu(self) -> float:
+        return max(seconds for role, seconds in self.cpu.values() if role == "worker")
+
 
 def run(
     cluster: Running,
