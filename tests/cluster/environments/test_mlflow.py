@@ -117,6 +117,8 @@ def test_an_exposure_and_prediction_intervals_reach_it_and_dss_gets_the_predicti
     for path, content in mlflow_files(run.booster_bytes, run.features, is_for_dss=True).items():
         (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / path).write_bytes(content)
-    subprocess.run([mlflow_python, "-I", "-c", DSS_SCORING, tmp_path / "mlflow", *command[-2:]], check=True)
+    subprocess.run(
+        [mlflow_python, "-I", "-c", DSS_SCORING, tmp_path / "mlflow", *command[-2:]], check=True, cwd=tmp_path
+    )
     in_dss = pd.read_parquet(tmp_path / "mlflow.parquet")["prediction"]
     pd.testing.assert_series_equal(in_dss, run.model.predict(policies(3000))["prediction"])
