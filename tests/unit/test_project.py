@@ -3,6 +3,7 @@
 import graphlib
 import json
 import re
+import socket
 import subprocess
 import sys
 from collections import Counter
@@ -166,8 +167,13 @@ def test_the_exit_status_tells_bad_input_from_other_failures(train, tmp_path, ca
     assert "Did you mean 'churn'?" in capsys.readouterr().err
 
 
-def test_no_port_is_given_twice():
-    assert len({port for _ in range(400) for port in free_ports(2)}) == 800
+def test_a_free_port_stays_free_until_its_service_binds_it():
+    ports = set(free_ports(400))
+    assert len(ports) == 400
+    for _ in range(1000):
+        with socket.create_server(("127.0.0.1", 0)) as other:
+            assert other.getsockname()[1] not in ports
+    socket.create_server(("127.0.0.1", min(ports))).close()
 
 
 @pytest.mark.parametrize(

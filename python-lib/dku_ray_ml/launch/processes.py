@@ -4,7 +4,6 @@ import socket
 import subprocess
 import sys
 import time
-from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,17 +19,15 @@ threading.Thread(target=end, daemon=True).start()
 sys.stdin.read()
 os.killpg(0, signal.SIGKILL)
 """
-_given: deque[int] = deque(maxlen=1000)
 
 
 def free_ports(count: int) -> list[int]:
-    """None that was given lately, as its service may not have bound it yet."""
-    ports: list[int] = []
-    while len(ports) < count:
-        with socket.create_server(("127.0.0.1", 0)) as server:
-            if (port := server.getsockname()[1]) not in _given:
-                _given.append(port)
-                ports.append(port)
+    """A server can bind them, but for a minute the system gives them to no process that asks for any free port."""
+    ports = []
+    for _ in range(count):
+        with socket.create_server(("127.0.0.1", 0)) as server, socket.create_connection(server.getsockname()):
+            server.accept()[0].close()  # the side that closes first keeps its port, in TIME_WAIT
+            ports.append(server.getsockname()[1])
     return ports
 
 
