@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pyarrow as pa
 
 from ..columns.matching import other_spellings
@@ -30,6 +31,10 @@ def from_frame(frame: "pd.DataFrame", needed: Sequence[str], others: Sequence[st
         for own in find_columns([*names, *levels], needed, others)
     )
     return pa.table(list(map(_arrow, columns)), list(needed))
+
+
+def is_null(value: object) -> bool:
+    return value is None or (isinstance(value, float) and np.isnan(value))
 
 
 def one_value(value: object) -> pa.Array:

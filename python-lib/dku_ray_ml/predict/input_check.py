@@ -12,7 +12,7 @@ from .broken_columns import RAREST, faults
 from .column_values import ColumnValues
 from .encoding import Encoding, Features
 from .expectations import Expected, Observed
-from .frames import one_value
+from .frames import is_null, one_value
 from .transforms.category import Category
 from .transforms.date import Date
 from .transforms.derived import Inputs
@@ -76,7 +76,10 @@ class InputCheck:
         is_odd = ((features <= lows) | (features >= highs) | (sizes < smallest)) & (sizes > 0) | (
             is_missing & must_have
         )
-        if not (is_odd.any() or is_missing.all()) and all(one.is_ordinary(row[one.name]) for one in self._dates):
+        # An unseen category is encoded as missing, so only the row's own value tells the two apart.
+        has_unseen = any(is_missing[index] and not is_null(row[name]) for index, name in self._fixed_categories)
+        has_odd_date = not all(one.is_ordinary(row[one.name]) for one in self._dates)
+        if not (is_odd.any() or is_missing.all() or has_unseen or has_odd_date):
             return []
         batch = pa.table({column.name: one_value(row[column.name]) for column in self.values.columns})
         self.observe(seen := self.no_rows(), batch, self.values.of(batch, inputs))
@@ -91,6 +94,15 @@ class InputCheck:
         return [column for column in self._encoding.inputs if isinstance(column, Date)]
 
     @cached_property
+    def _fixed_categories(self) -> list[tuple[int, str]]:
+        """The index and name of each column in which one unseen category is worth a warning."""
+        return [
+            (index, column.name)
+            for index, (column, expected) in enumerate(zip(self._encoding.inputs, self.expected.values(), strict=True))
+            if isinstance(column, Category) and expected.harmful_faults and expected.unseen_share <= RAREST
+        ]
+
+    @cached_property
     def _ordinary_features(self) -> tuple[Vector, Vector, Vector, Vector]:
         """By column: (low, high, minimum magnitude, must be present). A row that violates one gets the full check."""
         ends = np.array([[-np.inf, np.inf, 0]] * len(self.expected))
@@ -98,10 +110,12 @@ class InputCheck:
         for index, column in enumerate(self._encoding.inputs):
             if not (expected := self.expected[column.name]).harmful_faults:
                 continue
-            must_have[index] = column.missing_share <= RAREST or isinstance(column, Category)
+            must_have[index] = column.missing_share <= RAREST
             if isinstance(column, Category):
                 ends[index, 1] = len(column.vocabulary) if expected.unseen_share <= RAREST else np.inf
             elif expected.limits and (isinstance(column, Number) or (isinstance(column, Date) and not column.edges)):
                 limits = expected.limits[0][:3]
                 ends[index] = [column.apply_to_one(end)[0] for end in limits] if isinstance(column, Number) else limits
+                if not column.edges:  # a limit itself is ordinary, such as a flag's 1. A rank at it may lie past it
+                    ends[index, :2] = np.nextafter(ends[index, :2], [-np.inf, np.inf])
         return ends[:, 0], ends[:, 1], ends[:, 2], must_have

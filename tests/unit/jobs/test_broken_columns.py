@@ -221,6 +221,18 @@ def test_one_row_is_warned_of(change, message, run):
         run.model.predict_row(NEW.iloc[0].to_dict() | change)
 
 
+def test_a_set_flag_and_an_often_missing_category_are_spared_the_slow_check(faults, tmp_path, monkeypatch):
+    frame = sales(3000, 0)
+    frame.loc[::5, "shop"] = None
+    model = dku_ray_ml.train(frame, tmp_path / "model", target="y", effort="quick").model
+    row = NEW.iloc[0].to_dict() | {"is_member": 1}
+    with pytest.warns(UserWarning, match="'shop' has categories that training never saw"):
+        model.predict_row(row | {"shop": "NYC"})
+
+    monkeypatch.setattr(model.input_check, "observe", lambda *_: pytest.fail("the slow check ran"))
+    assert model.predict_row(row | {"shop": None}) == model.predict_row(row | {"shop": np.nan})
+
+
 @pytest.mark.parametrize("name", ["format-1", "format-2"])
 def test_an_older_run_is_guarded_by_what_it_recorded(name, score):
     model = ROOT / "tests/fixtures" / name

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...columns.arrays import Vector, flat, to_numpy
+from ..frames import is_null
 from .base import Transform
 from .format_1 import VerbatimVocabulary
 from .vocabulary import Vocabulary
@@ -53,7 +54,7 @@ class Category(Transform):
         return {(str, value): code for code, value in enumerate(self.vocabulary)}
 
     def apply_to_one(self, value: object) -> list[float]:
-        if value is None or (isinstance(value, float) and math.isnan(value)):
+        if is_null(value):
             return [math.nan]
         if not isinstance(value, (str, int, float, np.integer, np.bool_)):
             return super().apply_to_one(value)
