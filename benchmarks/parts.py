@@ -276,7 +276,7 @@ def evaluating(repeats: int) -> Iterator[str]:
 def formats(repeats: int) -> Iterator[str]:
     table = tables.table("numeric", tables.numeric, ROWS // 5)
     places = {"Parquet": table / "train", "Delta": tables.as_delta(table), "Iceberg": tables.as_iceberg(table)}
-    flags = ("--target=y", "--rounds=10")
+    flags = ("--target=y", "--effort=manual", "--rounds=10")
     with cluster_for("ours") as cluster:
         turns = [
             [command(cluster, "train", str(place), flags=flags) for place in places.values()] for _ in range(repeats)

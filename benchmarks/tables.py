@@ -80,13 +80,14 @@ def as_delta(source: Path) -> Path:
 
 
 def as_iceberg(source: Path) -> Path:
+    """The table's current metadata file."""
     from pyiceberg.catalog.sql import SqlCatalog
 
     if not (folder := source / "iceberg").exists():
         catalog, rows = SqlCatalog("benchmark", uri="sqlite:///:memory:"), pq.read_table(source / "train")
         catalog.create_namespace("tables")
         catalog.create_table("tables.train", rows.schema, f"file://{folder}").append(rows)
-    return folder
+    return max(folder.glob("metadata/*.metadata.json"))
 
 
 def table(name: str, make: Maker, rows: int, test_rows: int = _TEST_ROWS) -> Path:
