@@ -31,7 +31,7 @@ def dated(_repeats: int, folder: Path | None) -> Iterator[str]:
         ]
     with cluster_for("ours") as cluster:
         scores = [of_ours(cluster, "defaults", table) for table in tables]
-    yield f"| | {' | '.join(peers[0])} | ray-ml | ray-ml, over what it reported |\n{'|---' * 6}|"
+    yield f"| | {' | '.join(peers[0])} | ray-ml | ray-ml, actual / reported |\n{'|---' * 6}|"
     rows = []
     for table, theirs, ours in zip(tables, peers, scores, strict=True):
         errors = [peer.result().error for peer in theirs.values()]

@@ -150,44 +150,6 @@ def small(repeats: int) -> Iterator[str]:
             yield f"{label}: {statistics.median(seconds):.1f} s."
 
 
-def scaling(_: int) -> Iterator[str]:
-    sizes = [tables.table("graded", tables.for_any_task, rows, 10) for rows in (400_000, 4_000_000)]
-    unused = ("--exclude", "passed", "query")
-    cases = {
-        "two classes": ("--target=passed", "--exclude", "y", "query"),
-        "multiclass": ("--task=multiclass", *unused),
-        "regression": unused,
-        "quantile": ("--loss=quantile", *unused),
-        "ranking": ("--task=ranking", "--group=query", "--exclude=passed"),
-        "one CSV": unused,
-    }
-    yield (
-        "| | 400,000 rows (s) | 4 million / that | the same without the start | driver (MB) | "
-        "bytes from S3, 2 workers / 1 |\n" + "|---" * 6 + "|"
-    )
-    with cluster_for("ours") as cluster:
-        for label, flags in cases.items():
-            short, long = map(tables.as_one_csv, sizes) if "CSV" in label else sizes
-            with on_s3(short) as s3:
-                alone, less = (
-                    run(cluster, short, "--rounds=10", *flags, *workers, s3=s3, is_measured=False)
-                    for workers in (("--workers=1", "--cpus-per-worker=2"), ())
-                )
-            with on_s3(long) as s3:
-                more = run(cluster, long, "--rounds=10", *flags, s3=s3, is_measured=False)
-            print(f"  {label}: {less.metrics['seconds']} {more.metrics['seconds']}", file=sys.stderr)
-            yield (
-                f"| {label} | {less.seconds:.0f} | {more.seconds / less.seconds:.1f} | "
-                f"{_work(more) / _work(less):.1f} | {less.driver_memory >> 20}, then {more.driver_memory >> 20} | "
-                f"{less.fetched / alone.fetched:.2f} |"
-            )
-
-
-def _work(outcome: Outcome) -> float:
-    seconds: dict[str, float] = outcome.metrics["seconds"]
-    return seconds["total"] - seconds["starting"]
-
-
 def serving(_: int) -> Iterator[str]:
     with cluster_for("ours") as cluster:
         for name, make in (("numeric", tables.numeric), ("mixed", tables.mixed)):
@@ -315,7 +277,6 @@ PARTS: dict[str, Callable[[int], Iterator[str]]] = {
         workers_large,
         csv,
         small,
-        scaling,
         serving,
         killed,
         validation,

@@ -22,7 +22,6 @@ from dku_ray_ml.storage.local import LocalStore
 
 from .clusters import Running
 from .environments import python_for
-from .s3 import S3
 
 _WORKER = re.compile(r"ray::(WorkerActor|_RemoteRayXGBoostActor)")
 _SAMPLE_SECONDS = 1.0
@@ -35,9 +34,7 @@ _BOOSTER = re.compile(r"ray::(WorkerActor|RayTrainWorker)|multiprocessing.spawn"
 class Outcome:
     seconds: float = 0
     memory: int = 0  # peak PSS of the cluster and the client, over the idle cluster's
-    driver_memory: int = 0
     worker_memory: int = 0  # the largest worker's peak
-    fetched: int = 0  # bytes from S3
     cpu: dict[int, tuple[str, float]] = field(default_factory=dict)  # by process: its role, and its CPU seconds
     sent_per_round: float = 0  # bytes between all processes
     logloss: float = 0
@@ -58,7 +55,7 @@ def run(
     cluster: Running,
     table: Path,
     *flags: str,
-    s3: S3 | None = None,
+    s3: dict[str, str] | None = None,
     kills_a_worker: bool = False,
     scores_with: str = "",
     is_measured: bool = True,
@@ -72,9 +69,7 @@ def run(
         action = ["train", "--target=y", "--validation-fraction=0", "--split=random", "--effort=manual"]
         action = ["score", scores_with] if scores_with else action
         resources = ["--workers=2", "--cpus-per-worker=1", f"--address={cluster.address}"]
-        data, environment = (
-            ("s3://tables/train", environment | s3.environment) if s3 else (f"{table}/train", environment)
-        )
+        data, environment = ("s3://tables/train", environment | s3) if s3 else (f"{table}/train", environment)
         command = [python, "-m", "dku_ray_ml.cli", *action, data, model, *resources, *flags]
     else:
         script = f"{'with_' * (cluster.contender != 'plain')}{cluster.contender}.py"
@@ -86,7 +81,6 @@ def run(
             cluster.address,
             *flags,
         ]
-    sent = s3.sent() if s3 else 0
     traffic: dict[int, int] = {}  # by the rounds that had ended
     meter, started, times = _Meter(cluster.pids), time.time(), {}
     with log.open("w") as sink, subprocess.Popen(command, stdout=sink, stderr=sink, env=environment) as client:
@@ -103,7 +97,6 @@ def run(
         outcome = replace(meter.peaks, seconds=time.time() - started, model=model)
     if client.returncode or kills_a_worker:
         raise RuntimeError(f"{cluster.contender} failed:\n{log.read_text()[-3000:]}")
-    outcome.fetched = s3.sent() - sent if s3 else 0
     if reads_cpu:
         boosting = sorted(done for done in traffic if 0 < done < max(traffic))
         outcome.sent_per_round = (traffic[boosting[-1]] - traffic[boosting[0]]) / (boosting[-1] - boosting[0])
@@ -188,9 +181,6 @@ class _Meter:
                 self._resident = resident
                 peaks.memory = max(peaks.memory, sum(size for _, size in sizes) - self._idle)
                 peaks.worker_memory = max([peaks.worker_memory, *(size for name, size in sizes if _WORKER.match(name))])
-                peaks.driver_memory = max(
-                    [peaks.driver_memory, *(size for name, size in sizes if name.endswith("-m dku_ray_ml.jobs"))]
-                )
 
 
 def _family(roots: Iterable[int]) -> list[psutil.Process]:

@@ -6,11 +6,9 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 import boto3
-import psutil
 import requests
 
 from dku_ray_ml.launch.processes import free_ports, is_listening, service
@@ -18,19 +16,9 @@ from dku_ray_ml.launch.processes import free_ports, is_listening, service
 from .environments import WORK
 
 
-@dataclass(frozen=True)
-class S3:
-    environment: dict[str, str]  # that leads a client there
-    server: psutil.Process
-
-    def sent(self) -> int:
-        """All the bytes that the server has written so far. While it only serves, they are its answers."""
-        return int(self.server.io_counters().write_chars)
-
-
 @contextmanager
-def on_s3(table: Path) -> Iterator[S3]:
-    """Serves the table's training files at s3://tables/train."""
+def on_s3(table: Path) -> Iterator[dict[str, str]]:
+    """Serves the table's training files at s3://tables/train. Yields the environment that leads a client there."""
     minio = shutil.which("minio", path=f"{WORK.parent / '.tools/bin'}{os.pathsep}{os.environ['PATH']}")
     if not minio:
         raise SystemExit("The benchmark needs MinIO: micromamba create -p .tools -c conda-forge minio-server")
@@ -44,10 +32,9 @@ def on_s3(table: Path) -> Iterator[S3]:
     with tempfile.TemporaryDirectory(dir=WORK) as folder:
         command = [minio, "server", f"{folder}/data", "--address", f"127.0.0.1:{port}"]
         settings |= {"HOME": folder, "PATH": os.environ["PATH"]}
-        with service(command, settings, Path(folder, "log"), is_ready) as guard:
+        with service(command, settings, Path(folder, "log"), is_ready):
             s3 = boto3.client("s3", endpoint_url=endpoint, aws_access_key_id=user, aws_secret_access_key=secret)
             s3.create_bucket(Bucket="tables")
             for file in (table / "train").iterdir():
                 s3.upload_file(str(file), "tables", f"train/{file.name}")
-            keys = {"AWS_ENDPOINT_URL": endpoint, "AWS_ACCESS_KEY_ID": user, "AWS_SECRET_ACCESS_KEY": secret}
-            yield S3(keys, psutil.Process(guard.pid).children()[0])
+            yield {"AWS_ENDPOINT_URL": endpoint, "AWS_ACCESS_KEY_ID": user, "AWS_SECRET_ACCESS_KEY": secret}

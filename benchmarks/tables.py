@@ -37,14 +37,6 @@ def mixed(random: np.random.Generator, rows: int) -> pa.Table:
     return _labelled(columns, signal, random)
 
 
-def for_any_task(random: np.random.Generator, rows: int) -> pa.Table:
-    """`y` is 0 to 3, and the rows of a query are scattered."""
-    x = random.standard_normal((20, rows), np.float32)
-    grades = np.digitize(_signal(x) + random.logistic(size=rows), [-1, 0, 1])
-    columns = {f"x{n}": values for n, values in enumerate(x)}
-    return pa.table({**columns, "query": random.integers(0, rows // 2, rows), "y": grades, "passed": grades > 1})
-
-
 def flights() -> Path:
     """Three million US flights of 2001, from the Bureau of Transportation Statistics by way of vega-datasets."""
     folder = WORK / "flights"

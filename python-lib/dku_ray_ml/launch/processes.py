@@ -22,11 +22,11 @@ os.killpg(0, signal.SIGKILL)
 
 
 def free_ports(count: int) -> list[int]:
-    """A server can bind them, but for a minute the system gives them to no process that asks for any free port."""
+    """Ports left in TIME_WAIT, so that the system hands them to nobody for a minute. A server can still bind them."""
     ports = []
     for _ in range(count):
         with socket.create_server(("127.0.0.1", 0)) as server, socket.create_connection(server.getsockname()):
-            server.accept()[0].close()  # the side that closes first keeps its port, in TIME_WAIT
+            server.accept()[0].close()  # the side that closes first goes into TIME_WAIT
             ports.append(server.getsockname()[1])
     return ports
 

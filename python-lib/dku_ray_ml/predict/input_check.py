@@ -70,14 +70,12 @@ class InputCheck:
         return [f"{text} The predictions may be wrong." for text in self.faults(seen, only_harmful=True).values()]
 
     def warnings_of_one(self, row: Mapping[str, object], inputs: Inputs) -> list[str]:
-        """As `warnings`, but an ordinary row is passed at once, since serving must be fast."""
-        features, (lows, highs, smallest, must_have) = inputs.matrix[0, self._firsts], self._ordinary_features
+        """As `warnings`, for one row. One that looks ordinary skips the full check, since serving must be fast."""
+        features, (lows, highs, smallest, required) = inputs.matrix[0, self._firsts], self._ordinary_bounds
         sizes, is_missing = np.abs(features), np.isnan(features)
-        is_odd = ((features <= lows) | (features >= highs) | (sizes < smallest)) & (sizes > 0) | (
-            is_missing & must_have
-        )
+        is_odd = ((features <= lows) | (features >= highs) | (sizes < smallest)) & (sizes > 0) | (is_missing & required)
         # An unseen category is encoded as missing, so only the row's own value tells the two apart.
-        has_unseen = any(is_missing[index] and not is_null(row[name]) for index, name in self._fixed_categories)
+        has_unseen = any(is_missing[index] and not is_null(row[name]) for index, name in self._closed_categories)
         has_odd_date = not all(one.is_ordinary(row[one.name]) for one in self._dates)
         if not (is_odd.any() or is_missing.all() or has_unseen or has_odd_date):
             return []
@@ -94,7 +92,7 @@ class InputCheck:
         return [column for column in self._encoding.inputs if isinstance(column, Date)]
 
     @cached_property
-    def _fixed_categories(self) -> list[tuple[int, str]]:
+    def _closed_categories(self) -> list[tuple[int, str]]:
         """The index and name of each column in which one unseen category is worth a warning."""
         return [
             (index, column.name)
@@ -103,19 +101,22 @@ class InputCheck:
         ]
 
     @cached_property
-    def _ordinary_features(self) -> tuple[Vector, Vector, Vector, Vector]:
+    def _ordinary_bounds(self) -> tuple[Vector, Vector, Vector, Vector]:
         """By column: (low, high, minimum magnitude, must be present). A row that violates one gets the full check."""
-        ends = np.array([[-np.inf, np.inf, 0]] * len(self.expected))
-        must_have = np.zeros(len(ends), bool)
+        bounds = np.array([[-np.inf, np.inf, 0]] * len(self.expected))
+        required = np.zeros(len(bounds), bool)
         for index, column in enumerate(self._encoding.inputs):
             if not (expected := self.expected[column.name]).harmful_faults:
                 continue
-            must_have[index] = column.missing_share <= RAREST
+            required[index] = column.missing_share <= RAREST
             if isinstance(column, Category):
-                ends[index, 1] = len(column.vocabulary) if expected.unseen_share <= RAREST else np.inf
+                bounds[index, 1] = len(column.vocabulary) if expected.unseen_share <= RAREST else np.inf
             elif expected.limits and (isinstance(column, Number) or (isinstance(column, Date) and not column.edges)):
                 limits = expected.limits[0][:3]
-                ends[index] = [column.apply_to_one(end)[0] for end in limits] if isinstance(column, Number) else limits
-                if not column.edges:  # a limit itself is ordinary, such as a flag's 1. A rank at it may lie past it
-                    ends[index, :2] = np.nextafter(ends[index, :2], [-np.inf, np.inf])
-        return ends[:, 0], ends[:, 1], ends[:, 2], must_have
+                bounds[index] = (
+                    [column.apply_to_one(end)[0] for end in limits] if isinstance(column, Number) else limits
+                )
+                # Let a value equal to a limit pass, such as a flag's 1. As ranks, values past a limit can equal it too.
+                if not column.edges:
+                    bounds[index, :2] = np.nextafter(bounds[index, :2], [-np.inf, np.inf])
+        return bounds[:, 0], bounds[:, 1], bounds[:, 2], required
