@@ -168,8 +168,8 @@ def test_the_exit_status_tells_bad_input_from_other_failures(train, tmp_path, ca
 
 
 def test_a_free_port_stays_free_until_its_service_binds_it():
-    ports = set(free_ports(400))
-    assert len(ports) == 400
+    ports = set(free_ports(800))
+    assert len(ports) == 800
     for _ in range(1000):
         with socket.create_server(("127.0.0.1", 0)) as other:
             assert other.getsockname()[1] not in ports

@@ -1,9 +1,9 @@
 """A pandas frame's columns as Arrow, with the values that a file of that frame would give."""
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pyarrow as pa
 
 from ..columns.matching import other_spellings
@@ -34,7 +34,7 @@ def from_frame(frame: "pd.DataFrame", needed: Sequence[str], others: Sequence[st
 
 
 def is_null(value: object) -> bool:
-    return value is None or (isinstance(value, float) and np.isnan(value))
+    return value is None or (isinstance(value, float) and math.isnan(value))
 
 
 def one_value(value: object) -> pa.Array:
