@@ -80,6 +80,12 @@ def workers(repeats: int) -> Iterator[str]:
         yield from _speed_ups(label, table, (1, 2, 4, 8), repeats)
 
 
+def workers_standard(repeats: int) -> Iterator[str]:
+    """The same for the default effort, with its search."""
+    yield _SPEED_UP_HEADER
+    yield from _speed_ups("ray-ml standard", tables.table("numeric", tables.numeric, 2_000_000), (1, 8), repeats)
+
+
 def workers_large(_: int) -> Iterator[str]:
     """The same bound on ten times the rows, where a worker's fixed costs matter less."""
     yield _SPEED_UP_HEADER
@@ -88,7 +94,7 @@ def workers_large(_: int) -> Iterator[str]:
 
 def _speed_ups(label: str, table: Path, counts: Sequence[int], repeats: int) -> Iterator[str]:
     """A row for each count of workers, from the run with the median CPU time."""
-    name, *flags = CONTENDERS[label]
+    name, *flags = (CONTENDERS | {"ray-ml standard": ("ours", "--effort=standard")})[label]
     outcomes: dict[int, list[Outcome]] = {count: [] for count in counts}
     with on_s3(table) as s3:
         for count in list(counts) * repeats:  # in turns, so that a slow spell of the machine hits all alike
@@ -274,6 +280,7 @@ PARTS: dict[str, Callable[[int], Iterator[str]]] = {
         wide,
         real,
         workers,
+        workers_standard,
         workers_large,
         csv,
         small,

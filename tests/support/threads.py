@@ -49,15 +49,16 @@ class _Handle(ThreadHandle):
         super().__init__(seat, keyring, faults.clock)
         self._faults, self._fault = faults, None
 
-    def send(self, call):
+    def send(self, call, in_own_thread=False):
         faults = self._faults
         if self.loss is None and faults.seat in (None, self.seat):
-            step = pickle.loads(call)[0].__name__
+            function, arguments, _ = pickle.loads(call)
+            step = (arguments[0].func if in_own_thread else function).__name__
             self._fault = faults.at.pop(len(faults.calls), None) or faults.at.pop(step, None)
             faults.calls.append(step)
         if isinstance(self._fault, Loss):
             self.dismiss(self._fault)
-        return Future() if self._fault == "hangs" else super().send(call)
+        return Future() if self._fault == "hangs" else super().send(call, in_own_thread)
 
     def fetch(self, ticket):
         if self._fault == "dies after":
@@ -81,8 +82,8 @@ class _Runtime(ThreadRuntime):
             handle.is_started, handle.deadline = False, self.clock.monotonic() + 5
         return handle
 
-    def unfinished(self, tickets, seconds):
-        return super().unfinished(tickets, min(seconds, 0.3))  # a survivor that is stuck is soon given up
+    def unfinished(self, tickets, seconds, until_first=False):
+        return super().unfinished(tickets, min(seconds, 0.3), until_first)  # a survivor that is stuck is soon given up
 
 
 def use_threads(monkeypatch):
@@ -91,7 +92,8 @@ def use_threads(monkeypatch):
 
     class ThreadDriver(Driver):
         def start_workers(self, job, demand, adapt=None):
-            shape = Shape(job.settings.workers or 1, 1, 0, int(job.ceilings.max_worker_memory_gb * 2**30) or 2**33)
+            memory = int(job.ceilings.max_worker_memory_gb * 2**30) or 2**33
+            shape = Shape(job.settings.workers or 1, job.settings.cpus_per_worker or 1, 0, memory)
             return WorkerPool(job, _Runtime(shape, self.session.keyring, faults.clock, faults))
 
     def run_job(job, cluster, providers, problems, listen=log_event):

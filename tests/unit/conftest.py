@@ -51,9 +51,9 @@ def train(faults, tmp_path):
 def search(train, monkeypatch):
     """Trains under `standard` or `best`, shortened."""
 
-    def run(data, target, effort="standard", sample=10**6, **settings):
+    def run(data, target, effort="standard", sample=10**6, has_low_rung=False, **settings):
         if effort in ("standard", "best"):
-            shorten(monkeypatch, effort, sample)
+            shorten(monkeypatch, effort, sample, has_low_rung)
         return train(data, target, effort=effort, **{"rounds": None, "learning_rate": None} | settings)
 
     return run

@@ -1,6 +1,7 @@
 """The actor that a worker lives in. It starts on any node that has Ray, and answers while the worker is busy."""
 
 import asyncio
+import os
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
@@ -30,6 +31,7 @@ class WorkerActor:
     def __init__(self) -> None:
         block_optional_imports()
         self._thread, self._address = ThreadPoolExecutor(1), ray.util.get_node_ip_address()
+        self._more_threads = ThreadPoolExecutor(os.cpu_count())  # the driver sends at most one such call for each CPU
         self._is_new = True
 
     async def describe(self) -> Whereabouts:
@@ -56,3 +58,8 @@ class WorkerActor:
         with gc_paused() if self._is_new else nullcontext():  # the first call imports the worker's packages
             self._is_new = False
             return await asyncio.get_running_loop().run_in_executor(self._thread, self._runner.run, call)
+
+    async def call_in_own_thread(self, call: bytes) -> bytes | Failure:
+        return await asyncio.get_running_loop().run_in_executor(
+            self._more_threads, self._runner.run_on_any_thread, call
+        )

@@ -54,8 +54,8 @@ class ActorHandle:
             if (reply := self.fetch(awaited)) is not None:
                 self._hear(reply)
 
-    def send(self, call: object) -> object:
-        return self._actor.call.remote(call)
+    def send(self, call: object, in_own_thread: bool = False) -> object:
+        return (self._actor.call_in_own_thread if in_own_thread else self._actor.call).remote(call)
 
     def fetch(self, ticket: Any) -> Any:
         try:

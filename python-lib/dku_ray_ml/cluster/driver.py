@@ -71,8 +71,9 @@ class _RayRuntime:
     def share(self, call: bytes) -> object:
         return ray.put(call) if len(call) > _SHARED_BYTES else call
 
-    def unfinished(self, tickets: list[Any], seconds: float) -> list[object]:
-        return list(ray.wait(tickets, num_returns=len(tickets), timeout=seconds, fetch_local=False)[1])
+    def unfinished(self, tickets: list[Any], seconds: float, until_first: bool = False) -> list[object]:
+        count = 1 if until_first else len(tickets)
+        return list(ray.wait(tickets, num_returns=count, timeout=seconds, fetch_local=False)[1])
 
     def release(self) -> None:
         if self._group:

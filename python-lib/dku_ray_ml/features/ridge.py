@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from ..columns.arrays import Matrix, Vector
+from ..columns.privacy import MIN_ROWS
 from ..predict.transforms.derived import PRECISION
 from ..predict.transforms.linear import Linear
 from ..predict.transforms.tfidf_ridge import TfidfRidge
@@ -14,6 +15,7 @@ from .examples import Examples
 from .vocabulary import learn_vocabulary
 
 _WORD_PENALTY, _LINEAR_PENALTY = 4.0, 15.0
+_KEY_SCALE, _MAX_KEYS = 1.6, 100_000
 _STEPS, _TOLERANCE = 40, 1e-4
 
 
@@ -22,17 +24,22 @@ def fit_linear(
 ) -> list[Linear]:
     """One for each fold, and last the one for new rows."""
     matrix, numbers = examples.inputs.matrix, linear.sources[: len(linear.sources) - len(linear.codes)]
-    scales = [_centre_and_spread(matrix[:, index]) for index in numbers]
-    linear = replace(linear, centres=[centre for centre, _ in scales], spreads=[spread for _, spread in scales])
+    moments = [_centre_and_spread(matrix[:, index]) for index in numbers]
+    linear = replace(linear, centres=[centre for centre, _ in moments], spreads=[spread for _, spread in moments])
     slots = linear.slots(matrix)
     indexes = np.hstack([np.tile(np.arange(len(numbers)), (len(matrix), 1)), slots]).ravel()
     values = np.hstack([linear.standardised(matrix), np.ones(slots.shape)]).ravel()
     shape = len(matrix), len(numbers) + sum(linear.codes) + len(linear.codes)
     design = sparse.csr_array((values, indexes, np.arange(len(matrix) + 1) * len(linear.sources)), shape)
-    learned = [
-        replace(linear, weights=np.rint(PRECISION * _ridge(design, outcomes, weights, _LINEAR_PENALTY)[:, 0]))
-        for outcomes, weights in _targets_by_fold(examples, training_folds_mask, heartbeat)
-    ]
+    keys, has_key = _key_indicators(linear, matrix)
+    design = sparse.hstack([design, has_key], format="csr") if len(keys) else design
+    learned = []
+    for outcomes, weights in _targets_by_fold(examples, training_folds_mask, heartbeat):
+        is_kept = has_key.T @ (weights > 0) >= MIN_ROWS
+        scales = np.concatenate([np.ones(shape[1]), is_kept * _key_scale(linear)])
+        found = np.rint(PRECISION * _ridge(design, outcomes, weights, _LINEAR_PENALTY, scales)[:, 0])
+        key_weights = found[shape[1] :][is_kept]
+        learned.append(replace(linear, weights=found[: shape[1]], keys=keys[is_kept], key_weights=key_weights))
     learned[-1].sizes = np.rint(learned[-1].terms(matrix).std(axis=0)).tolist()
     return learned
 
@@ -49,9 +56,25 @@ def fit_tfidf_ridge(
         # A term that tells the outcome on its own is penalised less, as in naive Bayes weighting.
         telling = np.abs(present.T @ (outcomes * weights[:, None])).sum(axis=1) / (present.T @ weights + 10)
         scales = np.sqrt(telling / (telling.mean() or 1)) if len(idf) else telling
-        found = _ridge(design @ sparse.diags(scales), outcomes, weights, _WORD_PENALTY) * (scales * idf)[:, None]
+        found = _ridge(design, outcomes, weights, _WORD_PENALTY, scales) * idf[:, None]
         learned.append(replace(words, weights=np.rint(found * PRECISION).ravel()))
     return learned
+
+
+def _key_indicators(linear: Linear, matrix: Matrix) -> tuple[Vector, sparse.csr_array]:
+    """The commonest keys of the combinations, and a matrix of the rows by those keys with a 1 where a row has one."""
+    all_keys = np.concatenate([np.empty(0, np.int64), *linear.keys_of(matrix)])
+    keys, columns, counts = np.unique(all_keys, return_inverse=True, return_counts=True)
+    rows = np.arange(len(columns)) % len(matrix)
+    indicators = sparse.csc_array((np.ones(len(rows), np.float32), (rows, columns)), (len(matrix), len(keys)))
+    commonest = np.argsort(-counts, kind="stable")[:_MAX_KEYS]
+    kept = np.sort(commonest[counts[commonest] >= MIN_ROWS])
+    return keys[kept], indicators[:, kept].tocsr()
+
+
+def _key_scale(linear: Linear) -> float:
+    """Many combinations overlap, so each is penalised more."""
+    return float(min(_KEY_SCALE / max(len(linear.combinations), 1) ** 0.25, 1))
 
 
 def _targets_by_fold(
@@ -72,8 +95,13 @@ def _centre_and_spread(values: Vector) -> tuple[float, float]:
     return float(f"{usual.mean():.9g}"), float(f"{usual.std() or values.std() or 1:.4g}")
 
 
-def _ridge(design: sparse.csr_array, outcomes: Matrix, weights: Vector, penalty: float) -> Matrix:
-    """The coefficients for each outcome, from the normal equations, by conjugate gradients with Jacobi scaling."""
+def _ridge(design: sparse.csr_array, outcomes: Matrix, weights: Vector, penalty: float, scales: Vector) -> Matrix:
+    """The coefficients for each outcome, from the normal equations, by conjugate gradients with Jacobi scaling.
+
+    A column's penalty is divided by the square of its scale. With a scale of 0, its coefficient is 0.
+    """
+    design = (design @ sparse.diags(scales))[weights > 0]
+    outcomes, weights = outcomes[weights > 0], weights[weights > 0]
     right_side = design.T @ (outcomes * weights[:, None])
     if not right_side.any():
         return np.zeros(right_side.shape)
@@ -88,5 +116,5 @@ def _ridge(design: sparse.csr_array, outcomes: Matrix, weights: Vector, penalty:
     scaling = sparse.diags(np.repeat(1 / (design.power(2).T @ weights + penalty), right_side.shape[1]))
     tolerance = _TOLERANCE * np.linalg.norm(right_side)
     solution, _ = cg(system, right_side.ravel(), M=scaling, maxiter=_STEPS, atol=tolerance)
-    coefficients: Matrix = np.reshape(solution, right_side.shape)
+    coefficients: Matrix = np.reshape(solution, right_side.shape) * scales[:, None]
     return coefficients

@@ -76,6 +76,24 @@ def _smoothing(totals: Matrix) -> Vector:
     return smoothing
 
 
+def neighbour_correlation(ranks: Vector, examples: Examples) -> float:
+    """Between the true target means of neighbouring values: near 1 for a quantity, and near 0 for a code.
+
+    `ranks` number the values in their order. As in `z_score`, products across folds leave out the means' noise.
+    """
+    count, cells = int(ranks.max()) + 1, ranks * FOLDS + examples.folds
+    trust = 1 / (np.bincount(ranks, examples.weights, count) + 10)[:, None]
+
+    def products(values: Vector) -> Vector:
+        """Summed over all values: with the next value, and with the same value in other folds."""
+        sums = np.bincount(cells, values * examples.weights, count * FOLDS).reshape(count, FOLDS) * trust
+        totals = sums.sum(axis=1)
+        return np.array([(totals[1:] * totals[:-1]).sum(), (totals**2).sum() - (sums**2).sum()])
+
+    covariance, variance = sum(map(products, examples.outcomes.T)) / (products(np.ones(len(ranks))) + 1e-30)
+    return float(covariance / variance) if variance > 0 else 1.0
+
+
 def z_score(keys: Vector, residuals: Matrix, examples: Examples) -> float:
     """In standard errors, how well a key's residuals in one fold predict those in the others."""
     count = int(keys.max()) + 1

@@ -161,7 +161,8 @@ def _warnings(chosen: Transform, column: ColumnProfile, settings: TrainSettings)
             "apart."
         )
     is_whole_number = isinstance(chosen, Number) and chosen.kind == "integer"
-    if is_whole_number and _CODE_NAME.search(name) and column.high - column.low > 1 and name not in settings.features:
+    is_left_to_user = not settings.effort_needs.searches and name not in settings.features  # a search finds codes
+    if is_whole_number and is_left_to_user and _CODE_NAME.search(name) and column.high - column.low > 1:
         found.append(
             f"Column '{name}' is named like a code, and is used as a number. If its order means nothing, name it in "
             f"{settings.title('categorical')}."

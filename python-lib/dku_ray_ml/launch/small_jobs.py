@@ -29,7 +29,7 @@ def fits_in_driver(job: Job, dashboard: Dashboard) -> bool:
         rounds = settings.rounds if settings.has_given_rounds else 30 / settings.learning_rate
         fits = 1 + (settings.refit is not False) + settings.folds + (5 if settings.needs_inner_folds else 0)
         is_short = fits * rounds * settings.trials <= _ROUNDS and not (settings.gpus or settings.uses_xgboost_ray)
-        is_short &= values <= settings.effort_needs.max_values_in_driver
+        is_short &= values * (1 + settings.folds) <= settings.effort_needs.max_values_in_driver
     is_small = values <= _VALUES and max(settings.workers, settings.cpus_per_worker) <= 1
     return is_short and is_small and free_cpus(dashboard) >= 1
 

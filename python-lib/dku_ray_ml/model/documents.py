@@ -68,6 +68,7 @@ class Tried(TypedDict):
     label: str
     value: float  # by cross-validation inside the training rows
     gain: float  # the share by which it lowered the error of the best before it
+    rows: int  # on which it was measured; fewer if it was stopped early
     is_kept: bool
 
 

@@ -93,12 +93,14 @@ def _uses(column: Transform, encoding: Encoding) -> list[str]:
 
 
 def _combined(encoding: Encoding) -> Iterator[str]:
-    """The features that were made from several of the columns' own."""
+    """The features that were made from several of the columns' own, or from a number as a code."""
     for one in encoding.derived:
         names = [encoding.feature_name(source) for source in one.sources]
         if isinstance(one, Arithmetic):
             yield f" {one.operator} ".join(names)
         elif isinstance(one, Linear):
             yield f"a weighted sum of {len({encoding.columns[n].name for n in one.sources})} columns"
-        elif isinstance(one, TargetEncoder) and len(names) > 1:
+        elif isinstance(one, TargetEncoder) and (
+            len(names) > 1 or not isinstance(encoding.columns[one.sources[0]], Category)
+        ):
             yield f"the target's mean by {' and '.join(names)}"

@@ -1,55 +1,76 @@
-"""A blend: fitting its other members side by side, and joining all members into one booster."""
+"""A blend: fitting its members side by side on the sample, and joining them into one booster."""
 
 import json
-import math
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import xgboost
 
-from ..channel.events import emit, time_left
+from ..channel.events import emit
 from ..columns.arrays import Matrix
 from ..errors import JobError
 from ..workers.worker import Worker
+from .boosting.schedule import WINDOW
 from .config import FeaturePlan, MemberConfig
 from .context import Training
 from .data.loading import TrainingData
+from .parameters import parameters_with
 from .search.budget import Budget
-from .search.sample import share_sample
-from .search.trials import fit_member
+from .search.sample_fit import SampleFit
+from .search.tasks import Coroutine, Task, TaskContext, result_of, side_by_side
 from .training_set import TrainingSet
 
 
-def fit_other_members(
-    training: Training,
-    rows: TrainingSet,
-    features: FeaturePlan,
-    members: list[MemberConfig],
-    budget: Budget,
-    seconds_each: float,
-) -> dict[int, bytes]:
-    """By their index, the boosters of those `members` that there is time for. Each worker fits one at a time."""
-    data, pool = training.data, training.data.pool
-    boosters = training.stages.get("the members", dict[str, bytes]())
+@dataclass(frozen=True)
+class FittedMember:
+    index: int  # among the config's members
+    booster: bytes
+    rounds: int
+    has_all_rounds: bool
 
-    def fit_some(waiting: list[int]) -> list[bytes]:
-        share_sample(data, rows.sample)
-        some = [members[index] for index in waiting[: len(pool)]]
-        return list(pool.each(fit_member, some, features, rows.profile.train.weight_unit, budget.left))
 
-    while budget.left and (waiting := [index for index in range(len(members)) if str(index) not in boosters]):
-        left = time_left(min(seconds_each * math.ceil(len(waiting) / len(pool)), budget.left))
-        emit(
-            {"event": "progress", "text": f"Fitting model {waiting[0] + 2} of {len(members) + 1} for the blend, {left}"}
-        )
-        fitted = pool.with_recovery(partial(fit_some, waiting))
-        boosters = boosters | {str(index): booster for index, booster in zip(waiting, fitted, strict=False) if booster}
-        training.stages.put("the members", boosters, progress=f"model {len(boosters) + 1}")
-    return {index: boosters[str(index)] for index in range(len(members)) if str(index) in boosters}
+def fit_members(
+    training: Training, rows: TrainingSet, features: FeaturePlan, members: list[MemberConfig], budget: Budget
+) -> Coroutine[list[FittedMember]]:
+    """The first with the rounds that there is time for, and each other one that gets all its rounds.
+
+    The sample must cover all the rows.
+    """
+
+    weight_unit = rows.profile.train.weight_unit
+
+    def fit_one(index: int) -> Coroutine[FittedMember | None]:
+        name = f"model {index + 1}"
+        fitted: FittedMember | None = training.stages.get(name, None)
+        if not fitted:
+            function = partial(_fit_member, index, members[index], features, weight_unit)
+            fitted = yield from result_of(Task(name, rows.sample, function, budget, min_seconds=1 if index else 0))
+            training.stages.put(name, fitted, progress=name)
+        return fitted
+
+    if len(members) > 1:
+        emit({"event": "progress", "text": f"Fitting {len(members)} models for the blend"})
+    found = yield from side_by_side(*map(fit_one, range(len(members))))
+    return [one for one in found if one and (one.has_all_rounds or not one.index)]
+
+
+def _fit_member(
+    index: int, member: MemberConfig, features: FeaturePlan, weight_unit: float, context: TaskContext
+) -> FittedMember:
+    encoding, matrix = context.sample.encoded(features)
+    parameters = parameters_with(context.sample.settings, encoding, member.parameters)
+    parameters["seed"] = member.parameters["seed"]  # it follows from the user's, and must differ between members
+    fit, rounds = SampleFit(context, encoding, matrix, parameters, weight_unit, np.arange(len(matrix)), np.arange(1)), 0
+    while rounds < member.rounds and (context.budget.left or not rounds):
+        fit.boost(range(rounds, rounds := min(rounds + WINDOW, member.rounds)))
+    return FittedMember(index, bytes(fit.booster.save_raw("ubj")), rounds, rounds == member.rounds)
 
 
 def average_boosters(data: TrainingData, boosters: list[bytes], probes: Matrix) -> bytes:
     """One booster with all their trees, whose margin is the mean of theirs. So any XGBoost scores and explains it."""
+    if len(boosters) == 1:
+        return boosters[0]
     return data.pool.with_recovery(lambda: data.pool.first(_mean_booster, boosters, probes))
 
 

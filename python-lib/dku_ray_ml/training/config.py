@@ -79,3 +79,8 @@ class ModelConfig:
     # How it was chosen, for the report.
     search: SearchRecord | None = None
     trials: list[TrialRecord] = field(default_factory=list)
+
+    @property
+    def is_cut_short(self) -> bool:
+        """The time budget ended its search or its fit early, or made the fit shorter."""
+        return bool(self.search and self.search["is_cut_short"])

@@ -18,7 +18,7 @@ from ..rows.splits import Folds
 from ..workers.worker import Worker
 from .config import DerivedFeature, FeaturePlan
 from .data.loading import HeldRows, TrainingData
-from .search.sample import Sample, SamplePlan, share_sample
+from .search.sample import Sample, SamplePlan, share_samples
 from .training_set import TrainingSet
 
 
@@ -34,8 +34,8 @@ def fit_derived_features(data: TrainingData, rows: TrainingSet, plan: FeaturePla
         return plan.applied_to(rows.encoding, []), None
 
     def on_sample() -> tuple[list[FittedByFold], Folds, Outcomes]:
-        share_sample(data, rows.sample)
-        return data.pool.first(_fit_on_sample, plan)
+        share_samples(data, [rows.sample])
+        return data.pool.first(_fit_on_sample, rows.sample.token, plan)
 
     fitted, folds, outcomes = data.pool.with_recovery(on_sample)
     transforms = [one.transform_for(rows.encoding) for one in plan.derived]
@@ -48,8 +48,8 @@ def fit_derived_features(data: TrainingData, rows: TrainingSet, plan: FeaturePla
     return plan.applied_to(rows.encoding, [by_fold[-1] for by_fold in fitted]), OutOfFold(folds, fitted)
 
 
-def _fit_on_sample(worker: Worker, plan: FeaturePlan) -> tuple[list[FittedByFold], Folds, Outcomes]:
-    sample = worker.get(Sample)
+def _fit_on_sample(worker: Worker, token: str, plan: FeaturePlan) -> tuple[list[FittedByFold], Folds, Outcomes]:
+    sample: Sample = worker.samples[token]
     return sample.fitted(plan), sample.folds, sample.outcomes
 
 

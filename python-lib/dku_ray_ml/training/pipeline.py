@@ -8,10 +8,11 @@ from .config import ModelConfig
 from .context import Training
 from .diagnostics.summaries import ColumnSummaries, summarise_columns
 from .efforts import choose_config
-from .fit import FittedModel, fit
+from .fit import FittedModel
 from .search.budget import Budget
+from .search.scheduler import run_tasks
 from .training_set import TrainingSet, hold_out_and_encode, on_all_rows
-from .validation.calibration import budget_before_inner_folds, fit_adjustments
+from .validation.calibration import fit_and_adjust
 from .validation.comparison import compare_with_model_in_use
 from .validation.cross_validation import CrossValidated, cross_validate
 from .validation.evaluation import Evaluated, evaluate
@@ -38,8 +39,10 @@ def train(training: Training) -> TrainedRun:
     will_refit = _should_refit(training, rows)
     budget = Budget.of(data.job, data.context)
 
-    folds = cross_validate(training, rows, choose_and_fit, budget)
-    model = choose_and_fit(training, rows, budget.part(_TIME_SHARE_BEFORE_REFIT if will_refit else 1))
+    folds = cross_validate(training, rows, budget)
+    own_budget = budget.part(_TIME_SHARE_BEFORE_REFIT if will_refit else 1)
+    config = run_tasks(data, choose_config(training, rows, own_budget))
+    model = stages.run("the fit", fit_and_adjust, training, rows, config, own_budget)
     evaluation = stages.run("the evaluation", evaluate, data, model, folds.models)
     comparison = compare_with_model_in_use(data, model, folds.models, split, will_refit)
 
@@ -54,18 +57,6 @@ def train(training: Training) -> TrainedRun:
     return TrainedRun(rows, split, folds, model, evaluation, comparison, refitted, columns)
 
 
-def choose_and_fit(training: Training, rows: TrainingSet, budget: Budget) -> FittedModel:
-    """All that learns from the training rows. Cross-validation repeats it for each fold."""
-    search_budget = budget_before_inner_folds(training.data, rows, budget)
-    config = training.stages.run("the search", choose_config, training, rows, search_budget)
-    return training.stages.run("the fit", _fit_and_adjust, training, rows, config, budget)
-
-
-def _fit_and_adjust(training: Training, rows: TrainingSet, config: ModelConfig, budget: Budget) -> FittedModel:
-    model = fit(training, rows, config, budget_before_inner_folds(training.data, rows, budget))
-    return fit_adjustments(training, rows, model, budget)
-
-
 def _should_refit(training: Training, rows: TrainingSet) -> bool:
     """As the setting says. If it is unset: after a hold-out by time, and on a table too small to be sampled."""
     if training.data.settings.refit is not None:
@@ -77,6 +68,6 @@ def _should_refit(training: Training, rows: TrainingSet) -> bool:
 def _refit(training: Training, rows: TrainingSet, config: ModelConfig, budget: Budget) -> FittedModel:
     """The same config on the training and the validation rows together."""
     with training.data.context.phase("refitting"):
-        all_rows = on_all_rows(training, rows, is_blend=len(config.members) > 1)
+        all_rows = on_all_rows(training, rows)
         say(f"Refitting on all {all_rows.profile.train.rows:,} rows")
-        return _fit_and_adjust(training, all_rows, config, budget)
+        return fit_and_adjust(training, all_rows, config, budget)

@@ -1,9 +1,11 @@
 """Running a training in named stages, so that one that was interrupted repeats no finished stage."""
 
-from collections.abc import Callable
-from typing import ParamSpec, TypeVar, cast
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, ParamSpec, TypeVar, cast
 
 from .checkpoints import Checkpoint, Checkpoints
+from .search.tasks import Coroutine, Task
 
 Result = TypeVar("Result")
 Arguments = ParamSpec("Arguments")
@@ -26,14 +28,28 @@ class Stages:
     ) -> Result:
         """The result that an earlier run stored under `name`. If there is none, call `function` and store that."""
         if self._key(name) not in self._checkpoint.results:
-            self._running.append(name)
-            try:
+            with self._within(name):
                 result = function(*args, **kwargs)
-            finally:
-                self._running.pop()
-            # Before the first trial or round, there is nothing that would be worth resuming.
-            self.put(name, result, progress=name if self._checkpoint.progress else "")
+            self._finish(name, result)
         return cast(Result, self._checkpoint.results[self._key(name)])
+
+    def run_coroutine(self, name: str, coroutine: Coroutine[Result]) -> Coroutine[Result]:
+        """As `run`. The stage is left whenever the coroutine yields, since other folds go on meanwhile."""
+        finished: dict[Task, Any] | None = None
+        while self._key(name) not in self._checkpoint.results:
+            try:
+                with self._within(name):
+                    tasks = next(coroutine) if finished is None else coroutine.send(finished)
+            except StopIteration as end:
+                self._finish(name, end.value)
+            else:
+                finished = yield tasks
+        return cast(Result, self._checkpoint.results[self._key(name)])
+
+    @property
+    def running(self) -> list[str]:
+        """Their names, from the outermost."""
+        return list(self._running)
 
     def get(self, name: str, default: Result) -> Result:
         """What was last `put` under this name, by this run or by the one that it resumes."""
@@ -47,6 +63,18 @@ class Stages:
         described = " of ".join([progress, *reversed(self._running)]) if progress else ""
         self._checkpoint = Checkpoint(kept | {key: value}, described)
         self._checkpoints.offer(self._checkpoint)
+
+    @contextmanager
+    def _within(self, name: str) -> Iterator[None]:
+        self._running.append(name)
+        try:
+            yield
+        finally:
+            self._running.pop()
+
+    def _finish(self, name: str, result: object) -> None:
+        # Before the first trial or round, there is nothing that would be worth resuming.
+        self.put(name, result, progress=name if self._checkpoint.progress else "")
 
     def _key(self, name: str) -> str:
         return "/".join([*self._running, name])

@@ -45,7 +45,6 @@ class TrainingSet:
     profile: Profile  # counts and statistics of both
     encoding: Encoding  # of the table's own columns, with no derived feature
     left_out: dict[str, str]  # the columns that are no features, each with its reason
-    may_sample: bool = True
 
     @cached_property
     def parameters(self) -> Parameters:
@@ -59,8 +58,7 @@ class TrainingSet:
     @cached_property
     def sample(self) -> SamplePlan:
         """Of the rows that trials run on. The workers keep that sample for as long as its token is the same."""
-        plan = plan_sample(self.split, self.profile, self.encoding, self.settings.effort_needs, secrets.token_hex(8))
-        return plan if self.may_sample else replace(plan, rates=(1.0,) * len(plan.rates))
+        return plan_sample(self.split, self.profile, self.encoding, self.settings.effort_needs, secrets.token_hex(8))
 
 
 def hold_out_and_encode(training: Training) -> tuple[TrainingSet, SplitRecord]:
@@ -85,7 +83,7 @@ def encode_fold(training: Training, split: Split, profile: Profile, target: Targ
     return _encode(training, split, profile, target, _treat_columns(training.data, profile, is_fold=True))
 
 
-def on_all_rows(training: Training, evaluated: TrainingSet, is_blend: bool) -> TrainingSet:
+def on_all_rows(training: Training, evaluated: TrainingSet) -> TrainingSet:
     """For a refit. Encodings are learned anew, but no column changes its kind, since the config was chosen for it."""
     split = evaluated.split.on_all_rows()
     profile = profile_of(training.data, split)
@@ -97,7 +95,7 @@ def on_all_rows(training: Training, evaluated: TrainingSet, is_blend: bool) -> T
         new = new_columns.pop(old.name, old)
         inputs.append(new if (type(new), new.feature_types) == (type(old), old.feature_types) else old)
     encoding = replace(rows.encoding, inputs=[*inputs, *new_columns.values()])
-    return replace(rows, encoding=encoding, may_sample=not is_blend)  # a blend's members are fitted on the sample
+    return replace(rows, encoding=encoding)
 
 
 def _treat_columns(data: TrainingData, profile: Profile, is_fold: bool) -> Treatment:

@@ -28,7 +28,7 @@ class Failure(NamedTuple):
 
 
 class CallRunner:
-    """Runs pickled calls, always on one thread: XGBoost's collective belongs to the thread that joined it."""
+    """Runs a worker's pickled calls."""
 
     def __init__(self, keyring: object, address: str) -> None:
         self._keyring, self._address = keyring, address
@@ -36,7 +36,16 @@ class CallRunner:
         self.progress = 0
 
     def run(self, call: bytes) -> bytes | Failure:
-        """The first call makes the worker. Plain pickles spare us Ray's Arrow serializers, which lag behind pyarrow."""
+        """Always on the same thread, since XGBoost's collective belongs to the thread that joined it."""
+        if isinstance(reply := self.run_on_any_thread(call), Failure):
+            self.leave_collective()  # or its peers would wait for it
+        return reply
+
+    def run_on_any_thread(self, call: bytes) -> bytes | Failure:
+        """For a step that waits for no other worker.
+
+        The first call makes the worker. Plain pickles spare us Ray's Arrow serializers, which lag behind pyarrow.
+        """
         self._heartbeat()
         try:
             step, arguments, keywords = pickle.loads(call)
@@ -45,7 +54,6 @@ class CallRunner:
                 return pickle.dumps(None)
             return pickle.dumps(step(self._worker, *arguments, **keywords), pickle.HIGHEST_PROTOCOL)
         except Exception as error:
-            self.leave_collective()  # or its peers would wait for it
             return failure_of(error, self._address)
 
     def leave_collective(self) -> None:
@@ -53,7 +61,7 @@ class CallRunner:
             self._worker.leave_collective()
 
     def hang_up(self) -> None:
-        """Unlike the others, for any thread."""
+        """From any thread."""
         if self._worker:
             self._worker.peers.hang_up()
 

@@ -40,8 +40,11 @@ class WorkerHandle(Protocol):
     def poll(self, is_urgent: bool = False) -> None:
         """Take the next step in starting the worker, or feel its pulse. Never blocks."""
 
-    def send(self, call: object) -> object:
-        """Start a call that `Runtime.share` has prepared, and return a ticket for its reply."""
+    def send(self, call: object, in_own_thread: bool = False) -> object:
+        """Start a call that `Runtime.share` has prepared, and return a ticket for its reply.
+
+        Calls run one after another on the worker's main thread, except those that get their own.
+        """
 
     def fetch(self, ticket: object) -> bytes | Failure | None:
         """The reply to a finished call; None if the worker is gone."""
@@ -62,7 +65,7 @@ class Runtime(Protocol):
     def share(self, call: bytes) -> object:
         """The call in a form that can be sent to many workers."""
 
-    def unfinished(self, tickets: list[object], seconds: float) -> list[object]:
-        """Those that are left after waiting for all, for at most `seconds`."""
+    def unfinished(self, tickets: list[object], seconds: float, until_first: bool = False) -> list[object]:
+        """Those that are left after waiting for all, or for the first, for at most `seconds`."""
 
     def release(self) -> None: ...

@@ -4,7 +4,7 @@ import math
 import queue
 import threading
 import time
-from concurrent.futures import Future, wait
+from concurrent.futures import ALL_COMPLETED, FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -30,9 +30,12 @@ class ThreadHandle:
         if self._progress != self._runner.progress:
             self._progress, self.advanced = self._runner.progress, self.answered
 
-    def send(self, call: Any) -> object:
+    def send(self, call: Any, in_own_thread: bool = False) -> object:
         reply: Future[bytes | Failure] = Future()
-        self._calls.put((call, reply))
+        if in_own_thread:
+            threading.Thread(target=lambda: reply.set_result(self._runner.run_on_any_thread(call)), daemon=True).start()
+        else:
+            self._calls.put((call, reply))
         return reply
 
     def fetch(self, ticket: Any) -> bytes | Failure | None:
@@ -63,8 +66,8 @@ class ThreadRuntime:
     def share(self, call: bytes) -> object:
         return call
 
-    def unfinished(self, tickets: list[Any], seconds: float) -> list[object]:
-        return list(wait(tickets, seconds).not_done)
+    def unfinished(self, tickets: list[Any], seconds: float, until_first: bool = False) -> list[object]:
+        return list(wait(tickets, seconds, FIRST_COMPLETED if until_first else ALL_COMPLETED).not_done)
 
     def release(self) -> None:
         """Threads hold nothing once they are dismissed."""

@@ -3,7 +3,7 @@
 import math
 import pickle
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar, cast
 
 from ..channel.events import say, warn
 from ..errors import ClusterError, JobError
@@ -25,6 +25,13 @@ class _DisruptedError(Exception):
     """Workers were lost, or lost one another."""
 
 
+class Started(NamedTuple):
+    """A call that `WorkerPool.start` has sent."""
+
+    worker: WorkerHandle
+    ticket: object
+
+
 class WorkerPool:
     """A step is a function of a `Worker`. Survivors of a loss keep their state, so every step can be repeated."""
 
@@ -44,6 +51,9 @@ class WorkerPool:
 
     def __len__(self) -> int:
         return len(self._handles)
+
+    def __iter__(self) -> Iterator[WorkerHandle]:
+        return iter(self._handles)
 
     def __enter__(self) -> "WorkerPool":
         return self
@@ -98,6 +108,30 @@ class WorkerPool:
         """Call the first workers, each with its `own` first argument. If connected, they may wait for one another."""
         calls = [self._packed(step, one, *args, **kwargs) for one in own]
         return self._call(dict(zip(self._handles, calls, strict=False)), is_collective=self._is_collective)
+
+    def start(
+        self,
+        worker: WorkerHandle,
+        step: Callable[Concatenate[Worker, Rest], object],
+        /,
+        *args: Rest.args,
+        **kwargs: Rest.kwargs,
+    ) -> Started:
+        """Call one worker without waiting. The step gets a thread of its own there, outside the collective."""
+        worker.advanced = worker.answered = self._clock.monotonic()
+        return Started(worker, worker.send(self._packed(step, *args, **kwargs), in_own_thread=True))
+
+    def wait_for_any(self, calls: Sequence[Started]) -> dict[Started, Any]:
+        """The results of those that have finished: at least one."""
+        self._is_collective, tickets = False, [call.ticket for call in calls]
+        while len(pending := self._runtime.unfinished(tickets, 0.2, until_first=True)) == len(tickets):
+            self.watch([call.worker for call in calls])
+        finished = [call for call in calls if call.ticket not in pending]
+        for worker, ticket in finished:
+            if message := self._check_reply(worker, worker.fetch(ticket)):
+                raise JobError(f"A worker failed unexpectedly: {message}. Please report this.")
+        self.watch()
+        return {call: self._result(*call) for call in finished}
 
     def check_connections(self) -> None:
         """Raise unless the workers' hosts reach one another. XGBoost would wait for its whole timeout."""

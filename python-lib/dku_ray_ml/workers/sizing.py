@@ -12,7 +12,7 @@ GB = 1 << 30
 PROCESS_BYTES = 300 << 20
 JOBS_SHARE = 0.7  # of a machine's memory; Ray keeps the rest
 _VALUES_PER_CPU = 20_000_000
-_SEARCHED_VALUES_PER_CPU = 1_000_000
+_SEARCHED_VALUES_PER_CPU, _MAX_CPUS_PER_TRIAL, _MAX_TRIALS_AT_ONCE = 1_000_000, 4, 60
 _BYTES_PER_GPU, _UNSEEN_CPUS_PER_GPU = 8 * GB, 4
 # For a cluster that has no worker node yet and whose preset says nothing: sizes that any node can hold.
 _UNSEEN_CPUS, _UNSEEN_TOTAL_CPUS, _UNSEEN_BYTES_PER_CPU = 2, 32, 2 * GB
@@ -32,7 +32,6 @@ class Demand:
     columns: int
     bytes: int  # for all the rows, over all workers
     cpus: int = 1  # that the work can use, however few the rows
-    workers: int = 1  # that can each fit a model of their own
 
 
 @dataclass(frozen=True)
@@ -55,9 +54,11 @@ def training_bytes(rows: int, columns: int, outputs: int = 1, bytes_per_value: f
 
 def training_demand(rows: int, columns: int, settings: TrainSettings) -> Demand:
     """A search fits many models on few rows, so it can use more CPUs than those rows alone would get."""
-    cpus = min(math.ceil(rows * columns / _SEARCHED_VALUES_PER_CPU), settings.effort_needs.search_cpus)
-    workers = settings.effort_needs.min_workers
-    return Demand(rows, columns, training_bytes(rows, columns), max(cpus, 1) * workers, workers)
+    effort, values = settings.effort_needs, rows * columns
+    trials = max(effort.trials_at_once, settings.trials if settings.trials > 1 else 0)
+    trials = min(trials * (max(settings.folds, 1) if effort.searches else 1), _MAX_TRIALS_AT_ONCE)
+    cpus_each = min(math.ceil(values / _SEARCHED_VALUES_PER_CPU), _MAX_CPUS_PER_TRIAL)
+    return Demand(rows, columns, training_bytes(rows, columns), max(trials * cpus_each, 1))
 
 
 def bytes_per_value(encoding: Encoding, bins: int) -> float:
@@ -113,7 +114,7 @@ def choose_shape(
         total = count(cpus) * cpus
         seats = sum(min(node.cpus // cpus, 1) if settings.gpus else node.cpus // cpus for node in nodes)  # one a GPU
         fits = total <= allowed and (total > present or seats >= count(cpus))
-        return fits or cpus == 1, min(count(cpus), max(for_memory, demand.workers)), min(total, wanted), -count(cpus)
+        return fits or cpus == 1, min(count(cpus), max(for_memory, 1)), min(total, wanted), -count(cpus)
 
     cpus = settings.cpus_per_worker or max(range(1, min(largest, wanted) + 1), key=preference)
     workers = max(min(count(cpus), demand.rows), 1)

@@ -39,6 +39,7 @@ class Worker:
             for name, source in sources.items()
         }
         self._states: dict[type, Any] = {}
+        self.samples: dict[str, Any] = {}  # by token. Unlike the states, they stay when the rows are shared anew
 
     def keep(self, state: object) -> None:
         """For later steps, which ask for it by its class."""

@@ -53,8 +53,8 @@ def test_rank_0_and_then_its_replacement_are_killed_and_the_survivor_reads_nothi
 def test_a_search_and_its_blend_outlive_a_worker_each(dss, ray, bucket):
     dss.table("data", orders(600)[["seller", "note", "size0", "price"]])
 
-    recipe = dss.train(ray.preset, target="price", effort="best")
-    for stage in ("Trying settings", "Fitting model 2 of 6"):
+    recipe = dss.train(ray.preset, target="price", effort="best", workers=2)
+    for stage in ("Checking settings", "Fitting 6 models"):
         recipe.wait_for(stage)
         ray.workers()[0].kill()
     recipe.succeeds()

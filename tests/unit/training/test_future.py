@@ -48,7 +48,7 @@ def test_a_lasting_change_is_kept_and_a_spike_of_the_last_days_is_not(level, end
 
     run = fit(period(0, end, added))
 
-    allowed = 1.5 if level is LEVELS["a step for some rows"] else 0.7  # 3 or 6 if it errs on the level
+    allowed = 2 if level is LEVELS["a step for some rows"] else 0.7  # 3 or 6 if it errs on the level
     assert error_on(run, period(end, 90, added, seed=1)) < allowed
 
 

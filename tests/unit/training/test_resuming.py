@@ -81,7 +81,8 @@ def test_a_run_that_is_stopped_after_every_checkpoint_ends_as_an_undisturbed_one
         with suppress(JobError):
             resumed = search(data, "y", **settings)
 
-    assert {"the search", "inner fold 1 of the fit", "the evaluation", "round 2 of the refit"} < set(steps)
+    in_refit = "model 2 of the refit" if settings["effort"] == "best" else "round 2 of the refit"
+    assert {"the search", "inner fold 1 of the fit", "the evaluation", in_refit} < set(steps)
     assert (resumed.booster_bytes, resumed.features) == (undisturbed.booster_bytes, undisturbed.features)
     assert all(
         resumed.metrics[key] == undisturbed.metrics[key] for key in ("final", "cross_validation", "search", "trials")

@@ -7,8 +7,9 @@ from types import SimpleNamespace
 import pytest
 
 from dku_ray_ml.errors import JobError, RayMlError
-from dku_ray_ml.training import fit, pipeline
+from dku_ray_ml.training import pipeline
 from dku_ray_ml.training.boosting.native import _RoundLog
+from dku_ray_ml.training.efforts.learning_rate import FitPlanner
 from dku_ray_ml.training.search.budget import Budget
 from dku_ray_ml.workers.handles import Loss
 from tests.support.tables import customers, measures, orders, write
@@ -17,14 +18,16 @@ ORDERS = orders(500)[["seller", "note", "size0", "size1", "price"]]
 
 
 def stored(run):
-    return run.booster_bytes, run.features, run.metrics["search"]
+    return run.booster_bytes, run.features, run.metrics["search"], run.metrics["cross_validation"]
 
 
 @pytest.mark.parametrize(
     ("settings", "steps"),
     [
-        ({"effort": "best"}, "_gather can_validate run_trial _select _fit_on_sample fit_member _mean_booster"),
-        ({"sample": 200}, "_has_sample run_trial _sums"),
+        ({"effort": "best"}, "_gather can_validate run_trial _select _fit_on_sample _fit_member _replay _mean_booster"),
+        ({"effort": "best", "sample": 200}, "from_numbers boost _mean_booster"),
+        ({"folds": 2}, "_gather run_trial _fit_member _encoding_and_some_rows _measure_fold"),
+        ({"sample": 200}, "_keep_only run_trial _sums"),
     ],
 )
 def test_the_seed_decides_the_model_whichever_workers_are_lost(settings, steps, search, faults):
@@ -45,14 +48,14 @@ def test_it_resumes_in_each_stage_and_repeats_no_trial(search, faults, tmp_path)
     trials = [number for number, step in enumerate(faults.calls) if step == "run_trial"]
     faults.calls.clear()
 
-    for step in (trials[2], "_select", "fit_member", "_mean_booster"):
+    for step in (trials[2], "_select", "_fit_member", "_mean_booster"):
         faults.at[step] = Loss.DIED
         with pytest.raises(RayMlError):
             search(data, "price", "best", output=tmp_path / "out", **settings)
     resumed = search(data, "price", "best", output=tmp_path / "out", **settings)
 
     assert stored(resumed) == stored(undisturbed)
-    assert (faults.calls.count("run_trial"), faults.calls.count("fit_member")) == (len(trials) + 1, 3)
+    assert (faults.calls.count("run_trial"), faults.calls.count("_fit_member")) == (len(trials) + 1, 4)
 
 
 @pytest.mark.parametrize("limit", [{"budget_minutes": 60}, {"timeout_minutes": 60}])
@@ -83,18 +86,25 @@ def test_a_refit_that_the_time_cuts_short_does_not_replace_the_finished_model(se
     assert any("ran out in the refit" in warning for warning in run.metrics["warnings"])
 
 
-def test_a_blend_is_refitted_on_all_rows_even_if_they_outgrow_the_sample(search, monkeypatch):
-    sizes, fit_members = [], fit.fit_other_members
+def test_a_blend_is_refitted_on_all_rows_even_if_they_outgrow_the_sample(search, faults):
+    run = search(customers(1550), "churn", "best", sample=1000, rounds=3, refit=True)
 
-    def noting(training, rows, *rest):
-        sizes.append((rows.profile.train.rows, rows.sample.covers_all_rows))
-        return fit_members(training, rows, *rest)
+    assert (run.metrics["search"]["is_sampled"], run.metrics["rows"]["refit"]) == (False, 1550)
+    assert (faults.calls.count("_fit_member"), faults.calls.count("begin"), run.metrics["rounds"]) == (3, 3, 9)
 
-    monkeypatch.setattr(fit, "fit_other_members", noting)
 
-    search(customers(15_500), "churn", "best", sample=10_000, rounds=3, refit=True)
+@pytest.mark.parametrize("sample", [200, 10**6])
+def test_a_fit_that_is_planned_shorter_for_the_budget_says_so_and_more_time_buys_more(sample, search, monkeypatch):
+    """A round of each member is said to take a minute."""
+    monkeypatch.setattr(FitPlanner, "round_seconds", lambda self, result, members: 60 * members)
 
-    assert (sizes[0][0] < 15_000, sizes[1]) == (True, (15_500, True))
+    short, longer, ample = (
+        search(ORDERS, "price", "best", sample, budget_minutes=minutes).metrics for minutes in (5, 15, 10**5)
+    )
+
+    assert [one["search"]["is_cut_short"] for one in (short, ample)] == [True, False]
+    assert short["rounds"] < longer["rounds"] < ample["rounds"]
+    assert [len(one["search"]["members"]) for one in (short, ample)] == [0, 3]
 
 
 def test_a_budget_that_is_spent_at_once_ends_even_a_long_fit(search):
@@ -108,7 +118,7 @@ def test_a_budget_that_is_spent_at_once_ends_even_a_long_fit(search):
 def test_it_resumes_in_the_blend_of_a_refit(search, faults, tmp_path):
     data, settings = write(tmp_path / "a.parquet", ORDERS), {"checkpoint_seconds": 1e-9, "refit": True}
     undisturbed = search(data, "price", "best", **settings)
-    last_member = len(faults.calls) - 1 - faults.calls[::-1].index("fit_member")
+    last_member = len(faults.calls) - 1 - faults.calls[::-1].index("_fit_member")
     faults.calls.clear()
     faults.at[last_member] = Loss.DIED
 

@@ -89,7 +89,7 @@ def test_workers_lost_together_cost_one_restart(train, faults):
     ],
 )
 def test_a_worker_lost_in_the_middle_changes_nothing(settings, step, count, train, faults):
-    faults.seat = 0
+    faults.seat = None if step == "run_trial" else 0  # a trial goes to whichever worker is free
     whole = train(DATA, "churn", **SAMPLED | settings)
     number = [number for number, name in enumerate(faults.calls) if name == step][count - 1]
     faults.at, faults.calls = {number: Loss.NODE_LOST}, []

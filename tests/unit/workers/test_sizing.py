@@ -38,9 +38,18 @@ def test_a_small_table_takes_one_cpu_and_a_large_one_the_cluster():
     ]
 
 
-@pytest.mark.parametrize(("effort", "size"), [("manual", (1, 1)), ("standard", (1, 4)), ("best", (5, 4))])
-def test_a_search_takes_more_cpus_and_a_blend_more_workers(effort, size):
-    given = TrainSettings(target="y", effort=effort)
+@pytest.mark.parametrize(
+    ("settings", "size"),
+    [
+        ({"effort": "manual"}, (1, 1)),
+        ({"effort": "manual", "trials": 3}, (1, 12)),
+        ({}, (2, 12)),
+        ({"effort": "best"}, (3, 16)),
+        ({"folds": 5}, (4, 16)),
+    ],
+)
+def test_a_search_takes_cpus_for_its_trials_on_as_few_nodes_as_it_can(settings, size):
+    given = TrainSettings(target="y", **settings)
 
     chosen = choose_shape(training_demand(100_000, 50, given), given, Ceilings(), [Node(16, 64 * GB)] * 4)
 

@@ -112,5 +112,5 @@ def _tell_if_time_ran_out(job: TrainJob, context: Context, trained: TrainedRun) 
     tell = context.warn if job.settings.budget_minutes or math.isfinite(job.time_limit_seconds) else say
     if trained.folds.is_cut_short:
         tell("The time ran out in some folds, so their metrics may be worse than the stored model's.")
-    if (trained.refitted_model or trained.evaluated_model).is_cut_short:
+    if (trained.refitted_model or trained.evaluated_model).config.is_cut_short:
         tell("The time ran out before all could be tried or fitted. The best model so far is stored.")

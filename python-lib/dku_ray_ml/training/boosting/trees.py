@@ -36,28 +36,34 @@ class ScoringModel:
         return Scorer(self.encoding, self.booster, self.adjustments, worker.threads)
 
 
-def final_trees(data: TrainingData, matrices: MatrixPlan, booster: bytes, rounds: int | None = None) -> Trees:
-    """The booster's first `rounds`, or all of them."""
-
+def final_trees(data: TrainingData, matrices: MatrixPlan, booster: bytes) -> Trees:
     def attempt() -> Trees:
         build(data, matrices)
-        return data.pool.first(_final_trees, booster, rounds)
+        return data.pool.first(_final_trees, booster)
 
     return data.pool.with_recovery(attempt)
 
 
-def feature_gains(booster: xgboost.Booster, encoding: Encoding) -> Vector:
-    """The total gain of each feature of the table's own columns. A derived feature's gain goes to its sources."""
+def first_rounds(data: TrainingData, booster: bytes, rounds: int) -> bytes:
+    return data.pool.with_recovery(lambda: data.pool.first(_first_rounds, booster, rounds))
+
+
+def column_gains(booster: xgboost.Booster) -> Vector:
+    """The total gain of each column of its matrix."""
     gains = np.zeros(booster.num_features())
     for feature, gain in booster.get_score(importance_type="total_gain").items():
         gains[int(feature[1:])] = np.sum(gain)
-    return encoding.by_source(gains)
+    return gains
 
 
-def _final_trees(worker: Worker, model: bytes, rounds: int | None) -> Trees:
-    booster = xgboost.Booster({"nthread": worker.threads}, model_file=bytearray(model))[:rounds]
+def _first_rounds(worker: Worker, model: bytes, rounds: int) -> bytes:
+    return bytes(xgboost.Booster({"nthread": worker.threads}, model_file=bytearray(model))[:rounds].save_raw("ubj"))
+
+
+def _final_trees(worker: Worker, model: bytes) -> Trees:
+    booster = xgboost.Booster({"nthread": worker.threads}, model_file=bytearray(model))
     plan = worker.get(Matrices).plan
-    gains = feature_gains(booster, plan.encoding).tolist()
+    gains = plan.encoding.by_source(column_gains(booster)).tolist()
     by_column = dict.fromkeys(plan.encoding.names, 0.0)
     for column, gain in zip(plan.encoding.columns, gains, strict=True):
         by_column[column.name] += gain

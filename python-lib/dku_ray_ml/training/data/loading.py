@@ -69,6 +69,7 @@ class TrainingData:
         self.stripes = 1
         self.keys: SplitKeys | None = None  # until the rows have been looked at
         self.leaky_columns: dict[str, str] = {}  # the columns that are left out for that, each with its reason
+        self.shared_samples: set[tuple[int, str]] = set()  # that all workers hold: the pool's generation, and a token
         self._loaded: object = None
         self._keyed: object = None
 

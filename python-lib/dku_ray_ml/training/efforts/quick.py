@@ -14,6 +14,7 @@ from ..data.blocks import MANY_COLUMNS, choose_block_count
 from ..derived_features import text_features
 from ..parameters import fixed_by_user
 from ..search.budget import Budget
+from ..search.tasks import Coroutine
 from ..training_set import TrainingSet
 from .tuning import tune
 
@@ -30,7 +31,7 @@ _SCHEDULED_OBJECTIVES = (
 )
 
 
-def choose(training: Training, rows: TrainingSet, budget: Budget) -> ModelConfig:
+def choose(training: Training, rows: TrainingSet, budget: Budget) -> Coroutine[ModelConfig]:
     blocks = choose_block_count(rows.settings, rows.profile, rows.encoding)
     schedule = _schedule(rows, blocks) if _can_schedule(rows) else None
     member = _scheduled_member(schedule) if schedule else _constant_member(rows, blocks)

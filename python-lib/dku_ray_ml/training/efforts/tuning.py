@@ -12,8 +12,9 @@ from ..fit import fit
 from ..parameters import fixed_by_user
 from ..search.budget import Budget
 from ..search.portfolio import adapt_to_blocks, adapt_to_data, portfolio
-from ..search.runner import Trial, TrialRunner
-from ..search.trials import Candidate, TrialRules
+from ..search.runner import Trial, TrialRunner, best_of
+from ..search.tasks import Coroutine, wait_for_idle_workers
+from ..search.trials import Candidate, Rung, TrialRules
 from ..training_set import TrainingSet
 
 _TRIALS_TIME_SHARE = 0.8  # the share of the budget, since a fit follows them
@@ -22,41 +23,44 @@ _VALIDATION_ROWS = 6000  # more rank the trials better, and take more folds
 _EARLY_STOPPING_SHARE = 0.15
 
 
-def tune(training: Training, rows: TrainingSet, config: ModelConfig, budget: Budget) -> ModelConfig:
+def tune(training: Training, rows: TrainingSet, config: ModelConfig, budget: Budget) -> Coroutine[ModelConfig]:
     """Both choose inside the training rows, so that the hold-out only reports."""
     settings = rows.settings
     if settings.trials > 1:
         with training.data.context.phase("searching"):
-            config = training.stages.run(
-                "the trials", _best_trial, training, rows, config, budget.part(_TRIALS_TIME_SHARE)
+            config = yield from training.stages.run_coroutine(
+                "the trials", _best_trial(training, rows, config, budget.part(_TRIALS_TIME_SHARE))
             )
     elif settings.budget_minutes:
         say(f"{settings.title('budget_minutes')} has no effect, as this effort searches nothing")
-    return _stopped_early(training, rows, config, budget) if settings.early_stopping_rounds else config
+    if not settings.early_stopping_rounds:
+        return config
+    yield from wait_for_idle_workers()
+    return _stopped_early(training, rows, config, budget)
 
 
-def _best_trial(training: Training, rows: TrainingSet, config: ModelConfig, budget: Budget) -> ModelConfig:
+def _best_trial(training: Training, rows: TrainingSet, config: ModelConfig, budget: Budget) -> Coroutine[ModelConfig]:
     """The config as it is, then other learning rates, then the portfolio at the best rate. None is pruned."""
     settings, fixed, (given,) = rows.settings, fixed_by_user(rows.settings), config.members
-    rules = TrialRules.of(rows, _VALIDATION_ROWS, given.rounds, settings.early_stopping_rounds)
-    runner = TrialRunner(training, rows, rules, budget, settings.trials)
-    if not runner.can_validate():
+    rung = Rung(None, given.rounds, settings.early_stopping_rounds, _VALIDATION_ROWS)
+    runner = TrialRunner(training, rows, TrialRules.of(rows), budget, settings.trials)
+    if not (yield from runner.can_validate(rung)):
         raise _too_few_rows(rows, "trials")
 
     first = Candidate("The settings as given", config.features, given.parameters)
     rates = () if "learning_rate" in fixed else _OTHER_RATES[: max((settings.trials - 1) // 2, 1)]
     others = [first.with_parameters(f"A rate of {rate}", {"learning_rate": rate}) for rate in rates]
-    trials = runner.run("Trying learning rates", [first, *others])
+    trials = yield from runner.run("Trying learning rates", [first, *others], rung)
     if trials:
-        base, entries = runner.best(trials).candidate, portfolio(settings.trials - 1 - len(others), settings)
+        base, entries = best_of(trials).candidate, portfolio(settings.trials - 1 - len(others), settings)
         others = [base.with_parameters(label, adapt_to_data(rows, parameters)) for label, parameters in entries.items()]
-        trials += runner.run("Trying settings", others)
+        trials += yield from runner.run("Trying settings", others, rung)
     if runner.is_cut_short:
         training.data.context.warn(f"The time ran out with {len(trials)} of {settings.trials} trials run.")
     if not trials:
         return config
 
-    best = runner.best(trials)
+    best = best_of(trials)
     say(f"Keeping trial {trials.index(best) + 1}")
     records = [_record(number, trial, fixed, trial is best) for number, trial in enumerate(trials, 1)]
     is_from_portfolio = best.candidate in others
@@ -66,7 +70,7 @@ def _best_trial(training: Training, rows: TrainingSet, config: ModelConfig, budg
 
 def _record(number: int, trial: Trial, fixed: set[str], is_best: bool) -> TrialRecord:
     parameters = {name: value for name, value in trial.candidate.parameters.items() if name not in fixed}
-    rounds, value = trial.result.rounds, trial.result.value
+    rounds, value = trial.result.rounds, trial.measured.value
     return TrialRecord(
         number=number, parameters=parameters, rounds=rounds, value=value, is_pruned=False, is_best=is_best
     )

@@ -1,7 +1,7 @@
 """The time that a search, and the fit after it, may take."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 
 from ...spec.jobs import TrainJob
@@ -12,7 +12,8 @@ FOLD_TIME_RATIO = 0.6  # a fold's time, relative to the stored model's
 
 @dataclass(frozen=True)
 class Budget:
-    deadline: float = inf  # by the driver's monotonic clock
+    deadline: float = inf  # by this process's monotonic clock
+    cluster_share: float = 1.0  # under 1 for a fold that runs beside others, and has the same deadline
 
     @classmethod
     def of(cls, job: TrainJob, context: Context) -> "Budget":
@@ -26,6 +27,10 @@ class Budget:
         by_time_limit = 0.85 * job.time_limit_seconds - spent
         return cls(now + min(by_budget, by_time_limit) - context.seconds.get("reading", 0))
 
+    @classmethod
+    def of_seconds(cls, seconds: float) -> "Budget":
+        return cls(time.monotonic() + seconds)
+
     @property
     def left(self) -> float:
         """In seconds."""
@@ -33,4 +38,4 @@ class Budget:
 
     def part(self, share: float) -> "Budget":
         """That share of the time that is left now."""
-        return Budget(time.monotonic() + share * self.left)
+        return replace(self, deadline=time.monotonic() + share * self.left)

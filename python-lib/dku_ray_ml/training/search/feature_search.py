@@ -1,7 +1,11 @@
-"""Greedy forward selection of derived features: generate groups of them, try each, and keep those that help."""
+"""Greedy forward selection of derived features: generate groups of them, try each, and keep what clearly helps."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import accumulate
+from typing import Any
 
 from ...features.examples import MAX_OUTCOMES
 from ...metrics.records import Parameters
@@ -12,55 +16,181 @@ from ..config import DerivedFeature, Feature, FeaturePlan
 from ..derived_features import text_features
 from ..parameters import fixed_by_user
 from ..training_set import TrainingSet
-from .feature_generation import ARITHMETIC
+from .feature_generation import Groups, from_codes, from_numbers, from_residuals
 from .portfolio import adapt_to_data
-from .runner import Trial, TrialRunner
+from .runner import Trial, TrialRunner, best_of, tried
 from .sample import FEW_CATEGORIES
-from .trials import Candidate
+from .tasks import Coroutine, TaskContext, side_by_side
+from .trials import Candidate, Rung
 
 # A target-encoded category also stays a feature itself only if it is small, and has enough rows for each value.
 # Otherwise trees would fit its noise.
 _MAX_KEPT_CATEGORIES, _ROWS_PER_KEPT_CATEGORY = 256, 2000
-# New features must gain this, divided by the root of the validation rows. Arithmetic needs more, as it is picked
-# from many pairs on the very rows that measure it.
-_NEEDED_GAIN, _NEEDED_ARITHMETIC_GAIN = 0.1, 0.3
+# Gains in standard errors: to go on to the high rung, to be preferred to a version with fewer features, and to be kept.
+_PROMISING, _NO_TIE, _CLEAR = 0.5, 1.0, 1.65
+_LEADING_SHARE = 0.7  # a group's leading features have this share of its permutation importance
+_MIN_IMPORTANCE = 0.02  # of a feature, relative to the most important one of its group
 
 
 @dataclass(frozen=True)
 class SearchedFeatures:
-    best: Trial
-    baseline: Trial  # of the columns as they are
+    best: Trial  # on the high rung, unless the time ran out
+    gain: float  # over the columns as they are
     tried: list[Tried]
 
 
-def search_features(runner: TrialRunner, rows: TrainingSet, entry: Parameters, passes: int) -> SearchedFeatures | None:
-    """Every trial has the hyperparameters of this portfolio `entry`. None if there was no time for one."""
-    candidates = [Candidate("The columns as they are", FeaturePlan(), adapt_to_data(rows, entry))]
-    if (usual := default_derived_features(rows)).derived:
-        candidates.insert(0, replace(candidates[0], label=_label(usual), features=usual))
-    trials = runner.run("Trying the columns", [replace(candidates[0], generates_features=True), *candidates[1:]])
-    if not trials:
-        return None
-    baseline = trials[-1]
-    best = runner.best(trials[::-1])  # so that a tie goes to the plain columns
-    tried = [runner.report(trial, baseline, is_kept=trial is best) for trial in trials]
+@dataclass(frozen=True)
+class _Addition:
+    """What a candidate could gain: some features of one group, or else the logarithmic scale."""
 
-    generated = trials[0].result.new_features
-    for number in range(passes):
-        if number:
-            again = runner.run("Looking for more features", [replace(best.candidate, generates_features=True)])
-            generated = again[0].result.new_features if again else {}
-        features, parameters = best.candidate.features, best.candidate.parameters
-        options = [Candidate(label, features.adding(new), parameters) for label, new in generated.items()]
-        if not number and _suits_log_scale(rows):
-            logged = replace(features, is_log_scale=True)
-            options.append(Candidate("The target on a logarithmic scale", logged, adapt_to_data(rows, entry, True)))
-        improved, reports = _add_helpful(runner, best, options)
-        tried += reports
-        if improved is best:
-            break
-        best = improved
-    return SearchedFeatures(best, baseline, tried)
+    group: str
+    features: list[DerivedFeature]
+    is_log_scale: bool = False
+    detail: str = ""  # for the label
+
+
+class FeatureSearch:
+    """Every trial has the hyperparameters of one portfolio `entry`."""
+
+    def __init__(
+        self, runner: TrialRunner, rows: TrainingSet, entry: Parameters, rungs: tuple[Rung, Rung], screened_values: int
+    ) -> None:
+        self._runner, self._rows, self._entry, self._screened_values = runner, rows, entry, screened_values
+        self._low, self._high = rungs
+        self._tried: dict[str, Tried] = {}  # by label, as last measured
+
+    def run(self, passes: int) -> Coroutine[SearchedFeatures | None]:
+        """New features are generated up to `passes` times. None if there was no time for a trial."""
+        plain = Candidate("The columns as they are", FeaturePlan(), adapt_to_data(self._rows, self._entry))
+        usual = default_derived_features(self._rows)
+        candidates = [plain, replace(plain, label=_label(usual), features=usual)] if usual.derived else [plain]
+        trials, groups = yield from self._try_and_generate(candidates)
+        if not trials:
+            return None
+        best = best_of(trials)
+        for trial in trials:
+            self._note(trial, trials[0], is_kept=trial is best)
+        remaining_error = 1 - best.measured.gain_over(trials[0].measured)
+        for number in range(passes):
+            if number:
+                trials, groups = yield from self._try_and_generate([best.candidate])
+            base = next((trial for trial in trials if trial.candidate is best.candidate), best)
+            additions = [_Addition(label, features) for label, features in groups.items()]
+            if not number and _suits_log_scale(self._rows):
+                additions.append(_Addition("The target on a logarithmic scale", [], is_log_scale=True))
+            promising = yield from self._promising(base, additions)
+            steps = yield from self._select(base.candidate, promising)
+            if steps:
+                best = steps[-1]
+                remaining_error *= 1 - best.measured.gain_over(steps[0].measured)
+            if len(steps) < 2:
+                break
+        return SearchedFeatures(best, 1 - remaining_error, list(self._tried.values()))
+
+    def _try_and_generate(self, candidates: list[Candidate]) -> Coroutine[tuple[list[Trial], Groups]]:
+        """Their trials on the low rung, and meanwhile new features for the last of them."""
+        last, runner = candidates[-1], self._runner
+        generators: dict[str, Callable[[TaskContext], Groups]] = {
+            "codes": partial(from_codes, candidate=last),
+            "residuals": partial(from_residuals, candidate=last, rules=runner.rules, rung=self._low),
+            "numbers": partial(from_numbers, candidate=last, screened_values=self._screened_values),
+        }
+        found: list[Any] = yield from side_by_side(
+            runner.run("Looking for features", candidates, self._low),
+            *(runner.in_time(repr((name, last)), generator) for name, generator in generators.items()),
+        )
+        return found[0], {label: group for groups in found[1:] if groups for label, group in groups.items()}
+
+    def _promising(self, base: Trial, additions: list[_Addition]) -> Coroutine[list[_Addition]]:
+        """Of each addition that seems to help on the low rung: its leading features, and all that seem to count."""
+        by_label = self._candidates(base.candidate, additions)
+        candidates = [
+            replace(candidate, permuted=len(addition.features) if len(addition.features) > 1 else 0)
+            for candidate, addition in by_label.values()
+        ]
+        promising = []
+        for trial in (yield from self._runner.run("Trying features", candidates, self._low)):
+            self._note(trial, base, is_kept=False)
+            if trial.measured.beats(base.measured, _PROMISING):
+                promising += _shortened(by_label[trial.candidate.label][1], trial)
+        return promising
+
+    def _select(self, base: Candidate, additions: list[_Addition]) -> Coroutine[list[Trial]]:
+        """On the high rung: the trial of the `base`, and one more for each addition that clearly helps, in turn."""
+        by_label = self._candidates(base, additions)
+        candidates = [base, *(candidate for candidate, _ in by_label.values())]
+        trials = yield from self._runner.run("Checking features", candidates, self._high)
+        if not trials or trials[0].candidate is not base:
+            return []
+        steps, trials = trials[:1], trials[1:]
+        while trials:
+            helpful = [trial for trial in trials if trial.measured.beats(steps[-1].measured, _needed(trial, steps[-1]))]
+            kept = _simplest_of_the_best(helpful) if helpful else None
+            for trial in trials:
+                self._note(trial, steps[-1], is_kept=trial is kept)
+            if not kept:
+                break
+            steps.append(kept)
+            others: dict[str, list[Trial]] = {}
+            for trial in helpful:
+                others.setdefault(by_label[trial.candidate.label][1].group, []).append(trial)
+            del others[by_label[kept.candidate.label][1].group]
+            additions = [by_label[_simplest_of_the_best(versions).candidate.label][1] for versions in others.values()]
+            by_label = self._candidates(kept.candidate, additions)
+            candidates = [candidate for candidate, _ in by_label.values()]
+            trials = yield from self._runner.run("Checking features", candidates, self._high)
+        return steps
+
+    def _candidates(self, base: Candidate, additions: list[_Addition]) -> dict[str, tuple[Candidate, _Addition]]:
+        """By label, the `base` with each addition that brings something new."""
+        found, known = {}, set(map(repr, base.features.derived))
+        for addition in additions:
+            new = [one for one in addition.features if repr(one) not in known]
+            if new or addition.is_log_scale:
+                is_log_scale = base.features.is_log_scale or addition.is_log_scale
+                features = replace(base.features.adding(new), is_log_scale=is_log_scale)
+                label = addition.group + addition.detail
+                candidate = Candidate(label, features, adapt_to_data(self._rows, self._entry, is_log_scale))
+                found[label] = candidate, replace(addition, features=new)
+        return found
+
+    def _note(self, trial: Trial, compared_with: Trial, is_kept: bool) -> None:
+        label = trial.candidate.label
+        while label in self._tried and self._tried[label]["is_kept"]:
+            label += ", again"
+        self._tried[label] = {**tried(trial, compared_with, is_kept), "label": label}
+
+
+def _shortened(addition: _Addition, trial: Trial) -> list[_Addition]:
+    """With only the leading features by permutation importance, and with all whose importance is clear of the noise."""
+    if not trial.result.permuted:
+        return [addition]
+    importances = [
+        (trial.measured.gain_over(shuffled), feature)
+        for shuffled, feature in zip(trial.result.permuted, addition.features, strict=True)
+        if trial.measured.beats(shuffled, _CLEAR)
+    ]
+    importances.sort(key=lambda pair: -pair[0])
+    importances = [pair for pair in importances if pair[0] > _MIN_IMPORTANCE * importances[0][0]]
+    sums = list(accumulate(importance for importance, _ in importances))
+    leading = 1 + sum(partial_sum < _LEADING_SHARE * sums[-1] for partial_sum in sums)
+    features, whole = [feature for _, feature in importances], len(addition.features)
+    return [
+        replace(addition, features=features[:count], detail=f", {count} of {whole}") if count < whole else addition
+        for count in sorted({min(leading, len(features)), len(features)} - {0})
+    ]
+
+
+def _needed(trial: Trial, before: Trial) -> float:
+    """In standard errors. The logarithmic scale adds no feature, so it need only be more than a tie."""
+    return _NO_TIE if len(trial.candidate.features.derived) == len(before.candidate.features.derived) else _CLEAR
+
+
+def _simplest_of_the_best(trials: list[Trial]) -> Trial:
+    """The one-standard-error rule: of those that tie with the best, the one with the fewest features."""
+    best = best_of(trials)
+    tied = [trial for trial in trials if not best.measured.beats(trial.measured, _NO_TIE)]
+    return min(tied, key=lambda trial: len(trial.candidate.features.derived))
 
 
 def default_derived_features(rows: TrainingSet) -> FeaturePlan:
@@ -82,28 +212,6 @@ def _label(usual: FeaturePlan) -> str:
     names = {TargetEncoder: "target means of large categories", TfidfRidge: "words of free text"}
     kinds = {type(one.transform) for one in usual.derived}
     return " and ".join(name for kind, name in names.items() if kind in kinds).capitalize()
-
-
-def _add_helpful(runner: TrialRunner, current: Trial, options: list[Candidate]) -> tuple[Trial, list[Tried]]:
-    """All the options that help, if they do best together. Otherwise the one that helps most, or else `current`."""
-    trials = runner.run("Trying features", options)
-    helpful = [trial for trial in trials if runner.gain(trial.result.value, current.result.value) > _needed_gain(trial)]
-    together = []
-    if len(helpful) > 1:
-        known = current.candidate.features.derived
-        added = [one for trial in helpful for one in trial.candidate.features.derived[len(known) :]]
-        last = helpful[-1].candidate  # the logarithmic scale, if that helped
-        features = replace(last.features, derived=known + added)
-        together = runner.run("Trying features", [Candidate("Those that helped, together", features, last.parameters)])
-    best = runner.best([current, *helpful, *together])
-    kept = [trial.candidate.label for trial in (helpful + together if together and best is together[0] else [best])]
-    is_improved = best is not current
-    return best, [runner.report(one, current, is_improved and one.candidate.label in kept) for one in trials + together]
-
-
-def _needed_gain(trial: Trial) -> float:
-    needed = _NEEDED_ARITHMETIC_GAIN if trial.candidate.label == ARITHMETIC else _NEEDED_GAIN
-    return needed / math.sqrt(trial.result.validation_rows)
 
 
 def _suits_log_scale(rows: TrainingSet) -> bool:

@@ -24,6 +24,7 @@ PORTFOLIO = {
     "Medium trees": _trees(depth=6, subsample=0.8, colsample=0.5, l2=3),
     "Shallow trees": _trees(depth=3, subsample=0.6, colsample=0.3, l2=1),
     "Deep, smoothed trees": _trees(depth=8, subsample=0.7, colsample=0.5, l2=30),
+    "Trees that split off few categories": _trees(depth=5, subsample=0.7, colsample=0.4, l2=10, max_cat_threshold=4),
     "Medium trees with small leaves": _trees(depth=6, subsample=0.7, colsample=0.3, l2=0.5, min_child_weight=0.05),
     "Medium trees with fine bins": _trees(depth=6, subsample=0.9, colsample=0.7, l2=3, max_bin=1024),
     "Low trees with coarse bins": _trees(depth=4, subsample=0.5, colsample=0.4, l2=5, max_bin=32),
@@ -34,8 +35,9 @@ PORTFOLIO = {
     ),
     "Low trees that see every column": _trees(depth=4, subsample=0.8, colsample=1, l2=10, min_child_weight=0.3),
     "Medium trees that split off single categories": _trees(
-        depth=5, subsample=0.7, colsample=0.2, l2=2, min_child_weight=3, max_cat_to_onehot=64
+        depth=6, subsample=0.7, colsample=0.4, l2=5, max_cat_to_onehot=256
     ),
+    "Deep trees that see few columns": _trees(depth=9, subsample=0.8, colsample=0.25, l2=10, max_cat_threshold=8),
     "Trees of two levels": _trees(depth=2, subsample=0.6, colsample=0.4, l2=3),
 }
 

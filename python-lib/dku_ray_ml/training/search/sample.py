@@ -1,6 +1,8 @@
 """A bounded sample of the training rows, of which every worker has a copy. The workers pass it among themselves."""
 
 import math
+import threading
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,10 +19,11 @@ from ...metrics.quantiles import start_of_top
 from ...predict.encoding import Encoding
 from ...predict.transforms.derived import Derived, Inputs
 from ...predict.transforms.linear import Linear
+from ...predict.transforms.target_encoder import TargetEncoder
 from ...predict.transforms.text import Text
 from ...rows.batches import KEY, LABEL, QUERY, ROW, TIME, WEIGHT
 from ...rows.sampling import is_sampled, place_hashes
-from ...rows.splits import Split, row_times
+from ...rows.splits import Folds, Split, row_times
 from ...spec.efforts import Effort
 from ...workers.worker import Worker
 from ..config import FeaturePlan
@@ -31,11 +34,12 @@ _MIN_ROWS, _MIN_QUERIES, _TEXT_BYTES = 10_000, 20, 48 << 20
 _SLACK = 1.5  # a table up to this many times the sample's size is not sampled
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class SamplePlan:
     split: Split
     encoding: Encoding
     rates: tuple[float, ...]  # the share of each class's rows that is drawn; a single one if there are no classes
+    values: int  # about how many its matrix has, with the usual derived features
     token: str  # by which a worker knows that it has this sample
 
     @property
@@ -58,17 +62,19 @@ def plan_sample(split: Split, profile: Profile, encoding: Encoding, effort: Effo
     size = max(size, rows * _MIN_QUERIES / (profile.train.queries or math.inf))
     counts = [max(profile.train.counts[label], 1) for label in encoding.target.classes] or [rows]
     if rows <= _SLACK * size:
-        return SamplePlan(split, encoding, (1.0,) * len(counts), token)
+        return SamplePlan(split, encoding, (1.0,) * len(counts), rows * width, token)
     # A rare class is drawn more often, up to a third of an equal share.
     least = size / len(counts) / 3
-    return SamplePlan(split, encoding, tuple(min(max(size / rows, least / count), 1.0) for count in counts), token)
+    rates = tuple(min(max(size / rows, least / count), 1.0) for count in counts)
+    return SamplePlan(split, encoding, rates, int(size * width), token)
 
 
 class Sample:
-    """One worker's copy. Its rows are in the same order whichever workers held them."""
+    """One worker's copy, which all its tasks share. Its rows are in the same order whichever workers held them."""
 
     def __init__(self, plan: SamplePlan, rows: pa.Table, inputs: Inputs, worker: Worker) -> None:
         self.plan, self._heartbeat = plan, worker.heartbeat
+        self.settings = worker.get(HeldRows).settings
         self.labels = to_numpy(rows[LABEL])
         self.queries = to_numpy(rows[QUERY]) if QUERY in rows.column_names else None
         self.folds = plan.split.encoding_folds(rows)
@@ -78,14 +84,23 @@ class Sample:
         self.outcomes = Outcomes.of(self.labels, weights, len(plan.encoding.target.classes))
         self.examples = Examples(inputs, self.outcomes(self.labels), weights, self.folds.of(rows), to_numpy(rows[KEY]))
         self._fitted: dict[str, tuple[FittedByFold, Matrix]] = {}
+        self._locks: dict[str, threading.Lock] = {}  # so that two tasks do not both fit a feature
 
     def fitted(self, features: FeaturePlan) -> list[FittedByFold]:
         """Each derived feature's transform, fitted on the sample."""
-        return [self._fit(one.transform_for(self.plan.encoding))[0] for one in features.derived]
+        return [self._fit(one.transform_for(self.plan.encoding), self.folds)[0] for one in features.derived]
 
-    def encoded(self, features: FeaturePlan) -> tuple[Encoding, Matrix]:
-        """The encoding for new rows, and the sample's own matrix, whose derived features are out of fold."""
-        found = [self._fit(one.transform_for(self.plan.encoding)) for one in features.derived]
+    def encoded(self, features: FeaturePlan, validated: Vector | None = None) -> tuple[Encoding, Matrix]:
+        """The encoding for new rows, and the sample's own matrix, whose derived features are out of fold.
+
+        Target encoders learn nothing from a trial's `validated` rows. Trees could work those rows' labels out from the
+        other rows' means, and would seem to gain with every round.
+        """
+        folds = self.folds
+        if validated is not None and folds.starts is None:  # by time, no training row learns from a later one anyway
+            folds = replace(folds, excluded=tuple(np.unique(self.examples.folds[validated]).tolist()))
+        transforms = [one.transform_for(self.plan.encoding) for one in features.derived]
+        found = [self._fit(one, folds if isinstance(one, TargetEncoder) else self.folds) for one in transforms]
         encoding = features.applied_to(self.plan.encoding, [by_fold[-1] for by_fold, _ in found])
         return encoding, encoding.joined(self.examples.inputs, [values for _, values in found])
 
@@ -112,39 +127,48 @@ class Sample:
             matrix.set_weight(self.examples.weights[rows] * weight_unit)
         return matrix
 
-    def _fit(self, transform: Derived) -> tuple[FittedByFold, Matrix]:
+    def _fit(self, transform: Derived, folds: Folds) -> tuple[FittedByFold, Matrix]:
         """With its out-of-fold values. Both are kept, since most trials share most features."""
-        if (key := repr(transform)) not in self._fitted:
-            if isinstance(transform, Linear):  # a config does not hold the counts, as a refit can have more categories
-                codes = self.plan.encoding.codes
-                transform = replace(transform, codes=[codes[source] for source in transform.sources if codes[source]])
-            by_fold = fit_by_fold(transform, self.examples, self.folds, self._heartbeat)
-            self._fitted[key] = by_fold, out_of_fold([by_fold], self.examples.inputs, self.examples.folds)[0]
+        with self._locks.setdefault(key := repr((transform, folds)), threading.Lock()):
+            if key not in self._fitted:
+                if isinstance(transform, Linear):  # a config does not hold the counts, as a refit can have more
+                    codes = [self.plan.encoding.codes[source] for source in transform.sources]
+                    transform = replace(transform, codes=[count for count in codes if count])
+                by_fold = fit_by_fold(transform, self.examples, folds, self._heartbeat)
+                values = out_of_fold([by_fold], self.examples.inputs, self.examples.folds)[0]
+                self._fitted[key] = by_fold[-1:] if folds.excluded else by_fold, values
         return self._fitted[key]
 
 
-def share_sample(data: TrainingData, plan: SamplePlan) -> None:
-    """See that every worker has it, and is outside the collective. Call it within `with_recovery`."""
+def share_samples(data: TrainingData, plans: Sequence[SamplePlan]) -> None:
+    """See that every worker has these samples. Others may be dropped for them. Call it within `with_recovery`."""
     data.load()
-    if not all(data.pool.all(_has_sample, plan.token)):
-        data.pool.connect()
-        data.pool.collective(_gather, plan)
-        data.pool.all(_has_sample, plan.token)
+    wanted = {(data.pool.generation, plan.token) for plan in plans}
+    if wanted <= data.shared_samples:
+        return
+    data.shared_samples = set()
+    held = list(data.pool.all(_keep_only, [plan.token for plan in plans]))
+    for plan in plans:
+        if not all(plan.token in tokens for tokens in held):
+            data.pool.connect()
+            data.pool.collective(_gather, plan)
+    data.shared_samples = wanted
 
 
-def _has_sample(worker: Worker, token: str) -> bool:
-    worker.leave_collective()
-    return bool((sample := worker.find(Sample)) and sample.plan.token == token)
+def _keep_only(worker: Worker, tokens: list[str]) -> list[str]:
+    worker.samples = {token: sample for token, sample in worker.samples.items() if token in tokens}
+    return list(worker.samples)
 
 
 def _gather(worker: Worker, plan: SamplePlan) -> None:
-    worker.forget(Sample)
     own = [_drawn(batch, plan) for batch in worker.get(HeldRows).side(plan.split, False)]
     parts = [part for theirs in worker.peers.gathered(own) for part in theirs]
+    if plan.token in worker.samples:  # it only had to help a new worker
+        return
     rows = pa.concat_tables(rows for rows, _ in parts)
     inputs = Inputs.joined([part for _, part in parts])
     order = np.lexsort([to_numpy(rows[name]) for name in (ROW, QUERY) if name in rows.column_names])
-    worker.keep(Sample(plan, rows.take(order), inputs.take(order), worker))
+    worker.samples[plan.token] = Sample(plan, rows.take(order), inputs.take(order), worker)
 
 
 def _drawn(batch: pa.Table, plan: SamplePlan) -> tuple[pa.Table, Inputs]:

@@ -1,41 +1,57 @@
-"""What one worker does alone with the sample: cross-validating a candidate, or fitting a member of a blend."""
+"""A trial: one worker cross-validates a candidate on the sample."""
 
 import math
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from itertools import accumulate, pairwise
 
 import numpy as np
-import xgboost
 
-from ...columns.arrays import Matrix, Vector
+from ...columns.arrays import Matrix, Vector, mix
 from ...metrics.curves import Alone
 from ...metrics.evaluation import Evaluation
 from ...metrics.levels import at_the_labels_level
 from ...metrics.plan import MetricPlan, as_score, is_reweighted
 from ...metrics.records import Parameters
 from ...predict.encoding import LOG_LINK_OBJECTIVES, Encoding
-from ...workers.worker import Worker
-from ..config import DerivedFeature, FeaturePlan, MemberConfig
-from ..data.loading import HeldRows
+from ..config import FeaturePlan
 from ..parameters import parameters_with
 from ..training_set import TrainingSet
-from .feature_generation import generate_features
+from .measurement import Measurement
 from .sample import Sample
+from .sample_fit import SampleFit
+from .tasks import TaskContext
 
 _KEPT_MARGINS = 400_000  # of one trial, which the driver holds for ensemble selection
-_MIN_RARER_ROWS = 300  # of the rarer of two classes, among a trial's validation rows
+# Of the rarer of two classes: among a trial's validation rows, and among its training rows if those are limited.
+_MIN_RARER_VALIDATED, _MIN_RARER_TRAINED = 300, 1000
 _STEPPED_METRICS = ("accuracy", "precision", "recall", "f1", "cost")  # too jumpy to compare trials by
+_JACKKNIFE_PARTS = 24
 
 
 @dataclass(frozen=True)
 class Candidate:
-    label: str  # for the report
+    """Two with the same `repr` have the same result."""
+
+    label: str = field(repr=False)  # for the report
     features: FeaturePlan
     parameters: Parameters
-    generates_features: bool = False  # its trial also looks for new features
+    permuted: int = field(default=0, repr=False)  # its trial finds the importance of so many of its last features
 
     def with_parameters(self, label: str, parameters: Parameters) -> "Candidate":
         return replace(self, label=label, parameters=self.parameters | parameters)
+
+
+@dataclass(frozen=True)
+class Rung:
+    """What a trial may spend. As in successive halving, only those that do well on a low rung go on to a high one."""
+
+    learning_rate: float | None  # in place of each candidate's own. A higher one takes fewer rounds
+    max_rounds: int
+    patience: float  # for early stopping. With 0, a trial runs all its rounds
+    validation_rows: int  # folds are added, up to five, until there are this many
+    training_rows: int | None = None  # of each fold, at most
 
 
 @dataclass(frozen=True)
@@ -45,110 +61,128 @@ class TrialRules:
     metric_plan: MetricPlan
     metric: str  # that compares them
     weight_unit: float  # the mean weight that XGBoost is given
-    validation_rows: int  # folds are added until there are this many
-    max_rounds: int
-    patience: float  # for early stopping. With 0, a trial runs all its rounds
-    learning_rate: float | None = None  # in place of each candidate's own
-    screened_values: int = 0  # when generating features
-    keeps_margins: bool = False
+    keeps_margins: bool
 
     @classmethod
-    def of(cls, rows: TrainingSet, validation_rows: int, max_rounds: int, patience: float) -> "TrialRules":
+    def of(cls, rows: TrainingSet, keeps_margins: bool = False) -> "TrialRules":
         metric = rows.metric_plan.deciding
         if metric in _STEPPED_METRICS:
             metric = "auc" if is_reweighted(rows.parameters) else rows.metric_plan.loss
-        return cls(rows.metric_plan, metric, rows.profile.train.weight_unit, validation_rows, max_rounds, patience)
+        return cls(rows.metric_plan, metric, rows.profile.train.weight_unit, keeps_margins)
 
 
 @dataclass(frozen=True, eq=False)
 class TrialResult:
-    value: float  # of the metric, at the best round
+    measured: Measurement  # at the best round
     rounds: int  # the best round
+    rung: Rung
     was_still_improving: bool  # when its rounds or its time ran out
+    is_cut_short: bool  # by the time budget
     seconds: float
     round_seconds: float  # of one round on the whole sample
+    threads: int
+    trained_share: float  # of the rows that its folds have for training. Under 1 on a low rung
     validation_rows: int
     threshold: float | None
     margins: Matrix  # out of fold, if the rules keep them
-    new_features: dict[str, list[DerivedFeature]] = field(default_factory=dict)  # by the label of their group
+    permuted: list[Measurement]  # with each of the candidate's `permuted` features shuffled
 
 
-def can_validate(worker: Worker, rules: TrialRules) -> bool:
+def can_validate(context: TaskContext, rung: Rung) -> bool:
     """False if the sample's rows are too few, or their labels all alike."""
-    sample = worker.get(Sample)
-    return len(np.unique(sample.labels[_validated(_folds(sample, rules))])) > 1
+    return len(np.unique(context.sample.labels[_validated(_folds(context.sample, rung))])) > 1
 
 
-def run_trial(worker: Worker, candidate: Candidate, rules: TrialRules, seconds: float) -> TrialResult:
-    """The folds boost in step, so that all stop at the round with the best pooled metric, as in `xgboost.cv`."""
+def run_trial(context: TaskContext, candidate: Candidate, rules: TrialRules, rung: Rung) -> TrialResult:
     started = time.monotonic()
-    encoding, matrix = worker.get(Sample).encoded(candidate.features)
-    parameters = parameters_with(worker.get(HeldRows).settings, encoding, candidate.parameters)
-    if rules.learning_rate:
-        parameters["learning_rate"] = rules.learning_rate
-    validation = TrialValidation(worker, rules, candidate.parameters)
-    fits = [_SampleFit(worker, encoding, matrix, parameters, rules.weight_unit, *fold) for fold in validation.folds]
-
-    boosting_started = time.monotonic()
-    best_value, best_rounds, best_margins, rounds = math.nan, 0, np.empty(0), 0
-    while rounds < min(rules.max_rounds, 1.15 * best_rounds + (rules.patience or math.inf)):
-        count = min(1 + rounds // 8, 10)  # the metric is computed less often as it moves less
-        steps = range(rounds, rounds + count if rules.patience else min(rounds + count, rules.max_rounds))
-        margins, rounds = np.concatenate([fit.boost(steps) for fit in fits]), steps.stop
-        value = validation.value(validation.evaluation(margins), if_undefined=math.nan)
-        is_better = as_score(rules.metric, value) - as_score(rules.metric, best_value) > 1e-4 * abs(best_value)
-        if is_better or not best_rounds or not rules.patience:
-            best_value, best_rounds, best_margins = value, rounds, margins
-        if time.monotonic() - started > seconds:
-            break
-    samples_per_round = sum(len(trained) for trained, _ in validation.folds) / len(matrix)
-    result = TrialResult(
-        best_value,
-        best_rounds,
-        was_still_improving=best_rounds > 0.9 * rounds,
+    models = FoldBoosters(context, candidate, rules, rung)
+    validation, sample = models.validation, context.sample
+    trained = [len(rows) for rows, _ in validation.folds]
+    all_trained = sum(len(rows) for rows, _ in _folds(sample, replace(rung, training_rows=None)))
+    widths = [one.width for one in models.encoding.derived[len(models.encoding.derived) - candidate.permuted :]]
+    starts = accumulate(widths, initial=models.matrix.shape[1] - sum(widths))
+    permuted = list(map(validation.measure, models.margins_with_shuffled([slice(*ends) for ends in pairwise(starts)])))
+    return TrialResult(
+        validation.measure(models.margins),
+        models.best_rounds,
+        rung,
+        was_still_improving=models.best_rounds > 0.9 * models.rounds,
+        is_cut_short=models.is_cut_short,
         seconds=time.monotonic() - started,
-        round_seconds=(time.monotonic() - boosting_started) / rounds / samples_per_round,
-        validation_rows=len(best_margins),
-        threshold=threshold_of(validation.evaluation(best_margins)),
-        margins=best_margins[: _KEPT_MARGINS // best_margins[0].size if rules.keeps_margins else 0],
+        round_seconds=models.seconds / models.rounds * len(sample.labels) / sum(trained),
+        threads=context.threads,
+        trained_share=sum(trained) / all_trained,
+        validation_rows=len(models.margins),
+        threshold=threshold_of(validation.evaluation(models.margins)),
+        margins=models.margins[: _KEPT_MARGINS // models.margins[0].size if rules.keeps_margins else 0],
+        permuted=permuted,
     )
-    if not candidate.generates_features or result.seconds > seconds / 2:
-        return result
-    boosters = [fit.booster[:best_rounds] for fit in fits]
-    margins = boosters[0].inplace_predict(matrix, predict_type="margin")
-    margins[_validated(validation.folds)] = best_margins
-    evaluation = validation.evaluation(margins)
-    predictions = evaluation.probabilities if encoding.target.classes else evaluation.scores[:, None]
-    trained = validation.folds[0][0]
-    found = generate_features(worker, encoding, matrix, boosters, predictions, trained, rules.screened_values)
-    return replace(result, new_features=found)
 
 
-def fit_member(
-    worker: Worker, member: MemberConfig, features: FeaturePlan, weight_unit: float, seconds: float
-) -> bytes:
-    """A booster on the whole sample. Empty if the time does not suffice."""
-    started = time.monotonic()
-    encoding, matrix = worker.get(Sample).encoded(features)
-    parameters = parameters_with(worker.get(HeldRows).settings, encoding, member.parameters)
-    parameters["seed"] = member.parameters["seed"]  # it follows from the user's, and must differ between members
-    fit = _SampleFit(worker, encoding, matrix, parameters, weight_unit, np.arange(len(matrix)), np.arange(1))
-    for number in range(member.rounds):
-        fit.boost(range(number, number + 1))
-        if time.monotonic() - started > seconds:
-            return b""
-    return bytes(fit.booster.save_raw("ubj"))
+class FoldBoosters:
+    """A candidate's booster for each fold. All stop at the round with the best pooled metric, as in `xgboost.cv`."""
+
+    def __init__(self, context: TaskContext, candidate: Candidate, rules: TrialRules, rung: Rung) -> None:
+        self.validation = TrialValidation(context.sample, rules, rung, candidate.parameters)
+        self._sample, self._features = context.sample, candidate.features
+        self.encoding, self.matrix = self._encoded(0)
+        parameters = parameters_with(context.sample.settings, self.encoding, candidate.parameters)
+        if rung.learning_rate:
+            parameters["learning_rate"] = rung.learning_rate
+        at_once = min(context.threads, len(self.validation.folds))
+        each = replace(context, threads=context.threads // at_once)
+        fits = [
+            SampleFit(each, *self._encoded(number), parameters, rules.weight_unit, *fold)
+            for number, fold in enumerate(self.validation.folds)
+        ]
+        self._heartbeat, started = context.heartbeat, time.monotonic()
+        self.rounds, self.best_rounds, self.margins, self.is_cut_short = 0, 0, np.empty(0), False
+        best_value = math.nan
+        with ThreadPoolExecutor(at_once) as threads:
+            while self.rounds < min(rung.max_rounds, 1.15 * self.best_rounds + (rung.patience or math.inf)):
+                if self.rounds and not context.budget.left:
+                    self.is_cut_short = True
+                    break
+                stop = self.rounds + min(1 + self.rounds // 8, 10)  # the metric is computed less often as it moves less
+                steps = range(self.rounds, stop if rung.patience else min(stop, rung.max_rounds))
+                margins = np.concatenate(list(threads.map(SampleFit.boost, fits, [steps] * len(fits))))
+                value, self.rounds = self.validation.value(self.validation.evaluation(margins), math.nan), steps.stop
+                is_better = as_score(rules.metric, value) - as_score(rules.metric, best_value) > 1e-4 * abs(best_value)
+                if is_better or not self.best_rounds or not rung.patience:
+                    best_value, self.best_rounds, self.margins = value, self.rounds, margins
+        self.seconds = time.monotonic() - started
+        self.boosters = [fit.booster[: self.best_rounds] for fit in fits]
+
+    def margins_with_shuffled(self, features: list[slice]) -> list[Matrix]:
+        """For each feature's columns of the matrix, the validation rows' margins with those shuffled."""
+        by_fold = []
+        for number, (_, validated) in enumerate(self.validation.folds if features else []):
+            rows, margins = self._encoded(number)[1][validated], []
+            order = np.random.default_rng(0).permutation(len(rows))
+            for columns in features:
+                shuffled = rows.copy()
+                shuffled[:, columns] = rows[order, columns]
+                margins.append(self.boosters[number].inplace_predict(shuffled, predict_type="margin"))
+                self._heartbeat()
+            by_fold.append(margins)
+        return [np.concatenate(margins) for margins in zip(*by_fold, strict=True)]
+
+    def _encoded(self, fold: int) -> tuple[Encoding, Matrix]:
+        return self._sample.encoded(self._features, self.validation.folds[fold][1])
 
 
 class TrialValidation:
     """The folds of the sample that trials use, and the metric of out-of-fold margins on them."""
 
-    def __init__(self, worker: Worker, rules: TrialRules, chosen: Parameters, max_rows: int | None = None) -> None:
-        sample = worker.get(Sample)
+    def __init__(
+        self, sample: Sample, rules: TrialRules, rung: Rung, chosen: Parameters, max_rows: int | None = None
+    ) -> None:
         self._rules, self._encoding = rules, sample.plan.encoding
-        self._objective = parameters_with(worker.get(HeldRows).settings, self._encoding, chosen)["objective"]
-        self.folds = _folds(sample, rules)
-        self._actual = sample.actual(_validated(self.folds)[:max_rows])
+        self._objective = parameters_with(sample.settings, self._encoding, chosen)["objective"]
+        self.folds = _folds(sample, rung)
+        self.rows = _validated(self.folds)[:max_rows]
+        self._actual = sample.actual(self.rows)
+        self._parts = mix(sample.examples.groups[self.rows]) % np.uint64(_JACKKNIFE_PARTS)  # a group stays whole
 
     def evaluation(self, margins: Matrix) -> Evaluation:
         if self._objective in LOG_LINK_OBJECTIVES:
@@ -164,53 +198,36 @@ class TrialValidation:
             evaluation = at_the_labels_level(evaluation)
         return evaluation.metrics([self._rules.metric]).get(self._rules.metric, if_undefined)
 
+    def measure(self, margins: Matrix) -> Measurement:
+        whole = self.evaluation(margins)
+        others = [mask for part in np.unique(self._parts) if (mask := self._parts != part).any()]
+        without = (Evaluation(whole.plan, whole.actual.take(mask), whole.scores[mask], Alone()) for mask in others)
+        jackknife = np.array([self.value(one, math.nan) for one in without])
+        return Measurement(self._rules.metric, self.value(whole, math.nan), jackknife)
+
 
 def threshold_of(evaluation: Evaluation) -> float | None:
     return evaluation.threshold if evaluation.plan.task == "binary" else None
 
 
-class _SampleFit:
-    """A booster on the `trained` rows of the sample's matrix."""
-
-    def __init__(
-        self,
-        worker: Worker,
-        encoding: Encoding,
-        matrix: Matrix,
-        parameters: Parameters,
-        weight_unit: float,
-        trained: Vector,
-        validated: Vector,
-    ) -> None:
-        sample, self._heartbeat = worker.get(Sample), worker.heartbeat
-        bins, types = int(parameters["max_bin"]), encoding.feature_types
-        self._train = sample.binned(matrix[trained], types, trained, bins, worker.threads, weight_unit)
-        self._validation = xgboost.DMatrix(
-            matrix[validated], feature_types=types, enable_categorical=True, nthread=worker.threads
-        )
-        # The quantile loss refuses a matrix without labels.
-        self._validation.set_label(encoding.target.to_booster(sample.labels[validated]))
-        self.booster = xgboost.Booster({**parameters, "nthread": worker.threads}, [self._train, self._validation])
-
-    def boost(self, rounds: range) -> Matrix:
-        """Returns the validation rows' margins after these rounds."""
-        for number in rounds:
-            self.booster.update(self._train, number)
-            self._heartbeat()
-        return self.booster.predict(self._validation, output_margin=True, validate_features=False)
-
-
-def _folds(sample: Sample, rules: TrialRules) -> list[tuple[Vector, Vector]]:
+def _folds(sample: Sample, rung: Rung) -> list[tuple[Vector, Vector]]:
     """The indexes of each fold's training and validation rows. Only as many folds as a steady metric needs."""
     folds: list[tuple[Vector, Vector]] = []
     weights, classes = sample.examples.weights, len(sample.plan.encoding.target.classes)
+
+    def rarer_rows(labels: Vector) -> float:
+        return float(min(labels.sum(), len(labels) - labels.sum()) if classes == 2 else len(labels))
+
     for is_trained, is_validated in sample.splits:
         trained_labels = sample.labels[is_trained & (weights > 0)]
         if len(trained_labels) and np.ptp(trained_labels) > 0 and weights[is_validated].any():
-            folds.append((np.flatnonzero(is_trained), np.flatnonzero(is_validated)))
+            trained = np.flatnonzero(is_trained)
+            if rung.training_rows:  # the sample is in random order
+                share = max(rung.training_rows / len(trained), _MIN_RARER_TRAINED / rarer_rows(trained_labels))
+                trained = trained[: math.ceil(share * len(trained))]
+            folds.append((trained, np.flatnonzero(is_validated)))
         labels = sample.labels[_validated(folds)]
-        rarer = min(labels.sum(), len(labels) - labels.sum()) if classes == 2 else len(labels)
-        if len(labels) * max(classes / 8, 1) >= rules.validation_rows and rarer >= _MIN_RARER_ROWS:
+        if len(labels) * max(classes / 8, 1) >= rung.validation_rows and rarer_rows(labels) >= _MIN_RARER_VALIDATED:
             break
     return folds
 

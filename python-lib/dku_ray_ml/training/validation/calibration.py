@@ -22,9 +22,10 @@ from ...predict.encoding import Target
 from ...rows.splits import Split
 from ...workers.worker import Worker
 from ..boosting.trees import ScoringModel
+from ..config import ModelConfig
 from ..context import Training
 from ..data.loading import HeldRows, TrainingData
-from ..fit import FittedModel
+from ..fit import FittedModel, fit
 from ..search.budget import Budget
 from ..training_set import TrainingSet
 from .fold_models import score_out_of_fold
@@ -44,7 +45,12 @@ def budget_before_inner_folds(data: TrainingData, rows: TrainingSet, budget: Bud
     return budget.part(1 / (1 + _INNER_FIT_TIME_RATIO * fits))
 
 
-def fit_adjustments(training: Training, rows: TrainingSet, model: FittedModel, budget: Budget) -> FittedModel:
+def fit_and_adjust(training: Training, rows: TrainingSet, config: ModelConfig, budget: Budget) -> FittedModel:
+    model = fit(training, rows, config, budget_before_inner_folds(training.data, rows, budget))
+    return _adjusted(training, rows, model, budget)
+
+
+def _adjusted(training: Training, rows: TrainingSet, model: FittedModel, budget: Budget) -> FittedModel:
     """The model with a threshold, and with the calibration or the intervals that the settings ask for."""
     data, settings = training.data, rows.settings
     if not settings.needs_inner_folds and model.metric_plan.threshold is not None:

@@ -1,7 +1,6 @@
 """Cross-validation and backtests. A fold repeats the whole training, search included, on the rows already loaded."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,12 +14,14 @@ from ...workers.worker import Worker
 from ..context import Training
 from ..data.folds import fold_profile, make_folds
 from ..data.split_record import spelled_time
-from ..fit import FittedModel
+from ..efforts import choose_config
+from ..fit import fit_on_sample
 from ..search.budget import FOLD_TIME_RATIO, Budget
+from ..search.scheduler import run_tasks, samples_that_fit
+from ..search.tasks import Coroutine, side_by_side, wait_for_idle_workers
 from ..training_set import TrainingSet, encode_fold
+from .calibration import fit_and_adjust
 from .fold_models import FoldModel, score_out_of_fold
-
-ChooseAndFit = Callable[[Training, TrainingSet, Budget], FittedModel]
 
 
 @dataclass(frozen=True)
@@ -39,38 +40,54 @@ class _FoldResult:
     model: FoldModel | None
 
 
-def cross_validate(
-    training: Training, rows: TrainingSet, choose_and_fit: ChooseAndFit, budget: Budget
-) -> CrossValidated:
+def cross_validate(training: Training, rows: TrainingSet, budget: Budget) -> CrossValidated:
+    """The folds of a search run side by side, as many at once as the workers have memory for."""
     data, count = training.data, rows.settings.folds
     if not count:
         return CrossValidated(None, [], False)
-    results = []
+    at_once = samples_that_fit(data.pool.shape, rows.sample) if rows.settings.effort_needs.searches else 1
+    results: list[_FoldResult] = []
     with data.context.phase("folds"):
         folds = make_folds(data, rows.split, rows.profile, rows.encoding.target, count, "folds")
-        for number, fold in enumerate(folds, 1):
-            own_budget = budget.part(FOLD_TIME_RATIO / (1 + FOLD_TIME_RATIO * (count - number + 1)))
-            try:
-                result = training.stages.run(f"fold {number}", _fold, training, rows, fold, choose_and_fit, own_budget)
-            except DataError as error:
-                raise DataError(f"In fold {number} of {count}: {error}") from error
-            if (name := rows.metric_plan.deciding) in result.metrics:
-                say(f"Fold {number} of {count}: {name} {result.metrics[name]:.5g} on {result.validation_rows:,} rows")
-            results.append(result)
+        for done in range(0, count, at_once):
+            some = list(enumerate(folds, 1))[done : done + at_once]
+            time_share = FOLD_TIME_RATIO * len(some) / (1 + FOLD_TIME_RATIO * (count - done))
+            own_budget = replace(budget.part(time_share), cluster_share=1 / len(some))
+            results += run_tasks(data, side_by_side(*(_logged_fold(training, rows, *one, own_budget) for one in some)))
     models = [result.model for result in results if result.model]
     return CrossValidated(_summary(rows, folds, results), models, any(result.is_cut_short for result in results))
 
 
-def _fold(
-    training: Training, rows: TrainingSet, fold: Split, choose_and_fit: ChooseAndFit, budget: Budget
-) -> _FoldResult:
+def _logged_fold(
+    training: Training, rows: TrainingSet, number: int, fold: Split, budget: Budget
+) -> Coroutine[_FoldResult]:
+    count = rows.settings.folds
+    try:
+        result = yield from training.stages.run_coroutine(f"fold {number}", _fold(training, rows, fold, budget))
+    except DataError as error:
+        raise DataError(f"In fold {number} of {count}: {error}") from error
+    if (name := rows.metric_plan.deciding) in result.metrics:
+        say(f"Fold {number} of {count}: {name} {result.metrics[name]:.5g} on {result.validation_rows:,} rows")
+    return result
+
+
+def _fold(training: Training, rows: TrainingSet, fold: Split, budget: Budget) -> Coroutine[_FoldResult]:
     split, target = fold.without_validation(), rows.encoding.target
     profile = fold_profile(training.data, split, target, "folds")
-    fitted = choose_and_fit(training, encode_fold(training, split, profile, target), budget)
-    model = FoldModel(fold, fitted.scoring_model)
-    metrics, validation_rows = training.data.together(_measure_fold, model, fitted.metric_plan)
+    own = encode_fold(training, split, profile, target)
+    config = yield from choose_config(training, own, budget)
+    plan = replace(own.metric_plan, threshold=own.metric_plan.threshold or config.threshold)
+    needs_adjusting = own.settings.needs_inner_folds or plan.threshold is None
+    if config.search and own.sample.covers_all_rows and not needs_adjusting:
+        scoring_model, config = yield from fit_on_sample(training, own, config, budget)
+    else:
+        yield from wait_for_idle_workers()
+        fitted = training.stages.run("the fit", fit_and_adjust, training, own, config, budget)
+        scoring_model, config, plan = fitted.scoring_model, fitted.config, fitted.metric_plan
+    model = FoldModel(fold, scoring_model)
+    metrics, validation_rows = training.data.together(_measure_fold, model, plan)
     kept = None if rows.profile.validation.rows else model
-    return _FoldResult(metrics, profile.train.rows, validation_rows, fitted.is_cut_short, kept)
+    return _FoldResult(metrics, profile.train.rows, validation_rows, config.is_cut_short, kept)
 
 
 def _measure_fold(worker: Worker, model: FoldModel, plan: MetricPlan) -> tuple[Metrics, int]:

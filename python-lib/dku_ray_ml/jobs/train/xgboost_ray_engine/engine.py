@@ -10,8 +10,9 @@ import ray
 from ....channel.events import emit, say
 from ....cluster.packages import INSTALL_SECONDS, Packages, install_failure
 from ....errors import JobError, SettingsError
-from ....training.boosting.booster import begin, booster_of, round_metrics
-from ....training.boosting.engine import BoostingPlan, History, OnProgress, Progress
+from ....training.boosting.booster import begin, booster_of
+from ....training.boosting.engine import BoostingPlan, OnProgress, Progress
+from ....training.boosting.replay import replay
 from ....training.data.binning import Matrices, build
 from ....training.data.loading import HeldRows, TrainingData
 from ....training.data.matrix_plan import MatrixPlan
@@ -38,7 +39,7 @@ class XgboostRayEngine:
         """xgboost_ray's metrics are averages of its actors', so it boosts every round and we then measure each."""
         model, margins = self._pool.with_recovery(lambda: self._boost(matrices, plan))
 
-        def replay() -> Progress:
+        def check() -> None:
             build(self._data, matrices)
             self._pool.connect()
             self._pool.collective(begin, plan.parameters, model)
@@ -47,12 +48,9 @@ class XgboostRayEngine:
                     "This XGBoost reads xgboost_ray's model otherwise than the library did, so it was not stored. "
                     "Use the native engine."
                 )
-            history: History = []
-            while not plan.is_over(history):
-                history.append(next(self._pool.collective(round_metrics, plan.metrics, len(history) + 1)))
-            return Progress(model, history)
 
-        return self._pool.with_recovery(replay)
+        self._pool.with_recovery(check)
+        return Progress(model, replay(self._data, matrices, plan, model))
 
     def _boost(self, matrices: MatrixPlan, plan: BoostingPlan) -> tuple[bytes, list[Any]]:
         pool, settings = self._pool, self._data.settings
