@@ -15,7 +15,7 @@ from .examples import Examples
 from .vocabulary import learn_vocabulary
 
 _WORD_PENALTY, _LINEAR_PENALTY = 4.0, 15.0
-_KEY_SCALE, _MAX_KEYS = 1.6, 100_000
+_MAX_KEYS = 100_000  # that a weighted sum stores
 _STEPS, _TOLERANCE = 40, 1e-4
 
 
@@ -36,7 +36,7 @@ def fit_linear(
     learned = []
     for outcomes, weights in _targets_by_fold(examples, training_folds_mask, heartbeat):
         is_kept = has_key.T @ (weights > 0) >= MIN_ROWS
-        scales = np.concatenate([np.ones(shape[1]), is_kept * _key_scale(linear)])
+        scales = np.concatenate([np.ones(shape[1]), is_kept])
         found = np.rint(PRECISION * _ridge(design, outcomes, weights, _LINEAR_PENALTY, scales)[:, 0])
         key_weights = found[shape[1] :][is_kept]
         learned.append(replace(linear, weights=found[: shape[1]], keys=keys[is_kept], key_weights=key_weights))
@@ -72,11 +72,6 @@ def _key_indicators(linear: Linear, matrix: Matrix) -> tuple[Vector, sparse.csr_
     return keys[kept], indicators[:, kept].tocsr()
 
 
-def _key_scale(linear: Linear) -> float:
-    """Many combinations overlap, so each is penalised more."""
-    return float(min(_KEY_SCALE / max(len(linear.combinations), 1) ** 0.25, 1))
-
-
 def _targets_by_fold(
     examples: Examples, training_folds_mask: Matrix, heartbeat: Callable[[], None]
 ) -> Iterator[tuple[Matrix, Vector]]:
@@ -100,21 +95,21 @@ def _ridge(design: sparse.csr_array, outcomes: Matrix, weights: Vector, penalty:
 
     A column's penalty is divided by the square of its scale. With a scale of 0, its coefficient is 0.
     """
-    design = (design @ sparse.diags(scales))[weights > 0]
-    outcomes, weights = outcomes[weights > 0], weights[weights > 0]
-    right_side = design.T @ (outcomes * weights[:, None])
+    factors = scales[:, None]
+    right_side = factors * (design.T @ (outcomes * weights[:, None]))
     if not right_side.any():
         return np.zeros(right_side.shape)
 
     def normal_product(flat: Vector) -> Vector:  # all the outcomes as one system, which reads the design once a step
         coefficients = flat.reshape(right_side.shape)
-        return np.ravel(design.T @ (design @ coefficients * weights[:, None]) + penalty * coefficients)
+        fitted = design @ (factors * coefficients)
+        return np.ravel(factors * (design.T @ (fitted * weights[:, None])) + penalty * coefficients)
 
     from scipy.sparse.linalg import LinearOperator, cg  # slow to import, and only a search needs it
 
     system = LinearOperator((right_side.size, right_side.size), normal_product, dtype=np.float64)
-    scaling = sparse.diags(np.repeat(1 / (design.power(2).T @ weights + penalty), right_side.shape[1]))
+    scaling = sparse.diags(np.repeat(1 / (scales**2 * (design.power(2).T @ weights) + penalty), right_side.shape[1]))
     tolerance = _TOLERANCE * np.linalg.norm(right_side)
     solution, _ = cg(system, right_side.ravel(), M=scaling, maxiter=_STEPS, atol=tolerance)
-    coefficients: Matrix = np.reshape(solution, right_side.shape) * scales[:, None]
+    coefficients: Matrix = np.reshape(solution, right_side.shape) * factors
     return coefficients

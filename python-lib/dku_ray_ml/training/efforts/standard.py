@@ -41,8 +41,8 @@ class SearchLimits:
 
 
 STANDARD = SearchLimits(
-    low_rung=Rung(learning_rate=0.3, max_rounds=120, patience=7, validation_rows=6000, training_rows=25_000),
-    high_rung=Rung(learning_rate=0.2, max_rounds=250, patience=10, validation_rows=15_000),
+    low_rung=Rung(learning_rate=0.3, max_rounds=120, patience=7, validation_rows=4500, training_rows=25_000),
+    high_rung=Rung(learning_rate=0.2, max_rounds=250, patience=10, validation_rows=12_000),
     feature_passes=1,
     screened_values=8_000_000,
     portfolio_size=4,
@@ -153,11 +153,18 @@ def _halve_settings(
     if low != high and len(others) > 1 and (trials := (yield from runner.run("Trying settings", candidates, low))):
         lines = {trial.candidate.label: tried(trial, trials[0], is_kept=False) for trial in trials[1:]}
         ranked = sorted(trials[1:], key=lambda trial: -trial.measured.gain_over(trials[0].measured))
-        others = [trial.candidate for trial in ranked[: math.ceil(len(others) / _REDUCTION_FACTOR)]]
+        ranked = ranked[: math.ceil(len(others) / _REDUCTION_FACTOR)]
+        others = [one.candidate for one in ranked if runner.rules.keeps_margins or not _is_hopeless(one, trials[0])]
     trials = yield from runner.run("Checking settings", others, first.result.rung)
     best = best_of([first, *trials])
     lines |= {trial.candidate.label: tried(trial, first, is_kept=trial is best) for trial in trials}
     return [best, *(trial for trial in (first, *trials) if trial is not best)], list(lines.values())
+
+
+def _is_hopeless(trial: Trial, first: Trial) -> bool:
+    """Clearly worse, though it had all the rows and the rounds that it could use. It may still add to a blend."""
+    had_enough = trial.result.trained_share == 1 and not trial.result.was_still_improving
+    return had_enough and first.measured.beats(trial.measured, standard_errors=2)
 
 
 def _record(rows: TrainingSet, runner: TrialRunner, lines: list[Tried], gain: float, validated: int) -> SearchRecord:

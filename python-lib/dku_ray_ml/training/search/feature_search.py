@@ -4,8 +4,9 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import accumulate
 from typing import Any
+
+import numpy as np
 
 from ...features.examples import MAX_OUTCOMES
 from ...metrics.records import Parameters
@@ -28,7 +29,8 @@ from .trials import Candidate, Rung
 _MAX_KEPT_CATEGORIES, _ROWS_PER_KEPT_CATEGORY = 256, 2000
 # Gains in standard errors: to go on to the high rung, to be preferred to a version with fewer features, and to be kept.
 _PROMISING, _NO_TIE, _CLEAR = 0.5, 1.0, 1.65
-_LEADING_SHARE = 0.7  # a group's leading features have this share of its permutation importance
+# Of a group's permutation importance: what its leading features have, and what its clear ones need to stand for it.
+_LEADING_SHARE, _CLEAR_SHARE = 0.7, 0.8
 _MIN_IMPORTANCE = 0.02  # of a feature, relative to the most important one of its group
 
 
@@ -162,22 +164,25 @@ class FeatureSearch:
 
 
 def _shortened(addition: _Addition, trial: Trial) -> list[_Addition]:
-    """With only the leading features by permutation importance, and with all whose importance is clear of the noise."""
-    if not trial.result.permuted:
+    """Versions with its first features by permutation importance: the leading ones, and all whose importance is clear.
+
+    Features that stand in for one another each seem to matter little. If those add up, the whole is a version too.
+    """
+    if not (shuffled := trial.result.permuted):
         return [addition]
-    importances = [
-        (trial.measured.gain_over(shuffled), feature)
-        for shuffled, feature in zip(trial.result.permuted, addition.features, strict=True)
-        if trial.measured.beats(shuffled, _CLEAR)
-    ]
-    importances.sort(key=lambda pair: -pair[0])
-    importances = [pair for pair in importances if pair[0] > _MIN_IMPORTANCE * importances[0][0]]
-    sums = list(accumulate(importance for importance, _ in importances))
-    leading = 1 + sum(partial_sum < _LEADING_SHARE * sums[-1] for partial_sum in sums)
-    features, whole = [feature for _, feature in importances], len(addition.features)
+    importances = np.array([trial.measured.gain_over(one) for one in shuffled]).clip(0)
+    is_clear = np.array([trial.measured.beats(one, _CLEAR) for one in shuffled])
+    is_clear &= importances > _MIN_IMPORTANCE * importances.max()
+    clear = [index for index in np.argsort(-importances, kind="stable") if is_clear[index]]
+    leading = 1 + int(np.searchsorted(importances[clear].cumsum(), _LEADING_SHARE * importances.sum()))
+    counts, whole = {min(leading, len(clear)), len(clear)} - {0}, len(addition.features)
+    if importances[clear].sum() < _CLEAR_SHARE * importances.sum():
+        counts = {len(clear), whole} - {0}
     return [
-        replace(addition, features=features[:count], detail=f", {count} of {whole}") if count < whole else addition
-        for count in sorted({min(leading, len(features)), len(features)} - {0})
+        replace(addition, features=[addition.features[n] for n in clear[:count]], detail=f", {count} of {whole}")
+        if count < whole
+        else addition
+        for count in sorted(counts)
     ]
 
 

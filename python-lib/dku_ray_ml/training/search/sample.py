@@ -93,14 +93,14 @@ class Sample:
     def encoded(self, features: FeaturePlan, validated: Vector | None = None) -> tuple[Encoding, Matrix]:
         """The encoding for new rows, and the sample's own matrix, whose derived features are out of fold.
 
-        Target encoders learn nothing from a trial's `validated` rows. Trees could work those rows' labels out from the
-        other rows' means, and would seem to gain with every round.
+        What is learned by key, such as a target mean, leaves out a trial's `validated` rows. Trees could work their
+        labels out from the other rows' means, and would seem to gain with every round.
         """
         folds = self.folds
         if validated is not None and folds.starts is None:  # by time, no training row learns from a later one anyway
             folds = replace(folds, excluded=tuple(np.unique(self.examples.folds[validated]).tolist()))
         transforms = [one.transform_for(self.plan.encoding) for one in features.derived]
-        found = [self._fit(one, folds if isinstance(one, TargetEncoder) else self.folds) for one in transforms]
+        found = [self._fit(one, folds if _has_keys(one) else self.folds) for one in transforms]
         encoding = features.applied_to(self.plan.encoding, [by_fold[-1] for by_fold, _ in found])
         return encoding, encoding.joined(self.examples.inputs, [values for _, values in found])
 
@@ -138,6 +138,10 @@ class Sample:
                 values = out_of_fold([by_fold], self.examples.inputs, self.examples.folds)[0]
                 self._fitted[key] = by_fold[-1:] if folds.excluded else by_fold, values
         return self._fitted[key]
+
+
+def _has_keys(transform: Derived) -> bool:
+    return isinstance(transform, TargetEncoder) or (isinstance(transform, Linear) and bool(transform.combinations))
 
 
 def share_samples(data: TrainingData, plans: Sequence[SamplePlan]) -> None:

@@ -227,7 +227,7 @@ def _folds(sample: Sample, rung: Rung) -> list[tuple[Vector, Vector]]:
                 trained = trained[: math.ceil(share * len(trained))]
             folds.append((trained, np.flatnonzero(is_validated)))
         labels = sample.labels[_validated(folds)]
-        if len(labels) * max(classes / 8, 1) >= rung.validation_rows and rarer_rows(labels) >= _MIN_RARER_VALIDATED:
+        if len(labels) * max(classes / 4, 1) >= rung.validation_rows and rarer_rows(labels) >= _MIN_RARER_VALIDATED:
             break
     return folds
 
