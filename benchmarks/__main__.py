@@ -2,14 +2,14 @@ import argparse
 from functools import partial
 from pathlib import Path
 
-from .accuracy import EFFORTS, accuracy
+from .accuracy import EFFORTS, accuracy, unseen
 from .dated import dated
 from .parts import PARTS
 
-names = ["accuracy", "dated", *PARTS]
+names = ["accuracy", "unseen", "dated", *PARTS]
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Prints the results as Markdown.")
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"Default: all of {', '.join(names)}.")
-parser.add_argument("--repeats", type=int, default=3, help="For accuracy, the splits of each fetched table.")
+parser.add_argument("--repeats", type=int, default=3, help="For accuracy and unseen, the splits of each fetched table.")
 parser.add_argument("--tables", type=Path, help="For accuracy: a folder of more tables, with an index.json.")
 parser.add_argument("--dated-tables", type=Path, help="For dated: a folder of tables, with an index.json.")
 parser.add_argument("--efforts", nargs="+", choices=EFFORTS, default=list(EFFORTS), help="For accuracy.")
@@ -17,6 +17,7 @@ arguments = parser.parse_args()
 if unknown := set(arguments.parts) - set(names):
     parser.error(f"no such part: {', '.join(unknown)}")
 parts = PARTS | {"accuracy": partial(accuracy, folder=arguments.tables, efforts=arguments.efforts)}
+parts["unseen"] = unseen
 parts["dated"] = partial(dated, folder=arguments.dated_tables)
 for name in arguments.parts or names:
     print(f"\n## {name}\n", flush=True)

@@ -16,7 +16,10 @@ def python_for(contender: str) -> str:
     ray, xgboost = (metadata.version(name) for name in ("ray", "xgboost"))
     current = [f"ray[default,train]=={ray}", f"xgboost-cpu=={xgboost}", "dask[dataframe,distributed]"]
     current += ["lightgbm", "catboost", "scikit-learn"]
-    folder, packages = ("pinned", [f"ray[default]=={ray}", *PINS]) if contender == "xgboost_ray" else ("peers", current)
+    folder, packages = {
+        "xgboost_ray": ("pinned", [f"ray[default]=={ray}", *PINS]),
+        "autogluon": ("autogluon", ["autogluon.tabular[lightgbm,catboost,xgboost]", "pyarrow"]),
+    }.get(contender, ("peers", current))
     python, ready = WORK / folder / "bin/python", WORK / folder / "ready"
     if not ready.exists() or ready.read_text() != str(packages):
         subprocess.run([sys.executable, "-m", "venv", WORK / folder], check=True)

@@ -23,8 +23,10 @@ from dku_ray_ml.table.sources.folder import FolderSource
 from dku_ray_ml.table.survey import Survey
 
 from . import tables
+from .accuracy import error_on_test
 from .clusters import cluster_for
 from .contest import CONTENDERS, GB, contest, spread
+from .public_tables import Table
 from .runs import Outcome, command, run
 from .s3 import on_s3
 
@@ -66,6 +68,25 @@ def wide(repeats: int) -> Iterator[str]:
 
 def real(repeats: int) -> Iterator[str]:
     yield from contest("2.7 million flights", tables.flights(), repeats)
+
+
+def budgets(_: int) -> Iterator[str]:
+    """What more time buys under `best`, on a table that is sampled."""
+    table, first_loss = tables.flights(), 0.0
+    yield "| | time (s) | log loss / that of `standard` | models in the blend | fits on more rows |"
+    yield "|---" * 5 + "|"
+    with cluster_for("ours") as cluster:
+        for minutes in (0, 4, 10):
+            flags = ["--effort=best", f"--budget-minutes={minutes}"] if minutes else ["--effort=standard"]
+            outcome = run(cluster, table, *flags, "--workers=1", "--cpus-per-worker=2", is_measured=False)
+            loss = error_on_test(outcome.model, Table("flights", table, "y", "binary", [], []))
+            search, first_loss = outcome.metrics["search"], first_loss or loss
+            print(f"  {flags}: {loss} {outcome.metrics['seconds']} {search}", file=sys.stderr)
+            checks = sum(one["label"].startswith("On more rows") for one in search["tried"])
+            yield (
+                f"| {f'`best`, {minutes} minutes' if minutes else '`standard`'} | {outcome.seconds:.0f} | "
+                f"{loss / first_loss:.3f} | {len(search['members']) or 1} | {checks} |"
+            )
 
 
 def workers(repeats: int) -> Iterator[str]:
@@ -279,6 +300,7 @@ PARTS: dict[str, Callable[[int], Iterator[str]]] = {
         tall_standard,
         wide,
         real,
+        budgets,
         workers,
         workers_standard,
         workers_large,

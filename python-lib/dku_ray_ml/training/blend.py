@@ -21,6 +21,8 @@ from .search.sample_fit import SampleFit
 from .search.tasks import Coroutine, Task, TaskContext, result_of, side_by_side
 from .training_set import TrainingSet
 
+BLEND_LABEL = "A blend of settings"  # in the report
+
 
 @dataclass(frozen=True)
 class FittedMember:

@@ -1,6 +1,7 @@
 """Training one model from a config: derive the features, bin the rows, boost, and blend any further members."""
 
 import math
+import time
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -10,7 +11,7 @@ from ..metrics.plan import MetricPlan
 from ..metrics.records import Parameters
 from ..predict.adjustments import UNADJUSTED, Adjustments
 from ..predict.encoding import Encoding
-from .blend import FittedMember, average_boosters, fit_members
+from .blend import BLEND_LABEL, FittedMember, average_boosters, fit_members
 from .boosting.engine import BoostingPlan, History, Progress
 from .boosting.replay import replay
 from .boosting.trees import ScoringModel, Trees, final_trees, first_rounds
@@ -155,8 +156,9 @@ def _boost_in_turn(
     found = []
     for index, plan in enumerate(plans):
         emit({"event": "progress", "text": f"Fitting model {index + 1} of {len(plans)} for the blend"})
+        started = time.monotonic()
         found.append(training.stages.run(f"model {index + 1}", _boost, training, matrices, plan, index))
-        if not budget.left:
+        if budget.left <= time.monotonic() - started:
             break
     return [one for one, _ in found if one.has_all_rounds or not one.index], found[0][1]
 
@@ -184,6 +186,7 @@ def _as_fitted(config: ModelConfig, fitted: list[FittedMember]) -> ModelConfig:
     if len(fitted) < len(config.members) or not fitted[0].has_all_rounds:
         assert search, "only a searched config has a deadline"
         labels = [member.label for member in members] if len(members) > 1 else []
-        search = {**search, "is_cut_short": True, "members": labels}
+        lines = [line for line in search["tried"] if labels or line["label"] != BLEND_LABEL]
+        search = {**search, "is_cut_short": True, "members": labels, "tried": lines}
     schedule = config.schedule and config.schedule.with_fixed_rounds()
     return replace(config, members=members, patience=0, schedule=schedule, search=search)

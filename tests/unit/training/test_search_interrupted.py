@@ -11,6 +11,7 @@ from dku_ray_ml.training import pipeline
 from dku_ray_ml.training.boosting.native import _RoundLog
 from dku_ray_ml.training.efforts.learning_rate import FitPlanner
 from dku_ray_ml.training.search.budget import Budget
+from dku_ray_ml.training.search.runner import TrialRunner
 from dku_ray_ml.workers.handles import Loss
 from tests.support.tables import customers, measures, orders, write
 
@@ -76,6 +77,23 @@ def test_when_the_time_runs_out_the_best_model_so_far_is_stored(limit, trials, s
     assert metrics["final"]["validation"]["rmse"] < metrics["baseline"]["rmse"]
 
 
+def test_features_that_clearly_helped_are_kept_if_there_is_no_time_to_check_them(search, monkeypatch):
+    run, clock = TrialRunner.run, SimpleNamespace(monotonic=time.monotonic)
+
+    def late(self, activity, *rest):
+        if activity == "Checking features":
+            clock.monotonic = lambda: time.monotonic() + 2400
+        return run(self, activity, *rest)
+
+    monkeypatch.setattr("dku_ray_ml.training.search.budget.time", clock)
+    monkeypatch.setattr(TrialRunner, "run", late)
+
+    stored = search(orders(2000), "price", has_low_rung=True, budget_minutes=60, split="random")
+
+    assert stored.metrics["search"]["is_cut_short"]
+    assert {"arithmetic", "linear"} & {one["kind"] for one in stored.features["derived"]}
+
+
 def test_a_refit_that_the_time_cuts_short_does_not_replace_the_finished_model(search, monkeypatch):
     whole, refit = search(ORDERS, "price", rounds=40), pipeline._refit
     monkeypatch.setattr(pipeline, "_refit", lambda training, rows, config, _: refit(training, rows, config, Budget(0)))
@@ -93,8 +111,10 @@ def test_a_blend_is_refitted_on_all_rows_even_if_they_outgrow_the_sample(search,
     assert (faults.calls.count("_fit_member"), faults.calls.count("begin"), run.metrics["rounds"]) == (3, 3, 9)
 
 
-@pytest.mark.parametrize("sample", [200, 10**6])
-def test_a_fit_that_is_planned_shorter_for_the_budget_says_so_and_more_time_buys_more(sample, search, monkeypatch):
+@pytest.mark.parametrize(("sample", "members"), [(200, 3), (10**6, 0)])
+def test_a_fit_that_is_planned_shorter_for_the_budget_says_so_and_more_time_buys_more(
+    sample, members, search, monkeypatch
+):
     """A round of each member is said to take a minute."""
     monkeypatch.setattr(FitPlanner, "round_seconds", lambda self, result, members: 60 * members)
 
@@ -104,7 +124,10 @@ def test_a_fit_that_is_planned_shorter_for_the_budget_says_so_and_more_time_buys
 
     assert [one["search"]["is_cut_short"] for one in (short, ample)] == [True, False]
     assert short["rounds"] < longer["rounds"] < ample["rounds"]
-    assert [len(one["search"]["members"]) for one in (short, ample)] == [0, 3]
+    assert [len(one["search"]["members"]) for one in (short, ample)] == [
+        members,
+        3,
+    ]  # in turn, they use the time that is left
 
 
 def test_a_budget_that_is_spent_at_once_ends_even_a_long_fit(search):

@@ -76,16 +76,18 @@ class FitPlanner:
         count, min_rounds = len(winners), self._total_step(result, correction) / _MAX_BLEND_RATE
         while count > 1 and seconds < min_rounds * self.round_seconds(result, count):
             count -= 1
+        # Members that are fitted in turn can use any time that is left over, unless other folds are waiting for it.
+        keeps_all = not self._rows.sample.covers_all_rows and self._budget.cluster_share == 1
         fitting = [
             self._member(candidate, own, correction, number, seconds / self.round_seconds(own or result, count))
-            for number, (candidate, own) in enumerate(winners[:count])
+            for number, (candidate, own) in enumerate(winners if keeps_all else winners[:count])
         ]
         return fitting, fitting != whole
 
     def seconds(self, trial: Trial) -> float:
         """An estimate of the final fit's time, if this trial wins."""
         members, _ = self.members([trial] * self._limits.members)
-        return members[0].rounds * self.round_seconds(trial.result, len(members))
+        return min(members[0].rounds * self.round_seconds(trial.result, len(members)), self._budget.left)
 
     def _member(
         self,

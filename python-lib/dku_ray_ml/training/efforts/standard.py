@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from ...channel.events import say
 from ...metrics.records import Parameters
 from ...model.documents import SearchRecord, Tried
+from ..blend import BLEND_LABEL
 from ..config import ModelConfig
 from ..context import Training
 from ..parameters import parameters_with
@@ -36,7 +37,7 @@ class SearchLimits:
     feature_passes: int  # how often new features are generated
     screened_values: int  # the size of the matrix in which pairs of numbers are screened
     portfolio_size: int  # how many entries of `PORTFOLIO` are tried, from its start
-    checks_on_more_rows: bool  # if the table is sampled
+    checks_on_more_rows: bool  # if the trials had far fewer rows than the table
     fit: FitLimits
 
 
@@ -51,7 +52,7 @@ STANDARD = SearchLimits(
 )
 BEST = SearchLimits(
     low_rung=Rung(learning_rate=0.2, max_rounds=250, patience=10, validation_rows=8000, training_rows=60_000),
-    high_rung=Rung(learning_rate=0.1, max_rounds=1000, patience=20, validation_rows=40_000),
+    high_rung=Rung(learning_rate=0.1, max_rounds=1000, patience=20, validation_rows=40_000, training_rows=200_000),
     feature_passes=2,
     screened_values=24_000_000,
     portfolio_size=len(PORTFOLIO),
@@ -72,7 +73,7 @@ def choose(training: Training, rows: TrainingSet, budget: Budget, limits: Search
     with training.data.context.phase("searching"):
         found = yield from _search(training, rows, budget, limits, planner)
         (candidate, result), record, correction = found.winners[0], found.record, None
-        if result and limits.checks_on_more_rows and not rows.sample.covers_all_rows:
+        if result and limits.checks_on_more_rows and (result.trained_share < 0.5 or not rows.sample.covers_all_rows):
             yield from wait_for_idle_workers()
             own_budget = budget.part(_CHECK_TIME_SHARE * budget.cluster_share)
             correction, record = check_on_more_rows(
@@ -80,6 +81,7 @@ def choose(training: Training, rows: TrainingSet, budget: Budget, limits: Search
             )
     members, is_cut_short = planner.members(found.winners, correction)
     labels = [member.label for member in members] if len(members) > 1 else []
+    lines = [line for line in record["tried"] if labels or line["label"] != BLEND_LABEL]
     rate = parameters_with(rows.settings, rows.encoding, members[0].parameters)["learning_rate"]
     say(f"Fitting on all training rows: {members[0].rounds} rounds at a rate of {rate:.2g}")
     return ModelConfig(
@@ -89,7 +91,7 @@ def choose(training: Training, rows: TrainingSet, budget: Budget, limits: Search
         planner.block_count,
         planner.early_stopping_share,
         has_flexible_rounds=True,
-        search={**record, "members": labels, "is_cut_short": record["is_cut_short"] or is_cut_short},
+        search={**record, "tried": lines, "members": labels, "is_cut_short": record["is_cut_short"] or is_cut_short},
     )
 
 
@@ -126,7 +128,7 @@ def _search(
 
     blend = yield from select_ensemble(runner, trials, blend_size)
     gain, value = blend.measured.gain_over(blend.first_alone), blend.measured.value
-    lines.append({"label": "A blend of settings", "value": value, "gain": gain, "rows": validated, "is_kept": True})
+    lines.append({"label": BLEND_LABEL, "value": value, "gain": gain, "rows": validated, "is_kept": True})
     record = _record(rows, runner, lines, 1 - remaining_error * (1 - gain), validated)
     return _Found([trials[index] for index in blend.members], blend.threshold, record)
 

@@ -76,12 +76,12 @@ class FeatureSearch:
         for number in range(passes):
             if number:
                 trials, groups = yield from self._try_and_generate([best.candidate])
-            base = next((trial for trial in trials if trial.candidate is best.candidate), best)
+            if not (base := next((trial for trial in trials if trial.candidate is best.candidate), None)):
+                break
             additions = [_Addition(label, features) for label, features in groups.items()]
             if not number and _suits_log_scale(self._rows):
                 additions.append(_Addition("The target on a logarithmic scale", [], is_log_scale=True))
-            promising = yield from self._promising(base, additions)
-            steps = yield from self._select(base.candidate, promising)
+            steps = yield from self._add_helpful(base, additions)
             if steps:
                 best = steps[-1]
                 remaining_error *= 1 - best.measured.gain_over(steps[0].measured)
@@ -103,22 +103,28 @@ class FeatureSearch:
         )
         return found[0], {label: group for groups in found[1:] if groups for label, group in groups.items()}
 
-    def _promising(self, base: Trial, additions: list[_Addition]) -> Coroutine[list[_Addition]]:
-        """Of each addition that seems to help on the low rung: its leading features, and all that seem to count."""
+    def _add_helpful(self, base: Trial, additions: list[_Addition]) -> Coroutine[list[Trial]]:
+        """Try each on the low rung, and `_select` among versions of those that seem to help, the best first."""
         by_label = self._candidates(base.candidate, additions)
         candidates = [
             replace(candidate, permuted=len(addition.features) if len(addition.features) > 1 else 0)
             for candidate, addition in by_label.values()
         ]
-        promising = []
-        for trial in (yield from self._runner.run("Trying features", candidates, self._low)):
+        trials = yield from self._runner.run("Trying features", candidates, self._low)
+        for trial in trials:
             self._note(trial, base, is_kept=False)
-            if trial.measured.beats(base.measured, _PROMISING):
-                promising += _shortened(by_label[trial.candidate.label][1], trial)
-        return promising
+        promising = [trial for trial in trials if trial.measured.beats(base.measured, _PROMISING)]
+        promising.sort(key=lambda trial: -trial.measured.gain_over(base.measured))
+        versions = [one for trial in promising for one in _shortened(by_label[trial.candidate.label][1], trial)]
+        steps = yield from self._select(base.candidate, versions)
+        is_undecided = len(steps) < 2 and self._runner.is_cut_short  # so the low rung decides
+        if is_undecided and promising and promising[0].measured.beats(base.measured, _CLEAR):
+            self._note(promising[0], base, is_kept=True)
+            return [base, promising[0]]
+        return steps
 
     def _select(self, base: Candidate, additions: list[_Addition]) -> Coroutine[list[Trial]]:
-        """On the high rung: the trial of the `base`, and one more for each addition that clearly helps, in turn."""
+        """On the high rung: the trial of the `base`, then one for each addition that is kept on top of the last."""
         by_label = self._candidates(base, additions)
         candidates = [base, *(candidate for candidate, _ in by_label.values())]
         trials = yield from self._runner.run("Checking features", candidates, self._high)

@@ -84,6 +84,8 @@ class TrialRunner:
         if not result or not math.isfinite(result.measured.value):
             return None
         self.is_cut_short |= result.is_cut_short
+        if result.is_cut_short and self._latest:  # it cannot be compared, and is only better than nothing
+            return None
         self._latest = Trial(candidate, result)
         if is_new:
             fold = "".join(f"In {name}: " for name in self._stages.running if name.startswith("fold"))
