@@ -146,7 +146,6 @@ class Folds:
 
     seed: int
     starts: tuple[float, ...] | None = None  # the times at which the second and later folds start
-    excluded: tuple[int, ...] = ()  # no transform is fitted on these folds
 
     def of(self, batch: pa.Table) -> Vector:
         if self.starts is None:
@@ -158,7 +157,6 @@ class Folds:
         """For each fold, and last for new rows: a mask of the folds that its transforms are fitted on."""
         fold, other = np.indices((FOLDS + 1, FOLDS))
         allowed: Matrix = other != fold if self.starts is None else other < fold
-        allowed[:, list(self.excluded)] = False
         return allowed
 
 

@@ -35,7 +35,7 @@ class FittedMember:
 def fit_members(
     training: Training, rows: TrainingSet, features: FeaturePlan, members: list[MemberConfig], budget: Budget
 ) -> Coroutine[list[FittedMember]]:
-    """The first with the rounds that there is time for, and each other one that gets all its rounds.
+    """Returns the first member even if the time cut it short, and drops any other that did not finish.
 
     The sample must cover all the rows.
     """

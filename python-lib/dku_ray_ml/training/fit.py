@@ -27,7 +27,8 @@ from .search.scheduler import run_tasks
 from .search.tasks import Coroutine, Task, TaskContext, result_of
 from .training_set import TrainingSet
 
-_LEVEL_TOLERANCE = 0.05  # in standard deviations of the target. A smaller one adds rounds after a shift in its mean
+# Rounds are added until what is left of a shift in the target's mean is under this many standard deviations.
+_LEVEL_TOLERANCE = 0.05
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ def fit(training: Training, rows: TrainingSet, config: ModelConfig, budget: Budg
     """All workers boost each member together. Only a small table's blend is fitted side by side, a member to a task."""
     data, members = training.data, _members(rows, config)
     is_side_by_side = len(members) > 1 and rows.sample.covers_all_rows
-    if is_side_by_side:  # a config that was chosen for more rows may ask for these
+    if is_side_by_side:  # such fits use neither blocks nor early stopping, even if the config was chosen with them
         config = replace(config, block_count=1, early_stopping_share=0)
     with data.context.phase("binning"):
         matrices = _plan_matrices(training, rows, config, members[0])
@@ -105,7 +106,7 @@ def _plan_matrices(training: Training, rows: TrainingSet, config: ModelConfig, f
     data = training.data
     encoding, out_of_fold = fit_derived_features(data, rows, config.features)
     bins = int(parameters_with(data.settings, encoding, first.parameters)["max_bin"])
-    # A stage, since on other processors a derived value could round otherwise, and move an edge under the trees.
+    # A stage: after resuming on other processors, rounding could give edges that no longer match the saved trees.
     reference = training.stages.run(
         "the bins", sketch_bins, data, rows.split, rows.profile.train.rows, encoding, out_of_fold, bins
     )
@@ -149,7 +150,7 @@ def _rounds_for_shift(rows: TrainingSet, config: ModelConfig, member: MemberConf
 def _boost_in_turn(
     training: Training, matrices: MatrixPlan, plans: list[BoostingPlan], budget: Budget
 ) -> tuple[list[FittedMember], History]:
-    """The first member with its history, and each other one that gets all its rounds."""
+    """Returns the members and the first one's history. One that the time cuts short is dropped, unless it is first."""
     if len(plans) == 1:
         only, history = _boost(training, matrices, plans[0], 0)
         return [only], history

@@ -1,13 +1,16 @@
 """A search finds codes and their pairs, and keeps no feature that does not clearly help."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from dku_ray_ml.training.search import trials
+from dku_ray_ml.training.search.feature_search import _Addition, _subsets_to_try
 from dku_ray_ml.training.search.measurement import Measurement
+from dku_ray_ml.training.search.runner import Trial
 
 
 def derived(run):
@@ -76,8 +79,31 @@ def test_the_labels_of_a_trials_validation_rows_do_not_reach_its_target_means(se
 
     counts, shop, trained, validated = matrices[0]
     in_training = np.bincount(shop[trained].astype(int), minlength=300)[shop[validated].astype(int)]
-    scaled = in_training * len(shop) / len(trained) * (in_training >= 3)
-    assert counts[validated] == pytest.approx(scaled, abs=0.51)
+    assert list(counts[validated]) == list(in_training * (in_training >= 3))
+
+
+@pytest.mark.parametrize(
+    "roles", [{"time_column": "day"}, {"split_by": "visit"}, {"time_column": "day", "split_by": "visit"}]
+)
+def test_codes_are_found_however_the_rows_are_split(roles, search):
+    frame = shops(6000, 1).assign(day=np.arange(6000) // 30, visit=np.arange(6000) % 1500)
+
+    assert {"means", "linear"} & {kind for kind, *columns in derived(search(frame, "y", **roles)) if "shop" in columns}
+
+
+def test_a_second_pass_ranks_features_by_their_own_importance():
+    """Its trial can be one that the first pass ran, for a longer group."""
+
+    def measured(value):
+        return Measurement("rmse", value, np.full(24, value))
+
+    def subsets(*shuffled):
+        result = SimpleNamespace(measured=measured(1), permutation_scores=list(map(measured, shuffled)))
+        found = _subsets_to_try(_Addition("Pairs", ["useless", "useful"]), Trial(None, result))
+        return [one.features for one in found]
+
+    assert subsets(1, 2) == subsets(3, 1, 1, 2) == [["useful"]]
+    assert subsets(2) == [["useless", "useful"]]
 
 
 def amounts(rows, seed):
@@ -131,3 +157,12 @@ def test_best_checks_a_samples_choice_on_more_rows_and_blends_on_all(search):
     assert (found["is_sampled"], len(found["members"]), found["is_cut_short"]) == (True, 3, False)
     assert "On more rows, 2 levels deeper" in kept
     assert best.metrics["final"]["validation"]["rmse"] < 0.9 * standard.metrics["final"]["validation"]["rmse"]
+
+
+def test_a_learning_rate_that_the_user_set_changes_nothing_in_the_check_on_more_rows(search):
+    given = ({}, {"learning_rate": 0.05}, {"xgboost_params": {"eta": 0.05}})
+
+    runs = [search(shops(2000, 1), "y", "best", sample=500, split="random", **one) for one in given]
+
+    checks = [[one for one in run.metrics["search"]["tried"] if "more rows" in one["label"]] for run in runs]
+    assert checks[0] == checks[1] == checks[2] != []

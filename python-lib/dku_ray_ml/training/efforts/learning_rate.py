@@ -22,7 +22,8 @@ from ..search.trials import Candidate, TrialResult
 from ..training_set import TrainingSet
 
 _DEFAULT_TOTAL_STEP = 8.0  # the total step if no trial could run
-# The final fit also has a trial's validation rows, and a lower rate, so it overfits later. A short fit gains most.
+# The final fit has more rows and a lower rate than a trial, so it overfits later. Its total step is the trial's times
+# this factor, plus half of the trial's up to this limit.
 _FINAL_FIT_STEP_FACTOR, _MAX_EXTRA_STEP = 1.2, 1.5
 _STILL_IMPROVING_STEP_FACTOR = 1.5  # for a trial that reached its limit of rounds
 _MAX_RATE = 0.3
@@ -35,7 +36,7 @@ _EARLY_STOPPING_SHARE, _MAX_EARLY_STOPPING_ROWS = 0.04, 200_000
 class FitLimits:
     min_rate: float  # a lower one gains too little for its rounds
     max_cell_rounds: float  # rounds times the cells of the table, which bounds the rounds of a large one
-    min_round_limit: int  # that bound is never lower than this, though the time budget can be
+    min_round_limit: int  # `max_cell_rounds` never limits the rounds to fewer than this. The time budget can
     members: int  # of the blend
 
 
@@ -69,20 +70,20 @@ class FitPlanner:
         self, winners: Sequence[tuple[Candidate, TrialResult | None]], correction: Correction | None = None
     ) -> tuple[list[MemberConfig], bool]:
         """A member for each winner, and whether the time budget has cost any members or rounds."""
-        whole = [self._member(*winner, correction, number, math.inf) for number, winner in enumerate(winners)]
+        unlimited = [self._member(*winner, correction, number, math.inf) for number, winner in enumerate(winners)]
         if not (result := winners[0][1]):
-            return whole, False
-        seconds = 0.7 * self._budget.left * self._budget.cluster_share  # the rest is kept in hand
+            return unlimited, False
+        seconds = 0.7 * self._budget.left * self._budget.cluster_share  # the rest is a safety margin
         count, min_rounds = len(winners), self._total_step(result, correction) / _MAX_BLEND_RATE
         while count > 1 and seconds < min_rounds * self.round_seconds(result, count):
             count -= 1
         # Members that are fitted in turn can use any time that is left over, unless other folds are waiting for it.
-        keeps_all = not self._rows.sample.covers_all_rows and self._budget.cluster_share == 1
-        fitting = [
+        keeps_all_members = not self._rows.sample.covers_all_rows and self._budget.cluster_share == 1
+        in_budget = [
             self._member(candidate, own, correction, number, seconds / self.round_seconds(own or result, count))
-            for number, (candidate, own) in enumerate(winners if keeps_all else winners[:count])
+            for number, (candidate, own) in enumerate(winners if keeps_all_members else winners[:count])
         ]
-        return fitting, fitting != whole
+        return in_budget, in_budget != unlimited
 
     def seconds(self, trial: Trial) -> float:
         """An estimate of the final fit's time, if this trial wins."""

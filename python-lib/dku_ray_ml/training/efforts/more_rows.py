@@ -30,23 +30,31 @@ _DEPTH_STEP, _MAX_DEPTH, _L2_FACTOR = 2, 14, 10.0
 def check_on_more_rows(
     training: Training, rows: TrainingSet, winner: Trial, planner: FitPlanner, record: SearchRecord, budget: Budget
 ) -> tuple[Correction | None, SearchRecord]:
-    """All workers fit the winner, then deeper trees while they gain, then smoother ones. The record gains those."""
+    """Fit the winner, deepen it while the metric improves, then raise its `lambda`. Each fit is added to the record."""
     share, fixed = min(_SAMPLES * min(rows.sample.rates), 1), fixed_by_user(rows.settings)
     if budget.left < 2 * share * winner.result.rounds * planner.round_seconds(winner.result, members=1):
         return None, {**record, "is_cut_short": True}
     some = rows.split.divided(Division(seed=rows.split.next_seed, edges=(share, 1)))  # it trains on the `share`
     if not (inner := set_aside(training.data, some, _VALIDATION_SHARE)):
         return None, record
-    settings = rows.settings.model_copy(update={"metrics": [record["metric"]]})  # for early stopping
+    # Like a trial, the check has its own learning rate and metric, whatever the user has set for the final fit.
+    given = rows.settings.xgboost_params
+    others = {name: value for name, value in given.items() if name.strip() not in ("eta", "learning_rate")}
+    own = {"metrics": [record["metric"]], "learning_rate": _RATE, "xgboost_params": others}
+    settings = rows.settings.model_copy(update=own)
     more = replace(rows, settings=settings, split=inner[0], profile=on_every_worker(training.data, *inner))
     check = _Check(training, more, winner, record, budget)
 
     correction = Correction(table_to_rows_ratio=rows.profile.train.rows / more.profile.train.rows)
     depth = int(winner.candidate.parameters["max_depth"])
-    while check.is_best(correction) and "max_depth" not in fixed and (depth := depth + _DEPTH_STEP) <= _MAX_DEPTH:
+    while (
+        check.fit_and_keep_if_better(correction)
+        and "max_depth" not in fixed
+        and (depth := depth + _DEPTH_STEP) <= _MAX_DEPTH
+    ):
         correction = replace(correction, more_depth=correction.more_depth + _DEPTH_STEP)
     if check.best and "lambda" not in fixed:
-        check.is_best(replace(check.best.correction, l2_factor=_L2_FACTOR))
+        check.fit_and_keep_if_better(replace(check.best.correction, l2_factor=_L2_FACTOR))
     return check.best.correction if check.best else None, check.record
 
 
@@ -65,10 +73,10 @@ class _Check:
         self.record = record
         self.best: _Fitted | None = None
 
-    def is_best(self, correction: Correction) -> bool:
+    def fit_and_keep_if_better(self, correction: Correction) -> bool:
         """Fit the winner with the correction, and keep that if it is the best so far. False if there was no time."""
         changes = [f"{correction.more_depth} levels deeper"] if correction.more_depth else []
-        changes += ["smoother"] if correction.l2_factor > 1 else []
+        changes += ["more regularised"] if correction.l2_factor > 1 else []
         described = " and ".join(changes) or "as chosen"
         if not (fitted := self._training.stages.run(f"the check, {described}", self._fit, correction)):
             self.record = {**self.record, "is_cut_short": True}
@@ -87,15 +95,17 @@ class _Check:
             return None
         rows, (candidate, trial), started = self._rows, self._winner, time.monotonic()
         blocks = choose_block_count(rows.settings, rows.profile, rows.encoding)
-        parameters = adapt_to_blocks(correction.applied_to(candidate.parameters), blocks) | {"learning_rate": _RATE}
+        parameters = adapt_to_blocks(correction.applied_to(candidate.parameters), blocks)
         config = ModelConfig(candidate.features, [MemberConfig(parameters, _MAX_ROUNDS)], block_count=blocks)
         config = replace(config, patience=_PATIENCE, has_flexible_rounds=True, search=self.record)
         model = fit(self._training, rows, config, self._budget)
         if not model.has_all_rounds:
             return None
         metric, rounds = self.record["metric"], model.trees.rounds
-        step = total_step(float(model.parameters["learning_rate"]), rounds, rounds > 0.9 * _MAX_ROUNDS)
+        was_still_improving = rounds > 0.9 * _MAX_ROUNDS
+        step = total_step(_RATE, rounds, was_still_improving)
         assert trial.rung.learning_rate
         step_factor = step / total_step(trial.rung.learning_rate, trial.rounds, trial.was_still_improving)
+        step_factor = max(step_factor, 1) if was_still_improving else step_factor
         measured = Measurement(metric, model.history[rounds - 1]["validation"][metric], jackknife=np.empty(0))
         return _Fitted(replace(correction, step_factor=step_factor), measured, time.monotonic() - started)

@@ -35,7 +35,7 @@ class SearchLimits:
     low_rung: Rung  # a small table goes straight to the high one
     high_rung: Rung
     feature_passes: int  # how often new features are generated
-    screened_values: int  # the size of the matrix in which pairs of numbers are screened
+    screened_cells: int  # the size of the matrix in which pairs of numbers are screened
     portfolio_size: int  # how many entries of `PORTFOLIO` are tried, from its start
     checks_on_more_rows: bool  # if the trials had far fewer rows than the table
     fit: FitLimits
@@ -45,7 +45,7 @@ STANDARD = SearchLimits(
     low_rung=Rung(learning_rate=0.3, max_rounds=120, patience=7, validation_rows=4500, training_rows=25_000),
     high_rung=Rung(learning_rate=0.2, max_rounds=250, patience=10, validation_rows=12_000),
     feature_passes=1,
-    screened_values=8_000_000,
+    screened_cells=8_000_000,
     portfolio_size=4,
     checks_on_more_rows=False,
     fit=FitLimits(min_rate=0.025, max_cell_rounds=3e9, min_round_limit=400, members=1),
@@ -54,7 +54,7 @@ BEST = SearchLimits(
     low_rung=Rung(learning_rate=0.2, max_rounds=250, patience=10, validation_rows=8000, training_rows=60_000),
     high_rung=Rung(learning_rate=0.1, max_rounds=1000, patience=20, validation_rows=40_000, training_rows=200_000),
     feature_passes=2,
-    screened_values=24_000_000,
+    screened_cells=24_000_000,
     portfolio_size=len(PORTFOLIO),
     checks_on_more_rows=True,
     fit=FitLimits(min_rate=0.015, max_cell_rounds=1.5e10, min_round_limit=2000, members=6),
@@ -110,7 +110,7 @@ def _search(
 
     features = None
     if (yield from runner.can_validate(rungs[0])):
-        search = FeatureSearch(runner, rows, first_entry, rungs, limits.screened_values)
+        search = FeatureSearch(runner, rows, first_entry, rungs, limits.screened_cells)
         features = yield from search.run(limits.feature_passes)
     if not features:
         why = "the time ran out" if runner.is_cut_short else "there are too few rows, groups or times to measure on"
@@ -119,7 +119,7 @@ def _search(
         return _Found([(untried, None)], None, _record(rows, runner, [], 0, 0))
 
     first = Trial(replace(features.best.candidate, label=first_label), features.best.result)
-    trials, lines = yield from _halve_settings(runner, rows, first, entries, rungs)
+    trials, lines = yield from _search_parameters(runner, rows, first, entries, rungs)
     best, lines = trials[0], features.tried + lines
     remaining_error = (1 - features.gain) * (1 - best.measured.gain_over(first.measured))
     validated = best.result.validation_rows
@@ -142,10 +142,10 @@ def _rungs(rows: TrainingSet, limits: SearchLimits) -> tuple[Rung, Rung]:
     return (low if rows.profile.train.rows > (too_few or 0) else high), high
 
 
-def _halve_settings(
+def _search_parameters(
     runner: TrialRunner, rows: TrainingSet, first: Trial, entries: dict[str, Parameters], rungs: tuple[Rung, Rung]
 ) -> Coroutine[tuple[list[Trial], list[Tried]]]:
-    """Successive halving. Returns the trials on the rung of the `first`, from the best, and the report's lines."""
+    """Successive halving. Returns the trials on the rung of `first`, the winner leading, and the report's lines."""
     (low, high), features, lines = rungs, first.candidate.features, {}
     candidates = [
         Candidate(label, features, adapt_to_data(rows, entry, features.is_log_scale))
@@ -164,7 +164,7 @@ def _halve_settings(
 
 
 def _is_hopeless(trial: Trial, first: Trial) -> bool:
-    """Clearly worse, though it had all the rows and the rounds that it could use. It may still add to a blend."""
+    """Significantly worse, though it trained on all the rows and converged. It may still add to a blend."""
     had_enough = trial.result.trained_share == 1 and not trial.result.was_still_improving
     return had_enough and first.measured.beats(trial.measured, standard_errors=2)
 

@@ -21,7 +21,7 @@ _SCREENED_ROWS = 10_000  # this bounds the time
 
 
 def screen_arithmetic(
-    context: TaskContext, features: FeaturePlan, sources: list[int], screened_values: int
+    context: TaskContext, features: FeaturePlan, sources: list[int], screened_cells: int
 ) -> list[Arithmetic]:
     """A rough model is offered pairs of the leading `sources` beside the `features`, and shows which it prefers."""
     sample = context.sample
@@ -30,11 +30,11 @@ def screen_arithmetic(
     rows, rounds = np.flatnonzero(sample.splits[0][0])[: int(_SCREENED_ROWS / cost**0.5)], int(max(40 / cost, 12))
     gains = encoding.by_source(_rough_gains(context, encoding, matrix[rows], rows, rounds))
     by_gain = sorted(sources, key=lambda n: -gains[n])
-    inputs, codes = Inputs(sample.examples.inputs.matrix[rows], {}), sample.plan.encoding.codes
+    inputs, category_counts = Inputs(sample.examples.inputs.matrix[rows], {}), sample.plan.encoding.codes
     dates = [n for n in by_gain if isinstance(encoding.columns[n], Date) and n in encoding.firsts]
-    numbers = [n for n in by_gain if not codes[n] and not isinstance(encoding.columns[n], Date)]
+    numbers = [n for n in by_gain if not category_counts[n] and not isinstance(encoding.columns[n], Date)]
     numbers = [n for n in numbers[:200] if len(np.unique(inputs.matrix[:, n])) > 4]
-    leading = numbers[: min(int((screened_values / max(len(rows), 3000) / cost / 2) ** 0.5), 64)]
+    leading = numbers[: min(int((screened_cells / max(len(rows), 3000) / cost / 2) ** 0.5), 64)]
 
     pairs = [(sorted(pair), "-") for pair in combinations(dates[:12], 2)]
     pairs += [(sorted(pair), operator) for pair in combinations(leading, 2) for operator in OPERATORS]

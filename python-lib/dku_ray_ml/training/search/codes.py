@@ -1,4 +1,4 @@
-"""Finding the whole numbers that act as codes, and the pairs of codes and categories that repeat."""
+"""Finding columns of whole numbers that are identifiers (codes), such as postcodes, and pairs of them that repeat."""
 
 from itertools import combinations
 
@@ -18,7 +18,7 @@ _MIN_REPEATED_SHARE = 0.2  # of the rows, whose pair of values is common enough 
 
 
 def find_codes(sample: Sample, sources: list[int]) -> list[int]:
-    """Those of the `sources` whose value tells something of the target, while their order tells little."""
+    """The `sources` whose values predict the target, while the order of those values predicts little."""
     examples, found = sample.examples, []
     for source in sources:
         values = examples.inputs.matrix[:, source]
@@ -33,7 +33,7 @@ def find_codes(sample: Sample, sources: list[int]) -> list[int]:
 
 
 def find_pairs(sample: Sample, sources: list[int]) -> list[list[int]]:
-    """Pairs of the most telling `sources`, the most telling first. One of the two has many values."""
+    """Pairs of the most predictive `sources`, the best first. At least one of each pair has many values."""
     examples = sample.examples
     keys = {source: factorize(examples.inputs.matrix[:, source]) for source in sources}
     z_scores = {source: z_score(keys[source], examples.outcomes, examples) for source in sources}

@@ -39,8 +39,8 @@ def screen_combinations(context: TaskContext, models: FoldBoosters, sources: lis
     def keys(combination: tuple[_KeyPart, ...]) -> Vector:
         context.heartbeat()
         joined, count = np.zeros(len(residuals), np.int64), 1
-        for codes in map(parts.__getitem__, combination):
-            joined, count = joined * (codes.max() + 1) + codes, count * (int(codes.max()) + 1)
+        for own in map(parts.__getitem__, combination):
+            joined, count = joined * (own.max() + 1) + own, count * (int(own.max()) + 1)
         return joined if count < len(joined) / 8 else factorize(joined)
 
     def significant(offered: Sequence[tuple[_KeyPart, ...]]) -> list[tuple[_KeyPart, ...]]:
@@ -64,17 +64,17 @@ def screen_combinations(context: TaskContext, models: FoldBoosters, sources: lis
 
 
 def _key_parts(sample: Sample, by_gain: list[int]) -> dict[_KeyPart, Vector]:
-    """For each leading column, a code for each row: its value where those repeat, and its bin for a number."""
+    """For each leading column, a key for each row: its value where those repeat, and its bin for a number."""
     parts: dict[_KeyPart, Vector] = {}
-    matrix, codes = sample.examples.inputs.matrix, sample.plan.encoding.codes
+    matrix, category_counts = sample.examples.inputs.matrix, sample.plan.encoding.codes
     for source in by_gain:
         if len(parts) >= _MAX_KEY_PARTS:
             break
         values = matrix[:, source]
         exact = factorize(values)
-        if 0 < exact.max() < len(values) / (1 if codes[source] else 8):
+        if 0 < exact.max() < len(values) / (1 if category_counts[source] else 8):
             parts[_KeyPart(source, ())] = exact
-        if not codes[source] and exact.max() > 2 * _KEY_BINS:
+        if not category_counts[source] and exact.max() > 2 * _KEY_BINS:
             edges = np.unique(np.nanquantile(values, np.arange(1, _KEY_BINS) / _KEY_BINS)).astype(np.float64)
             edges = round_identifying_edges(edges, values)
             parts[_KeyPart(source, tuple(edges.tolist()))] = np.where(

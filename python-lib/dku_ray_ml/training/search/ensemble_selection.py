@@ -25,7 +25,7 @@ class Ensemble:
 def select_ensemble(runner: TrialRunner, trials: list[Trial], size: int) -> Coroutine[Ensemble]:
     """The trials must all have the same features, loss and rung."""
     margins, (candidate, result) = [trial.result.margins for trial in trials], trials[0]
-    return runner.on_sample(
+    return runner.run_ignoring_budget(
         "ensemble selection",
         partial(
             _select, margins=margins, parameters=candidate.parameters, size=size, rules=runner.rules, rung=result.rung

@@ -17,32 +17,35 @@ from .trials import Candidate, FoldBoosters, Rung, TrialRules
 Groups = dict[str, list[DerivedFeature]]
 
 _MAX_CLASSES = 8  # for pairs and combinations, whose encoders make a feature for each class
-_MAX_PAIRS, _MAX_PAIRS_IF_SAMPLED = 28, 12  # those of a sampled table are counted over all its rows
-_LINEAR_VALUES = 8_000_000  # this bounds the time of the weighted sum
+_MAX_PAIRS, _MAX_PAIRS_IF_SAMPLED = 28, 12  # fewer, as each is then fitted again on the whole table
+_LINEAR_CELLS = 8_000_000  # this bounds the time of the weighted sum
 
 
 def from_codes(context: TaskContext, candidate: Candidate) -> Groups:
-    """Those that need no model: target means of codes and of pairs, and a weighted sum."""
+    """The groups that need no booster: target means of code columns and of pairs, and a ridge regression."""
     sample, encoding = context.sample, context.sample.plan.encoding
     sources = _sources(sample, with_time=False)
-    codes, categories = find_codes(sample, sources), [n for n in sources if encoding.codes[n]]
+    code_columns = find_codes(sample, sources)
+    categories = [n for n in sources if encoding.feature_types[n] == "c"]
     context.heartbeat()
-    pairs = find_pairs(sample, codes + categories) if len(encoding.target.classes) <= _MAX_CLASSES else []
+    pairs = find_pairs(sample, code_columns + categories) if len(encoding.target.classes) <= _MAX_CLASSES else []
     pairs = pairs[: _MAX_PAIRS if sample.plan.covers_all_rows else _MAX_PAIRS_IF_SAMPLED]
-    of_codes = [TargetEncoder([code], edges=[[]]) for code in codes]
+    of_codes = [TargetEncoder([code], edges=[[]]) for code in code_columns]
     of_pairs = [TargetEncoder(pair, edges=[[], []]) for pair in pairs]
     has_linear = any(isinstance(one.transform, Linear) for one in candidate.features.derived)
     groups: dict[str, Sequence[Derived]] = {
         "Whole numbers as codes": of_codes,
         "Pairs of codes and categories": of_codes + of_pairs if pairs else [],
-        "A weighted sum of the columns": [] if has_linear else _linear(sample, [*([code] for code in codes), *pairs]),
+        "A weighted sum of the columns": []
+        if has_linear
+        else _linear(sample, [*([code] for code in code_columns), *pairs]),
     }
     return _as_groups(sample, groups)
 
 
-def from_numbers(context: TaskContext, candidate: Candidate, screened_values: int) -> Groups:
+def from_numbers(context: TaskContext, candidate: Candidate, screened_cells: int) -> Groups:
     sources = _sources(context.sample, with_time=True)
-    found = screen_arithmetic(context, candidate.features, sources, screened_values) if len(sources) > 1 else []
+    found = screen_arithmetic(context, candidate.features, sources, screened_cells) if len(sources) > 1 else []
     return _as_groups(context.sample, {"Differences and ratios": found})
 
 
@@ -66,8 +69,8 @@ def _sources(sample: Sample, with_time: bool) -> list[int]:
 
 
 def _linear(sample: Sample, combinations: list[list[int]]) -> list[Linear]:
-    """It reads the time only if the target has a trend."""
-    encoding, most = sample.plan.encoding, _LINEAR_VALUES // len(sample.labels)
+    """The ridge regression. It reads the time column only if the target has a trend."""
+    encoding, most = sample.plan.encoding, _LINEAR_CELLS // len(sample.labels)
     sources = _sources(sample, with_time=bool(encoding.periods and encoding.periods.has_trend))
     if encoding.target.task == "multiclass" or not 1 < len(sources) <= 4 * most:
         return []

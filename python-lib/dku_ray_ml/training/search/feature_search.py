@@ -27,10 +27,12 @@ from .trials import Candidate, Rung
 # A target-encoded category also stays a feature itself only if it is small, and has enough rows for each value.
 # Otherwise trees would fit its noise.
 _MAX_KEPT_CATEGORIES, _ROWS_PER_KEPT_CATEGORY = 256, 2000
-# Gains in standard errors: to go on to the high rung, to be preferred to a version with fewer features, and to be kept.
-_PROMISING, _NO_TIE, _CLEAR = 0.5, 1.0, 1.65
-# Of a group's permutation importance: what its leading features have, and what its clear ones need to stand for it.
-_LEADING_SHARE, _CLEAR_SHARE = 0.7, 0.8
+# How many standard errors a gain must have:
+_PROMOTE_ERRORS = 0.5  # for a group to go on to the high rung
+_TIE_ERRORS = 1.0  # for more features to be preferred to fewer
+_SIGNIFICANT_ERRORS = 1.65  # for features to be kept
+_TOP_SHARE = 0.7  # a group's smallest subset is its top features that hold this share of its permutation importance
+_SIGNIFICANT_SHARE = 0.8  # if its significant features hold less, the whole group is tried in place of that subset
 _MIN_IMPORTANCE = 0.02  # of a feature, relative to the most important one of its group
 
 
@@ -55,9 +57,9 @@ class FeatureSearch:
     """Every trial has the hyperparameters of one portfolio `entry`."""
 
     def __init__(
-        self, runner: TrialRunner, rows: TrainingSet, entry: Parameters, rungs: tuple[Rung, Rung], screened_values: int
+        self, runner: TrialRunner, rows: TrainingSet, entry: Parameters, rungs: tuple[Rung, Rung], screened_cells: int
     ) -> None:
-        self._runner, self._rows, self._entry, self._screened_values = runner, rows, entry, screened_values
+        self._runner, self._rows, self._entry, self._screened_cells = runner, rows, entry, screened_cells
         self._low, self._high = rungs
         self._tried: dict[str, Tried] = {}  # by label, as last measured
 
@@ -95,30 +97,30 @@ class FeatureSearch:
         generators: dict[str, Callable[[TaskContext], Groups]] = {
             "codes": partial(from_codes, candidate=last),
             "residuals": partial(from_residuals, candidate=last, rules=runner.rules, rung=self._low),
-            "numbers": partial(from_numbers, candidate=last, screened_values=self._screened_values),
+            "numbers": partial(from_numbers, candidate=last, screened_cells=self._screened_cells),
         }
         found: list[Any] = yield from side_by_side(
             runner.run("Looking for features", candidates, self._low),
-            *(runner.in_time(repr((name, last)), generator) for name, generator in generators.items()),
+            *(runner.run_cached(repr((name, last)), generator) for name, generator in generators.items()),
         )
         return found[0], {label: group for groups in found[1:] if groups for label, group in groups.items()}
 
     def _add_helpful(self, base: Trial, additions: list[_Addition]) -> Coroutine[list[Trial]]:
-        """Try each on the low rung, and `_select` among versions of those that seem to help, the best first."""
+        """Try each on the low rung, and `_select` among subsets of those that seem to help, the best first."""
         by_label = self._candidates(base.candidate, additions)
         candidates = [
-            replace(candidate, permuted=len(addition.features) if len(addition.features) > 1 else 0)
+            replace(candidate, permuted_count=len(addition.features) if len(addition.features) > 1 else 0)
             for candidate, addition in by_label.values()
         ]
         trials = yield from self._runner.run("Trying features", candidates, self._low)
         for trial in trials:
             self._note(trial, base, is_kept=False)
-        promising = [trial for trial in trials if trial.measured.beats(base.measured, _PROMISING)]
+        promising = [trial for trial in trials if trial.measured.beats(base.measured, _PROMOTE_ERRORS)]
         promising.sort(key=lambda trial: -trial.measured.gain_over(base.measured))
-        versions = [one for trial in promising for one in _shortened(by_label[trial.candidate.label][1], trial)]
-        steps = yield from self._select(base.candidate, versions)
+        subsets = [one for trial in promising for one in _subsets_to_try(by_label[trial.candidate.label][1], trial)]
+        steps = yield from self._select(base.candidate, subsets)
         is_undecided = len(steps) < 2 and self._runner.is_cut_short  # so the low rung decides
-        if is_undecided and promising and promising[0].measured.beats(base.measured, _CLEAR):
+        if is_undecided and promising and promising[0].measured.beats(base.measured, _SIGNIFICANT_ERRORS):
             self._note(promising[0], base, is_kept=True)
             return [base, promising[0]]
         return steps
@@ -132,7 +134,11 @@ class FeatureSearch:
             return []
         steps, trials = trials[:1], trials[1:]
         while trials:
-            helpful = [trial for trial in trials if trial.measured.beats(steps[-1].measured, _needed(trial, steps[-1]))]
+            helpful = [
+                trial
+                for trial in trials
+                if trial.measured.beats(steps[-1].measured, _required_standard_errors(trial, steps[-1]))
+            ]
             kept = _simplest_of_the_best(helpful) if helpful else None
             for trial in trials:
                 self._note(trial, steps[-1], is_kept=trial is kept)
@@ -143,7 +149,7 @@ class FeatureSearch:
             for trial in helpful:
                 others.setdefault(by_label[trial.candidate.label][1].group, []).append(trial)
             del others[by_label[kept.candidate.label][1].group]
-            additions = [by_label[_simplest_of_the_best(versions).candidate.label][1] for versions in others.values()]
+            additions = [by_label[_simplest_of_the_best(subsets).candidate.label][1] for subsets in others.values()]
             by_label = self._candidates(kept.candidate, additions)
             candidates = [candidate for candidate, _ in by_label.values()]
             trials = yield from self._runner.run("Checking features", candidates, self._high)
@@ -169,38 +175,44 @@ class FeatureSearch:
         self._tried[label] = {**tried(trial, compared_with, is_kept), "label": label}
 
 
-def _shortened(addition: _Addition, trial: Trial) -> list[_Addition]:
-    """Versions with its first features by permutation importance: the leading ones, and all whose importance is clear.
+def _subsets_to_try(addition: _Addition, trial: Trial) -> list[_Addition]:
+    """The group's top features by permutation importance, and all its significant ones.
 
-    Features that stand in for one another each seem to matter little. If those add up, the whole is a version too.
+    Redundant features hide each other's importance, so the whole group is tried if the significant ones fall short.
     """
-    if not (shuffled := trial.result.permuted):
+    # An earlier pass may have run the same trial, and shuffled more of its features or fewer.
+    shuffled = trial.result.permutation_scores[-len(addition.features) :]
+    if len(addition.features) < 2 or len(shuffled) < len(addition.features):
         return [addition]
     importances = np.array([trial.measured.gain_over(one) for one in shuffled]).clip(0)
-    is_clear = np.array([trial.measured.beats(one, _CLEAR) for one in shuffled])
-    is_clear &= importances > _MIN_IMPORTANCE * importances.max()
-    clear = [index for index in np.argsort(-importances, kind="stable") if is_clear[index]]
-    leading = 1 + int(np.searchsorted(importances[clear].cumsum(), _LEADING_SHARE * importances.sum()))
-    counts, whole = {min(leading, len(clear)), len(clear)} - {0}, len(addition.features)
-    if importances[clear].sum() < _CLEAR_SHARE * importances.sum():
-        counts = {len(clear), whole} - {0}
+    is_significant = np.array([trial.measured.beats(one, _SIGNIFICANT_ERRORS) for one in shuffled])
+    is_significant &= importances > _MIN_IMPORTANCE * importances.max()
+    significant = [index for index in np.argsort(-importances, kind="stable") if is_significant[index]]
+    top = 1 + int(np.searchsorted(importances[significant].cumsum(), _TOP_SHARE * importances.sum()))
+    counts, whole = {min(top, len(significant)), len(significant)} - {0}, len(addition.features)
+    if importances[significant].sum() < _SIGNIFICANT_SHARE * importances.sum():
+        counts = {len(significant), whole} - {0}
     return [
-        replace(addition, features=[addition.features[n] for n in clear[:count]], detail=f", {count} of {whole}")
+        replace(addition, features=[addition.features[n] for n in significant[:count]], detail=f", {count} of {whole}")
         if count < whole
         else addition
         for count in sorted(counts)
     ]
 
 
-def _needed(trial: Trial, before: Trial) -> float:
-    """In standard errors. The logarithmic scale adds no feature, so it need only be more than a tie."""
-    return _NO_TIE if len(trial.candidate.features.derived) == len(before.candidate.features.derived) else _CLEAR
+def _required_standard_errors(trial: Trial, before: Trial) -> float:
+    """The logarithmic scale adds no feature, so it need only be more than a tie."""
+    return (
+        _TIE_ERRORS
+        if len(trial.candidate.features.derived) == len(before.candidate.features.derived)
+        else _SIGNIFICANT_ERRORS
+    )
 
 
 def _simplest_of_the_best(trials: list[Trial]) -> Trial:
     """The one-standard-error rule: of those that tie with the best, the one with the fewest features."""
     best = best_of(trials)
-    tied = [trial for trial in trials if not best.measured.beats(trial.measured, _NO_TIE)]
+    tied = [trial for trial in trials if not best.measured.beats(trial.measured, _TIE_ERRORS)]
     return min(tied, key=lambda trial: len(trial.candidate.features.derived))
 
 

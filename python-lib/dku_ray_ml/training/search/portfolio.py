@@ -71,7 +71,7 @@ def adapt_to_data(rows: TrainingSet, entry: Parameters, is_log_scale: bool = Fal
 
 
 def adapt_to_blocks(parameters: Parameters, block_count: int) -> Parameters:
-    """A block is a sample already. A row of a rare class is repeated in every block, with a share of its weight."""
+    """A round reads one random block, so `subsample` is off. Rare rows weigh less there, so `min_child_weight` too."""
     if block_count == 1:
         return parameters
     return parameters | {"subsample": 1, "min_child_weight": float(parameters["min_child_weight"]) / block_count}

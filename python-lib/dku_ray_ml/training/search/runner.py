@@ -49,7 +49,7 @@ class TrialRunner:
         self.is_cut_short = False
 
     def can_validate(self, rung: Rung) -> Coroutine[bool]:
-        return self.on_sample("can validate", partial(can_validate, rung=rung))
+        return self.run_ignoring_budget("can validate", partial(can_validate, rung=rung))
 
     def run(self, activity: str, candidates: Sequence[Candidate], rung: Rung) -> Coroutine[list[Trial]]:
         """The trials that there was time for, and whose metric is defined. `activity` is for the log."""
@@ -58,17 +58,17 @@ class TrialRunner:
         trials = yield from side_by_side(*(self._run_one(candidate, rung) for candidate in candidates))
         return [trial for trial in trials if trial]
 
-    def on_sample(self, name: str, function: Callable[[TaskContext], Result]) -> Coroutine[Result]:
-        """A short task, which runs however late it is."""
+    def run_ignoring_budget(self, name: str, function: Callable[[TaskContext], Result]) -> Coroutine[Result]:
+        """For a short task that the search cannot do without."""
         result: Result = yield from result_of(Task(name, self._sample, function))
         return result
 
-    def in_time(
-        self, name: str, function: Callable[[TaskContext], Result], seconds: float = 0
+    def run_cached(
+        self, name: str, function: Callable[[TaskContext], Result], min_seconds: float = 0
     ) -> Coroutine[Result | None]:
-        """A task whose result is kept under its `name`. None unless over so many `seconds` are left for it."""
+        """A task whose result is kept under its `name`. None if the budget has no more than `min_seconds` left."""
         if (key := _key(name)) not in self._results:
-            result = yield from result_of(Task(key, self._sample, function, self._budget, seconds + 1e-9))
+            result = yield from result_of(Task(key, self._sample, function, self._budget, min_seconds + 1e-9))
             self.is_cut_short |= result is None or not self._budget.left
             if result is None:
                 return None
@@ -80,11 +80,11 @@ class TrialRunner:
     def _run_one(self, candidate: Candidate, rung: Rung) -> Coroutine[Trial | None]:
         function = partial(run_trial, candidate=candidate, rules=self.rules, rung=rung)
         is_new = _key(name := repr((candidate, rung))) not in self._results
-        result = yield from self.in_time(name, function, self._mean_seconds(rung))
+        result = yield from self.run_cached(name, function, self._mean_seconds(rung))
         if not result or not math.isfinite(result.measured.value):
             return None
         self.is_cut_short |= result.is_cut_short
-        if result.is_cut_short and self._latest:  # it cannot be compared, and is only better than nothing
+        if result.is_cut_short and self._latest:  # not comparable, so it counts only if there is no other trial
             return None
         self._latest = Trial(candidate, result)
         if is_new:

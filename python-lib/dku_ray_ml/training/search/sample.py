@@ -23,7 +23,7 @@ from ...predict.transforms.target_encoder import TargetEncoder
 from ...predict.transforms.text import Text
 from ...rows.batches import KEY, LABEL, QUERY, ROW, TIME, WEIGHT
 from ...rows.sampling import is_sampled, place_hashes
-from ...rows.splits import Folds, Split, row_times
+from ...rows.splits import Split, row_times
 from ...spec.efforts import Effort
 from ...workers.worker import Worker
 from ..config import FeaturePlan
@@ -39,7 +39,7 @@ class SamplePlan:
     split: Split
     encoding: Encoding
     rates: tuple[float, ...]  # the share of each class's rows that is drawn; a single one if there are no classes
-    values: int  # about how many its matrix has, with the usual derived features
+    cells: int  # about, in its matrix with the usual derived features
     token: str  # by which a worker knows that it has this sample
 
     @property
@@ -48,7 +48,7 @@ class SamplePlan:
 
     @property
     def table_to_sample_ratio(self) -> float:
-        """How many times larger the table is than the sample. Of two classes, only the rarer one counts."""
+        """The table's rows over the sample's. For the rarer of two classes, or the median class."""
         return 1 / max(self.rates) if len(self.rates) == 2 else 1 / float(np.median(self.rates))
 
 
@@ -88,19 +88,17 @@ class Sample:
 
     def fitted(self, features: FeaturePlan) -> list[FittedByFold]:
         """Each derived feature's transform, fitted on the sample."""
-        return [self._fit(one.transform_for(self.plan.encoding), self.folds)[0] for one in features.derived]
+        return [self._fit(one.transform_for(self.plan.encoding))[0] for one in features.derived]
 
     def encoded(self, features: FeaturePlan, validated: Vector | None = None) -> tuple[Encoding, Matrix]:
         """The encoding for new rows, and the sample's own matrix, whose derived features are out of fold.
 
-        What is learned by key, such as a target mean, leaves out a trial's `validated` rows. Trees could work their
-        labels out from the other rows' means, and would seem to gain with every round.
+        Target encodings leave out a trial's `validated` rows. Otherwise those rows' labels would leak into the training
+        features, and the validation metric would seem to improve with every round.
         """
-        folds = self.folds
-        if validated is not None and folds.starts is None:  # by time, no training row learns from a later one anyway
-            folds = replace(folds, excluded=tuple(np.unique(self.examples.folds[validated]).tolist()))
+        split = None if validated is None else next(n for n, (_, mask) in enumerate(self.splits) if mask[validated[0]])
         transforms = [one.transform_for(self.plan.encoding) for one in features.derived]
-        found = [self._fit(one, folds if _has_keys(one) else self.folds) for one in transforms]
+        found = [self._fit(one, split if _has_keys(one) else None) for one in transforms]
         encoding = features.applied_to(self.plan.encoding, [by_fold[-1] for by_fold, _ in found])
         return encoding, encoding.joined(self.examples.inputs, [values for _, values in found])
 
@@ -127,17 +125,27 @@ class Sample:
             matrix.set_weight(self.examples.weights[rows] * weight_unit)
         return matrix
 
-    def _fit(self, transform: Derived, folds: Folds) -> tuple[FittedByFold, Matrix]:
-        """With its out-of-fold values. Both are kept, since most trials share most features."""
-        with self._locks.setdefault(key := repr((transform, folds)), threading.Lock()):
+    def _fit(self, transform: Derived, split: int | None = None) -> tuple[FittedByFold, Matrix]:
+        """On the training rows of that one of the `splits`, or on all. With the out-of-fold values of all the rows.
+
+        Both are kept, since most trials share most features.
+        """
+        with self._locks.setdefault(key := repr((transform, split)), threading.Lock()):
             if key not in self._fitted:
-                if isinstance(transform, Linear):  # a config does not hold the counts, as a refit can have more
+                if isinstance(transform, Linear):  # it counts the categories anew, as a refit can have more
                     codes = [self.plan.encoding.codes[source] for source in transform.sources]
                     transform = replace(transform, codes=[count for count in codes if count])
-                by_fold = fit_by_fold(transform, self.examples, folds, self._heartbeat)
+                examples = self.examples if split is None else self._split_examples(split)
+                by_fold = fit_by_fold(transform, examples, self.folds, self._heartbeat)
                 values = out_of_fold([by_fold], self.examples.inputs, self.examples.folds)[0]
-                self._fitted[key] = by_fold[-1:] if folds.excluded else by_fold, values
+                self._fitted[key] = by_fold if split is None else by_fold[-1:], values
         return self._fitted[key]
+
+    def _split_examples(self, split: int) -> Examples:
+        """Without their texts."""
+        whole, rows = self.examples, self.splits[split][0]
+        inputs = Inputs(whole.inputs.matrix[rows], {})
+        return Examples(inputs, whole.outcomes[rows], whole.weights[rows], whole.folds[rows], whole.groups[rows])
 
 
 def _has_keys(transform: Derived) -> bool:
@@ -167,7 +175,7 @@ def _keep_only(worker: Worker, tokens: list[str]) -> list[str]:
 def _gather(worker: Worker, plan: SamplePlan) -> None:
     own = [_drawn(batch, plan) for batch in worker.get(HeldRows).side(plan.split, False)]
     parts = [part for theirs in worker.peers.gathered(own) for part in theirs]
-    if plan.token in worker.samples:  # it only had to help a new worker
+    if plan.token in worker.samples:  # this worker took part only to send its rows to a new one
         return
     rows = pa.concat_tables(rows for rows, _ in parts)
     inputs = Inputs.joined([part for _, part in parts])

@@ -20,7 +20,7 @@ Result = TypeVar("Result")
 
 # Of a worker's memory, a quarter is for samples and a quarter for tasks. The rest is for its share of the table.
 _MEMORY_SHARE = 0.25
-_SAMPLE_BYTES_PER_VALUE, _TASK_BYTES_PER_VALUE = 12, 20  # with derived features; with copies and bins for five folds
+_SAMPLE_BYTES_PER_CELL, _TASK_BYTES_PER_CELL = 12, 20  # with derived features; with copies and bins for five folds
 _MAX_THREADS = 8  # a sample is too small for more
 
 
@@ -37,7 +37,7 @@ def run_tasks(data: TrainingData, coroutine: Coroutine[Result]) -> Result:
 
 def samples_that_fit(shape: Shape, sample: SamplePlan) -> int:
     """How many of this size a worker has memory for. At least one."""
-    return _how_many_fit(shape, sample.values * _SAMPLE_BYTES_PER_VALUE)
+    return _how_many_fit(shape, sample.cells * _SAMPLE_BYTES_PER_CELL)
 
 
 class _Running(NamedTuple):
@@ -81,7 +81,7 @@ class _Scheduler:
         for one in self._running.values():
             free[one.call.worker] -= one.threads
         worker = max(free, key=lambda worker: (free[worker], -self._cpu_seconds[worker]))
-        at_once = 1 if shape.gpus else _how_many_fit(shape, task.sample.values * _TASK_BYTES_PER_VALUE)
+        at_once = 1 if shape.gpus else _how_many_fit(shape, task.sample.cells * _TASK_BYTES_PER_CELL)
         min_threads = math.ceil(shape.cpus / at_once)
         if free[worker] < min_threads:
             return False

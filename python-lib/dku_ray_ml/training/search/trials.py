@@ -32,12 +32,13 @@ _JACKKNIFE_PARTS = 24
 
 @dataclass(frozen=True)
 class Candidate:
-    """Two with the same `repr` have the same result."""
+    """Its `repr` is the key under which its trial's result is kept."""
 
     label: str = field(repr=False)  # for the report
     features: FeaturePlan
     parameters: Parameters
-    permuted: int = field(default=0, repr=False)  # its trial finds the importance of so many of its last features
+    # Its trial computes the permutation importance of this many derived features, counted from the last.
+    permuted_count: int = field(default=0, repr=False)
 
     def with_parameters(self, label: str, parameters: Parameters) -> "Candidate":
         return replace(self, label=label, parameters=self.parameters | parameters)
@@ -85,7 +86,7 @@ class TrialResult:
     validation_rows: int
     threshold: float | None
     margins: Matrix  # out of fold, if the rules keep them
-    permuted: list[Measurement]  # with each of the candidate's `permuted` features shuffled
+    permutation_scores: list[Measurement]  # one for each feature that the candidate asks to have shuffled
 
 
 def can_validate(context: TaskContext, rung: Rung) -> bool:
@@ -99,7 +100,7 @@ def run_trial(context: TaskContext, candidate: Candidate, rules: TrialRules, run
     validation, sample = models.validation, context.sample
     trained = [len(rows) for rows, _ in validation.folds]
     all_trained = sum(len(rows) for rows, _ in _folds(sample, replace(rung, training_rows=None)))
-    widths = [one.width for one in models.encoding.derived[len(models.encoding.derived) - candidate.permuted :]]
+    widths = [one.width for one in models.encoding.derived[len(models.encoding.derived) - candidate.permuted_count :]]
     starts = accumulate(widths, initial=models.matrix.shape[1] - sum(widths))
     permuted = list(map(validation.measure, models.margins_with_shuffled([slice(*ends) for ends in pairwise(starts)])))
     return TrialResult(
@@ -115,7 +116,7 @@ def run_trial(context: TaskContext, candidate: Candidate, rules: TrialRules, run
         validation_rows=len(models.margins),
         threshold=threshold_of(validation.evaluation(models.margins)),
         margins=models.margins[: _KEPT_MARGINS // models.margins[0].size if rules.keeps_margins else 0],
-        permuted=permuted,
+        permutation_scores=permuted,
     )
 
 
@@ -192,7 +193,10 @@ class TrialValidation:
         return Evaluation(self._rules.metric_plan, self._actual, self._encoding.target.from_booster(margins), Alone())
 
     def value(self, evaluation: Evaluation, if_undefined: float) -> float:
-        """The target's mean in a later period is hit only by luck, so predictions are first moved to that mean."""
+        """The metric. With time periods and no trend, the predictions are first moved to the labels' mean.
+
+        Otherwise a candidate could win by hitting a later period's mean by luck.
+        """
         periods = self._encoding.periods
         if periods and not periods.has_trend:
             evaluation = at_the_labels_level(evaluation)

@@ -27,7 +27,7 @@ from .fold_models import FoldModel, score_out_of_fold
 @dataclass(frozen=True)
 class CrossValidated:
     summary: CrossValidation | None  # None without `folds`
-    models: list[FoldModel]  # only if there is no hold-out, for which they then stand in
+    models: list[FoldModel]  # kept only without a hold-out, which their out-of-fold predictions then replace
     is_cut_short: bool  # the time ran out in some fold
 
 
@@ -41,7 +41,7 @@ class _FoldResult:
 
 
 def cross_validate(training: Training, rows: TrainingSet, budget: Budget) -> CrossValidated:
-    """The folds of a search run side by side, as many at once as the workers have memory for."""
+    """Under `standard` and `best` the folds run side by side, as many at once as the workers have memory for."""
     data, count = training.data, rows.settings.folds
     if not count:
         return CrossValidated(None, [], False)
@@ -77,8 +77,8 @@ def _fold(training: Training, rows: TrainingSet, fold: Split, budget: Budget) ->
     own = encode_fold(training, split, profile, target)
     config = yield from choose_config(training, own, budget)
     plan = replace(own.metric_plan, threshold=own.metric_plan.threshold or config.threshold)
-    needs_adjusting = own.settings.needs_inner_folds or plan.threshold is None
-    if config.search and own.sample.covers_all_rows and not needs_adjusting:
+    needs_more_fits = own.settings.needs_inner_folds or plan.threshold is None  # for calibration or a threshold
+    if config.search and own.sample.covers_all_rows and not needs_more_fits:
         scoring_model, config = yield from fit_on_sample(training, own, config, budget)
     else:
         yield from wait_for_idle_workers()
