@@ -32,6 +32,8 @@ if peer == "catboost":
     options = {"cat_features": categories, "text_features": table["text"] or None, "allow_writing_files": False}
     model = kind(thread_count=1, verbose=0, **options)
 else:
+    floats = frame[categories].select_dtypes(float)  # codes with missing values, which XGBoost refuses as categories
+    frame = frame.astype(dict.fromkeys(floats, "string"))
     frame = frame.drop(columns=table["text"]).astype(dict.fromkeys(categories, "category"))
     frame = frame if len(frame.columns) else frame.assign(constant=0.0)  # the table was only text
     if peer == "lightgbm":

@@ -13,7 +13,9 @@ from autogluon.tabular import TabularPredictor
 
 table, preset, seconds = json.loads(sys.argv[1]), sys.argv[2], float(sys.argv[3])
 train, test = (
-    pd.read_parquet(f"{table['folder']}/{side}.parquet").astype(dict.fromkeys(table["categorical"], "category"))
+    pd.read_parquet(f"{table['folder']}/{side}.parquet")
+    .astype(dict.fromkeys(table["categorical"], str))
+    .astype(dict.fromkeys(table["categorical"], "category"))
     for side in ("train", "test")
 )
 metric = "root_mean_squared_error" if table["task"] == "regression" else "log_loss"

@@ -32,7 +32,8 @@ def check_on_more_rows(
 ) -> tuple[Correction | None, SearchRecord]:
     """Fit the winner, deepen it while the metric improves, then raise its `lambda`. Each fit is added to the record."""
     share, fixed = min(_SAMPLES * min(rows.sample.rates), 1), fixed_by_user(rows.settings)
-    if budget.left < 2 * share * winner.result.rounds * planner.round_seconds(winner.result, members=1):
+    two_fits_seconds = 2 * share * winner.result.rounds * planner.round_seconds(winner.result, members=1)
+    if record["is_cut_short"] or budget.left < two_fits_seconds:  # the final fit then needs the time more
         return None, {**record, "is_cut_short": True}
     some = rows.split.divided(Division(seed=rows.split.next_seed, edges=(share, 1)))  # it trains on the `share`
     if not (inner := set_aside(training.data, some, _VALIDATION_SHARE)):
