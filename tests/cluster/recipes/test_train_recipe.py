@@ -92,7 +92,7 @@ def test_a_new_recipe_needs_two_picks_and_searches_for_its_model(dss, ray, bucke
 
     recipe = dss.start("custom-recipes/ray-ml-train/recipe", {"cluster": ray.preset, "target": "price"}, **roles)
 
-    assert re.search(r"Trying settings, .* left", recipe.succeeds().log)
+    assert re.search(r"Checking settings, .* left", recipe.succeeds().log)
     metrics = json.loads(bucket.latest("metrics.json"))
     assert metrics["search"]["effort"] == "standard"
     assert metrics["final"]["validation"]["rmse"] < 2  # the dates alone hold 1.7, and the note and the seller 2.1 more
