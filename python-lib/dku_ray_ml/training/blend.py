@@ -10,6 +10,7 @@ import xgboost
 from ..channel.events import emit
 from ..columns.arrays import Matrix
 from ..errors import JobError
+from ..model.documents import SearchRecord
 from ..workers.worker import Worker
 from .boosting.schedule import WINDOW
 from .config import FeaturePlan, MemberConfig
@@ -67,6 +68,13 @@ def _fit_member(
     while rounds < member.rounds and (context.budget.left or not rounds):
         fit.boost(range(rounds, rounds := min(rounds + WINDOW, member.rounds)))
     return FittedMember(index, bytes(fit.booster.save_raw("ubj")), rounds, rounds == member.rounds)
+
+
+def with_members(record: SearchRecord, members: list[MemberConfig], is_cut_short: bool) -> SearchRecord:
+    """The search's record for a model of these members. One member alone is no blend."""
+    labels = [member.label for member in members] if len(members) > 1 else []
+    lines = [line for line in record["tried"] if labels or line["label"] != BLEND_LABEL]
+    return {**record, "tried": lines, "members": labels, "is_cut_short": record["is_cut_short"] or is_cut_short}
 
 
 def average_boosters(data: TrainingData, boosters: list[bytes], probes: Matrix) -> bytes:

@@ -11,7 +11,7 @@ from ..metrics.plan import MetricPlan
 from ..metrics.records import Parameters
 from ..predict.adjustments import UNADJUSTED, Adjustments
 from ..predict.encoding import Encoding
-from .blend import BLEND_LABEL, FittedMember, average_boosters, fit_members
+from .blend import FittedMember, average_boosters, fit_members, with_members
 from .boosting.engine import BoostingPlan, History, Progress
 from .boosting.replay import replay
 from .boosting.trees import ScoringModel, Trees, final_trees, first_rounds
@@ -186,8 +186,6 @@ def _as_fitted(config: ModelConfig, fitted: list[FittedMember]) -> ModelConfig:
     search = config.search
     if len(fitted) < len(config.members) or not fitted[0].has_all_rounds:
         assert search, "only a searched config has a deadline"
-        labels = [member.label for member in members] if len(members) > 1 else []
-        lines = [line for line in search["tried"] if labels or line["label"] != BLEND_LABEL]
-        search = {**search, "is_cut_short": True, "members": labels, "tried": lines}
+        search = with_members(search, members, is_cut_short=True)
     schedule = config.schedule and config.schedule.with_fixed_rounds()
     return replace(config, members=members, patience=0, schedule=schedule, search=search)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from ...channel.events import say
 from ...metrics.records import Parameters
 from ...model.documents import SearchRecord, Tried
-from ..blend import BLEND_LABEL
+from ..blend import BLEND_LABEL, with_members
 from ..config import ModelConfig
 from ..context import Training
 from ..parameters import parameters_with
@@ -80,8 +80,6 @@ def choose(training: Training, rows: TrainingSet, budget: Budget, limits: Search
                 training, rows, Trial(candidate, result), planner, record, own_budget
             )
     members, is_cut_short = planner.members(found.winners, correction)
-    labels = [member.label for member in members] if len(members) > 1 else []
-    lines = [line for line in record["tried"] if labels or line["label"] != BLEND_LABEL]
     rate = parameters_with(rows.settings, rows.encoding, members[0].parameters)["learning_rate"]
     say(f"Fitting on all training rows: {members[0].rounds} rounds at a rate of {rate:.2g}")
     return ModelConfig(
@@ -91,7 +89,7 @@ def choose(training: Training, rows: TrainingSet, budget: Budget, limits: Search
         planner.block_count,
         planner.early_stopping_share,
         has_flexible_rounds=True,
-        search={**record, "tried": lines, "members": labels, "is_cut_short": record["is_cut_short"] or is_cut_short},
+        search=with_members(record, members, is_cut_short),
     )
 
 

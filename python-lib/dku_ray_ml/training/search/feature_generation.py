@@ -26,7 +26,8 @@ def from_codes(context: TaskContext, candidate: Candidate) -> Groups:
     sample, encoding = context.sample, context.sample.plan.encoding
     sources = _sources(sample, with_time=False)
     code_columns = find_codes(sample, sources)
-    categories = [n for n in sources if encoding.feature_types[n] == "c"]
+    types = encoding.feature_types
+    categories = [n for n in sources if types[n] == "c"]
     context.heartbeat()
     pairs = find_pairs(sample, code_columns + categories) if len(encoding.target.classes) <= _MAX_CLASSES else []
     pairs = pairs[: _MAX_PAIRS if sample.plan.covers_all_rows else _MAX_PAIRS_IF_SAMPLED]

@@ -132,10 +132,10 @@ class FoldBoosters:
             parameters["learning_rate"] = rung.learning_rate
         at_once = min(context.threads, len(self.validation.folds))
         each = replace(context, threads=context.threads // at_once)
-        fits = [
-            SampleFit(each, *self._encoded(number), parameters, rules.weight_unit, *fold)
-            for number, fold in enumerate(self.validation.folds)
-        ]
+        first, *others = self.validation.folds
+        fits = [SampleFit(each, self.encoding, self.matrix, parameters, rules.weight_unit, *first)]
+        for number, fold in enumerate(others, 1):
+            fits.append(SampleFit(each, *self._encoded(number), parameters, rules.weight_unit, *fold))
         self._heartbeat, started = context.heartbeat, time.monotonic()
         self.rounds, self.best_rounds, self.margins, self.is_cut_short = 0, 0, np.empty(0), False
         best_value = math.nan
