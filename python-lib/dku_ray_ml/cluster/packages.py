@@ -27,6 +27,8 @@ REQUIRED = {
 }
 _HEAD_ONLY = {"jinja2"}
 _MUST_MATCH = ("xgboost", "pyarrow")
+# These have no effect on a result. boto3 is released daily, so a node's index may not have the driver's version yet.
+_MAY_DIFFER = ("boto3", "pynacl")
 
 ActorOptions = dict[str, Any]  # as Ray takes them
 RuntimeEnv = dict[str, Any]
@@ -121,12 +123,13 @@ class Packages:
             sys.path[:] = [path for path in sys.path if path not in folders]
 
     def for_worker(self, there: Installed, node: str, is_head: bool) -> RuntimeEnv | None:
-        """The runtime environment that gives a node the driver's versions; None if it has them."""
+        """The runtime environment that gives a node the driver's versions where they matter; None if it has them."""
         skipped = _HEAD_ONLY | {"chardet"}.intersection(self.unneeded)
-        ours = {name: version for name, (_, version) in installed().items() if name not in skipped}
+        unmet = [name for name in _unmet(there) if name not in skipped]
+        ours = {name: version for name, (_, version) in installed().items() if name not in {*skipped, *_MAY_DIFFER}}
         differing = [name for name, version in ours.items() if there.get(name, ("", ""))[1] != version]
         if not self.may_install:
-            if unmet := [name for name in _unmet(there) if name not in skipped]:
+            if unmet:
                 raise _lacking(f"Node {node}", unmet)
             for name in set(differing) & set(_MUST_MATCH):
                 raise PackagesError(
@@ -134,14 +137,13 @@ class Packages:
                     "Install one version on every node.",
                 )
         lacks_cuda = self.needs_cuda and _distribution("xgboost", there) == "xgboost-cpu"
-        if not self.may_install or not (differing or lacks_cuda):
+        if not self.may_install or not (differing or unmet or lacks_cuda):
             return None
         if is_head and not lacks_cuda and _HEAD_ENVIRONMENT in os.environ:
             return self.environment(os.environ[_HEAD_ENVIRONMENT].split())
         # Those that match are pinned too, so that installing the others cannot move them.
-        return self.environment(
-            [f"{name if lacks_cuda else _distribution(name, there)}=={version}" for name, version in ours.items()]
-        )
+        pinned = [f"{name if lacks_cuda else _distribution(name, there)}=={version}" for name, version in ours.items()]
+        return self.environment([*pinned, *(str(REQUIRED[name]) for name in _MAY_DIFFER)])
 
     def _loose(self, name: str, here: Installed) -> str:
         ceiling = f",<={self.newest_xgboost}" if name == "xgboost" and self.newest_xgboost else ""

@@ -1,4 +1,4 @@
-"""Which build of XGBoost a node is given."""
+"""Which packages a node is given."""
 
 import pytest
 
@@ -33,3 +33,19 @@ def test_another_version_is_replaced_by_the_same_build_if_that_serves(build, nee
     environment = packages.Packages(True, [], "", needs_cuda, []).for_worker(there, "a node", False)
 
     assert f"{given}=={packages.installed()['xgboost'][1]}" in environment["pip"]["packages"]
+
+
+def test_a_node_with_another_boto3_is_left_as_it_is():
+    there = packages.installed() | {"boto3": ("boto3", "1.36.0")}
+
+    assert packages.Packages(True, [], "", False, []).for_worker(there, "a node", False) is None
+
+
+@pytest.mark.parametrize("its_own", [{}, {"boto3": ("boto3", "1.20.0")}])
+def test_a_node_that_lacks_boto3_may_take_any_release_that_its_index_has(its_own):
+    there = {name: found for name, found in packages.installed().items() if name != "boto3"} | its_own
+
+    wanted = packages.Packages(True, [], "", False, []).for_worker(there, "a node", False)["pip"]["packages"]
+
+    assert [line for line in wanted if "boto3" in line] == ["boto3>=1.36"]
+    assert f"numpy=={there['numpy'][1]}" in wanted
