@@ -17,9 +17,11 @@ class TargetEncoder(Derived):
     kind = "means"
 
     def apply(self, inputs: Inputs) -> Matrix:
+        if not len(self.keys):
+            return np.zeros((len(inputs.matrix), self.width), np.float32)
         found = positions(self.keys, self.keys_of(inputs.matrix))
-        values = np.zeros((len(found), self.width), np.float32)  # a rare key is like the average row
-        values[found >= 0] = self.values.reshape(-1, self.width)[found[found >= 0]]
+        values = self.values.reshape(-1, self.width).take(found, axis=0).astype(np.float32)
+        values[found < 0] = 0  # a rare key is like the average row
         return values
 
     def keys_of(self, matrix: Matrix) -> Vector:
