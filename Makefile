@@ -5,7 +5,7 @@ READY := .venv/.ready
 # A file stays in one process, with its servers.
 BY_FILE := --dist=loadfile --no-loadscope-reorder --durations=5
 
-.PHONY: setup demo test test-quick test-more test-slow lint generate benchmark plugin
+.PHONY: setup demo test test-quick test-more test-ludwig test-slow lint generate benchmark plugin
 
 setup: $(READY)
 
@@ -27,7 +27,7 @@ lint: setup
 
 test: lint
 	$(BIN)/pytest tests/cluster/recipes tests/unit --numprocesses=3 $(BY_FILE)
-	@echo 'Not run here: scripts, faults and other environments (make test-more), and Ludwig itself (make test-slow).'
+	@echo 'Not run here: scripts, faults and other environments (make test-more), and Ludwig itself (make test-ludwig).'
 
 test-quick: setup
 	$(BIN)/pytest tests/unit --numprocesses=3 --dist=worksteal
@@ -36,6 +36,9 @@ test-quick: setup
 test-more: setup
 	$(BIN)/pytest tests/cluster/environments tests/cluster/scripts --numprocesses=2 $(BY_FILE)
 	$(BIN)/pytest tests/cluster/faults --durations=5
+
+test-ludwig: setup
+	$(BIN)/pytest tests/cluster/ludwig --numprocesses=2 $(BY_FILE)
 
 test-slow: setup
 	$(BIN)/pytest tests/cluster -m slow

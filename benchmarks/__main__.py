@@ -4,13 +4,14 @@ from pathlib import Path
 
 from .accuracy import EFFORTS, accuracy, unseen
 from .dated import dated
+from .ludwig import ludwig
 from .parts import PARTS
 
-names = ["accuracy", "unseen", "dated", *PARTS]
+names = ["accuracy", "unseen", "dated", "ludwig", *PARTS]
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Prints the results as Markdown.")
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"Default: all of {', '.join(names)}.")
 parser.add_argument("--repeats", type=int, default=3, help="For accuracy and unseen, the splits of each fetched table.")
-parser.add_argument("--tables", type=Path, help="For accuracy: a folder of more tables, with an index.json.")
+parser.add_argument("--tables", type=Path, help="For accuracy and ludwig: a folder of more tables, with an index.json.")
 parser.add_argument("--dated-tables", type=Path, help="For dated: a folder of tables, with an index.json.")
 parser.add_argument("--efforts", nargs="+", choices=EFFORTS, default=list(EFFORTS), help="For accuracy.")
 arguments = parser.parse_args()
@@ -19,6 +20,7 @@ if unknown := set(arguments.parts) - set(names):
 parts = PARTS | {"accuracy": partial(accuracy, folder=arguments.tables, efforts=arguments.efforts)}
 parts["unseen"] = unseen
 parts["dated"] = partial(dated, folder=arguments.dated_tables)
+parts["ludwig"] = partial(ludwig, folder=arguments.tables)
 for name in arguments.parts or names:
     print(f"\n## {name}\n", flush=True)
     for line in parts[name](arguments.repeats):

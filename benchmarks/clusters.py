@@ -54,5 +54,5 @@ def cluster_for(contender: str, workers: int = 2) -> Iterator[Running]:
             command = [python, "-c", _DASK, str(port), str(workers)]
         with service(command, environment, log, lambda: has_started(log) or b"Ready" in log.read_bytes()) as guard:
             time.sleep(4)  # until it is idle
-            address = f"http://127.0.0.1:{dashboard_port}" if contender == "ours" else f"127.0.0.1:{port}"
+            address = f"http://127.0.0.1:{dashboard_port}" if contender in ("ours", "ludwig") else f"127.0.0.1:{port}"
             yield Running(contender, address, environment, [guard.pid], folder)

@@ -13,6 +13,9 @@ WORK = Path(__file__).parents[1] / ".benchmark"
 def python_for(contender: str) -> str:
     if contender in ("ours", "plain"):
         return sys.executable
+    if contender == "ludwig":
+        subprocess.run([WORK.parent / "tools/install_ludwig.sh"], check=True)
+        return str(WORK.parent / ".tools/ludwig/bin/python")
     ray, xgboost = (metadata.version(name) for name in ("ray", "xgboost"))
     current = [f"ray[default,train]=={ray}", f"xgboost-cpu=={xgboost}", "dask[dataframe,distributed]"]
     current += ["lightgbm", "catboost", "scikit-learn"]

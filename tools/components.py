@@ -1,8 +1,9 @@
 """The descriptor of each DSS component."""
 
 from dku_ray_ml.spec.cluster import Cluster
+from dku_ray_ml.spec.ludwig import LudwigSettings
 from dku_ray_ml.spec.operations import CheckSettings, RunsSettings, StatusSettings, StopSettings, WaitSettings
-from dku_ray_ml.spec.scripts import LudwigSettings, ScriptSettings
+from dku_ray_ml.spec.scripts import ScriptSettings
 from dku_ray_ml.spec.settings import EvaluateSettings, ScoreSettings, TrainSettings
 
 from .forms import CLUSTER, Json, parameters

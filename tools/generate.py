@@ -9,8 +9,9 @@ from packaging.requirements import Requirement
 from dku_ray_ml.cli.arguments import flag
 from dku_ray_ml.spec.cluster import Cluster
 from dku_ray_ml.spec.fields import Settings
+from dku_ray_ml.spec.ludwig import LudwigSettings
 from dku_ray_ml.spec.operations import CheckSettings, RunsSettings, StatusSettings, StopSettings, WaitSettings
-from dku_ray_ml.spec.scripts import LudwigSettings, ScriptSettings
+from dku_ray_ml.spec.scripts import ScriptSettings
 from dku_ray_ml.spec.settings import EvaluateSettings, JobSettings, RunSettings, ScoreSettings, TrainSettings
 
 from .components import DESCRIPTORS
@@ -25,15 +26,15 @@ _INTRODUCTION = """# Settings
 A setting has one name in the form's JSON and in Python. Its flag has dashes: `max_depth` is `--max-depth`.
 A list flag takes several values (`--exclude id name`), `--param KEY=VALUE` and `--header KEY=VALUE` repeat,
 and a yes-or-no flag has a `--no-` form. The command and Python also take `role_arn`, an IAM role to assume.
-Scripts and Ludwig run only as recipes.
+Scripts run only as a recipe.
 """
 _TABLES: list[tuple[str, type[Settings], bool]] = [
     ("Training", TrainSettings, True),
+    ("Training with Ludwig", LudwigSettings, True),
     ("Scoring", ScoreSettings, True),
     ("Evaluating", EvaluateSettings, True),
     ("Training, scoring and evaluating alike", JobSettings, True),
     ("Recipe `ray-ml-script`", ScriptSettings, False),
-    ("Recipe `ray-ml-ludwig`", LudwigSettings, False),
     ("Every recipe", RunSettings, True),
     ("The `ray-cluster` preset", Cluster, True),
     ("Macro `ray-ml-status`", StatusSettings, False),

@@ -16,8 +16,9 @@ from .model import gate, history, pruning
 from .model.runs import Run, open_run
 from .spec.checkup import Finding
 from .spec.cluster import Cluster
-from .spec.jobs import EvaluateJob, Owner, ScoreJob, TableJob, TrainJob
+from .spec.jobs import EvaluateJob, LudwigJob, Owner, ScoreJob, TableJob, TrainJob
 from .spec.locations import Location, Source, normal_url
+from .spec.ludwig import LudwigSettings
 from .spec.operations import CheckSettings
 from .spec.settings import EvaluateSettings, ScoreSettings, TrainSettings
 from .storage.backends import open_store
@@ -27,7 +28,7 @@ from .storage.store import Store
 if TYPE_CHECKING:
     from .launch.follower import Listener
     from .launch.staging.place import Staging
-    from .predict.predictor import Model
+    from .predict.base_model import BaseModel
 
 PathOrUrl = str | os.PathLike[str]
 
@@ -71,6 +72,28 @@ def train(
         )
     if job.settings.insight:
         problems.add(SettingsError("Only the DSS recipe can publish an insight. The run's report.html is that page."))
+    return Run(_store(job.output, role_arn), _run(job, tables, cluster, role_arn, problems, listen)["run"])
+
+
+def train_ludwig(
+    data: Data,
+    output: PathOrUrl,
+    *,
+    validation: Data | None = None,
+    role_arn: str = "",
+    listen: "Listener | None" = None,
+    **settings: Any,
+) -> Run:
+    """As `train`, for a neural network. It takes the Ludwig settings, such as `targets`; `config` may be a dict."""
+    problems = Problems()
+    cluster, rest = read_cluster(settings, problems)
+    tables = {"train": data} | ({} if validation is None else {"validation": validation})
+    job = LudwigJob(
+        owner=_owner(),
+        settings=LudwigSettings.read(rest, problems),
+        sources={name: _source(given, problems) for name, given in tables.items()},
+        output=_location(output, problems),
+    )
     return Run(_store(job.output, role_arn), _run(job, tables, cluster, role_arn, problems, listen)["run"])
 
 
@@ -191,7 +214,7 @@ def doctor(
     return check_up(cluster, _owner(), source, places.get("folder"), providers, wait_seconds, listen)
 
 
-def load_model(location: PathOrUrl | Run, *, role_arn: str = "") -> "Model":
+def load_model(location: PathOrUrl | Run, *, role_arn: str = "") -> "BaseModel":
     """The model in use in an output folder, or the model of one run."""
     return location.model if isinstance(location, Run) else open_run(_folder(location, role_arn)).model
 

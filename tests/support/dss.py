@@ -32,7 +32,11 @@ DEFAULT_CSV = {
 
 def schema_of(frame):
     kinds = {"i": "bigint", "f": "double", "b": "boolean", "M": "date"}
-    return [{"name": name, "type": kinds.get(column.dtype.kind, "string")} for name, column in frame.items()]
+    arrays = [name for name, column in frame.items() if len(column) and isinstance(column.iloc[0], list)]
+    return [
+        {"name": name, "type": "array" if name in arrays else kinds.get(column.dtype.kind, "string")}
+        for name, column in frame.items()
+    ]
 
 
 def _tree(paths):
@@ -134,7 +138,8 @@ class Dss:
         return self.start("custom-recipes/ray-ml-script/recipe", {"cluster": preset, **config}, **roles)
 
     def ludwig(self, preset, inputs=None, **config):
-        self.folder()
+        if not self.folders:
+            self.folder()
         roles = {"inputs": inputs or {"train": "data"}, "outputs": {"model": "model"}}
         return self.start("custom-recipes/ray-ml-ludwig/recipe", {"cluster": preset, **config}, **roles)
 

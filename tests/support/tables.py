@@ -62,9 +62,12 @@ def policies(rows=1000, seed=0):
     return pd.DataFrame({"age": age, "years": years, "claims": random.poisson(years * 5 * np.exp(-age / 25))})
 
 
-def reviews(rows=300):
-    """A column of each of Ludwig's types. `liked` and `topic` follow the words of `review`, and `price` the size."""
-    random = np.random.default_rng(0)
+def reviews(rows=300, seed=0):
+    """A column of each of Ludwig's types, and then five targets.
+
+    `liked`, `topic` and `labels` follow the words of `review`, and `price` and `corner` the size.
+    """
+    random = np.random.default_rng(seed)
     liked, topic, size = (
         random.integers(0, 2, rows),
         random.choice(["garden", "kitchen", "car"], rows),
@@ -91,9 +94,12 @@ def reviews(rows=300):
             "embedding": random.normal(size=(rows, 3)).tolist(),
             "day": pd.Timestamp("2024-01-01") + pd.to_timedelta(random.integers(0, 365, rows), "D"),
             "cell": CELL,
+            "readings": [random.normal(size=length).tolist() for length in random.integers(5, 9, rows)],
             "liked": liked,
-            "price": 2 * size + random.normal(scale=0.1, size=rows),
+            "price": 50_000 + 2000 * size + random.normal(scale=100, size=rows),
             "topic": topic,
+            "labels": [[f"for the {place}", *["good"] * good] for good, place in zip(liked, topic, strict=True)],
+            "corner": np.column_stack([1000 + 100 * size, -size]).tolist(),
         }
     )
 

@@ -24,6 +24,7 @@ class Event(TypedDict, total=False):
     remedy: str  # of a failure, where its text does not hold it
     round: int
     rounds: int
+    unit: str  # of `round`, if it is not a round of boosting
     is_estimate: bool  # of `rounds`
     seconds_left: float
     metrics: "Metrics"
@@ -84,5 +85,6 @@ def describe(event: Event) -> str:
     if event["event"] == "round":
         metrics = "".join(f", {name} {value:.5g}" for name, value in event["metrics"].items())
         metrics += f", {time_left(event['seconds_left'])}" if "seconds_left" in event else ""
-        return f"Round {event['round']} of {'about ' * event.get('is_estimate', False)}{event['rounds']}{metrics}"
+        about = "about " if event.get("is_estimate") else ""
+        return f"{event.get('unit', 'Round')} {event['round']} of {about}{event['rounds']}{metrics}"
     return event.get("text", "")

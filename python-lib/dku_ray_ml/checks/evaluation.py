@@ -26,10 +26,11 @@ _WHAT = {"data": "The dataset to evaluate on", "reference": "The reference datas
 def measuring_settings(job: EvaluateJob, run: Run) -> TrainSettings:
     """Those of the run that say how a row is measured."""
     kept = {name: value for name, value in run.record["settings"].items() if name in _MEASURING}
+    kept["target"] = run.features["target"]["name"]
     kept |= {"segments": job.settings.segments} if job.settings.segments else {}
     split = run.record["split"]
     kept |= {"time_column": split["time_column"]} if "time_column" in split else {}
-    kept |= {"split_by": split["group_column"]} if "group_column" in split and not kept["group"] else {}
+    kept |= {"split_by": split["group_column"]} if "group_column" in split and not kept.get("group") else {}
     kept |= {} if run.metrics.get("is_weighted", True) else {"weight": ""}
     return TrainSettings.model_validate(kept)
 
@@ -80,15 +81,16 @@ def check_evaluation(job: EvaluateJob, stores: Mapping[str, Store], problems: Pr
     if "model" in stores:
         with problems.gather():
             opened = open_run(stores["model"], job.settings.run)
+            opened.check_is_measured("evaluated")
             job, run = as_trained(job, opened.features), opened
     for name in (name for name in job.sources if name in stores):
         with problems.gather():
-            glance = glance_at(
-                job.settings, stores[name], job.sources[name], hints_for(name, job, run) if run else Hints()
-            )
-            inventories[name] = glance.inventory
-            if run and glance.has_all_names:
-                check_columns(name, job, run, glance.schema, glance.has_all_kinds)
+            for one in run.by_target() if run else [None]:
+                hints = hints_for(name, job, one) if one else Hints()
+                glance = glance_at(job.settings, stores[name], job.sources[name], hints)
+                inventories[name] = glance.inventory
+                if one and glance.has_all_names:
+                    check_columns(name, job, one, glance.schema, glance.has_all_kinds)
     return inventories
 
 

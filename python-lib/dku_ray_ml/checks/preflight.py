@@ -5,7 +5,7 @@ from functools import partial
 
 from ..errors import Problems, SettingsError, StorageError
 from ..ludwig.config import user_config
-from ..model.runs import id_in_use
+from ..model.runs import id_in_use, open_run
 from ..spec.jobs import (
     EvaluateJob,
     Inventory,
@@ -30,9 +30,9 @@ from .training import check_train_settings, check_training
 
 def check_settings(job: Job, problems: Problems) -> None:
     """The checks that need no data."""
-    ceilings, (workers, cpus, spare) = job.ceilings, job.least_asked
+    ceilings, (workers, cpus) = job.ceilings, job.least_asked
     asked = [
-        (workers * cpus + spare, ceilings.max_cpus, "CPUs", "max_cpus"),
+        (workers * cpus, ceilings.max_cpus, "CPUs", "max_cpus"),
         (cpus, ceilings.max_worker_cpus, "CPUs per worker", "max_worker_cpus"),
         (workers * job.settings.gpus, ceilings.max_gpus, "GPUs", "max_gpus"),
     ]
@@ -61,8 +61,12 @@ def with_data_checked(job: SomeJob, names: Collection[str], keyring: Keyring, pr
             with problems.gather():
                 job = job.with_tables({name: pinned(source, partial(open_store, name, keyring=keyring), wanted)})
                 usable[name] = None
-    inventories = _check_data(job, open_stores({name: job.locations[name] for name in usable}, keyring), problems)
-    return job.model_copy(update={"inventories": inventories if len(usable) == len(job.locations) else {}})
+    stores = open_stores({name: job.locations[name] for name in usable}, keyring)
+    inventories = _check_data(job, stores, problems)
+    found: dict[str, object] = {"inventories": inventories if len(usable) == len(job.locations) else {}}
+    if isinstance(job, (ScoreJob, EvaluateJob)) and "model" in stores and not problems.found:
+        found["applies_ludwig"] = open_run(stores["model"], job.settings.run).is_ludwig
+    return job.model_copy(update=found)
 
 
 def _check_data(job: Job, stores: Mapping[str, Store], problems: Problems) -> dict[str, Inventory]:

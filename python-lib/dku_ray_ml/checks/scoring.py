@@ -4,8 +4,10 @@ from collections.abc import Mapping
 
 from ..errors import Problems, SettingsError
 from ..features.hints import as_trained, scoring_hints
-from ..model.runs import open_run
+from ..model.runs import Run, open_run
+from ..predict.base_model import takes_threshold
 from ..spec.jobs import Inventory, ScoreJob
+from ..spec.settings import ScoreSettings
 from ..storage.store import Store
 from ..table.inference import Hints
 from .glance import glance_at
@@ -20,12 +22,9 @@ def check_scoring(job: ScoreJob, stores: Mapping[str, Store], problems: Problems
             check_output(job, stores["output"])
     if "model" in stores:
         with problems.gather():
-            features = open_run(stores["model"], job.settings.run).features
+            features = (run := open_run(stores["model"], job.settings.run)).features
             job, hints = as_trained(job, features), scoring_hints(features)
-            if job.settings.threshold and (task := features["target"]["task"]) != "binary":
-                raise SettingsError(
-                    f"{job.settings.title('threshold')} is for two classes, but the model is for {task}. Clear it."
-                )
+            _check_settings(job.settings, run)
     if "data" in stores:
         with problems.gather():
             glance = glance_at(job.settings, stores["data"], job.data, hints)
@@ -33,3 +32,15 @@ def check_scoring(job: ScoreJob, stores: Mapping[str, Store], problems: Problems
             if features and glance.has_all_names:
                 scored_schema(job, glance.schema, features, is_certain=glance.has_all_kinds)
     return inventories
+
+
+def _check_settings(settings: ScoreSettings, run: Run) -> None:
+    if settings.explain and run.is_ludwig:
+        raise SettingsError(
+            f"{settings.title('explain')} is only offered for XGBoost, and run {run.id} is a Ludwig model. Set it to 0."
+        )
+    if settings.threshold and not takes_threshold(run.features):
+        tasks = " and ".join(one.encoding.target.task for one in run.by_target())
+        raise SettingsError(
+            f"{settings.title('threshold')} is for two classes, but the model is for {tasks}. Clear it."
+        )

@@ -19,7 +19,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # a name in another script must not fail a finished run
     try:
         command, values = parse_arguments(arguments)
-        return int(getattr(commands, command)(**values))
+        return int(getattr(commands, command.replace("-", "_"))(**values))
     except RayMlError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1

@@ -10,6 +10,7 @@ from .. import __version__
 from ..errors import SettingsError
 from ..spec.cluster import Cluster
 from ..spec.fields import Settings
+from ..spec.ludwig import LudwigSettings
 from ..spec.operations import CheckSettings
 from ..spec.settings import EvaluateSettings, RunSettings, ScoreSettings, TrainSettings
 from .short_help import SHORT_HELP, ShortHelp
@@ -26,7 +27,7 @@ def flag(name: str) -> str:
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="dku-ray",
-        description="Train and apply XGBoost models on a Ray cluster. The cluster's token is read from RAY_AUTH_TOKEN.",
+        description="Train and apply models on a Ray cluster. The cluster's token is read from RAY_AUTH_TOKEN.",
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -47,9 +48,13 @@ def build_parser() -> argparse.ArgumentParser:
         return added
 
     train = command("train", "Train a model.", "DATA OUTPUT --target COLUMN [options]")
-    train.add_argument("data", metavar="DATA", help=f"A Parquet or CSV file or folder: {_PLACES}.")
-    train.add_argument("output", metavar="OUTPUT", help="The folder that receives the run.")
-    train.add_argument("--validation", metavar="DATA", help="Rows to measure the model on, in place of a hold-out.")
+    ludwig = command("train-ludwig", "Train a neural network.", "DATA OUTPUT --targets COLUMN ... [options]")
+    for training in (train, ludwig):
+        training.add_argument("data", metavar="DATA", help=f"A Parquet or CSV file or folder: {_PLACES}.")
+        training.add_argument("output", metavar="OUTPUT", help="The folder that receives the run.")
+        training.add_argument(
+            "--validation", metavar="DATA", help="Rows to measure the model on, in place of a hold-out."
+        )
     score = command("score", "Apply a model to a table.", "MODEL DATA OUTPUT [options]")
     score.add_argument("model", metavar="MODEL", help="An output folder of train, or one run in it.")
     score.add_argument("data", metavar="DATA", help=f"A Parquet or CSV file or folder: {_PLACES}.")
@@ -60,7 +65,12 @@ def build_parser() -> argparse.ArgumentParser:
     evaluate.add_argument("output", metavar="OUTPUT", help="The folder that receives report.html and evaluation.json.")
     evaluate.add_argument("--reference", metavar="DATA", help="Rows to compare with, in place of the training rows.")
     _add_run_commands(command)
-    for subparser, settings in ((train, TrainSettings), (score, ScoreSettings), (evaluate, EvaluateSettings)):
+    for subparser, settings in (
+        (train, TrainSettings),
+        (ludwig, LudwigSettings),
+        (score, ScoreSettings),
+        (evaluate, EvaluateSettings),
+    ):
         subparser.add_argument("--role-arn", metavar="ARN", help="An IAM role to assume for S3.")
         _add_flags(subparser, settings, settings.ordered_names())
         _add_flags(subparser, Cluster, Cluster.ordered_names())
@@ -127,7 +137,7 @@ def parse_arguments(arguments: Sequence[str] | None) -> tuple[str, dict[str, Any
             raise SettingsError(
                 f"--ca-certificate cannot be read: {error.strerror}. Give a PEM file or its text."
             ) from error
-    for name in {"kube_head_template", "kube_worker_template"} & values.keys():
+    for name in {"config", "kube_head_template", "kube_worker_template"} & values.keys():
         if os.path.isfile(values[name]):
             values[name] = Path(values[name]).read_text("utf-8-sig", errors="replace")
     return values.pop("command"), values

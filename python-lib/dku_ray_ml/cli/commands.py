@@ -1,7 +1,7 @@
 """What each command does. Results go to stdout, progress to stderr."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from typing import Any, cast
 
@@ -9,6 +9,7 @@ from .. import api
 from ..channel.events import Event
 from ..errors import Problems, SettingsError
 from ..metrics.outline import Outline
+from ..model.runs import Run
 from ..spec.checkup import STEPS
 from ..spec.cluster import Cluster
 from ..spec.operations import StatusSettings
@@ -18,6 +19,14 @@ from .results import print_evaluation, print_metrics, runs_table
 
 
 def train(data: str, output: str, **settings: Any) -> int:
+    return _train_with(api.train, data, output, settings)
+
+
+def train_ludwig(data: str, output: str, **settings: Any) -> int:
+    return _train_with(api.train_ludwig, data, output, settings)
+
+
+def _train_with(function: Callable[..., Run], data: str, output: str, settings: Mapping[str, Any]) -> int:
     result: Event = {}
     with Progress() as progress:
 
@@ -25,7 +34,7 @@ def train(data: str, output: str, **settings: Any) -> int:
             result.update(event)  # with the nodes' own role, we may be unable to read the run
             progress(event)
 
-        run = api.train(data, output, listen=listen, **settings)
+        run = function(data, output, listen=listen, **settings)
     print_metrics(result)
     print(f"Run:    {run.location}\nReport: {run.report}")
     if result["held_back"]:

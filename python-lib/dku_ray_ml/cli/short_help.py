@@ -21,6 +21,20 @@ Examples:
   dku-ray train customers.csv model --target churn
   dku-ray train sales.csv model --target units --time-column week --effort best
   dku-ray train s3://lake/in s3://lake/model --target y --address ray-head:8265""",
+    "train-ludwig": f"""\
+Trains a Ludwig network on DATA, a Parquet or CSV file or folder, and stores it
+with its report in the folder OUTPUT. The cluster needs Python 3.12.
+
+  --targets COLUMN ...  The columns to predict, all with one model.
+  --exclude COLUMN ...  Columns that are not available at prediction time.
+  --config FILE         Ludwig's YAML: a file, or the text itself.
+  --epochs N            Most passes over the rows. Default: 100, stopping early.
+  --workers N           Processes that share the rows and the gradients.
+{_ADDRESS}
+
+Examples:
+  dku-ray train-ludwig reviews.csv model --targets liked topic
+  dku-ray train-ludwig reviews.csv model --config network.yaml --workers 4""",
     "score": f"""\
 Applies the model in use in the folder MODEL to DATA, and writes Parquet files
 to the folder OUTPUT. All three are s3:// URLs or paths.

@@ -28,8 +28,9 @@ class Pulse(NamedTuple):
 
 
 class WorkerActor:
-    def __init__(self) -> None:
-        block_optional_imports()
+    def __init__(self, needs_ludwig: bool) -> None:
+        if not needs_ludwig:
+            block_optional_imports()
         self._thread, self._address = ThreadPoolExecutor(1), ray.util.get_node_ip_address()
         self._more_threads = ThreadPoolExecutor(os.cpu_count())  # the driver sends at most one such call for each CPU
         self._is_new = True

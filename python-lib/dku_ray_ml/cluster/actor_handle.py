@@ -13,7 +13,7 @@ from ..spec.jobs import TableJob
 from ..storage.backends import is_shared
 from ..workers.handles import Loss
 from .actor import Pulse, Whereabouts, WorkerActor
-from .packages import INSTALL_SECONDS, ActorOptions, Installed, Packages, install_failure
+from .packages import ActorOptions, Installed, Packages, install_failure
 from .session import Session
 
 _START_SECONDS = 10  # a process needs this long even where there is room at once
@@ -27,7 +27,7 @@ class ActorHandle:
         self._job, self._session, self._packages, self._options, self.seat = job, session, packages, options, seat
         if options.get("num_gpus"):
             self._packages = replace(packages, needs_cuda=True)
-        self._actor = _Actor.options(**options).remote()
+        self._actor = _Actor.options(**options).remote(packages.needs_ludwig)
         self.address = self._key = ""
         self.loss: Loss | None = None
         self.deadline = time.monotonic() + max(job.settings.wait_seconds, _START_SECONDS)
@@ -104,6 +104,6 @@ class ActorHandle:
         ):
             say(f"Giving the worker on {address} the driver's package versions")
             ray.kill(self._actor)
-            self._actor = _Actor.options(**self._options, runtime_env=environment).remote()
-            self.deadline += INSTALL_SECONDS
+            self._actor = _Actor.options(**self._options, runtime_env=environment).remote(self._packages.needs_ludwig)
+            self.deadline += environment["config"]["setup_timeout_seconds"]
         self._awaited = self._actor.public_key.remote(self._job.settings.orphan_seconds)

@@ -1,13 +1,15 @@
 """The job's own process, and its workers as Ray's actors."""
 
+import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import ray
 from ray.util.placement_group import PlacementGroup, remove_placement_group
 
+from ..errors import ClusterError
 from ..imports import gc_paused
 from ..spec.jobs import TableJob
 from ..workers.context import Context
@@ -32,10 +34,17 @@ class Driver:
     context: Context
     session: Session
     packages: Packages
+    needs_ludwig: bool = False
+
+    def with_ludwig(self) -> "Driver":
+        """One whose workers have Ludwig."""
+        return replace(self, needs_ludwig=True)
 
     def start_workers(
         self, job: TableJob, demand: Demand, adapt: Callable[[Shape], Shape] = lambda s: s
     ) -> "WorkerPool":
+        if self.needs_ludwig:
+            check_can_run_ludwig(sys.version_info[:2], job.in_driver)
         if job.in_driver:
             return _pool(job, ThreadRuntime(shape_of_driver(job), self.session.keyring))
         group, shape = reserve(job, demand, adapt)
@@ -45,6 +54,16 @@ class Driver:
         """Workers that hold no CPU, so that a busy cluster has room for them."""
         options = seats_on_each_node(job)
         return _pool(job, _RayRuntime(job, self, Shape(len(options), 1, 0, 0), options, None))
+
+
+def check_can_run_ludwig(python: tuple[int, int], in_driver: bool) -> None:
+    if python < (3, 12):
+        raise ClusterError(
+            f"Ludwig needs Python 3.12 or later, but the cluster has Python {python[0]}.{python[1]}. Choose a preset "
+            "with a newer cluster."
+        )
+    if in_driver:  # the model in use has changed since the submitter looked
+        raise ClusterError("A Ludwig model needs a worker.")
 
 
 def _pool(job: TableJob, runtime: Runtime) -> "WorkerPool":
@@ -66,7 +85,8 @@ class _RayRuntime:
         return self._first_actors.pop(seat, None) or self._new_actor(seat)
 
     def _new_actor(self, seat: int) -> WorkerHandle:
-        return ActorHandle(self._job, self._driver.session, self._driver.packages, seat, self._seats[seat])
+        packages = replace(self._driver.packages, needs_ludwig=self._driver.needs_ludwig)
+        return ActorHandle(self._job, self._driver.session, packages, seat, self._seats[seat])
 
     def share(self, call: bytes) -> object:
         return ray.put(call) if len(call) > _SHARED_BYTES else call

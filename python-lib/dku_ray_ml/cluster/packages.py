@@ -18,9 +18,10 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from ..channel.events import say
 from ..errors import ClusterError, PackagesError
-from ..spec.builds import XGBOOST_BUILDS, version_of
+from ..spec.builds import LUDWIG_RELEASE, XGBOOST_BUILDS, version_of
 
 INSTALL_SECONDS = 900
+LONG_INSTALL_SECONDS = 3600  # deep learning libraries run to gigabytes
 _HEAD_ENVIRONMENT, _HEAD_PYTHON = "RAY_ML_HEAD_PACKAGES", "RAY_ML_HEAD_PYTHON"
 REQUIRED = {
     (need := Requirement(line)).name: need for line in Path(__file__).with_name("requirements.txt").read_text().split()
@@ -38,7 +39,7 @@ Installed = dict[str, tuple[str, str]]  # by requirement: the distribution that 
 def installed() -> Installed:
     return {
         name: (distribution, version)
-        for name in REQUIRED
+        for name in (*REQUIRED, "ludwig")
         for distribution in (XGBOOST_BUILDS if name == "xgboost" else (name,))
         if (version := version_of(distribution))
     }
@@ -94,6 +95,7 @@ class Packages:
     newest_xgboost: str  # the submitter's, which could misread a later one's model
     needs_cuda: bool
     unneeded: list[str]
+    needs_ludwig: bool = False  # on the workers. The driver never does
 
     def rerun_if_incomplete(self) -> int | None:
         """If this node lacks something, run the job in a Python that has it, and return its exit status."""
@@ -126,24 +128,35 @@ class Packages:
         """The runtime environment that gives a node the driver's versions where they matter; None if it has them."""
         skipped = _HEAD_ONLY | {"chardet"}.intersection(self.unneeded)
         unmet = [name for name in _unmet(there) if name not in skipped]
-        ours = {name: version for name, (_, version) in installed().items() if name not in {*skipped, *_MAY_DIFFER}}
+        ours = {
+            name: version
+            for name, (_, version) in installed().items()
+            if name not in {*skipped, *_MAY_DIFFER, "ludwig"}
+        }
+        ours |= {"ludwig": LUDWIG_RELEASE} if self.needs_ludwig else {}
         differing = [name for name, version in ours.items() if there.get(name, ("", ""))[1] != version]
         if not self.may_install:
             if unmet:
                 raise _lacking(f"Node {node}", unmet)
+            if "ludwig" in differing:
+                raise PackagesError(
+                    f"Node {node} lacks ludwig=={LUDWIG_RELEASE}.",
+                    "Install it on every worker node, or let the preset add what is missing (environment: plugin).",
+                )
             for name in set(differing) & set(_MUST_MATCH):
                 raise PackagesError(
                     f"Node {node} has {name} {there[name][1]}, but the head node has {ours[name]}.",
                     "Install one version on every node.",
                 )
-        lacks_cuda = self.needs_cuda and _distribution("xgboost", there) == "xgboost-cpu"
+        lacks_cuda = self.needs_cuda and not self.needs_ludwig and _distribution("xgboost", there) == "xgboost-cpu"
         if not self.may_install or not (differing or unmet or lacks_cuda):
             return None
-        if is_head and not lacks_cuda and _HEAD_ENVIRONMENT in os.environ:
+        if is_head and not (lacks_cuda or self.needs_ludwig) and _HEAD_ENVIRONMENT in os.environ:
             return self.environment(os.environ[_HEAD_ENVIRONMENT].split())
         # Those that match are pinned too, so that installing the others cannot move them.
         pinned = [f"{name if lacks_cuda else _distribution(name, there)}=={version}" for name, version in ours.items()]
-        return self.environment([*pinned, *(str(REQUIRED[name]) for name in _MAY_DIFFER)])
+        seconds = LONG_INSTALL_SECONDS if "ludwig" in differing else INSTALL_SECONDS
+        return self.environment([*pinned, *(str(REQUIRED[name]) for name in _MAY_DIFFER)], seconds)
 
     def _loose(self, name: str, here: Installed) -> str:
         ceiling = f",<={self.newest_xgboost}" if name == "xgboost" and self.newest_xgboost else ""

@@ -17,10 +17,9 @@ from ..channel.events import say, warn
 from ..errors import ClusterError, listed
 from ..spec.builds import version_of
 from ..spec.requirements import parsed
-from .packages import REQUIRED, Packages, RuntimeEnv, hold, install_failure, node_python
+from .packages import LONG_INSTALL_SECONDS, REQUIRED, Packages, RuntimeEnv, hold, install_failure, node_python
 
 _API_NEEDS = ["pyarrow", *(str(REQUIRED[name]) for name in ("boto3", "pydantic", "pynacl"))]
-_INSTALL_SECONDS = 3600  # deep learning libraries run to gigabytes
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ def environment_for(requirements: Sequence[str], packages: Packages) -> Environm
     if _pairs_badly(pins):
         wanted.append("pyarrow<26")
         pins = _pins(python, wanted, packages)
-    runtime_env = packages.environment([*wanted, *pins], _INSTALL_SECONDS)
+    runtime_env = packages.environment([*wanted, *pins], LONG_INSTALL_SECONDS)
     holder, python = hold(runtime_env)
     return Environment(python, runtime_env, holder)
 

@@ -34,7 +34,7 @@ def run_check_step() -> None:
         "message": message,
         **checked_metrics(run),
     }
-    named = {f"ray_ml_{name.replace('@', '_at_')}": value for name, value in variables.items()}
+    named = {f"ray_ml_{name.replace('@', '_at_').replace('.', '_')}": value for name, value in variables.items()}
     ask("set the scenario variables", lambda: scenario.Scenario().set_scenario_variables(**named))
     if verdict.faults:
         raise ModelError(message)

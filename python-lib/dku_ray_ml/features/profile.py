@@ -13,7 +13,7 @@ from ..columns.arrays import Vector, flat, to_numpy
 from ..columns.ranks import LARGE, large_values
 from ..columns.spelling import from_compact
 from ..columns.values import Label, as_numbers, milliseconds
-from ..rows.batches import GIVEN_WEIGHT, LABEL, QUERY, WEIGHT, query_starts
+from ..rows.batches import GIVEN_WEIGHT, QUERY, WEIGHT, labels_of, query_starts
 from ..rows.sampling import place_hashes
 from .sketch import BottomK, count_values, storable_edges, thin
 
@@ -146,8 +146,9 @@ class LabelProfile:
         """The mean of the weights that XGBoost is given."""
         return self.weight / (self.rows if self.weight_scale == 1 else self.given_weight)
 
-    def observe(self, batch: pa.Table) -> None:
-        labels = flat(batch[LABEL])
+    def observe(self, batch: pa.Table, target: str = "") -> None:
+        """`target` names one of a Ludwig model's."""
+        labels = flat(labels_of(batch, target))
         sums = {n: to_numpy(batch[n]).sum(dtype=np.float64) for n in (WEIGHT, GIVEN_WEIGHT) if n in batch.column_names}
         self.weight += (weight := float(sums.get(WEIGHT, len(batch))))
         self.given_weight += float(sums.get(GIVEN_WEIGHT, weight))

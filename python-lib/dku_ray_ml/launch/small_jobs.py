@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from ..errors import JobError, RayMlError
-from ..spec.jobs import Job, ScoreJob, TableJob
+from ..spec.jobs import Job, LudwigJob, ScoreJob, TableJob
 from ..spec.settings import ScoreSettings, TrainSettings
 from .dashboard import Dashboard
 from .load import read_load
@@ -18,7 +18,7 @@ class DriverUnfitError(JobError):
 
 def fits_in_driver(job: Job, dashboard: Dashboard) -> bool:
     """Only a short job, since nothing replaces a driver, and only if a CPU is free now."""
-    if not isinstance(job, TableJob) or not job.inventories:
+    if not isinstance(job, TableJob) or not job.inventories or isinstance(job, LudwigJob) or job.applies_ludwig:
         return False
     if isinstance(job, ScoreJob) and job.appends:  # a second try could add the rows twice
         return False

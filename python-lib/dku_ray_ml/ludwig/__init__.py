@@ -1,1 +1,1 @@
-"""A Ludwig config, and a table as Ludwig's frames."""
+"""Ludwig's config, its features and its network. Only `network.py` and `trainer.py` import Ludwig and PyTorch."""

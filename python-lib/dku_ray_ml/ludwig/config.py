@@ -1,205 +1,126 @@
-"""A Ludwig config from the form, the user's YAML and a sample of the rows. Ludwig itself is not needed."""
+"""Reading the user's Ludwig config, and refusing what cannot be honoured."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Iterator
 from typing import Any
 
-import pyarrow as pa
 import yaml
 
-from ..columns.values import DATED, NUMERIC, USABLE
-from ..errors import DataError, Problems, SettingsError, suggest
-from ..spec.locations import Entry
-from ..spec.scripts import LudwigSettings
-from ..table.roles import check_usable, no_features
-from ..table.schema import Schema
-from ..table.shares import Piece
-from ..table.sources.base import TableSource
-from .values import cells, ludwig_values, strictly_typed
+from ..errors import Problems, SettingsError, suggest
+from ..spec.ludwig import LudwigSettings
 
-_OUTPUT_TYPES = ("number", "binary", "category", "sequence", "text", "set", "vector", "timeseries")
-_TYPES = {"input_features": (*_OUTPUT_TYPES, "bag", "date", "h3"), "output_features": _OUTPUT_TYPES}
-_SECTIONS = ("model_type", *_TYPES, "combiner", "trainer", "preprocessing", "defaults", "backend", "ludwig_version")
-# These types are filled before Ludwig sees them.
-_FILLS: dict[str, list[Any]] = {"binary": [None, "fill_with_false", "fill_with_true"], "h3": [None, "fill_with_const"]}
-_SAMPLED_ROWS = 2000  # of each file in the sample
-_CONFIG = LudwigSettings.title("config")
-
+Config = dict[str, Any]
 Feature = dict[str, Any]
 
+CONFIG = LudwigSettings.title("config")
+SIDES = ("input_features", "output_features")
+_OUTPUT_TYPES = ("number", "binary", "category", "sequence", "text", "set", "vector", "timeseries")
+_TYPES = {"input_features": (*_OUTPUT_TYPES, "bag", "date", "h3"), "output_features": _OUTPUT_TYPES}
+_MAPPINGS = ("combiner", "trainer", "preprocessing", "defaults")
+_SECTIONS = ("model_type", *SIDES, *_MAPPINGS, "backend", "ludwig_version")
+_SECRET = re.compile(r"(\w+_)?(auth|hf|access|api)_token|token|credentials|\w*(secret|password|api_key)\w*", re.I)
+_USES_NEIGHBOURS = "would make a row's prediction depend on the rows around it"
+_RESAMPLES = "would drop or repeat rows. Do that in an earlier recipe"
+# By key, the reason why no value of it can be honoured.
+_REFUSED = {
+    "trust_remote_code": "runs a stranger's code",
+    "split": "would replace the hold-out, which the other settings or a validation dataset decide",
+    **dict.fromkeys(("sample_size", "oversample_minority", "undersample_majority"), _RESAMPLES),
+    **dict.fromkeys(("window_size", "prompt"), _USES_NEIGHBOURS),
+    "datetime_format": "is not used: dates are read as in the train recipe",
+    **dict.fromkeys(("calibration", "model_soup", "cache_encoder_embeddings"), "is not supported"),
+}
 
-@dataclass(frozen=True)
-class Plan:
-    config: dict[str, Any]
-    left_out: dict[str, str]  # the reason
 
-    @property
-    def features(self) -> list[Feature]:
-        return [*self.config["input_features"], *self.config["output_features"]]
-
-
-def user_config(settings: LudwigSettings) -> dict[str, Any]:
-    """The YAML, with each feature's `column`. Raises for all that is wrong with it whatever the data."""
+def user_config(settings: LudwigSettings) -> Config:
+    """The YAML, with a `column` for each feature. Raises for all that is wrong with it whatever the data."""
     try:
         config = yaml.safe_load(settings.config) or {}
     except yaml.YAMLError as error:
-        raise SettingsError(f"{_CONFIG} is not YAML: {' '.join(str(error).split())}. Correct it.") from error
+        raise SettingsError(f"{CONFIG} is not YAML: {' '.join(str(error).split())}. Correct it.") from error
     if not isinstance(config, dict):
-        raise SettingsError(f"{_CONFIG} must be a mapping, with keys such as input_features and trainer.")
+        raise SettingsError(f"{CONFIG} must be a mapping, with keys such as input_features and trainer.")
     problems = Problems()
     for section, content in config.items():
         with problems.gather():
             _check_section(str(section), content)
+    for key, value in _entries(config):
+        if value and (reason := _reason_to_refuse(key, value)):
+            problems.add(SettingsError(f"{CONFIG} has {key}, which {reason}. Remove it."))
     problems.raise_any()
     config = {section: content for section, content in config.items() if content and section != "backend"}
-    for side in _TYPES:
-        config[side] = [{"column": str(feature["name"]), **feature} for feature in config.get(side, [])]
-    rules = [
-        (
-            not (settings.targets or config["output_features"]),
-            f"{settings.title('targets')} is empty. Choose the columns to predict.",
-        ),
-        (
-            "split" in config.get("preprocessing", {}),
-            f"{_CONFIG} has a split of its own. Remove it, and give a validation dataset or "
-            f"{settings.title('validation_fraction')}.",
-        ),
-        (
-            settings.epochs and config.get("trainer", {}).keys() & {"epochs", "train_steps"},
-            f"{settings.title('epochs')} and {_CONFIG} both say how long to train. Clear one.",
-        ),
-        (
-            "trust_remote_code" in yaml.safe_dump(config),
-            f"{_CONFIG} has trust_remote_code, which runs a stranger's code. Remove it, or use the script recipe.",
-        ),
-    ]
-    for message in (message for is_broken, message in rules if is_broken):
-        problems.add(SettingsError(message))
+    for side in SIDES:
+        config[side] = [
+            feature | {"name": str(feature["name"]), "column": str(feature.get("column") or feature["name"])}
+            for feature in config.get(side, [])
+        ]
+    for conflict in _conflicts(config, settings):
+        problems.add(SettingsError(conflict))
     problems.raise_any()
     return config
 
 
+def needs_one_worker(config: Config) -> bool:
+    """Whether the trainer acts on each batch's own loss, which differs between workers."""
+    trainer = config.get("trainer", {})
+    optimizer = trainer.get("optimizer")
+    is_lbfgs = isinstance(optimizer, dict) and optimizer.get("type") == "lbfgs"
+    return is_lbfgs or trainer.get("loss_balancing") not in (None, "none")
+
+
+def _entries(content: object, depth: int = 0) -> Iterator[tuple[str, Any]]:
+    """Each key with its value, at any level. A YAML alias can make a config hold itself."""
+    if depth > 20:
+        raise SettingsError(f"{CONFIG} is nested too deeply. Correct it.")
+    for key, value in content.items() if isinstance(content, dict) else ():
+        yield str(key), value
+        if key != "class_weights":  # its keys are the user's classes
+            yield from _entries(value, depth + 1)
+    for item in content if isinstance(content, list) else ():
+        yield from _entries(item, depth + 1)
+
+
+def _reason_to_refuse(key: str, value: object) -> str:
+    if _SECRET.fullmatch(key):
+        return "would be shown on the Ray dashboard and stored with the run. Give it to the nodes as a variable"
+    if key in ("missing_value_strategy", "outlier_strategy") and value in ("ffill", "bfill"):
+        return _USES_NEIGHBOURS
+    if key == "sample_ratio" and value != 1:
+        return _RESAMPLES
+    if key == "loss" and isinstance(value, dict) and value.get("type") == "corn":
+        return "as corn gives no probability for each class"
+    return _REFUSED.get(key, "")
+
+
 def _check_section(section: str, content: Any) -> None:
     if section not in _SECTIONS:
-        raise SettingsError(
-            f"{_CONFIG} has '{section}', which this recipe cannot honour. {suggest(section, _SECTIONS)}"
-        )
+        raise SettingsError(f"{CONFIG} has '{section}', which cannot be honoured. {suggest(section, _SECTIONS)}")
     if section == "model_type" and content != "ecd":
-        raise SettingsError(f"{_CONFIG} has the model type {content}, and only ecd is supported. Remove it.")
-    if section in _TYPES and content:
+        raise SettingsError(f"{CONFIG} has the model type {content}, and only ecd is supported. Remove it.")
+    if section in SIDES and content:
         if not isinstance(content, list) or not all(isinstance(item, dict) and "name" in item for item in content):
-            raise SettingsError(f"In {_CONFIG}, {section} must be a list, each entry with a name. Correct it.")
+            raise SettingsError(f"In {CONFIG}, {section} must be a list, each entry with a name. Correct it.")
         for feature in content:
             if (given := feature.get("type")) and given not in _TYPES[section]:
                 raise SettingsError(
-                    f"In {_CONFIG}, '{feature['name']}' has the type {given}, which {section} cannot have here. "
+                    f"In {CONFIG}, '{feature['name']}' has the type {given}, which {section} cannot have here. "
                     f"{suggest(str(given), _TYPES[section])}"
                 )
             if not isinstance(feature.get("preprocessing") or {}, dict):
-                raise SettingsError(f"In {_CONFIG}, the preprocessing of '{feature['name']}' must be a mapping.")
-    if section in ("combiner", "trainer", "preprocessing", "defaults") and not isinstance(content or {}, dict):
-        raise SettingsError(f"In {_CONFIG}, {section} must be a mapping. Correct it.")
+                raise SettingsError(f"In {CONFIG}, the preprocessing of '{feature['name']}' must be a mapping.")
+    if section in _MAPPINGS and not isinstance(content or {}, dict):
+        raise SettingsError(f"In {CONFIG}, {section} must be a mapping. Correct it.")
 
 
-def make_plan(settings: LudwigSettings, table: TableSource, files: Sequence[Entry], schema: Schema) -> Plan:
-    """A config that lists inputs gets only those, and those that the form names."""
-    config, problems = user_config(settings), Problems()
-    outputs, inputs = _joined(config["output_features"], settings.targets), config["input_features"]
-    inputs, targets = _joined(inputs, settings.features), [feature["column"] for feature in outputs]
-    named = [feature["column"] for feature in inputs]
-    for name in (*targets, *named, *settings.exclude):
-        if name not in schema.columns:
-            problems.add(SettingsError(f"There is no column '{name}'. {suggest(name, schema.columns)}"))
-        elif name in named and name in (*targets, *settings.exclude):
-            problems.add(SettingsError(f"Column '{name}' is a feature, but is also a target or left out. Choose one."))
-    problems.raise_any()
-    left_out = {
-        name: reason
-        for name in schema.columns
-        if name not in (*targets, *named) and (reason := _reason_to_leave_out(name, schema, settings, bool(named)))
-    }
-    inputs = inputs or _joined([], [name for name in schema.columns if name not in (*targets, *left_out)])
-    names = list(dict.fromkeys(feature["column"] for feature in (*inputs, *outputs)))
-    check_usable(schema, names, [], problems)
-    problems.raise_any()
-    batches = [
-        strictly_typed(table, batch, schema)
-        for part in table.parts(files)
-        for batch in table.read(Piece(part, 0, _SAMPLED_ROWS, 0), schema, names)
-    ]
-    for side, features in (("input_features", inputs), ("output_features", outputs)):
-        config[side] = []
-        for feature in features:
-            with problems.gather():
-                name = feature["column"]
-                sample = [batch[name] for batch in batches]
-                if whole := _completed(feature, side, schema.columns[name].kind, sample, name in named, config):
-                    config[side].append(whole)
-                else:
-                    left_out[name] = "nearly every value is different, like an identifier"
-    problems.raise_any()
-    if not config["input_features"]:
-        raise no_features(left_out)
-    if settings.epochs:
-        config["trainer"] = config.get("trainer", {}) | {"epochs": settings.epochs}
-    return Plan(config, left_out)
-
-
-def _joined(configured: list[Feature], names: Sequence[str]) -> list[Feature]:
-    known = {feature["column"] for feature in configured}
-    return [*configured, *({"name": name, "column": name} for name in dict.fromkeys(names) if name not in known)]
-
-
-def _reason_to_leave_out(name: str, schema: Schema, settings: LudwigSettings, are_chosen: bool) -> str:
-    column = schema.columns[name]
-    reasons = [
-        (name in settings.exclude, "it was excluded"),
-        (are_chosen, "it is not among the chosen features"),
-        (not column.is_listed, "it is a partition dimension"),
-        (column.kind == "empty", "it has no values"),
-        (column.kind not in (*USABLE, "list"), f"it holds {column.kind} values"),
-    ]
-    return next((reason for applies, reason in reasons if applies), "")
-
-
-def _completed(
-    feature: Feature, side: str, kind: str, sample: list[pa.Array], is_named: bool, config: Mapping[str, Any]
-) -> Feature | None:
-    name, is_target = feature["column"], side == "output_features"
-    if kind not in (*USABLE, "list") or (is_target and kind in DATED and "type" not in feature):
-        raise DataError(f"Column '{name}' holds {kind} values, which Ludwig cannot take there. Choose another column.")
-    seen = [cell for column in sample for cell in cells(column, name, kind) if cell is not None]
-    if not (wanted := feature.get("type") or _inferred(kind, seen, is_target, is_named)):
-        return None
-    inherited = (config.get("defaults", {}).get(wanted) or {}).get("preprocessing") or {}
-    options = inherited | (feature.get("preprocessing") or {})
-    if wanted == "date":  # Ludwig would take the day of the run for a missing date
-        options = {"fill_value": "1970-01-01 00:00:00"} | options
-    if not is_target and (strategy := options.get("missing_value_strategy")) not in _FILLS.get(wanted, [strategy]):
-        raise SettingsError(f"In {_CONFIG}, '{name}' cannot have {strategy}. Use {' or '.join(_FILLS[wanted][1:])}.")
-    if wanted == "vector" and seen:
-        size = Counter(len(cell.split() if isinstance(cell, str) else cell) for cell in seen).most_common(1)[0][0]
-        options = {"vector_size": size, "fill_value": " ".join("0" * size)} | options
-    whole = feature | {"type": wanted} | ({"preprocessing": options} if options else {})
-    values = [value for column in sample for value in ludwig_values(column, kind, whole)]
-    if wanted == "binary" and not is_target and False not in values:  # Ludwig's default fails if none is false
-        whole["preprocessing"] = {"missing_value_strategy": "fill_with_mode"} | options
-    return whole
-
-
-def _inferred(kind: str, seen: list[Any], is_target: bool, is_named: bool) -> str:
-    """Empty for identifiers."""
-    if kind == "boolean" or (is_target and kind in NUMERIC and seen and set(seen) <= {"0", "1"}):
-        return "binary"
-    if kind in NUMERIC or kind in DATED:
-        return "number" if kind in NUMERIC else "date"
-    if kind == "list":
-        items = [item for cell in seen for item in cell]
-        if any(isinstance(item, float) for item in items):
-            return "vector" if len(set(map(len, seen))) == 1 else "timeseries"
-        return "sequence" if any(len(set(map(str, cell))) < len(cell) for cell in seen) else "set"
-    distinct = len(set(seen)) / max(len(seen), 1)
-    if distinct > 0.2 and sum(len(cell.split()) for cell in seen) >= 3 * len(seen):
-        return "text"
-    return "" if distinct > 0.95 and len(seen) >= 100 and not (is_target or is_named) else "category"
+def _conflicts(config: Config, settings: LudwigSettings) -> Iterator[str]:
+    if not (settings.targets or config["output_features"]):
+        yield f"{settings.title('targets')} is empty. Choose the columns to predict."
+    if settings.epochs and config.get("trainer", {}).keys() & {"epochs", "train_steps"}:
+        yield f"{settings.title('epochs')} and {CONFIG} both say how long to train. Clear one."
+    if settings.workers > 1 and needs_one_worker(config):
+        yield f"Workers cannot share lbfgs or loss_balancing. Remove it, or set {settings.title('workers')} to 1."
+    on_inputs = _entries([config["input_features"], config.get("defaults")])
+    if any(key.endswith("_strategy") and value == "drop_row" for key, value in on_inputs):
+        yield f"{CONFIG} has drop_row, which would leave rows unscored. Remove it: missing values are marked."
+    if len({feature["column"] for feature in config["output_features"]}) < len(config["output_features"]):
+        yield f"{CONFIG} has two output features for one column. Remove one."

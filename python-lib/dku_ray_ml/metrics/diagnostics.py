@@ -6,6 +6,7 @@ from ..columns.arrays import Vector
 from ..columns.privacy import MIN_ROWS
 from .curves import Curve, ratio
 from .evaluation import Evaluation, is_within
+from .plan import ARRAY_METRICS
 from .records import Diagnostics, Metrics, Points
 
 _ALERT_RATES = (0.001, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2)
@@ -17,6 +18,8 @@ MOST_CLASSES_SHOWN = 15
 def diagnostics(evaluation: Evaluation) -> Diagnostics:
     """Every worker must call this, as it adds up their rows."""
     task = evaluation.plan.task
+    if task in ARRAY_METRICS:
+        return {}
     if task == "ranking":
         depths = (1, 3, 5, 10, 20)
         metrics = evaluation.metrics(f"ndcg@{depth}" for depth in depths)

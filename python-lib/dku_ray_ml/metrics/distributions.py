@@ -11,6 +11,7 @@ from ..columns.values import DATED
 from ..predict.column_values import ColumnValues
 from ..predict.encoding import Encoding, Target
 from ..predict.predictor import probabilities
+from ..predict.transforms.array import Array, mean_size
 from ..predict.transforms.base import Transform
 from ..predict.transforms.category import Category
 from ..predict.transforms.date import Date
@@ -51,6 +52,7 @@ class LearnedRows(TypedDict):
 
 class _OfFormat3(TypedDict, total=False):
     learned_rows: LearnedRows
+    other_targets: "dict[str, Summary]"  # of a Ludwig run: those after the first, each without `columns`
 
 
 class Summary(_OfFormat3):
@@ -78,12 +80,15 @@ def of_columns(
         else:
             moves_on |= isinstance(column, Date) or (column.kind == "integer" and _counts_up(values, trained_rows))
             found[column.name] = own = _of_numbers(values, moves_on)
-            own["kind"] = "date" if isinstance(column, Date) else "text" if isinstance(column, Text) else "number"
+            is_by_length = isinstance(column, Text) and not (isinstance(column, Array) and column.holds_numbers)
+            own["kind"] = "date" if isinstance(column, Date) else "text" if is_by_length else "number"
     return found
 
 
 def predicted_values(target: Target, scores: Matrix) -> Vector:
-    """The positive class's probability, the likeliest of many classes, or the number."""
+    """The positive class's probability, the likeliest of many classes, the number, or the size of the array."""
+    if target.is_array:
+        return np.array([mean_size(np.array(row)) if target.holds_numbers else len(row) for row in scores], np.float32)
     if target.task == "multiclass":
         return np.asarray(scores.argmax(axis=1), np.float32)
     return np.asarray(probabilities(scores)[:, 1] if target.classes else scores, np.float32)

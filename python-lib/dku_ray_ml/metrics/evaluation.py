@@ -12,7 +12,7 @@ from ..columns.arrays import Matrix, Vector
 from ..predict.predictor import decide, probabilities
 from .curves import Curve, Peers, ratio
 from .labels import Labels
-from .plan import MetricPlan
+from .plan import ARRAY_METRICS, MetricPlan
 from .ranking import Queries
 from .records import Metrics
 
@@ -122,6 +122,9 @@ class Evaluation:
         return decide(self.probabilities, self.threshold if self.plan.task == "binary" else None)
 
     def _value(self, name: str) -> Any:
+        if names := ARRAY_METRICS.get(self.plan.task):  # the scores are then each row's metrics
+            mean = self.mean(lambda _, of_rows: of_rows[:, names.index(name)])
+            return mean**0.5 if name == "rmse" else mean
         if self.plan.task == "ranking":
             return self._mean_of_queries(self._of_queries(name) if len(self.scores) else np.empty(0))
         if self.plan.task == "regression":

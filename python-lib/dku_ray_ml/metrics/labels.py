@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from ..columns.arrays import Vector, to_numpy
 from ..predict.encoding import Target
-from ..rows.batches import DAY, EXPOSURE, KEY, LABEL, QUERY, WEIGHT, query_starts
+from ..rows.batches import DAY, EXPOSURE, KEY, QUERY, WEIGHT, labels_of, query_starts
 from ..rows.sampling import place_hashes
 
 _BY_ROW = ("values", "weights", "exposures", "keys", "days", "hashes")
@@ -37,7 +37,7 @@ class Labels:
             return to_numpy(batch[name]).copy() if name in batch.column_names else None
 
         starts = query_starts(batch) if QUERY in batch.column_names else np.empty(0, np.int64)
-        values: Vector = target.encode(batch[LABEL]).astype(dtype)
+        values: Vector = target.encode(labels_of(batch, target.name)).astype(dtype)
         if target.classes:
             values[np.isnan(values)] = len(target.classes)  # a class that the model never saw
         keys, days = (copied(KEY), copied(DAY)) if with_keys else (None, None)

@@ -38,7 +38,12 @@ METRICS = {
     "cost": Metric("Cost per row", True),
 }
 _OF_CLASSES = ("auc", "average_precision", "logloss", "accuracy", "precision", "recall", "f1")
-_BY_TASK = {
+# For the targets that only Ludwig has, in the order of `row_metrics`. The first decides.
+ARRAY_METRICS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("vector", "timeseries"), ("rmse", "mae")),
+    **dict.fromkeys(("set", "sequence", "text"), ("f1", "precision", "recall", "accuracy")),
+}
+_BY_TASK = ARRAY_METRICS | {
     "binary": _OF_CLASSES,
     "multiclass": _OF_CLASSES,
     "regression": ("rmse", "mae", "r2", "mape", "wape"),
@@ -46,6 +51,7 @@ _BY_TASK = {
 }
 _FOLLOWED = {"binary": ["auc"], "multiclass": ["accuracy"], "regression": ["mae"], "ranking": ["map"]}
 _LOSS_OF_TASK = {"binary": "logloss", "multiclass": "logloss", "regression": "rmse", "ranking": "ndcg"}
+_LOSS_OF_TASK |= {task: names[0] for task, names in ARRAY_METRICS.items()}
 _LOSS_OF_OBJECTIVE = {
     "count:poisson": "poisson_deviance",
     "reg:tweedie": "tweedie_deviance",
@@ -62,25 +68,33 @@ _ALIASES = {
 
 
 def metric_name(given: str) -> str:
-    """The stored name of a metric. Raises `SettingsError` for an unknown one."""
-    name = _ALIASES.get(given.strip().lower(), given.strip().lower())
+    """The stored name of a metric, which may follow a target and a dot. Raises `SettingsError` for an unknown one."""
+    target, dot, own = given.strip().rpartition(".")
+    name = _ALIASES.get(own.lower(), own.lower())
     if name not in METRICS and not re.fullmatch(r"ndcg@[1-9]\d*", name):
         raise SettingsError(f"There is no metric '{given}'. {suggest(name, METRICS)}")
-    return name
+    return target + dot + name
 
 
 def label_of(name: str) -> str:
+    if "." in name:
+        target, _, own = name.rpartition(".")
+        return f"{target}: {label_of(own)}"
     return METRICS[name].label if name in METRICS else name.upper() if "@" in name else name.capitalize()
 
 
 def error_of(name: str, value: Value) -> Value:
     """A metric's value as an error. For a score such as AUC, that is what it lacks of 1."""
-    return value if METRICS[name.partition("@")[0]].is_lower_better else 1 - value
+    return value if _is_lower_better(name) else 1 - value
 
 
 def as_score(name: str, value: float) -> float:
     """A metric's value, signed so that more is better."""
-    return -value if METRICS[name.partition("@")[0]].is_lower_better else value
+    return -value if _is_lower_better(name) else value
+
+
+def _is_lower_better(name: str) -> bool:
+    return METRICS[name.rpartition(".")[2].partition("@")[0]].is_lower_better
 
 
 def is_reweighted(parameters: Parameters) -> bool:
@@ -105,7 +119,7 @@ class MetricPlan:
     def of(cls, settings: TrainSettings, task: str, parameters: Parameters) -> "MetricPlan":
         loss = _LOSS_OF_OBJECTIVE.get(str(parameters.get("objective")), _LOSS_OF_TASK[task])
         # Weighting one class spoils the log loss by design, so only the order of the rows can decide.
-        usual = [loss, "auc"] if task == "binary" and is_reweighted(parameters) else [*_FOLLOWED[task], loss]
+        usual = [loss, "auc"] if task == "binary" and is_reweighted(parameters) else [*_FOLLOWED.get(task, []), loss]
         followed = [metric_name(name) for name in settings.metrics] or usual
         costs = (settings.cost_false_positive, settings.cost_false_negative) if settings.threshold == "cost" else None
         known = dict.fromkeys([*_BY_TASK[task], loss, *(["cost"] if costs else [])])

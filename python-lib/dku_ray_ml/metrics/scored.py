@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from ..columns.arrays import Matrix, flat, to_numpy
+from ..predict.base_model import BaseScorer, Scores
 from ..predict.encoding import Target
-from ..predict.predictor import Scorer, Scores, raw_scores
-from ..rows.batches import EXPOSURE, SEGMENT
+from ..rows.batches import EXPOSURE, SEGMENT, labels_of
+from .arrays import row_metrics
 from .curves import Peers
 from .evaluation import Evaluation
 from .labels import Labels
@@ -19,13 +20,15 @@ from .plan import MetricPlan
 @dataclass(frozen=True)
 class Scored:
     actual: Labels
-    raw: Matrix  # the booster's own scores
+    raw: Matrix  # the model's own scores. For a target of arrays, each row's metrics
     calibrated: Matrix
     bounds: Matrix | None = None  # of each row's prediction interval
     segments: dict[str, list[pa.Array]] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, scorer: Scorer, batches: Iterable[pa.Table], target: Target, segments: Sequence[str] = ()) -> "Scored":
+    def of(
+        cls, scorer: BaseScorer, batches: Iterable[pa.Table], target: Target, segments: Sequence[str] = ()
+    ) -> "Scored":
         """`target` numbers the classes of the labels."""
 
         def scores(batch: pa.Table) -> Scores:
@@ -36,13 +39,15 @@ class Scored:
 
     @classmethod
     def joined(
-        cls, scorer: Scorer, parts: Iterable[tuple[pa.Table, Scores]], target: Target, segments: Sequence[str]
+        cls, scorer: BaseScorer, parts: Iterable[tuple[pa.Table, Scores]], target: Target, segments: Sequence[str]
     ) -> "Scored":
-        labels, raw, bounds = [], [raw_scores(scorer.booster, scorer.encoding, np.empty((0, 0)))], [np.empty((0, 2))]
+        raw = [row_metrics(target, [], []) if target.is_array else scorer.encoding.target.no_scores()]
+        labels, bounds = [], [np.empty((0, 2))]
         columns: dict[str, list[pa.Array]] = {name: [] for name in segments}
         for batch, scores in parts:
             labels.append(Labels.of(batch, target, with_keys=True))
-            raw.append(scores.raw)
+            texts = labels_of(batch, target.name).to_pylist() if target.is_array else []
+            raw.append(row_metrics(target, texts, scores.raw.tolist()) if target.is_array else scores.raw)
             bounds += [] if scores.bounds is None else [scores.bounds]
             for name, chunks in columns.items():
                 chunks.append(pa.concat_arrays([flat(batch[SEGMENT + name])]))  # a view would hold on to the batch

@@ -18,7 +18,7 @@ _ORDER_METRICS = {"binary": "auc", "multiclass": "auc", "regression": "correlati
 class Uncertainty(NamedTuple):
     intervals: Intervals
     segmented: Segmented
-    skill: Skill | None  # None if the rows have one class
+    skill: Skill | None  # None if the rows have one class, and for a target of arrays
 
 
 def uncertainty(
@@ -34,7 +34,8 @@ def uncertainty(
 
 def skill_of(evaluation: Evaluation, metrics: Metrics, intervals: Intervals) -> Skill | None:
     """It takes the metric from the `metrics` and `intervals` if they have it. Every worker must call this."""
-    name = _ORDER_METRICS[evaluation.plan.task]
+    if not (name := _ORDER_METRICS.get(evaluation.plan.task)):
+        return None
     if (daily := within_days(evaluation)) is not evaluation or name not in metrics:
         metrics, resampled = daily.metrics([name]), Resampled(daily)
         intervals = resampled.intervals(metrics, resampled.spread(metrics))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ..errors import listed
 from ..metrics.plan import as_score, error_of
 from ..metrics.records import Skill
-from .documents import Comparison, HeldOut, RunMetrics, held_out
+from .documents import Comparison, HeldOut, RunMetrics, held_out, of_each_target
 
 # Of the error of the model in use. An interval covers the choice of rows, but two trainings also differ by about this.
 _MARGIN = 0.02
@@ -21,6 +21,8 @@ class Finding(NamedTuple):
 
 def compare_with_in_use(metrics: RunMetrics, in_use: str, name: str = "", tolerance: float = 0) -> Finding:
     """Whether the run may replace `in_use`, by the metric `name`: not if it is clearly worse, or cannot be compared."""
+    if targets := of_each_target(metrics):
+        return _on_every_target(targets, in_use, name, tolerance)
     compared, own = metrics["in_use"], held_out(metrics)
     if not own or not compared or compared["run"] != in_use:
         return Finding(False, f"It was not measured against the model now in use, {in_use}.")
@@ -48,6 +50,18 @@ def compare_with_in_use(metrics: RunMetrics, in_use: str, name: str = "", tolera
         )
     fault = _lost_skill(skill, compared) if skill else ""
     return Finding(False, f"{fault}, so the target or a main feature may be broken.") if fault else found
+
+
+def _on_every_target(targets: dict[str, RunMetrics], in_use: str, name: str, tolerance: float) -> Finding:
+    """`name` and `tolerance` hold for the targets that have that metric, or for the one that `name` starts with."""
+    named_target, _, metric = name.rpartition(".")
+    found = {}
+    for target, own in targets.items():
+        is_meant = not name or (named_target in ("", target) and metric in own["final"]["validation"])
+        found[target] = compare_with_in_use(own, in_use, *((metric, tolerance) if is_meant else ("", 0)))
+    is_acceptable = all(one.is_acceptable for one in found.values())
+    reasons = (f"For '{target}': {one.reason}" for target, one in found.items() if one.is_acceptable == is_acceptable)
+    return Finding(is_acceptable, " ".join(reasons))
 
 
 def _by_metric(own: HeldOut, compared: Comparison, name: str, ends: list[float], tolerance: float) -> Finding:

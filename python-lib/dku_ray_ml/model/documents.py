@@ -1,6 +1,7 @@
 """The JSON documents of a model folder: plain dicts, as users get them, which keep a later release's keys."""
 
 import json
+from collections.abc import Mapping
 from typing import Literal, TypedDict, TypeVar, cast
 
 from ..errors import DamagedError, ModelError
@@ -21,6 +22,7 @@ from ..storage.store import Folder
 FORMAT = 3  # of the runs that are written. All earlier ones are read
 
 Document = TypeVar("Document")
+Value = TypeVar("Value")
 
 
 class Latest(TypedDict, total=False):
@@ -195,6 +197,16 @@ class RunRecord(TypedDict, total=False):
     workers: int
     files: list[str]  # of a Ludwig run, whose names are not ours
     library: str  # XGBoost's runs have none
+
+
+def of_each_target(metrics: RunMetrics) -> dict[str, RunMetrics]:
+    """Empty unless the run has several. Its other keys then hold what the targets share, and `by_target` metrics."""
+    return cast(dict[str, RunMetrics], metrics.get("targets", {}))
+
+
+def by_target(of_targets: Mapping[str, Mapping[str, Value]]) -> dict[str, Value]:
+    """The metrics of several targets together, each named `<target>.<metric>`."""
+    return {f"{target}.{name}": value for target, own in of_targets.items() for name, value in own.items()}
 
 
 def held_out(metrics: RunMetrics) -> HeldOut | None:

@@ -10,6 +10,7 @@ from ..columns.names import mentions_a_time, names_a_code
 from ..metrics.distributions import Distribution
 from ..predict.encoding import Encoding
 from ..predict.expectations import FAULTS, Expected, Fault, Limits
+from ..predict.transforms.array import Array
 from ..predict.transforms.base import Transform
 from ..predict.transforms.category import Category
 from ..predict.transforms.date import Date
@@ -42,7 +43,7 @@ def learn_expected(
         expected = Expected(column.name, harmful.get(column.name, untried), column.name in absent)
         if isinstance(column, Category):
             _learn_categories(expected, column, summaries[column.name])
-        elif isinstance(column, (Number, Date)):
+        elif isinstance(column, (Number, Date)) or (isinstance(column, Array) and column.holds_numbers):
             moves_on = summaries[column.name]["moves_on"]
             if sample:
                 _learn_numbers(expected, column, sample[column.name].astype(np.float64), moves_on)

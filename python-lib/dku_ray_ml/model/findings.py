@@ -13,8 +13,11 @@ _SKILL = {"binary": "auc", "multiclass": "accuracy", "regression": "r2", "rankin
 def findings(
     plan: MetricPlan, metrics: RunMetrics, parameters: Parameters, leaks: list[str], settings: TrainSettings
 ) -> list[str]:
-    """`leaks` are the warnings about columns that give the target away on part of the rows."""
-    if not any(metrics["importance"].values()):
+    """`leaks` are the warnings about columns that give the target away on part of the rows.
+
+    `parameters` are XGBoost's, and empty for Ludwig.
+    """
+    if not any(metrics["importance"].values()) and parameters:
         constrained = " Check the signs of monotone_constraints." if "monotone_constraints" in parameters else ""
         return [
             "The model made no split, and predicts the same for every row. It needs more rows, or less "
@@ -38,7 +41,7 @@ def findings(
 
 
 def _leak(plan: MetricPlan, metrics: RunMetrics) -> list[str]:
-    name = _SKILL[plan.task]
+    name = _SKILL.get(plan.task, "accuracy")
     skill = metrics["final"]["validation"].get(name, 0)
     top, share = max(metrics["importance"].items(), key=lambda item: item[1])
     if metrics["baseline"].get(name, 0) < 0.97 and (skill > 0.999 or (skill > 0.98 and share > 0.8)):

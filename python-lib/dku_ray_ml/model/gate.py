@@ -49,13 +49,13 @@ def find_verdict(folder: Folder, settings: CheckSettings) -> Verdict:
     run = open_run(folder, settings.run.strip() or newest)
     if run.id != newest:
         return Verdict(run, [], is_rollback=True)
-    faults = []
-    for given, bound in settings.thresholds.items():
-        name, value = _metric(run, given)
-        if as_score(name, value) < as_score(name, bound):
-            faults.append(
-                f"Its {name} is {value:.5g}, {'below' if value < bound else 'above'} the threshold of {bound:g}."
-            )
+    run.check_is_measured("checked")
+    faults = [
+        f"Its {name} is {value:.5g}, {'below' if value < bound else 'above'} the threshold of {bound:g}."
+        for given, bound in settings.thresholds.items()
+        for name, value in _metrics_named(run, given).items()
+        if as_score(name, value) < as_score(name, bound)
+    ]
     in_use = id_in_use(folder)
     if run.metrics.get("is_held_back") and in_use != run.id and run.record["settings"]["promote"] != "after_check":
         faults.append(run.metrics["promotion"])
@@ -69,21 +69,22 @@ def _comparison(run: Run, in_use: str | None, settings: CheckSettings) -> str:
         in_use = (run.metrics["in_use"] or {}).get("run")
     if not in_use:
         return ""
-    name = _metric(run, settings.metric)[0] if settings.metric else ""
+    name = metric_name(settings.metric) if settings.metric and _metrics_named(run, settings.metric) else ""
     found = compare_with_in_use(run.metrics, in_use, name, settings.tolerance)
     return "" if found.is_acceptable else f"{found.reason} To accept it, untick {settings.title('compare')} once."
 
 
-def _metric(run: Run, given: str) -> tuple[str, float]:
+def _metrics_named(run: Run, given: str) -> Metrics:
+    """At least one. With several targets, a name without a target stands for each that has that metric."""
     name, metrics = metric_name(given), checked_metrics(run)
     if not metrics:
         raise ModelError(
             f"Run {run.id} had no validation rows, so it cannot be checked. Train with a hold-out, folds or a "
             "validation dataset."
         )
-    if name not in metrics:
+    if not (found := {own: value for own, value in metrics.items() if name in (own, own.rpartition(".")[2])}):
         raise SettingsError(f"Run {run.id} has no {name}. Choose from {', '.join(metrics)}.")
-    return name, metrics[name]
+    return found
 
 
 def checked_metrics(run: Run) -> Metrics:

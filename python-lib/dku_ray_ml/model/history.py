@@ -10,7 +10,7 @@ from ..metrics.records import Intervals, Metrics
 from ..spec.settings import TrainSettings
 from ..storage.store import Folder
 from .documents import held_out
-from .runs import LUDWIG, Run, id_in_use, no_such_run, run_ids
+from .runs import Run, id_in_use, no_such_run, run_ids
 
 
 class ListedRun(TypedDict):
@@ -53,8 +53,7 @@ def whole_run(folder: Folder, id: str) -> Run:
     if id not in run_ids(folder):
         raise no_such_run(folder, id or " ")
     run = Run(folder, id)
-    needed = set() if run.record.get("library") == LUDWIG else {"model.ubj", "features.json"}
-    if lacking := needed - {path.removeprefix(run.prefix) for path in folder.paths(f"runs/{id}")}:
+    if lacking := run.needed_files - {path.removeprefix(run.prefix) for path in folder.paths(f"runs/{id}")}:
         raise ModelError(f"Run {id} lacks {listed(sorted(lacking))}. Restore it, or choose another run.")
     return run
 
@@ -100,7 +99,7 @@ def _changes(run: Run, before: Run) -> Iterator[str]:
     for verb, names in (("new", features - former), ("dropped", former - features)):
         if names:
             yield f"{verb} features: {listed(sorted(names), 5)}"
-    for name in ("ray-ml", "xgboost"):
+    for name in ("ray-ml", "torch" if run.is_ludwig else "xgboost"):
         if (old := before.record["versions"].get(name)) != (new := run.record["versions"].get(name)) and old and new:
             yield f"{name}: {old} → {new}"
 
@@ -108,7 +107,7 @@ def _changes(run: Run, before: Run) -> Iterator[str]:
 def _labelled_rows(run: Run) -> int:
     """A split by time and group leaves rows on neither side, which only the refit counts."""
     rows = run.metrics["rows"]
-    return rows.get("refit") or rows["train"] + rows["validation"]
+    return rows.get("refit") or rows["train"] + rows.get("early_stopping", 0) + rows["validation"]
 
 
 def _shown(value: object) -> str:

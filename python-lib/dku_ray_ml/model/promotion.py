@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from ..errors import ModelError, NotFoundError, listed
+from ..spec.ludwig import LudwigSettings
 from ..spec.settings import JobSettings, TrainSettings
 from ..storage.store import Folder
 from .comparison import compare_with_in_use
@@ -19,7 +20,7 @@ class Promotion(NamedTuple):
     reason: str
 
 
-def decide_promotion(settings: TrainSettings, metrics: RunMetrics, folder: Folder) -> Promotion:
+def decide_promotion(settings: TrainSettings | LudwigSettings, metrics: RunMetrics, folder: Folder) -> Promotion:
     in_use = id_in_use(folder)
     if settings.promote == "after_check":
         found = compare_with_in_use(metrics, in_use) if in_use else None
@@ -41,7 +42,7 @@ def decide_promotion(settings: TrainSettings, metrics: RunMetrics, folder: Folde
     return Promotion(False, True, f"It is held back, and {in_use} stays in use. {reason} {remedy}")
 
 
-def _changed_settings(settings: TrainSettings, run: Run) -> list[str]:
+def _changed_settings(settings: JobSettings, run: Run) -> list[str]:
     """Those that shape the model. How the files are read does not, nor does what is only measured."""
     try:
         before: Mapping[str, object] = run.record["settings"]

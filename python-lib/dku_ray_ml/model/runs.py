@@ -2,20 +2,23 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ..errors import DamagedError, ModelError, NotFoundError, listed
-from ..predict.encoding import Encoding, Features, Target
+from ..ludwig.files import FOLDER, MODEL_FILES, Files
+from ..predict.encoding import Encoding, Features, Target, for_target, stored_targets
 from ..spec.jobs import ID_PATTERN
 from ..storage.store import Folder
-from .documents import FORMAT, Latest, RunMetrics, RunRecord, read_document, to_json
+from .documents import FORMAT, Latest, RunMetrics, RunRecord, of_each_target, read_document, to_json
 
 if TYPE_CHECKING:
     from ..metrics.distributions import Summary
-    from ..predict.predictor import Model
+    from ..predict.base_model import BaseModel
+
+ModelFiles = bytes | Files  # the booster, or Ludwig's files
 
 LATEST = "latest.json"
 LUDWIG = "ludwig"  # as the "library" of a record; XGBoost's have none
@@ -48,12 +51,38 @@ class Run:
     def record(self) -> RunRecord:
         return read_document(self.folder, self.prefix + RECORD, RunRecord)
 
+    @property
+    def is_ludwig(self) -> bool:
+        return self.record.get("library") == LUDWIG
+
+    @property
+    def _is_ludwig_of_format_2(self) -> bool:
+        """Or of format 1. Such a run kept nothing of its rows."""
+        return self.is_ludwig and "split" not in self.record
+
+    def check_is_measured(self, verb: str) -> None:
+        """Raises unless it has what an evaluation, a check or a comparison needs."""
+        if self._is_ludwig_of_format_2:
+            raise ModelError(
+                f"Run {self.id} is a Ludwig model of ray-ml {self.record['versions']['ray-ml']}, which can score but "
+                f"cannot be {verb}. Train it again."
+            )
+
+    def by_target(self) -> "list[Run]":
+        """The run as if it had one target, for each of its targets."""
+        names = [str(one["target"]["name"]) for one in stored_targets(self.features)]
+        return [self] if len(names) == 1 else [_OneTarget(self, name) for name in names]
+
     @cached_property
     def metrics(self) -> RunMetrics:
         return read_document(self.folder, f"{self.prefix}metrics.json", RunMetrics)
 
     @cached_property
     def features(self) -> Features:
+        if self._is_ludwig_of_format_2:
+            from ..ludwig.format_2 import features_of
+
+            return features_of(self.folder.read(f"{self.prefix}config.yaml"), self._ludwig_files)
         return read_document(self.folder, f"{self.prefix}features.json", Features)
 
     @cached_property
@@ -98,9 +127,27 @@ class Run:
         expected = learn_expected(self.encoding, self.summary_or_recorded["columns"], importance, {}, absent)
         return {**self.features, "expected": list(map(asdict, expected))}
 
+    @property
+    def model_files(self) -> ModelFiles:
+        return self._ludwig_files if self.is_ludwig else self.booster_bytes
+
     @cached_property
     def booster_bytes(self) -> bytes:
         return self.folder.read(f"{self.prefix}model.ubj")
+
+    @cached_property
+    def _ludwig_files(self) -> Files:
+        return {name: self.folder.read(self.prefix + FOLDER + name) for name in MODEL_FILES}
+
+    @property
+    def needed_files(self) -> set[str]:
+        """To predict, beside its record."""
+        if not self.is_ludwig:
+            return {"model.ubj", "features.json"}
+        return {
+            *(FOLDER + name for name in MODEL_FILES),
+            "config.yaml" if self._is_ludwig_of_format_2 else "features.json",
+        }
 
     def before_refit(self) -> tuple[Features, bytes] | None:
         """The features and the booster of the model that was measured, if a refit replaced it and the run kept it."""
@@ -110,10 +157,8 @@ class Run:
         return read_document(self.folder, f"{prefix}features.json", Features), self.folder.read(f"{prefix}model.ubj")
 
     @cached_property
-    def model(self) -> "Model":
-        from ..predict.predictor import Model
-
-        return Model(self.checked_features, self.booster_bytes)
+    def model(self) -> "BaseModel":
+        return model_of(self.checked_features, self.model_files)
 
     def store(self, files: Mapping[str, bytes], record: RunRecord) -> None:
         for name, content in {**files, RECORD: to_json({"format": FORMAT, "id": self.id, **record})}.items():
@@ -134,6 +179,42 @@ class Run:
             else:
                 self.folder.delete([LATEST])
             raise ModelError(f"Run {self.id} was pruned just now, so it was not put in use. Choose another.") from error
+
+
+class _OneTarget(Run):
+    def __init__(self, run: Run, name: str) -> None:
+        super().__init__(run.folder, run.id, run.prefix)
+        self._run, self._name = run, name
+        self.record, self.features = run.record, for_target(run.features, name)
+
+    @cached_property
+    def metrics(self) -> RunMetrics:
+        return of_each_target(self._run.metrics)[self._name]
+
+    @cached_property
+    def summary(self) -> "Summary | None":
+        whole = self._run.summary
+        return whole and {**whole, **whole["other_targets"].get(self._name, whole)}
+
+    @property
+    def model_files(self) -> ModelFiles:
+        return self._run.model_files
+
+
+def model_of(
+    features: Features, files: ModelFiles, threads: int = 0, heartbeat: Callable[[], None] = lambda: None
+) -> "BaseModel":
+    """A network calls `heartbeat` as it goes, since it is slow."""
+    if isinstance(files, bytes):
+        from ..predict.predictor import Model
+
+        return Model(features, files, threads)
+    from ..ludwig.format_2 import Format2Model
+    from ..ludwig.model import NetworkModel
+
+    return (Format2Model if "format_2_inputs" in features["network"] else NetworkModel)(
+        features, files, threads, heartbeat
+    )
 
 
 def run_ids(folder: Folder) -> list[str]:
@@ -160,9 +241,11 @@ def read_latest(folder: Folder, may_be_damaged: bool = False) -> Latest:
     )
 
 
-def target_in_use(folder: Folder) -> Target | None:
+def target_in_use(folder: Folder, name: str) -> Target | None:
     try:
-        return open_run(folder).encoding.target
+        return next(
+            (one.encoding.target for one in open_run(folder).by_target() if one.encoding.target.name == name), None
+        )
     except (ModelError, NotFoundError):
         return None
 
@@ -172,15 +255,11 @@ def id_in_use(folder: Folder, may_be_damaged: bool = False) -> str | None:
 
 
 def open_run(folder: Folder, id: str = "") -> Run:
-    """The named XGBoost run, else the one in use, else the folder itself if it is a single run."""
+    """The named run, else the one in use, else the folder itself if it is a single run."""
     try:
         chosen = id or id_in_use(folder)
         run = Run(folder, chosen) if chosen else Run(folder, read_document(folder, RECORD, RunRecord)["id"], prefix="")
-        if run.record.get("library") == LUDWIG:
-            raise ModelError(
-                f"Run {run.id} is a Ludwig model, and only XGBoost ones can be scored, checked or loaded here. Open "
-                f"{run.location}/model with Ludwig, in a script for example."
-            )
+        run.record  # noqa: B018 (it raises unless the run is whole)
         return run
     except NotFoundError:
         pass

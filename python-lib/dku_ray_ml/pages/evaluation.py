@@ -17,12 +17,18 @@ from .wording import counted, joined, spoken
 _SHOWN_COLUMNS, _NAMED = 23, 5
 
 
-def render_evaluation(found: EvaluationDocument, target: Target) -> str:
+def render_evaluation(by_target: list[tuple[Target, EvaluationDocument]]) -> str:
+    sections = [_of_one_target(*one, is_first=not number) for number, one in enumerate(by_target)]
+    return render("evaluation.html", title=", ".join(target.name for target, _ in by_target), sections=sections)
+
+
+def _of_one_target(target: Target, found: EvaluationDocument, is_first: bool) -> str:
     drifts = found["distributions"]
     shown = [name for name in dict.fromkeys([PREDICTION, *list(drifts)[:_SHOWN_COLUMNS]]) if name in drifts]
     parts = {"The rows": _rows(found, target), "How well": _how_well(found), "Drift": _drift(found)}
     return render(
-        "evaluation.html",
+        "evaluation_target.html",
+        is_first=is_first,
         found=found,
         target=target,
         summary={heading: " ".join(sentences) for heading, sentences in parts.items()},

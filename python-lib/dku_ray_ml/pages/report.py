@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from ..metrics.plan import METRICS
-from ..model.documents import RunMetrics, RunRecord, held_out
-from ..predict.encoding import Encoding, Features
+from ..model.documents import RunMetrics, RunRecord, held_out, of_each_target
+from ..predict.encoding import Encoding, Features, for_target
 from ..predict.transforms.arithmetic import Arithmetic
 from ..predict.transforms.base import Transform
 from ..predict.transforms.category import Category
@@ -13,10 +13,12 @@ from ..predict.transforms.linear import Linear
 from ..predict.transforms.target_encoder import TargetEncoder
 from ..predict.transforms.text import Text
 from ..predict.transforms.tfidf_ridge import TfidfRidge
+from ..spec.fields import Settings
 from ..spec.jobs import time_of
+from ..spec.ludwig import LudwigSettings
 from ..spec.settings import TrainSettings
 from . import render
-from .run_charts import calibration_charts, effect_chart, error_charts, learning_charts
+from .run_charts import calibration_charts, effect_chart, epoch_chart, error_charts, learning_charts
 from .summary import summary
 
 _RARE = 0.05
@@ -25,6 +27,34 @@ _TASKS = {"binary": "Two classes", "multiclass": "Multiclass", "regression": "Re
 
 
 def render_report(run_id: str, features: Features, metrics: RunMetrics, record: RunRecord) -> str:
+    encoding, is_ludwig = Encoding.from_json(features), "network" in features
+    of_targets = of_each_target(metrics) or {encoding.target.name: metrics}
+    types = {one["column"]: one["type"] for one in reversed(features["network"]["inputs"])} if is_ludwig else {}
+    charts = [epoch_chart(name, own) for name, own in of_targets.items()] if is_ludwig else learning_charts(metrics)
+    return render(
+        "report.html",
+        title=", ".join(of_targets),
+        sections=[
+            _of_one_target(run_id, for_target(features, name), own, record, is_first=not number)
+            for number, (name, own) in enumerate(of_targets.items())
+        ],
+        started=time_of(run_id).isoformat(),
+        metrics=metrics,
+        record=record,
+        learning_charts=list(charts),
+        columns=[
+            (column, _treatment(column, types.get(column.name, "")), _uses(column, encoding))
+            for column in encoding.inputs
+        ],
+        search=metrics.get("search"),
+        combined=list(_combined(encoding)),
+        left_out=features["left_out"],
+        settings=list(_changed_settings(record, LudwigSettings if is_ludwig else TrainSettings)),
+    )
+
+
+def _of_one_target(run_id: str, features: Features, metrics: RunMetrics, record: RunRecord, is_first: bool) -> str:
+    """The part of the page on what is predicted and how well, as HTML."""
     encoding, details = Encoding.from_json(features), metrics["diagnostics"]
     task, values = encoding.target.task, metrics["final"]["validation"] or metrics["final"]["train"]
     is_rare = details.get("positive_share", 1) < _RARE
@@ -34,14 +64,14 @@ def render_report(run_id: str, features: Features, metrics: RunMetrics, record: 
     coverage = features.get("adjustments", {}).get("ranges", {}).get("coverage", 0)
     predicted = "Probability" if encoding.target.classes else "Score" if task == "ranking" else "Prediction"
     return render(
-        "report.html",
+        "report_target.html",
         run_id=run_id,
-        started=time_of(run_id).isoformat(),
+        is_first=is_first,
+        is_ludwig="network" in features,
         target=encoding.target,
-        task=_TASKS[task],
+        task=_TASKS.get(task, task.capitalize()),
         threshold=features["threshold"],
         metrics=metrics,
-        record=record,
         summary=summary(encoding, metrics, record, spoken),
         side="validation" if metrics["final"]["validation"] else "training",
         values=values,
@@ -51,30 +81,26 @@ def render_report(run_id: str, features: Features, metrics: RunMetrics, record: 
         details=details,
         calibration_charts=list(calibration_charts(details, task, coverage)),
         error_charts=list(error_charts(details, is_rare)),
-        learning_charts=list(learning_charts(metrics)),
         effects=[
             (name, effect, None if effect["kind"] == "category" else effect_chart(name, effect, predicted))
             for name, effect in metrics["effects"].items()
         ],
         importance=sorted(metrics["importance"].items(), key=lambda item: -item[1])[:20],
-        columns=[(column, _treatment(column), _uses(column, encoding)) for column in encoding.inputs],
-        search=metrics["search"],
-        combined=list(_combined(encoding)),
-        left_out=features["left_out"],
-        settings=list(_changed_settings(record)),
     )
 
 
-def _changed_settings(record: RunRecord) -> Iterator[tuple[str, object]]:
+def _changed_settings(record: RunRecord, declared: type[Settings]) -> Iterator[tuple[str, object]]:
     """Those that shape the model, and are not at their defaults."""
     for name, value in record["settings"].items():
-        field = TrainSettings.model_fields[name]
+        field = declared.model_fields[name]
         is_changed = name == "effort" or value != field.get_default(call_default_factory=True)
-        if is_changed and TrainSettings.forms()[name].affects_model:
+        if is_changed and declared.forms()[name].affects_model:
             yield name, ", ".join(map(str, value)) if isinstance(value, list) else value
 
 
-def _treatment(column: Transform) -> str:
+def _treatment(column: Transform, ludwig_type: str) -> str:
+    if ludwig_type not in ("", "category"):
+        return ludwig_type.capitalize()
     if isinstance(column, Date):
         return f"Date: {', '.join(column.used_parts)}"
     if isinstance(column, Text):

@@ -72,3 +72,16 @@ def learning_charts(metrics: RunMetrics) -> Iterator[Chart]:
         if (values := [value for line in lines for _, value in line.points]) and metrics["rounds"] < len(history):
             lines.append(Series("Kept", [(metrics["rounds"], end) for end in (min(values), max(values))], "guide"))
         yield Chart(f"Learning curve: {label_of(name)}", note, "Round", label_of(name), lines)
+
+
+def epoch_chart(target: str, metrics: RunMetrics) -> Chart:
+    """The learning curve of a network."""
+    history = metrics["history"]
+    lines = [
+        Series("Training", [(at["round"], at["train"]["loss"]) for at in history if at["train"]], "other"),
+        Series("Early stopping", [(at["round"], at["validation"]["loss"]) for at in history if at["validation"]]),
+    ]
+    if values := [value for line in lines for _, value in line.points]:
+        lines.append(Series("Kept", [(metrics["rounds"], end) for end in (min(values), max(values))], "guide"))
+    note = "The network's own loss. The early-stopping rows are not the validation rows."
+    return Chart(f"Learning curve: {target}", note, "Epoch", "Loss", lines)

@@ -11,11 +11,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..columns.arrays import Matrix, Vector, flat, to_numpy
+from ..columns.arrays import Matrix, Vector, flat, hash_text, to_numpy
 from ..columns.matching import indexes_by_key, value_key
 from ..columns.values import LABEL_TYPES, Label, as_numbers, as_text
 from .adjustments import StoredAdjustments
 from .transforms.arithmetic import Arithmetic
+from .transforms.array import Array
 from .transforms.base import Transform, built
 from .transforms.category import Category
 from .transforms.date import Date
@@ -27,7 +28,7 @@ from .transforms.target_encoder import TargetEncoder
 from .transforms.text import TEXT_PARTS, Text
 from .transforms.tfidf_ridge import TfidfRidge
 
-_TRANSFORMS: dict[str, type[Transform]] = {kind.encoding: kind for kind in (Number, Category, Date, Text)}
+_TRANSFORMS: dict[str, type[Transform]] = {kind.encoding: kind for kind in (Number, Category, Date, Text, Array)}
 _DERIVED: dict[str, type[Derived]] = {kind.kind: kind for kind in (Arithmetic, TargetEncoder, Linear, TfidfRidge)}
 LOG_LINK_OBJECTIVES = ("count:poisson", "reg:tweedie", "reg:gamma")
 _LARGEST = float(np.finfo(np.float32).max)
@@ -53,6 +54,11 @@ class Probes(TypedDict):
     margins: list[float] | list[list[float]]
 
 
+class StoredTarget(TypedDict):
+    target: dict[str, object]
+    threshold: float | None
+
+
 class Features(StoredEncoding, total=False):
     """`features.json`."""
 
@@ -63,17 +69,30 @@ class Features(StoredEncoding, total=False):
     left_out: dict[str, str]
     probes: Probes
     expected: list[dict[str, Any]]  # from format 3: what ordinary values of each input look like
+    # Only of a Ludwig run, whose `target` and `threshold` are those of the first of its `targets`.
+    targets: list[StoredTarget]
+    network: dict[str, list[dict[str, Any]]]  # its "inputs" and "outputs"
+
+
+def stored_targets(features: Features) -> list[StoredTarget]:
+    return features.get("targets") or [{"target": features["target"], "threshold": features["threshold"]}]
+
+
+def for_target(features: Features, name: str) -> Features:
+    """With that one of its targets as the `target`."""
+    own = next(one for one in stored_targets(features) if one["target"]["name"] == name)
+    return {**features, "target": own["target"], "threshold": own["threshold"]}
 
 
 def other_columns(features: Features) -> list[str]:
     """The columns of the training table that the model does not read."""
-    return [str(features["target"]["name"]), *features.get("left_out", {})]
+    return [*(str(one["target"]["name"]) for one in stored_targets(features)), *features.get("left_out", {})]
 
 
 @dataclass
 class Target:
     name: str
-    task: str
+    task: str  # binary, multiclass, regression or ranking. For arrays and text, Ludwig's type
     kind: str
     classes: list[Label] = field(default_factory=list)  # of two, the second is the positive one
     exposure: str = ""  # the column that multiplies the prediction
@@ -83,6 +102,29 @@ class Target:
     is_log1p: bool = False
     lowest: float | None = None  # that a prediction can be
     highest: float | None = None
+    holds_integers: bool = False  # of a set or a sequence
+
+    @property
+    def is_array(self) -> bool:
+        """Whether a row has many values: numbers, items or words."""
+        return self.task not in ("binary", "multiclass", "regression", "ranking")
+
+    @property
+    def holds_numbers(self) -> bool:
+        """Of an array."""
+        return self.task in ("vector", "timeseries")
+
+    @property
+    def prediction_type(self) -> pa.DataType:
+        if self.holds_numbers:
+            return pa.list_(pa.float64())
+        if self.task in ("set", "sequence"):
+            return pa.list_(pa.int64() if self.holds_integers else pa.string())
+        return LABEL_TYPES[self.kind] if self.classes or self.task == "text" else pa.float64()
+
+    def no_scores(self) -> Matrix:
+        """The scores of no rows."""
+        return np.empty((0, len(self.classes)) if self.task == "multiclass" else 0, np.float32)
 
     def to_booster(self, labels: Any) -> Any:
         labels = np.log1p(labels) if self.is_log1p else labels
@@ -105,7 +147,9 @@ class Target:
         return list(as_text(self.class_array, self.name).to_pylist())
 
     def encode(self, labels: pa.Array) -> Vector:
-        """Class numbers (NaN for an unknown class), or the numbers themselves."""
+        """Class numbers (NaN for an unknown class), or the numbers themselves. For arrays, a hash of their text."""
+        if self.is_array:
+            return np.where(to_numpy(flat(labels).is_valid()), hash_text(flat(labels).fill_null("")) >> 40, np.nan)
         if not self.classes:
             return as_numbers(labels, self.name)
         numbers = pc.index_in(flat(labels), self.class_array.cast(labels.type))

@@ -19,6 +19,7 @@ KEY = "\x1fkey"  # a hash, alike for the rows that must stay on one side of a sp
 TIME, DAY = "\x1ftime", "\x1fday"  # of rows that are split by time. A time that is no date is its own day
 # With an exposure, the label is a rate, and the weight is the one that makes its loss that of the whole amount.
 EXPOSURE, GIVEN_WEIGHT = "\x1fexposure", "\x1fgiven weight"
+OTHER_LABEL = "\x1flabel of "  # before the name of a further target, which a Ludwig model may have
 SEGMENT = "\x1fsegment "  # before a column's name
 _SORT_BYTES = 128 << 20
 
@@ -31,6 +32,10 @@ class Exchange(Protocol):
 
     def broadcast(self, batch: pa.Table, source: int) -> pa.Table:
         """The batch of the worker whose rank is `source`."""
+
+
+def labels_of(batch: pa.Table, target: str) -> pa.ChunkedArray:
+    return batch[OTHER_LABEL + target if OTHER_LABEL + target in batch.column_names else LABEL]
 
 
 def query_starts(batch: pa.Table) -> Vector:
@@ -74,7 +79,7 @@ def with_columns(batch: pa.Table, more: pa.Table) -> pa.Table:
 
 def with_dictionaries(batch: pa.Table) -> pa.Table:
     for index, field in enumerate(batch.schema):
-        if pa.types.is_string(field.type) and field.name != LABEL:
+        if pa.types.is_string(field.type) and not field.name.startswith(LABEL):
             batch = batch.set_column(index, field.name, pc.dictionary_encode(batch[index]))
     return batch
 

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..columns.arrays import Vector, hash_text, to_numpy
+from ..columns.arrays import Vector, blank_where, hash_text, to_numpy
+from ..columns.lists import arrays_as_text
 from ..columns.values import (
     DATED,
     LABEL_TYPES,
@@ -22,7 +23,7 @@ from ..columns.zones import in_utc
 from ..errors import DataError
 from ..spec.settings import TrainSettings
 from ..table.roles import Roles
-from .batches import EXPOSURE, GIVEN_WEIGHT, LABEL, QUERY, ROW, SEGMENT, WEIGHT
+from .batches import EXPOSURE, GIVEN_WEIGHT, LABEL, OTHER_LABEL, QUERY, ROW, SEGMENT, WEIGHT
 
 
 class LabelColumns:
@@ -32,7 +33,10 @@ class LabelColumns:
     def columns(self, batch: pa.Table, numbers: Vector) -> dict[str, Any]:
         """`LABEL`, `ROW` and what else the settings need. `numbers` are the rows' places in the table."""
         settings = self._settings
-        columns = {LABEL: self._labels(batch[settings.target])}
+        columns = {LABEL: self._labels(batch[settings.target], settings.target)}
+        for name in (name for name in self._roles.targets if name != settings.target):
+            columns[OTHER_LABEL + name] = self._labels(batch[name], name)
+            columns[LABEL] = blank_where(columns[OTHER_LABEL + name].is_null(), columns[LABEL])  # a row needs them all
         labelled = to_numpy(columns[LABEL].is_valid())
         columns[ROW] = numbers
         if settings.group:
@@ -49,9 +53,10 @@ class LabelColumns:
         columns |= {SEGMENT + name: self._segment(batch[name], name) for name in settings.segments}
         return columns
 
-    def _labels(self, column: pa.Array) -> pa.Array:
-        name = self._settings.target
-        kind, column = label_kind(self._roles, self._settings), decoded(column)
+    def _labels(self, column: pa.Array, name: str) -> pa.Array:
+        if self._roles.kinds[name] == "list":
+            return arrays_as_text(column, name)
+        kind, column = label_kind(self._roles, name, self._settings), decoded(column)
         if kind == "text":
             return normalised(as_text(column, name))
         try:
@@ -107,6 +112,6 @@ class LabelColumns:
         return pa.array(numbers, mask=~np.isfinite(numbers))
 
 
-def label_kind(roles: Roles, settings: TrainSettings) -> str:
-    kind = roles.kinds[settings.target]
+def label_kind(roles: Roles, target: str, settings: TrainSettings) -> str:
+    kind = roles.kinds[target]
     return "float" if kind == "time" or (settings.exposure and kind != "text") else kind

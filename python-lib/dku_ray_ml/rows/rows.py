@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from ..columns.arrays import Vector, coalesced, to_numpy
 from ..columns.from_text import parse_text_columns
+from ..columns.lists import arrays_as_text
 from ..columns.ranks import LARGE
 from ..columns.values import as_instants, as_names, as_numbers, decoded
 from ..columns.zones import in_utc
@@ -119,7 +120,7 @@ class Rows:
         if form == "number":
             return _narrowed(decoded(column), name)
         if form == "text":
-            return as_names(column, name)
+            return arrays_as_text(column, name) if self._roles.kinds[name] == "list" else as_names(column, name)
         return in_utc(column, name, zone).cast(pa.timestamp("ms", "UTC" if zone else None))
 
 

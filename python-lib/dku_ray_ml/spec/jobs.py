@@ -11,7 +11,8 @@ from pydantic import Field
 from .cluster import Ceilings
 from .fields import Record
 from .locations import Dialect, Entry, Location, Source
-from .scripts import LudwigSettings, ScriptSettings
+from .ludwig import LudwigSettings
+from .scripts import ScriptSettings
 from .settings import EvaluateSettings, JobSettings, RunSettings, ScoreSettings, TrainSettings
 
 SomeJob = TypeVar("SomeJob", bound="Job")
@@ -70,9 +71,9 @@ class Job(Record):
         return self.model_copy(update=changed)
 
     @property
-    def least_asked(self) -> tuple[int, int, int]:
-        """Workers, the CPUs of each, and CPUs beside them."""
-        return 0, 0, 0
+    def least_asked(self) -> tuple[int, int]:
+        """Workers, and the CPUs of each."""
+        return 0, 0
 
     @property
     def name(self) -> str:
@@ -103,6 +104,7 @@ class TableJob(Job):
     """One whose work our own workers do."""
 
     settings: JobSettings
+    applies_ludwig: bool = False  # its model is a Ludwig run, as far as the submitter could see
 
     @property
     def tables(self) -> dict[str, Source]:
@@ -110,8 +112,8 @@ class TableJob(Job):
         return {}
 
     @property
-    def least_asked(self) -> tuple[int, int, int]:
-        return max(self.settings.workers, 1), max(self.settings.cpus_per_worker, 1), 0
+    def least_asked(self) -> tuple[int, int]:
+        return max(self.settings.workers, 1), max(self.settings.cpus_per_worker, 1)
 
 
 class TrainingJob(Job):
@@ -227,13 +229,13 @@ def is_output(key: str) -> bool:
     return key.partition(" ")[0] == "output"
 
 
-class LudwigJob(TrainingJob):
+class LudwigJob(TableJob, TrainingJob):
     kind: Literal["ludwig"] = "ludwig"
     settings: LudwigSettings
 
     @property
-    def least_asked(self) -> tuple[int, int, int]:
-        return 1, self.settings.cpus_per_worker, 1
+    def tables(self) -> dict[str, Source]:
+        return self.sources
 
 
 AnyJob = Annotated[

@@ -1,10 +1,10 @@
-"""The settings of the script recipe, and of the Ludwig recipe, which is a script of ours."""
+"""The settings of the script recipe."""
 
 from .fields import section
 from .requirements import for_cluster
-from .settings import EXCLUDED, FEATURES, HOLD_OUT, MAIN, RESOURCES, RunSettings
+from .settings import MAIN, RunSettings
 
-PACKAGES, NETWORK = section("Which packages does it need?"), section("How is the network trained?")
+PACKAGES = section("Which packages does it need?")
 LIBRARY = section("Which library folders are sent?", switch="show_library")
 
 
@@ -31,28 +31,3 @@ class ScriptSettings(RunSettings):
             f"{self.title('packages')} has a line that the cluster cannot be given: {line}. Correct or remove it."
             for line in for_cluster(self.packages).unusable
         ]
-
-
-class LudwigSettings(RunSettings):
-    targets: list[str] = MAIN("Targets", "The columns to predict, all with one model.", [], widget="COLUMNS")
-    features: list[str] = MAIN(*FEATURES, [], widget="COLUMNS")
-    exclude: list[str] = MAIN(*EXCLUDED, [], widget="COLUMNS")
-    epochs: int = NETWORK("Epochs", "Most passes over the rows. 0: the config's, else 100, stopping early.", 0, ge=0)
-    config: str = NETWORK(
-        "Ludwig config",
-        "YAML. Its features keep the types and options that it gives. Empty: types are inferred.",
-        "",
-        widget="TEXTAREA",
-    )
-    seed: int = NETWORK("Seed", "Decides the hold-out and the network's first weights.", 0, ge=0, lt=2**31)
-    validation_fraction: float = HOLD_OUT(
-        "Hold-out share", "Rows kept aside to measure the model when there is no validation dataset.", 0.1, gt=0, lt=1
-    )
-    cpus_per_worker: int = RESOURCES(
-        "CPUs for training", "Of the one worker that trains. Reading needs one more.", 1, ge=1
-    )
-    gpus_per_worker: int = RESOURCES("GPUs for training", "1 trains on a GPU.", 0, ge=0, le=1)
-
-    @property
-    def gpus(self) -> int:
-        return self.gpus_per_worker

@@ -23,8 +23,6 @@ TEXT_FILES = section("How are CSV files read?", comes_last=True, in_dss=False)
 
 Task = Literal["binary", "multiclass", "regression", "ranking"]
 TWO_CLASSES = ("task", ("auto", "binary"))
-FEATURES = "Features", "Columns to learn from. Empty: all that are usable."
-EXCLUDED = "Leave out", "Columns to ignore, such as those not known at prediction time."
 
 
 class RunSettings(Settings):
@@ -138,7 +136,9 @@ class TrainSettings(JobSettings):
             "Manual: your rounds, depth and rate",
         ),
     )
-    exclude: list[str] = MAIN(*EXCLUDED, [], widget="COLUMNS")
+    exclude: list[str] = MAIN(
+        "Leave out", "Columns to ignore, such as those not known at prediction time.", [], widget="COLUMNS"
+    )
 
     rounds: int = MANUAL("Rounds", "Trees to add. More fit closer and take longer.", 100, ge=1, le=100_000)
     max_depth: int = MANUAL(
@@ -233,7 +233,9 @@ class TrainSettings(JobSettings):
         lt=1,
     )
 
-    features: list[str] = COLUMNS(*FEATURES, [], widget="COLUMNS")
+    features: list[str] = COLUMNS(
+        "Features", "Columns to learn from. Empty: all that are usable.", [], widget="COLUMNS"
+    )
     categorical: list[str] = COLUMNS(
         "Treat as categories", "Columns such as store numbers, whose order means nothing.", [], widget="COLUMNS"
     )
@@ -587,7 +589,11 @@ class ScoreSettings(JobSettings):
         widget="COLUMNS",
     )
     explain: int = MAIN(
-        "Explanations per row", "Adds each row's largest SHAP contributions. Much slower. 0: none.", 0, ge=0, le=1000
+        "Explanations per row",
+        "For XGBoost: adds each row's largest SHAP contributions. Much slower. 0: none.",
+        0,
+        ge=0,
+        le=1000,
     )
 
 

@@ -32,6 +32,7 @@ class Roles:
     zones: dict[str, str]  # of the inputs whose times have one in training
     related: dict[str, str] = field(default_factory=dict)  # as `inputs`: no features, but the split may go by them
     styles: dict[str, str] = field(default_factory=dict)  # of the columns whose text is read as numbers or dates
+    targets: tuple[str, ...] = ()  # all those of a Ludwig model. The settings name only one
 
     def with_parsed(self, parsed: Mapping[str, Parsed]) -> "Roles":
         def reformed(forms: dict[str, str]) -> dict[str, str]:

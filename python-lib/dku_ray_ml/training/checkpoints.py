@@ -3,6 +3,8 @@
 import hashlib
 import json
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import xgboost
@@ -23,9 +25,10 @@ class Checkpoint:
 
 
 class Checkpoints:
-    def __init__(self, job: TrainJob, store: Store) -> None:
+    def __init__(self, job: TrainJob, store: Store, other_settings: object = None) -> None:
+        """`other_settings` decide the model too, as those of Ludwig do."""
         self._store, self._settings = store, job.settings
-        self._folder = f"checkpoints/{_fingerprint(job)}"
+        self._folder = f"checkpoints/{_fingerprint(job, other_settings)}"
         self._path = f"{self._folder}/{job.id}.zip"
         self._earlier_paths: list[str] = []
         self._newest = self._saved = Checkpoint()
@@ -61,14 +64,22 @@ class Checkpoints:
             self._saved_at = time.monotonic()
         return self._saved.progress
 
-    def remove(self) -> None:
+    @contextmanager
+    def saved_on_failure(self) -> Iterator[None]:
+        """For the whole training. If it succeeds, the checkpoints are removed."""
+        try:
+            yield
+        except BaseException:
+            if progress := self.save():
+                say(f"A checkpoint of {progress} is stored; the next run with these settings and files resumes there")
+            raise
         try:
             self._store.delete([*self._earlier_paths, self._path])
         except StorageError as error:
             warn(f"A checkpoint was left behind. {error}")
 
 
-def _fingerprint(job: TrainJob) -> str:
+def _fingerprint(job: TrainJob, other_settings: object) -> str:
     """A hash of all that decides the model. Resources do not. Time limits do only for a search, which plans by them."""
     free = {name for name, form in job.settings.forms().items() if not form.affects_model} - {"budget_minutes"}
     tables = {
@@ -77,5 +88,7 @@ def _fingerprint(job: TrainJob) -> str:
     }
     settings = [job.settings.model_dump(exclude=free), job.settings.gpus, sorted(fixed_by_user(job.settings) - free)]
     time_limit = job.time_limit_seconds if job.settings.effort_needs.searches else None
-    decisive = json.dumps([__version__, xgboost.__version__, settings, tables, time_limit], sort_keys=True)
+    decisive = json.dumps(
+        [__version__, xgboost.__version__, settings, tables, time_limit, other_settings], sort_keys=True
+    )
     return hashlib.sha256(decisive.encode()).hexdigest()[:24]

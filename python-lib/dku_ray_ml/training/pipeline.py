@@ -16,6 +16,7 @@ from .validation.calibration import fit_and_adjust
 from .validation.comparison import compare_with_model_in_use
 from .validation.cross_validation import CrossValidated, cross_validate
 from .validation.evaluation import Evaluated, evaluate
+from .validation.fold_models import FoldModel
 
 _TIME_SHARE_BEFORE_REFIT = 0.6  # the share of the budget for the search and the first fit, if a refit follows
 
@@ -44,17 +45,31 @@ def train(training: Training) -> TrainedRun:
     config = run_tasks(data, choose_config(training, rows, own_budget))
     model = stages.run("the fit", fit_and_adjust, training, rows, config, own_budget)
     evaluation = stages.run("the evaluation", evaluate, data, model, folds.models)
-    comparison = compare_with_model_in_use(data, model, folds.models, split, will_refit)
+    held_out = (
+        [FoldModel(model.matrices.split, model.scoring_model)] if model.matrices.validation_rows else folds.models
+    )
+    comparison = compare_with_model_in_use(data, held_out, model.metric_plan, split, will_refit)
 
     refitted = stages.run("the refit", _refit, training, rows, model.config, budget) if will_refit else None
     if refitted and not refitted.has_all_rounds:
         data.context.warn("The time ran out in the refit, so the stored model has not learned from the hold-out.")
         refitted = None
-    is_in_sample = not rows.profile.validation.rows
-    columns = summarise_columns(
-        data, refitted or model, evaluation.predictions, is_in_sample, evaluation.harmful_faults
-    )
+    columns = _summarise(training, refitted or model, evaluation, is_in_sample=not rows.profile.validation.rows)
     return TrainedRun(rows, split, folds, model, evaluation, comparison, refitted, columns)
+
+
+def _summarise(training: Training, stored: FittedModel, evaluation: Evaluated, is_in_sample: bool) -> ColumnSummaries:
+    matrices = stored.matrices
+    return summarise_columns(
+        training.data,
+        matrices.split,
+        matrices.encoding,
+        matrices.train_rows,
+        stored.trees.importance,
+        evaluation.predictions,
+        is_in_sample,
+        evaluation.harmful_faults,
+    )
 
 
 def _should_refit(training: Training, rows: TrainingSet) -> bool:

@@ -64,6 +64,11 @@ class Stages:
         self._checkpoint = Checkpoint(kept | {key: value}, described)
         self._checkpoints.offer(self._checkpoint)
 
+    def save(self, name: str, value: object, progress: str) -> None:
+        """As `put`, but it is stored at once."""
+        self.put(name, value, progress)
+        self._checkpoints.save()
+
     @contextmanager
     def _within(self, name: str) -> Iterator[None]:
         self._running.append(name)

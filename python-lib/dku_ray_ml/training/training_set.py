@@ -67,7 +67,7 @@ def hold_out_and_encode(training: Training) -> tuple[TrainingSet, SplitRecord]:
     with data.context.phase("profiling"):
         split, profile = hold_out(data)
         record = split_record(data, split)
-    earlier = target_in_use(data.context.stores["output"])
+    earlier = target_in_use(data.context.stores["output"], settings.target)
     target = decide_target(data.label_kind, profile, settings, requested_task(settings), earlier)
     target = with_scale(target, profile.train, requested_objective(settings))
     treatment = _treat_columns(data, profile, is_fold=False)

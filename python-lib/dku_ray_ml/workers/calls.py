@@ -83,6 +83,8 @@ def failure_of(error: Exception, address: str) -> Failure:
         return Failure(Fault.MEMORY, text)
     if "No space left on device" in text or "Disk quota exceeded" in text:
         return Failure(Fault.FINAL, f"The disk of {address} is full ({text}). Make room in its TMPDIR.", StorageError)
+    if type(error).__module__ == "torch.distributed" or "gloo/transport" in text:
+        return Failure(Fault.COLLECTIVE, text[:300])
     if type(error).__name__ == "XGBoostError":
         if "collective/" in str(error):
             # NCCL fails in the same way when a peer dies, so the pool first looks for one.

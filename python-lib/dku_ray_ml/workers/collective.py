@@ -1,6 +1,7 @@
 """A worker's part in XGBoost's all-reduce."""
 
 import socket
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
@@ -19,6 +20,7 @@ class Collective:
     def __init__(self, address: str) -> None:
         self._address, self.rank, self.size = address, 0, 1
         self.is_joined = False
+        self.on_leave: Callable[[], None] = lambda: None  # for another library's connections between the same workers
         self._other_sockets: set[int] = set()
         self._listener: socket.socket | None = None
         self._trackers: list[RabitTracker] = []  # never freed: that can block on one whose workers died
@@ -50,6 +52,7 @@ class Collective:
 
     def leave(self) -> None:
         if self.is_joined:
+            self.on_leave()
             with suppress(Exception):  # it fails once a peer is dead, but still closes its sockets
                 collective.finalize()
             self.is_joined = False

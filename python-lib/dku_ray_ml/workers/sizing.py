@@ -16,6 +16,8 @@ _SEARCHED_VALUES_PER_CPU, _MAX_CPUS_PER_TRIAL, _MAX_TRIALS_AT_ONCE = 1_000_000, 
 _BYTES_PER_GPU, _UNSEEN_CPUS_PER_GPU = 8 * GB, 4
 # For a cluster that has no worker node yet and whose preset says nothing: sizes that any node can hold.
 _UNSEEN_CPUS, _UNSEEN_TOTAL_CPUS, _UNSEEN_BYTES_PER_CPU = 2, 32, 2 * GB
+_NETWORK_TRAINING_ROWS_PER_CPU, _NETWORK_SCORING_ROWS_PER_CPU = 10_000, 100_000
+_MAX_NETWORK_TRAINING_CPUS = 32  # they divide each batch among them, and more would have too few rows each
 SCORING_COST = 10  # of a value, in the unit by which training is sized
 
 
@@ -59,6 +61,12 @@ def training_demand(rows: int, columns: int, settings: TrainSettings) -> Demand:
     trials = min(trials * (max(settings.folds, 1) if effort.searches else 1), _MAX_TRIALS_AT_ONCE)
     cpus_each = min(math.ceil(values / _SEARCHED_VALUES_PER_CPU), _MAX_CPUS_PER_TRIAL)
     return Demand(rows, columns, training_bytes(rows, columns), max(trials * cpus_each, 1))
+
+
+def network_demand(rows: int, is_training: bool = True) -> Demand:
+    """Of a Ludwig model. Its rows stay on disk, so the memory is that of PyTorch and the network."""
+    cpus = math.ceil(rows / (_NETWORK_TRAINING_ROWS_PER_CPU if is_training else _NETWORK_SCORING_ROWS_PER_CPU))
+    return Demand(rows, 1, GB, min(cpus, _MAX_NETWORK_TRAINING_CPUS) if is_training else cpus)
 
 
 def bytes_per_value(encoding: Encoding, bins: int) -> float:

@@ -6,7 +6,7 @@ from typing import Any, TypeVar, cast
 import pyarrow as pa
 
 from ..spec.locations import Source
-from ..spec.settings import JobSettings
+from ..spec.settings import JobSettings, TrainSettings
 from ..storage.backends import open_store
 from ..storage.credentials import Keyring
 from ..table.sources.base import TableSource, open_table
@@ -29,7 +29,7 @@ class Worker:
         heartbeat: Callable[[], None],
     ) -> None:
         """`heartbeat` tells the driver that the worker is getting on."""
-        if settings.gpus:
+        if settings.gpus and isinstance(settings, TrainSettings):
             check_gpu()
         pa.set_cpu_count(threads)
         self.threads, self.keyring, self.heartbeat, self.peers = threads, keyring, heartbeat, Collective(address)

@@ -49,3 +49,15 @@ def test_a_node_that_lacks_boto3_may_take_any_release_that_its_index_has(its_own
 
     assert [line for line in wanted if "boto3" in line] == ["boto3>=1.36"]
     assert f"numpy=={there['numpy'][1]}" in wanted
+
+
+def test_only_a_ludwig_job_gives_its_workers_ludwig():
+    there = {name: found for name, found in packages.installed().items() if name != "ludwig"}
+    with_it = there | {"ludwig": ("ludwig", "0.17.10")}
+    adding, as_it_is = (packages.Packages(may, [], "", False, [], needs_ludwig=True) for may in (True, False))
+
+    assert "ludwig==0.17.10" in adding.for_worker(there, "a node", True)["pip"]["packages"]
+    assert adding.for_worker(with_it, "a node", False) is as_it_is.for_worker(with_it, "a node", False) is None
+    assert packages.Packages(True, [], "", False, []).for_worker(there, "a node", False) is None
+    with pytest.raises(packages.PackagesError, match=r"lacks ludwig==0\.17\.10"):
+        as_it_is.for_worker(there, "a node", False)

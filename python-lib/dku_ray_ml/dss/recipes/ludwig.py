@@ -3,12 +3,12 @@
 from dataiku import customrecipe
 
 from ...spec.jobs import LudwigJob
-from ...spec.scripts import LudwigSettings
+from ...spec.ludwig import LudwigSettings
 from ..calls import owner, start_logging
 from ..flow import output_name
-from ..folders import record_metrics
 from ..forms import read_form
 from .routing import Recipe
+from .train import fail_if_held_back, record_and_prune
 
 
 def run_recipe() -> None:
@@ -21,5 +21,6 @@ def run_recipe() -> None:
         output=recipe.folder("output", folder, is_output=True),
         sources=recipe.sources("train", "validation"),
     )
-    final = recipe.run(job)["final"]
-    record_metrics(recipe.folders["output"], final)
+    result = recipe.run(job)
+    record_and_prune(recipe, result, job.settings.keep_runs)
+    fail_if_held_back(result, job.settings.promote)

@@ -5,12 +5,21 @@ import re
 
 from ...checks.evaluation import EVALUATION, REPORT
 from ...errors import RayMlError
+from ...ludwig.files import FOLDER, MODEL_FILES
 from ...model.runs import BEFORE_REFIT, LATEST, RECORD, Run, id_in_use
 from ...storage.store import Folder
 from ..calls import logger
 
 _CHECKPOINT = re.compile(r"checkpoints/[0-9a-f]{24}/[^/]+")
-_TO_PREDICT = ("model.ubj", "features.json", "metrics.json", "summary.json", RECORD)
+_TO_PREDICT = (
+    "model.ubj",
+    "features.json",
+    "metrics.json",
+    "summary.json",
+    RECORD,
+    "config.yaml",
+    *(FOLDER + name for name in MODEL_FILES),
+)
 
 
 def copy_run_in(run: Run, staged: Folder) -> None:

@@ -5,6 +5,7 @@ import hashlib
 import dataiku
 from dataiku import customrecipe
 
+from ...channel.events import Event
 from ...errors import ModelError, RayMlError
 from ...metrics.records import RoundMetrics
 from ...model.pruning import prune_after
@@ -35,9 +36,7 @@ def run_recipe() -> None:
         check_saved_model(job.settings, job.sources["train"], recipe.folders.get("output"))
     result = recipe.run(job)
     run, folder = Run(recipe.store("output"), result["run"]), recipe.folders["output"]
-    record_metrics(folder, result["final"], {"held_back": int(bool(result["held_back"]))})
-    if job.settings.keep_runs and recipe.is_staged("output"):
-        prune_after(run, job.settings.keep_runs, logger.info, logger.warning)
+    record_and_prune(recipe, result, job.settings.keep_runs)
     if job.settings.insight:
         _publish_insight(folder, run)
     if dataset := output_name("metrics"):
@@ -58,11 +57,22 @@ def run_recipe() -> None:
         link_to_recipe(run)
         if result["is_promoted"]:
             activate(run)
-    if result["held_back"] and job.settings.promote == "auto":
-        # A recipe has no other way to change a scenario's outcome.
+    fail_if_held_back(result, job.settings.promote)
+
+
+def record_and_prune(recipe: Recipe, result: Event, keep_runs: int) -> None:
+    """The job itself prunes a folder that it reaches."""
+    record_metrics(recipe.folders["output"], result["final"], {"held_back": int(bool(result["held_back"]))})
+    if keep_runs and recipe.is_staged("output"):
+        prune_after(Run(recipe.store("output"), result["run"]), keep_runs, logger.info, logger.warning)
+
+
+def fail_if_held_back(result: Event, promote: str) -> None:
+    """A recipe has no other way to change a scenario's outcome."""
+    if result["held_back"] and promote == "auto":
         raise ModelError(
-            f"Run {run.id} is stored. {result['held_back']} For this recipe to succeed on such a night, set "
-            f"{job.settings.title('promote')} to unless_worse."
+            f"Run {result['run']} is stored. {result['held_back']} For this recipe to succeed on such a night, set "
+            f"{TrainSettings.title('promote')} to unless_worse."
         )
 
 

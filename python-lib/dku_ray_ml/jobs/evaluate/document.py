@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from datetime import datetime, timezone
+from typing import cast
 
 import numpy as np
 
@@ -12,8 +13,9 @@ from ...errors import listed
 from ...metrics.diagnostics import rarest_share
 from ...metrics.distributions import Summary
 from ...metrics.drift import Drift, drift, has_moved_on, has_rare_share_changed
-from ...metrics.outline import PREDICTION, AtTraining
+from ...metrics.outline import PREDICTION, AtTraining, Outline
 from ...metrics.plan import METRICS, as_score
+from ...model.documents import by_target
 from ...model.evaluations import EvaluationDocument, Measures
 from ...model.learned_rows import learned_share
 from ...model.runs import Run
@@ -108,6 +110,34 @@ def evaluation_of(
         "importance": importance,
         "warnings": context.warnings,
     }
+
+
+def of_all_targets(found: dict[str, EvaluationDocument]) -> EvaluationDocument:
+    """With several, each target's own is under `targets`. The main keys sum them up, with `<target>.<metric>` names."""
+    first, *others = found.values()
+    if not others:
+        return first
+    drift = {name: max(one["drift"].get(name, 0) for one in found.values()) for name in first["drift"]}
+    summed_up: Outline = {
+        "run": first["run"],
+        "created": first["created"],
+        "rows": first["rows"],
+        "labelled": max(one["labelled"] for one in found.values()),
+        "unlabelled": min(one["unlabelled"] for one in found.values()),
+        "learned_share": max((one["learned_share"] for one in found.values()), key=lambda share: share or 0),
+        "metrics": by_target({name: one["metrics"] for name, one in found.items()}),
+        "intervals": by_target({name: one["intervals"] for name, one in found.items()}),
+        "training": {
+            "metrics": by_target({name: one["training"]["metrics"] for name, one in found.items()}),
+            "intervals": by_target({name: one["training"]["intervals"] for name, one in found.items()}),
+            "is_held_out": True,
+        },
+        "degraded": [f"{name}.{metric}" for name, one in found.items() for metric in one["degraded"]],
+        "drift": drift,
+        "drifted": list(dict.fromkeys(column for one in found.values() for column in one["drifted"])),
+        "has_prediction_drifted": any(one["has_prediction_drifted"] for one in found.values()),
+    }
+    return cast(EvaluationDocument, {**summed_up, "warnings": first["warnings"], "targets": found})
 
 
 def _key(column: str) -> str:

@@ -16,19 +16,18 @@ from ...metrics.distributions import Summary, of_columns, of_predictions, sample
 from ...metrics.outline import Outline
 from ...metrics.plan import MetricPlan
 from ...model.documents import to_json
-from ...model.evaluations import Measures
+from ...model.evaluations import EvaluationDocument, Measures
 from ...model.runs import Run, open_run
 from ...pages.evaluation import render_evaluation
-from ...predict.encoding import Encoding
 from ...rows.keys import SplitKeys, TimeFormat
 from ...spec.jobs import EvaluateJob
 from ...spec.settings import TrainSettings
 from ...table.roles import Parsed, Roles, is_readable
 from ...workers.context import Context
 from ...workers.pool import WorkerPool
-from ...workers.sizing import SCORING_COST, Demand, one_cpu_each
+from ...workers.sizing import SCORING_COST, Demand, network_demand, one_cpu_each
 from ...workers.survey import SurveyedTable, survey
-from .document import evaluation_of
+from .document import evaluation_of, of_all_targets
 from .worker import BeforeRefit, Counted, Measuring, measure, observe, prepare, sample_reference
 
 _ROW_BYTES, _OUTPUT_BYTES, _SEGMENT_BYTES = 150, 40, 24  # at the peak, for a labelled row
@@ -43,20 +42,15 @@ class _Table(SurveyedTable):
 def run(job: EvaluateJob, driver: Driver) -> Event:
     context = driver.context
     model = open_run(context.stores["model"], job.settings.run)
-    job, encoding = as_trained(job, model.features), model.encoding
-    with driver.start_workers(job, _demand(job, model, encoding), one_cpu_each) as pool:
-        tables = {name: _surveyed(job, name, model, context, pool) for name in job.sources}
-        summary = (
-            _of_reference(job, tables["reference"], model, pool) if "reference" in tables else model.summary_or_recorded
-        )
-        say(f"Evaluating run {model.id} on {sum(tables['data'].rows):,} rows")
-        measured = None if "reference" in tables else model.before_refit()
-        earlier = BeforeRefit(*measured, _TWICE_SCORED_ROWS / sum(tables["data"].rows)) if measured else None
-        counted, measures = _observed(tables["data"], model, summary, earlier, pool)
-    found = evaluation_of(job, model, summary, tables["data"].measured, counted, measures, context)
-    text = f"Evaluated run {model.id} on {counted.rows:,} rows"
+    model.check_is_measured("evaluated")
+    job = as_trained(job, model.features)
+    driver = driver.with_ludwig() if model.is_ludwig else driver
+    with driver.start_workers(job, _demand(job, model), one_cpu_each) as pool:
+        by_target = [(one.encoding.target, _evaluate(job, one, context, pool)) for one in model.by_target()]
+    found = of_all_targets({target.name: own for target, own in by_target})
+    text = f"Evaluated run {model.id} on {found['rows']:,} rows"
     if output := context.stores.get("output"):
-        page = render_evaluation(found, encoding.target).encode()
+        page = render_evaluation(by_target).encode()
         driver.session.commit()
         output.write(EVALUATION, to_json(found))
         output.write(REPORT, page)
@@ -65,9 +59,25 @@ def run(job: EvaluateJob, driver: Driver) -> Event:
     return {"run": model.id, "evaluation": cast(Outline, outline), "text": text}
 
 
-def _demand(job: EvaluateJob, model: Run, encoding: Encoding) -> Demand:
+def _evaluate(job: EvaluateJob, model: Run, context: Context, pool: WorkerPool) -> EvaluationDocument:
+    """For the one target of `model`."""
+    tables = {name: _surveyed(job, name, model, context, pool) for name in job.sources}
+    summary = (
+        _of_reference(job, tables["reference"], model, pool) if "reference" in tables else model.summary_or_recorded
+    )
+    say(f"Evaluating run {model.id} on {sum(tables['data'].rows):,} rows, for '{model.encoding.target.name}'")
+    measured = None if "reference" in tables else model.before_refit()
+    earlier = BeforeRefit(*measured, _TWICE_SCORED_ROWS / sum(tables["data"].rows)) if measured else None
+    counted, measures = _observed(tables["data"], model, summary, earlier, pool)
+    return evaluation_of(job, model, summary, tables["data"].measured, counted, measures, context)
+
+
+def _demand(job: EvaluateJob, model: Run) -> Demand:
+    encoding = model.encoding
     outputs, segments = max(len(encoding.target.classes), 1), len(measuring_settings(job, model).segments)
     held = job.inventories["data"].rows * (_ROW_BYTES + _OUTPUT_BYTES * outputs + _SEGMENT_BYTES * segments)
+    if model.is_ludwig:
+        return replace(network_demand(job.inventories["data"].rows, is_training=False), bytes=held)
     return Demand(job.inventories["data"].rows, SCORING_COST * len(encoding.owners), held)
 
 
@@ -82,7 +92,7 @@ def _of_reference(job: EvaluateJob, table: _Table, model: Run, pool: WorkerPool)
     encoding, rate = model.encoding, sample_rows(model.encoding) / sum(table.rows)
 
     def attempt() -> Summary:
-        pool.all(prepare, model.checked_features, model.booster_bytes)
+        pool.all(prepare, model.checked_features, model.model_files)
         replies = pool.each(sample_reference, table.shares(len(pool)), table.schema, rate)
         values, predicted = zip(*(sample for reply in replies for sample in reply), strict=True)
         trained = {file["size"] for file in model.record["inputs"]["train"]["files"]}
@@ -104,7 +114,7 @@ def _observed(
     deciding = model.metrics.get("judge", model.metrics["deciding"])
 
     def attempt() -> tuple[Counted, Measures]:
-        pool.all(prepare, model.checked_features, model.booster_bytes)
+        pool.all(prepare, model.checked_features, model.model_files)
         replies = pool.each(observe, table.shares(len(pool)), table.schema, summary, measuring, earlier)
         if (counted := reduce(Counted.merge, replies)).rows != sum(table.rows):
             raise JobError(
@@ -126,7 +136,8 @@ def _measuring(table: _Table, model: Run) -> Measuring | None:
     if not settings.target or columns[settings.target].kind == "empty":
         return None
     names = filter(None, (settings.weight, settings.exposure, settings.group, settings.split_by, *settings.segments))
-    kinds = {name: columns[name].kind for name in names} | {target.name: target.kind if target.classes else "float"}
+    label_kind = "list" if target.is_array else target.kind if target.classes else "float"
+    kinds = {name: columns[name].kind for name in names} | {target.name: label_kind}
     keys = SplitKeys(group_column=settings.split_by)
     if is_readable(table.schema, time := settings.time_column) and not columns[time].problem:
         kinds[time] = columns[time].kind
@@ -141,6 +152,6 @@ def _measuring(table: _Table, model: Run) -> Measuring | None:
 
 def _plan(settings: TrainSettings, model: Run) -> MetricPlan:
     """A logarithmic scale is the search's own affair, and changes no metric."""
-    parameters = {} if model.features.get("is_log_scale") else model.record["xgboost_parameters"]
+    parameters = {} if model.features.get("is_log_scale") else model.record.get("xgboost_parameters", {})
     plan = MetricPlan.of(settings, model.metrics["task"], parameters)
     return replace(plan, threshold=model.features["threshold"] or 0.5)

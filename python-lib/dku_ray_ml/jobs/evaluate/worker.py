@@ -23,9 +23,10 @@ from ...metrics.scored import Scored
 from ...metrics.segments import by_segment
 from ...model.evaluations import Measures
 from ...model.learned_rows import count_matches, row_hashes
+from ...model.runs import ModelFiles, model_of
+from ...predict.base_model import BaseModel, Scores
 from ...predict.encoding import Features
 from ...predict.input_check import Observations, merged
-from ...predict.predictor import Model, Scores
 from ...predict.transforms.derived import Inputs
 from ...rows.batches import LABEL, QUERY, SHUFFLE_KEY, by_query, shuffled, with_columns, with_dictionaries
 from ...rows.keys import SplitKeys
@@ -91,17 +92,23 @@ class BeforeRefit(NamedTuple):
     chance: float  # of a row being scored by it too
 
 
-def prepare(worker: Worker, features: Features, booster: bytes) -> None:
+class _Loaded(NamedTuple):
+    model: BaseModel
+
+
+def prepare(worker: Worker, features: Features, files: ModelFiles) -> None:
+    """Load the model, unless the worker has it for this same target."""
     worker.leave_collective()
-    if not worker.find(Model):
-        worker.keep(Model(features, booster, worker.threads))
+    if not (loaded := worker.find(_Loaded)) or loaded.model.encoding.target.name != features["target"]["name"]:
+        worker.forget()
+        worker.keep(_Loaded(model_of(features, files, worker.threads, worker.heartbeat)))
 
 
 def sample_reference(
     worker: Worker, pieces: list[Piece], schema: Schema, chance: float
 ) -> list[tuple[dict[str, Vector], Vector]]:
     """The columns' values and the predictions, of some rows at random."""
-    model, table, found = worker.get(Model), worker.tables["reference"], []
+    model, table, found = worker.get(_Loaded).model, worker.tables["reference"], []
     for raw, numbers in _batches(worker, "reference", pieces, schema, model.columns):
         if (is_drawn := is_sampled(mix(numbers), chance)).any():
             inputs, scores = _scored(model, typed := table.typed(raw.filter(is_drawn), schema))
@@ -120,8 +127,8 @@ def observe(
 ) -> Counted:
     """Read a share, unless this worker already has."""
     if not (seen := worker.find(_Observed)) or seen.pieces != pieces:
-        model, table, seen = worker.get(Model), worker.tables["data"], _Observed(pieces, Counted(), [])
-        summarised = Model(earlier.features, earlier.booster, worker.threads) if earlier else model
+        model, table, seen = worker.get(_Loaded).model, worker.tables["data"], _Observed(pieces, Counted(), [])
+        summarised = model_of(earlier.features, earlier.booster, worker.threads) if earlier else model
         names = list(dict.fromkeys([*model.columns, *(measuring.roles.kinds if measuring else ())]))
         for raw, numbers in _batches(worker, "data", pieces, schema, names):
             inputs, scores = _scored(model, typed := table.typed(raw, schema))
@@ -143,7 +150,7 @@ def observe(
 
 
 def measure(worker: Worker, plan: MetricPlan, deciding: str, segments: list[str]) -> Measures:
-    model, parts, peers = worker.get(Model), worker.get(_Observed).labelled, worker.peers
+    model, parts, peers = worker.get(_Loaded).model, worker.get(_Observed).labelled, worker.peers
     target = model.encoding.target
     scored = Scored.joined(model, _by_query(worker, parts) if plan.task == "ranking" else parts, target, segments)
     resampled = Resampled(evaluation := scored.evaluation(plan, peers))
@@ -156,7 +163,7 @@ def measure(worker: Worker, plan: MetricPlan, deciding: str, segments: list[str]
         "intervals": resampled.intervals(metrics, spread),
         "segments": segmented.metrics,
         "segment_notes": segmented.notes,
-        "baseline": baseline(plan, scored.actual, scored.actual, len(target.classes), peers),
+        "baseline": {} if target.is_array else baseline(plan, scored.actual, scored.actual, len(target.classes), peers),
         "diagnostics": diagnostics(evaluation),
     }
 
@@ -171,13 +178,13 @@ def _batches(
             yield raw, np.arange(at, at := at + len(raw))
 
 
-def _scored(model: Model, typed: pa.Table) -> tuple[Inputs, Scores]:
+def _scored(model: BaseModel, typed: pa.Table) -> tuple[Inputs, Scores]:
     inputs, exposure = model.encoding.read(typed), model.encoding.target.exposure
     exposures = model.exposures(typed[exposure]) if exposure else None
     return inputs, model.scores(inputs, model.encoding.completed(inputs), exposures)
 
 
-def _binned(model: Model, typed: pa.Table, inputs: Inputs, summary: Summary) -> Counted:
+def _binned(model: BaseModel, typed: pa.Table, inputs: Inputs, summary: Summary) -> Counted:
     check = model.input_check
     found, values = Counted(len(typed), seen=check.no_rows()), check.values.of(typed, inputs)
     check.observe(found.seen, typed, values)
@@ -187,7 +194,7 @@ def _binned(model: Model, typed: pa.Table, inputs: Inputs, summary: Summary) -> 
     return found
 
 
-def _bin_predictions(model: Model, scores: Scores, summary: Summary, found: Counted) -> None:
+def _bin_predictions(model: BaseModel, scores: Scores, summary: Summary, found: Counted) -> None:
     if summary["prediction"]:
         target = model.encoding.target
         predicted = predicted_values(target, scores.calibrated)
@@ -195,7 +202,7 @@ def _bin_predictions(model: Model, scores: Scores, summary: Summary, found: Coun
         found.classes = predicted_classes(target, predicted, model.threshold)
 
 
-def _labelled(model: Model, rows: pa.Table, scores: Scores, found: Counted) -> list[tuple[pa.Table, Scores]]:
+def _labelled(model: BaseModel, rows: pa.Table, scores: Scores, found: Counted) -> list[tuple[pa.Table, Scores]]:
     """The rows that have a label. It counts those of a class that the model never saw."""
     target = model.encoding.target
     is_labelled = ~np.isnan(target.encode(rows[LABEL]).astype(np.float64))
@@ -206,7 +213,7 @@ def _labelled(model: Model, rows: pa.Table, scores: Scores, found: Counted) -> l
     return [(with_dictionaries(rows.filter(is_labelled)), scores.take(is_labelled))] if found.labelled else []
 
 
-def _matches(model: Model, learned: LearnedRows, inputs: Inputs, rows: pa.Table) -> Vector:
+def _matches(model: BaseModel, learned: LearnedRows, inputs: Inputs, rows: pa.Table) -> Vector:
     encoding = model.encoding
     labels = encoding.target.encode(rows[LABEL]).astype(np.float64)
     columns = (inputs.matrix[:, encoding.places[name]] for name in learned["columns"])

@@ -1,1 +1,1 @@
-"""The Ludwig job."""
+"""The job that trains a Ludwig network."""

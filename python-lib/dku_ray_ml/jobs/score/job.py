@@ -22,7 +22,7 @@ from ...table.dss_types import dss_column
 from ...table.schema import unparsed_warning
 from ...table.shares import Piece
 from ...workers.pool import WorkerPool
-from ...workers.sizing import SCORING_COST, Demand, one_cpu_each
+from ...workers.sizing import SCORING_COST, Demand, network_demand, one_cpu_each
 from ...workers.survey import survey
 from .worker import Assignment, Scored, prepare, score
 
@@ -44,10 +44,13 @@ def run(job: ScoreJob, driver: Driver) -> Event:
     output = context.stores["output"]
     job, encoding = as_trained(job, model.features), model.encoding
     cost = _COST_TO_EXPLAIN if job.settings.explain else SCORING_COST
+    demand = Demand(inventory.rows, cost * len(encoding.owners), 0)
+    if model.is_ludwig:
+        driver, demand = driver.with_ludwig(), network_demand(inventory.rows, is_training=False)
     check = InputCheck(encoding, model.checked_features)
     files: list[_File] = []
     try:
-        with driver.start_workers(job, Demand(inventory.rows, cost * len(encoding.owners), 0), one_cpu_each) as pool:
+        with driver.start_workers(job, demand, one_cpu_each) as pool:
             table = survey(pool, job, "data", context.stores["data"], scoring_hints(model.features))
             schema = table.schema
             written, rows = scored_schema(job, schema, model.features), sum(table.rows)
@@ -62,7 +65,7 @@ def run(job: ScoreJob, driver: Driver) -> Event:
 
             def attempt() -> None:
                 # This also waits for what the survivors of a loss were still writing.
-                pool.all(prepare, lean, model.checked_features, model.booster_bytes, schema, written)
+                pool.all(prepare, lean, model.checked_features, model.model_files, schema, written)
                 _score_all(pool, output, files, rows)
 
             pool.with_recovery(attempt)

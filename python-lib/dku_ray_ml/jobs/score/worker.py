@@ -11,9 +11,10 @@ from ...checks.score_output import write_part
 from ...checks.scored import copied_columns
 from ...columns.arrays import flat
 from ...columns.values import kind_of
+from ...model.runs import ModelFiles, model_of
+from ...predict.base_model import BaseModel
 from ...predict.encoding import Features
 from ...predict.input_check import Observations
-from ...predict.predictor import Model
 from ...spec.jobs import ScoreJob
 from ...storage.backends import open_store
 from ...storage.streams import PartWriter
@@ -37,10 +38,10 @@ class Assignment(NamedTuple):
 
 
 def prepare(
-    worker: Worker, job: ScoreJob, features: Features, booster: bytes, schema: Schema, written: pa.Schema
+    worker: Worker, job: ScoreJob, features: Features, files: ModelFiles, schema: Schema, written: pa.Schema
 ) -> None:
     if not worker.find(_Scorer):
-        worker.keep(_Scorer(worker, job, Model(features, booster, worker.threads), schema, written))
+        worker.keep(_Scorer(worker, job, model_of(features, files, worker.threads, worker.heartbeat), schema, written))
 
 
 def score(worker: Worker, assignment: Assignment) -> Scored:
@@ -49,7 +50,7 @@ def score(worker: Worker, assignment: Assignment) -> Scored:
 
 
 class _Scorer:
-    def __init__(self, worker: Worker, job: ScoreJob, model: Model, schema: Schema, written: pa.Schema) -> None:
+    def __init__(self, worker: Worker, job: ScoreJob, model: BaseModel, schema: Schema, written: pa.Schema) -> None:
         self._job, self._model, self._schema, self._written = job, model, schema, written
         self._table, self._heartbeat = worker.tables["data"], worker.heartbeat
         self._output = open_store("output", job.output, worker.keyring)

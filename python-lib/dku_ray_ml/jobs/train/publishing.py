@@ -4,14 +4,12 @@ import math
 from dataclasses import asdict
 from typing import cast
 
-from ...channel.events import Event, say, warn
+from ...channel.events import Event, say
 from ...cluster.driver import Driver
 from ...cluster.packages import installed
 from ...model.documents import FORMAT, RunMetrics, RunRecord, to_json
 from ...model.findings import findings
 from ...model.mlflow_export import mlflow_files
-from ...model.promotion import decide_promotion
-from ...model.pruning import prune_after
 from ...model.runs import BEFORE_REFIT, Run
 from ...pages.report import render_report
 from ...predict.encoding import Features
@@ -21,6 +19,7 @@ from ...training.fit import FittedModel
 from ...training.pipeline import TrainedRun
 from ...workers.context import Context
 from ..provenance import provenance
+from ..storing import note_promotion, store_run
 
 
 def publish(job: TrainJob, driver: Driver, trained: TrainedRun, schema: Schema, workers: int, restarts: int) -> Event:
@@ -36,8 +35,7 @@ def publish(job: TrainJob, driver: Driver, trained: TrainedRun, schema: Schema, 
     _tell_if_time_ran_out(job, context, trained)
     metrics = _metrics(job, context, trained, restarts)
     context.warn(*findings(stored.metric_plan, metrics, evaluated.parameters, trained.evaluation.leaks, job.settings))
-    is_promoted, metrics["is_held_back"], metrics["promotion"] = decide_promotion(job.settings, metrics, run.folder)
-    (warn if metrics["is_held_back"] else say)(f"Run {run.id}: {metrics['promotion']}")
+    is_promoted = note_promotion(job.settings, metrics, run)
     record: RunRecord = {
         **provenance(job, run.folder, {name: version for name, (_, version) in installed().items()}),
         "format": FORMAT,
@@ -57,17 +55,7 @@ def publish(job: TrainJob, driver: Driver, trained: TrainedRun, schema: Schema, 
         files[f"{BEFORE_REFIT}model.ubj"] = evaluated.trees.booster
     if job.settings.export_mlflow or job.settings.saved_model:
         files |= mlflow_files(stored.trees.booster, features, is_for_dss=bool(job.settings.saved_model))
-    driver.session.commit()
-    run.store(files, record)
-    if is_promoted:
-        run.promote()
-    if job.settings.keep_runs:
-        prune_after(run, job.settings.keep_runs, say, warn)
-    told: Event = {"is_promoted": is_promoted, "final": metrics["final"], "intervals": metrics["intervals"]}
-    told["held_back"] = metrics["promotion"] if metrics["is_held_back"] else ""
-    if folds := metrics["cross_validation"]:
-        told["folds"] = {"mean": folds["mean"], "std": folds["std"]}
-    return told | {"run": run.id, "text": f"Stored the run in {run.location}"}
+    return store_run(driver, run, files, record, metrics, is_promoted, job.settings.keep_runs)
 
 
 def _features(model: FittedModel) -> Features:

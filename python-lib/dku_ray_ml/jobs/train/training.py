@@ -1,6 +1,6 @@
 """Training on a pool of workers: an engine, checkpoints and the stored run, put together."""
 
-from ...channel.events import Event, say
+from ...channel.events import Event
 from ...cluster.driver import Driver
 from ...spec.jobs import TrainJob
 from ...training.boosting.native import NativeEngine
@@ -18,7 +18,7 @@ def train_and_publish(job: TrainJob, driver: Driver, pool: WorkerPool) -> Event:
     """The workers are released before the run is stored."""
     context = driver.context
     checkpoints = Checkpoints(job, context.stores["output"])
-    try:
+    with checkpoints.saved_on_failure():
         with pool:
             with context.phase("starting"):
                 pool.with_recovery(pool.check_connections)
@@ -27,10 +27,4 @@ def train_and_publish(job: TrainJob, driver: Driver, pool: WorkerPool) -> Event:
                 pool.with_recovery(data.load)
             engine = XgboostRayEngine(data, driver.packages) if job.settings.uses_xgboost_ray else NativeEngine(data)
             trained, workers = train(Training(data, engine, Stages(checkpoints))), len(pool)
-        result = publish(job, driver, trained, data.schemas["train"], workers, pool.restarts)
-    except BaseException:
-        if progress := checkpoints.save():
-            say(f"A checkpoint of {progress} is stored; the next run with these settings and files resumes there")
-        raise
-    checkpoints.remove()
-    return result
+        return publish(job, driver, trained, data.schemas["train"], workers, pool.restarts)

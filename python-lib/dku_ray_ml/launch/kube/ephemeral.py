@@ -31,17 +31,13 @@ class EphemeralCluster:
 
     def check(self, problems: Problems) -> None:
         """All that can be known before anything is created."""
-        (workers, cpus, spare), pods = self._job.least_asked, self._preset.kube_workers
+        (workers, cpus), pods = self._job.least_asked, self._preset.kube_workers
         has_cpus, has_gpus, _ = pod_size(self._preset)
-        if (
-            pods * (has_cpus // max(cpus, 1)) < workers
-            or pods * has_cpus < workers * cpus + spare
-            or (pods * has_gpus < workers * self._job.settings.gpus)
-        ):
+        if pods * (has_cpus // max(cpus, 1)) < workers or (pods * has_gpus < workers * self._job.settings.gpus):
             problems.add(
                 SettingsError(
-                    f"The job needs {workers} worker(s) of {cpus} CPU(s) and {self._job.settings.gpus} GPU(s)"
-                    f"{', and a CPU beside them' if spare else ''}, but the preset starts {pods} pod(s) of "
+                    f"The job needs {workers} worker(s) of {cpus} CPU(s) and {self._job.settings.gpus} GPU(s), "
+                    f"but the preset starts {pods} pod(s) of "
                     f"{has_cpus} CPU(s) and {has_gpus} GPU(s). Ask for less, or choose a larger preset."
                 )
             )

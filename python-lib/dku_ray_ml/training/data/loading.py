@@ -14,7 +14,7 @@ from ...columns.zones import zone_warning
 from ...features.hints import training_hints, validation_hints
 from ...predict.encoding import Encoding
 from ...predict.transforms.derived import Inputs
-from ...rows.batches import LABEL
+from ...rows.batches import labels_of
 from ...rows.keys import SplitKeys
 from ...rows.label_columns import label_kind
 from ...rows.rows import Rows, Share
@@ -43,12 +43,18 @@ _NEEDS_SHUFFLED_ROWS = ("reg:quantileerror", "reg:absoluteerror")
 class TrainingData:
     """The driver's view of the rows that the workers hold."""
 
-    def __init__(self, job: TrainJob, context: Context, pool: WorkerPool) -> None:
+    def __init__(
+        self,
+        job: TrainJob,
+        context: Context,
+        pool: WorkerPool,
+        roles_of: Callable[[Schema, TrainSettings], Roles] = assign_roles,
+    ) -> None:
         self.job, self.context, self.pool, self.settings = job, context, pool, job.settings
         self.schemas: dict[str, Schema] = {}
         self._surveyed: dict[str, SurveyedTable] = {}
         trained = self._survey("train", training_hints(job.settings))
-        self.roles = assign_roles(trained, job.settings)
+        self.roles = roles_of(trained, job.settings)
         self.absent: list[str] = []  # from the validation table; they may yet turn out to be no features
         if "validation" in job.sources:
             schema = self._survey("validation", validation_hints(job.settings, trained, self.roles))
@@ -57,10 +63,11 @@ class TrainingData:
             schema = replace(schema, columns=schema.columns | dict.fromkeys(self.absent, Column("empty")))
             check_present(schema, self.roles.kinds, job.settings.read_as_text, "The validation dataset")
             self.schemas["validation"] = schema
-        self.label_kind = label_kind(self.roles, job.settings)
+        self.label_kind = label_kind(self.roles, job.settings.target, job.settings)
         for schema in self.schemas.values():
-            if (self.label_kind, schema.columns[job.settings.target].kind) == ("integer", "float"):
-                self.roles.kinds[job.settings.target] = "float"
+            for name in self.roles.targets or [job.settings.target]:
+                if (self.roles.kinds[name], schema.columns[name].kind) == ("integer", "float"):
+                    self.roles.kinds[name] = "float"
             context.warn(*schema.warnings, *self._column_warnings(schema))
         self.is_shuffled = (
             bool(job.settings.group) or user_parameters(job.settings).get("objective") in _NEEDS_SHUFFLED_ROWS
@@ -213,7 +220,7 @@ def gather_sample(
     own = []
     for batch in worker.get(HeldRows).sample(split, is_held_out, rate):
         inputs = encoding.read(batch) if with_texts else Inputs(encoding.read(batch).matrix, {})
-        own.append((place_hashes(batch), inputs, encoding.target.encode(batch[LABEL])))
+        own.append((place_hashes(batch), inputs, encoding.target.encode(labels_of(batch, encoding.target.name))))
     hashes, parts, labels = zip(*(part for theirs in worker.peers.gathered(own) for part in theirs), strict=True)
     order = np.argsort(np.concatenate(hashes))
     return Inputs.joined(list(parts)).take(order), np.concatenate(labels)[order]

@@ -9,11 +9,10 @@ from ...features.profile import Profile
 from ...model.learned_rows import row_hashes
 from ...predict.encoding import Encoding
 from ...predict.transforms.number import Number
-from ...rows.batches import LABEL
+from ...rows.batches import labels_of
 from ...rows.splits import Split
 from ...workers.worker import Worker
 from ..data.loading import HeldRows, TrainingData, gather_sample
-from ..data.matrix_plan import MatrixPlan
 from .leak_statistics import could_repeat, formula_leak, partial_leaks, shared_share
 
 _LEAK_ROWS, _LEAK_COLUMNS = 200_000, 8
@@ -21,13 +20,13 @@ _FORMULA_ROWS, _FORMULA_COLUMNS = 2000, 100
 _SHARED_ROWS = 2000
 
 
-def find_leaks(data: TrainingData, matrices: MatrixPlan, importance: dict[str, float]) -> list[str]:
-    """Warnings of columns that give the target away."""
-    if matrices.encoding.target.task == "ranking":
+def find_leaks(
+    data: TrainingData, split: Split, encoding: Encoding, rows: int, importance: dict[str, float]
+) -> list[str]:
+    """Warnings of columns that give the target away. `rows` is the number of training rows."""
+    if encoding.target.task == "ranking" or encoding.target.is_array:
         return []
-    return data.together(
-        _find_leaks, matrices.split, matrices.train_rows, matrices.encoding.without_derived(), importance
-    )
+    return data.together(_find_leaks, split, rows, encoding.without_derived(), importance)
 
 
 def check_no_shared_rows(data: TrainingData, split: Split, profile: Profile, encoding: Encoding) -> None:
@@ -73,7 +72,7 @@ def _shared_share(worker: Worker, split: Split, train_rows: int, validation_rows
     wanted = np.unique(np.concatenate(samples))
     counts = np.zeros(len(wanted), np.int64)
     for batch in worker.get(HeldRows).side(split, False):
-        hashes = row_hashes(encoding.matrix(batch).T, encoding.target.encode(batch[LABEL]))
+        hashes = row_hashes(encoding.matrix(batch).T, encoding.target.encode(labels_of(batch, encoding.target.name)))
         counts += np.bincount(np.searchsorted(wanted, hashes[np.isin(hashes, wanted)]), minlength=len(wanted))
     total = worker.peers.total(counts)
     of_validation, of_training = (total[np.searchsorted(wanted, sample)] for sample in samples)

@@ -18,16 +18,15 @@ from ...metrics.records import Intervals, Metrics
 from ...metrics.scored import Scored
 from ...metrics.uncertainty import skill_of
 from ...model.documents import Comparison, HeldOut, SplitRecord, held_out
-from ...model.runs import Run, id_in_use, open_run
+from ...model.runs import ModelFiles, Run, id_in_use, model_of, open_run
+from ...predict.base_model import BaseModel
 from ...predict.encoding import Encoding, Features, Target
-from ...predict.predictor import Model
 from ...predict.transforms.date import Date
 from ...rows.splits import Division, Split
 from ...table.roles import Roles, check_present
 from ...workers.worker import Worker
 from ..data.loading import HeldRows, TrainingData
 from ..data.split_record import Unseen, unseen_by
-from ..fit import FittedModel
 from ..parameters import user_parameters
 from .fold_models import FoldModel, score_out_of_fold
 
@@ -41,33 +40,34 @@ _IMPOSSIBLE = -100.0  # the margin of a class that a model does not know
 class _ComparisonInputs:
     ours: Sequence[FoldModel]
     their_features: Features
-    their_booster: bytes
+    their_files: ModelFiles
     their_roles: Roles  # by which the model in use reads the rows
     plan: MetricPlan
     relearns_level: bool  # a refit on the latest rows follows, and will learn the target's mean again
 
 
 def compare_with_model_in_use(
-    data: TrainingData, model: FittedModel, folds: list[FoldModel], split: SplitRecord, will_refit: bool
+    data: TrainingData, ours: list[FoldModel], plan: MetricPlan, split: SplitRecord, will_refit: bool
 ) -> Comparison | None:
     """The metrics of the model in use on the new model's validation rows, or why there are none.
 
-    The `folds` stand in for a hold-out. A model in use that cannot read these rows does not fail the training.
+    `ours` is the new model with its hold-out, or else the folds' models. A model in use that cannot read these rows
+    does not fail the training.
     """
-    folder, plan = data.context.stores["output"], model.metric_plan
-    ours = [FoldModel(model.matrices.split, model.scoring_model)] if model.matrices.validation_rows else folds
+    folder = data.context.stores["output"]
     if not ours or not (run_id := id_in_use(folder)):
         return None
     found: Comparison = {"run": run_id}
     try:
-        run = open_run(folder, run_id)
-        _check_same_target(model.matrices.encoding.target, run.encoding.target)
-        features, booster = _evaluated_model(run, split)
+        run = _for_same_target(open_run(folder, run_id), ours[0].model.encoding.target)
+        features, files = _evaluated_model(run, split)
         found |= _from_its_record(data, run, split)
+        if run.is_ludwig and not data.roles.targets:
+            raise ModelError("It is a Ludwig model, which the workers of an XGBoost training do not run.")
         has_no_model_before_refit = run.metrics["rows"]["refit"] and run.record["format"] < 3  # none was stored
         unseen = None if has_no_model_before_refit else unseen_by(data, run.record["split"], split)
         roles = _roles_for(data, Encoding.from_json(features))
-        inputs = _ComparisonInputs(ours, features, booster, roles, plan, will_refit and split["kind"] == "time")
+        inputs = _ComparisonInputs(ours, features, files, roles, plan, will_refit and split["kind"] == "time")
         with data.context.phase("measuring"):
             found |= data.together(_measure_both, inputs, unseen, _SKILL_ROWS / data.table_rows)
     except (DataError, ModelError, NotFoundError) as error:
@@ -92,25 +92,29 @@ def _from_its_record(data: TrainingData, run: Run, split: SplitRecord) -> Compar
     return found
 
 
-def _check_same_target(ours: Target, theirs: Target) -> None:
+def _for_same_target(run: Run, ours: Target) -> Run:
     """A growing table may gain a class."""
+    run.check_is_measured("compared")
+    run = next((one for one in run.by_target() if one.encoding.target.name == ours.name), run)
+    theirs = run.encoding.target
     if (ours.name, ours.task) != (theirs.name, theirs.task) or not set(ours.class_names) >= set(theirs.class_names):
         raise ModelError("It has another target, task or set of classes.")
     if ours.exposure != theirs.exposure:
         raise ModelError("It has another exposure.")
+    return run
 
 
-def _evaluated_model(run: Run, split: SplitRecord) -> tuple[Features, bytes]:
+def _evaluated_model(run: Run, split: SplitRecord) -> tuple[Features, ModelFiles]:
     """A refitted model has learned from its hold-out, which ours overlaps. So its model from before that stands in."""
     is_new_data = split["kind"] == "dataset" and run.record["split"]["kind"] != "dataset"
     measured = None if is_new_data else run.before_refit()
-    return measured or (run.features, run.booster_bytes)
+    return measured or (run.features, run.model_files)
 
 
 def _metric(data: TrainingData, run: Run, plan: MetricPlan, found: Comparison) -> str:
     """Weights on a class spoil the log loss by design, so they leave only the order of the rows to compare."""
-    has_other_weights = run.record["settings"]["weight"] != data.settings.weight
-    is_skewed = is_reweighted(run.record["xgboost_parameters"]) or is_reweighted(user_parameters(data.settings))
+    has_other_weights = run.record["settings"].get("weight", "") != data.settings.weight
+    is_skewed = is_reweighted(run.record.get("xgboost_parameters", {})) or is_reweighted(user_parameters(data.settings))
     name = "auc" if plan.deciding == "logloss" and (is_skewed or has_other_weights) else plan.deciding
     return name if name in found["difference"] else plan.loss
 
@@ -143,7 +147,7 @@ def _roles_for(data: TrainingData, encoding: Encoding) -> Roles:
     related = {name: form for name, form in (ours.inputs | ours.related).items() if name not in inputs}
     styles = {name: style for name, style in ours.styles.items() if inputs.get(name) != "text"}
     styles |= {column.name: column.style for column in encoding.inputs if column.style}
-    return Roles(inputs, {}, kinds, zones, related, styles)
+    return Roles(inputs, {}, kinds, zones, related, styles, ours.targets)
 
 
 def _measure_both(worker: Worker, inputs: _ComparisonInputs, unseen: Unseen | None, skill_rate: float) -> Comparison:
@@ -152,7 +156,7 @@ def _measure_both(worker: Worker, inputs: _ComparisonInputs, unseen: Unseen | No
     mask = unseen.mask if unseen and _share_unseen(worker, ours, unseen) >= _MIN_UNSEEN else None
     new = score_out_of_fold(worker, ours, mask=mask).evaluation(plan, worker.peers)
     held = _read_as(worker, worker.get(HeldRows), inputs.their_roles)
-    theirs = Model(inputs.their_features, inputs.their_booster, worker.threads)
+    theirs = model_of(inputs.their_features, inputs.their_files, worker.threads, worker.heartbeat)
 
     def their_evaluation(splits: list[Split], mask: Callable[[pa.Table], Vector] | None) -> Evaluation:
         batches = (batch for split in splits for batch in held.validation_rows(split, mask))
@@ -199,7 +203,7 @@ def _read_as(worker: Worker, held: HeldRows, roles: Roles) -> HeldRows:
     return again
 
 
-def _in_our_classes(worker: Worker, scored: Scored, model: Model, target: Target, plan: MetricPlan) -> Evaluation:
+def _in_our_classes(worker: Worker, scored: Scored, model: BaseModel, target: Target, plan: MetricPlan) -> Evaluation:
     """At that model's own threshold."""
     scores, threshold = scored.calibrated, model.threshold or 0.5
     ours, theirs = target.class_names, model.encoding.target.class_names

@@ -83,9 +83,16 @@ def evaluate(data: TrainingData, model: FittedModel, folds: list[FoldModel]) -> 
         }
         return Evaluated(
             outcome,
-            find_leaks(data, matrices, model.trees.importance),
+            find_leaks(data, matrices.split, matrices.encoding, matrices.train_rows, model.trees.importance),
             harmful_faults(data, model),
-            summarise_predictions(data, model, rarest_share(measured.diagnostics)),
+            summarise_predictions(
+                data,
+                FoldModel(matrices.split, model.scoring_model),
+                matrices.validation_rows or matrices.train_rows,
+                matrices.validation_rows > 0,
+                plan,
+                rarest_share(measured.diagnostics),
+            ),
         )
 
 

@@ -2,21 +2,32 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import pyarrow as pa
 
 from ...columns.arrays import Vector
 from ...metrics.scored import Scored
+from ...predict.base_model import BaseScorer
+from ...predict.encoding import Encoding
 from ...rows.splits import Split
 from ...workers.worker import Worker
-from ..boosting.trees import ScoringModel
 from ..data.loading import HeldRows
+
+
+class SentModel(Protocol):
+    """A model as it is sent to the workers."""
+
+    @property
+    def encoding(self) -> Encoding: ...
+
+    def scorer(self, worker: Worker) -> BaseScorer: ...
 
 
 @dataclass(frozen=True)
 class FoldModel:
     split: Split  # the model was not fitted on its validation rows
-    model: ScoringModel
+    model: SentModel
 
 
 def score_out_of_fold(

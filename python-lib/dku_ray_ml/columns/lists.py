@@ -1,0 +1,60 @@
+"""Columns of arrays. Each cell is kept as text, since that is how DSS and CSV files hold one."""
+
+import json
+import re
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..errors import DataError
+from .arrays import Vector
+from .spelling import MISSING
+from .values import as_text, composed, decoded, kind_of, tidy
+
+_ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s,]+)""")  # as Python and NumPy print a list
+
+
+def arrays_as_text(column: pa.Array, name: str) -> pa.Array:
+    """Arrays become JSON, and text stays as it is. Null where missing."""
+    column = decoded(column)
+    if kind_of(column.type) == "list":
+        cells = column.to_pylist()
+        texts = [None if cell is None else json.dumps(cell, default=str, ensure_ascii=False) for cell in cells]
+        column = pa.array(texts, pa.string())
+    return composed(tidy(as_text(column, name), MISSING))
+
+
+def is_array(text: str) -> bool:
+    return text.startswith("[") and text.endswith("]")
+
+
+def parse_items(text: str) -> list[Any]:
+    """The numbers, strings and nulls of an array in brackets. Any other text is split at its spaces."""
+    if not is_array(text):
+        return text.split()
+    with suppress(ValueError):
+        return list(json.loads(text))
+    return [_unquoted(bare) if bare else single or double for single, double, bare in _ITEM.findall(text[1:-1])]
+
+
+def item_names(text: str) -> list[str]:
+    """The items as strings, without the nulls. 7, 7.0 and "7" are all "7"."""
+    items = (int(item) if isinstance(item, float) and item.is_integer() else item for item in parse_items(text))
+    return [name for item in items if item is not None and (name := str(item).strip())]
+
+
+def item_numbers(text: str, name: str) -> Vector:
+    with suppress(ValueError, TypeError):
+        numbers = np.array(parse_items(text), np.float64)
+        if numbers.ndim == 1 and np.isfinite(numbers).all():
+            return numbers
+    raise DataError(f"Column '{name}' holds '{text[:80]}', which is not an array of finite numbers. Correct the value.")
+
+
+def _unquoted(word: str) -> object:
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(word)
+    return None if word == "None" else word

@@ -1,0 +1,161 @@
+"""Deciding from the training rows what each column and each target is, and what Ludwig learns of them beforehand."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import reduce
+
+import numpy as np
+import pyarrow as pa
+
+from ...errors import DataError, listed
+from ...features.labels import decide_target
+from ...features.profile import Profile
+from ...features.treatment import treat
+from ...ludwig.config import Config
+from ...ludwig.features import (
+    ARRAY_TYPES,
+    MISSING,
+    NUMBER_ARRAY_TYPES,
+    UNKNOWN,
+    NetworkFeature,
+    Values,
+    input_values,
+    label_values,
+)
+from ...ludwig.network_config import has_own_scale, network_config
+from ...ludwig.plan import Plan
+from ...model.runs import target_in_use
+from ...predict.encoding import Encoding, Target
+from ...predict.transforms.array import Array
+from ...predict.transforms.base import Transform
+from ...predict.transforms.category import Category
+from ...predict.transforms.derived import Inputs
+from ...rows.batches import concatenated, labels_of
+from ...rows.label_columns import label_kind
+from ...rows.sampling import place_hashes
+from ...rows.splits import Split
+from ...spec.builds import version_of
+from ...spec.ludwig import LudwigSettings
+from ...workers.worker import Worker
+from ..data.loading import HeldRows, TrainingData
+from ..target_scale import with_limits
+
+_SAMPLED_ROWS = 50_000  # that vocabularies of words, lengths and means are learned from
+_MIN_SAMPLED_ROWS, _SAMPLED_BYTES = 2000, 100 << 20
+
+
+@dataclass(frozen=True)
+class NetworkEncoding:
+    """All that turns rows into the network's tensors."""
+
+    encoding: Encoding  # its target is the first
+    targets: list[Target]
+    config: Config
+    inputs: list[NetworkFeature]
+    outputs: list[NetworkFeature]  # one for each target
+    metadata: str = ""  # Ludwig's, as JSON
+    versions: dict[str, str] = field(default_factory=dict)  # of Ludwig and PyTorch, which only the workers have
+
+    def values(self, batch: pa.Table, inputs: Inputs) -> list[Values]:
+        """Of the inputs and then the outputs. `inputs` are the batch's, as `encoding` reads them."""
+        labels = (
+            label_values(feature, target, labels_of(batch, target.name))
+            for feature, target in zip(self.outputs, self.targets, strict=True)
+        )
+        return [*input_values(self.encoding, self.inputs, inputs), *labels]
+
+
+def treat_columns(data: TrainingData, plan: Plan, profile: Profile) -> tuple[list[Transform], dict[str, str]]:
+    """The inputs, and why each other column is left out."""
+    roles = data.roles.without(data.leaky_columns)
+    styles = data.schemas["train"].styles(roles.inputs)
+    treatment = treat(roles, profile, data.settings, plan.typed("number", "binary"), styles, is_fold=False)
+    data.context.warn(*treatment.warnings)
+    if absent := [column.name for column in treatment.inputs if column.name in data.absent]:
+        raise DataError(f"The validation dataset lacks the column(s) {listed(absent)}. Add or rename them.")
+    inputs = [
+        Array(
+            **asdict(column),
+            holds_numbers=column.name in plan.typed(*NUMBER_ARRAY_TYPES),
+            has_brackets=column.name in plan.arrays,
+        )
+        if column.name in plan.typed(*ARRAY_TYPES)
+        else column
+        for column in treatment.inputs
+    ]
+    return inputs, treatment.left_out
+
+
+def decide_one_target(data: TrainingData, plan: Plan, settings: LudwigSettings, split: Split, name: str) -> Target:
+    if name in plan.typed(*ARRAY_TYPES, "text"):
+        return Target(name, plan.types[name], "text", holds_integers=plan.arrays.get(name) == "integer")
+    own = plan.train_settings(settings, name)
+    profile = data.ask(lambda profiles: reduce(Profile.merge, profiles), _label_profile, split, name)
+    if "validation" not in data.schemas:  # the hold-out keeps back the rare classes of only one target
+        profile.train.counts |= profile.validation.counts
+    earlier = target_in_use(data.context.stores["output"], name)
+    target = decide_target(label_kind(data.roles, name, own), profile, own, own.task, earlier)
+    if target.task == "regression" and not has_own_scale(plan.output_feature(name)):
+        target = replace(target, offset=profile.train.mean, scale=math.sqrt(profile.train.variance) or 1)
+    return with_limits(target, profile.train)
+
+
+def learn_encoding(
+    data: TrainingData, plan: Plan, split: Split, rows: int, inputs: list[Transform], targets: list[Target], epochs: int
+) -> NetworkEncoding:
+    """`rows` is the number of the split's training rows."""
+    config, input_features, output_features = network_config(plan, inputs, targets, rows, epochs)
+    unlearned = NetworkEncoding(Encoding(inputs, targets[0]), targets, config, input_features, output_features)
+    learned = data.together(_learn, split, rows, unlearned)
+    assert learned
+    return learned
+
+
+def _label_profile(worker: Worker, split: Split, target: str) -> Profile:
+    profile = Profile({})
+    for is_held_out, batch in worker.get(HeldRows).sides(split):
+        (profile.validation if is_held_out else profile.train).observe(batch, target)
+    return profile
+
+
+def _learn(worker: Worker, split: Split, rows: int, unlearned: NetworkEncoding) -> NetworkEncoding | None:
+    """The first worker learns from a sample of all the workers' rows. The others import Ludwig meanwhile."""
+    from ...ludwig.network import learn_metadata
+
+    held = worker.get(HeldRows)
+    row_bytes = sum(batch.nbytes for batch in held.side(split, False))
+    row_bytes = 2 ** round(math.log2(worker.peers.total(np.array([row_bytes]))[0] / rows))
+    size = min(max(_SAMPLED_BYTES / row_bytes, _MIN_SAMPLED_ROWS), _SAMPLED_ROWS)
+    parts = [part for theirs in worker.peers.gathered(list(held.sample(split, False, size / rows))) for part in theirs]
+    if worker.peers.rank:
+        return None
+    sample = concatenated(parts)
+    sample = sample.take(np.argsort(place_hashes(sample)))
+    inputs = unlearned.encoding.read(sample)
+    scaled = _with_scales(unlearned, sample, inputs)
+    metadata = learn_metadata(scaled.config, scaled.values(sample, inputs), _categories(scaled))
+    return replace(scaled, metadata=metadata, versions={name: version_of(name) for name in ("ludwig", "torch")})
+
+
+def _with_scales(unlearned: NetworkEncoding, sample: pa.Table, inputs: Inputs) -> NetworkEncoding:
+    def of_input(feature: NetworkFeature) -> NetworkFeature:
+        first = unlearned.encoding.places[feature.column]
+        if feature.type == "date":
+            return feature.with_scale(inputs.matrix[:, first])
+        return feature.with_scale(inputs.texts[first]) if feature.type in NUMBER_ARRAY_TYPES else feature
+
+    outputs = [
+        one.with_scale(labels_of(sample, one.column).to_pylist()) if one.type in NUMBER_ARRAY_TYPES else one
+        for one in unlearned.outputs
+    ]
+    return replace(unlearned, inputs=list(map(of_input, unlearned.inputs)), outputs=outputs)
+
+
+def _categories(encoding: NetworkEncoding) -> dict[int, list[str]]:
+    """By the feature's place among the inputs and outputs. The sample may lack some."""
+    columns = {column.name: column for column in encoding.encoding.inputs if isinstance(column, Category)}
+    names = {name: [UNKNOWN, MISSING, *column.vocabulary] for name, column in columns.items()}
+    names |= {target.name: target.class_names for target in encoding.targets if target.classes}
+    features: Sequence[NetworkFeature] = [*encoding.inputs, *encoding.outputs]
+    return {number: names[feature.column] for number, feature in enumerate(features) if feature.type == "category"}
