@@ -115,6 +115,7 @@ DESCRIPTORS = {
         "outputRoles": [
             _role("model", "Model folder", "Best on S3. Each run adds a model and its metrics.", is_folder=True)
         ],
+        **_LISTS,
         "params": [CLUSTER, *parameters(LudwigSettings, "train")],
     },
     "python-runnables/ray-ml-status/runnable.json": {

@@ -46,7 +46,8 @@ def test_every_released_component_parameter_and_flag_is_still_there():
         settings = {name for name in config if not name.startswith("show_")}  # those only fold the form
         assert settings <= defaults.keys()
         changed = {name for name in settings if config[name] != defaults[name]}
-        assert changed == ({"threshold", "refit", "promote"} if "train" in component else set())
+        new_defaults = {"ray-ml-train": {"threshold", "refit", "promote"}, "ray-ml-ludwig": {"cpus_per_worker"}}
+        assert changed == new_defaults.get(component.split("/")[1], set())
     for command, flags in RELEASED["flags"].items():
         assert set(flags.split()) <= commands[command]._option_string_actions.keys()
 

@@ -6,8 +6,7 @@ import threading
 from typing import TYPE_CHECKING, TypedDict, cast
 
 if TYPE_CHECKING:
-    from ..metrics.outline import Outline
-    from ..metrics.records import FinalMetrics, Intervals, Metrics
+    from ..metrics.records import FinalMetrics, Intervals, Metrics, Outline
     from ..spec.checkup import Finding
     from ..table.dss_types import DssColumn
 

@@ -8,7 +8,7 @@ from typing import Any, cast
 from .. import api
 from ..channel.events import Event
 from ..errors import Problems, SettingsError
-from ..metrics.outline import Outline
+from ..metrics.records import Outline
 from ..model.runs import Run
 from ..spec.checkup import STEPS
 from ..spec.cluster import Cluster

@@ -1,7 +1,7 @@
 """Metrics on stdout."""
 
 from ..channel.events import Event
-from ..metrics.outline import PREDICTION, Outline
+from ..metrics.records import PREDICTION, Outline
 from ..model.history import ListedRun
 from .progress import printable
 

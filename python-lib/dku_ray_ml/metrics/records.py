@@ -1,4 +1,4 @@
-"""The types of the metrics that a run stores."""
+"""The types of the metrics that a run or an evaluation stores."""
 
 from typing import Literal, TypedDict
 
@@ -6,6 +6,8 @@ Metrics = dict[str, float]  # by metric
 Parameters = dict[str, float | str]  # of XGBoost
 Points = list[list[float]]
 Intervals = dict[str, list[float]]  # by metric, the low and the high end
+
+PREDICTION = "prediction"  # its name among the columns that may drift
 
 
 class FinalMetrics(TypedDict):
@@ -74,3 +76,27 @@ class Effect(TypedDict):
     kind: Literal["number", "date", "category"]
     values: list[float] | list[str]  # a date is in milliseconds
     lines: dict[str, list[float]]  # by class; one, with no name, for a number
+
+
+class AtTraining(TypedDict):
+    metrics: Metrics
+    intervals: Intervals
+    is_held_out: bool
+
+
+class Outline(TypedDict):
+    """The main metrics of an evaluation, which a submitter is told. They hold no category's name, unlike the rest."""
+
+    run: str
+    created: str
+    rows: int
+    labelled: int
+    unlabelled: int
+    learned_share: float | None  # of the labelled rows that the model learned from; None if that cannot be told
+    metrics: Metrics
+    intervals: Intervals
+    training: AtTraining
+    degraded: list[str]  # the metrics that are clearly worse than at training
+    drift: dict[str, float]  # the PSI, by drift and importance together; last, the prediction's
+    drifted: list[str]
+    has_prediction_drifted: bool

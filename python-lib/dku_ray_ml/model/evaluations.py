@@ -3,8 +3,7 @@
 from typing import Literal, TypedDict
 
 from ..metrics.drift import Drift
-from ..metrics.outline import Outline
-from ..metrics.records import Diagnostics, Intervals, Metrics, SegmentNote
+from ..metrics.records import Diagnostics, Intervals, Metrics, Outline, SegmentNote
 
 
 class Measures(TypedDict):

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..metrics.distributions import Distribution
 from ..metrics.drift import Drift
-from ..metrics.outline import PREDICTION
+from ..metrics.records import PREDICTION
 from ..model.evaluations import EvaluationDocument
 from ..predict.encoding import Target
 from ..predict.transforms.date import from_days

@@ -7,7 +7,7 @@ import dataiku
 from dataiku import customrecipe
 
 from ...errors import DssError, SettingsError, listed
-from ...metrics.outline import PREDICTION, Outline
+from ...metrics.records import PREDICTION, Outline
 from ...model.runs import Run, open_run
 from ...spec.jobs import EvaluateJob
 from ...spec.settings import EvaluateSettings

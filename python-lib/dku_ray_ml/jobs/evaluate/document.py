@@ -13,8 +13,8 @@ from ...errors import listed
 from ...metrics.diagnostics import rarest_share
 from ...metrics.distributions import Summary
 from ...metrics.drift import Drift, drift, has_moved_on, has_rare_share_changed
-from ...metrics.outline import PREDICTION, AtTraining, Outline
 from ...metrics.plan import METRICS, as_score
+from ...metrics.records import PREDICTION, AtTraining, Outline
 from ...model.documents import by_target
 from ...model.evaluations import EvaluationDocument, Measures
 from ...model.learned_rows import learned_share

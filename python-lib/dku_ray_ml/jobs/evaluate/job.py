@@ -13,8 +13,8 @@ from ...columns.values import NUMERIC
 from ...errors import JobError
 from ...features.hints import as_trained
 from ...metrics.distributions import Summary, of_columns, of_predictions, sample_rows
-from ...metrics.outline import Outline
 from ...metrics.plan import MetricPlan
+from ...metrics.records import Outline
 from ...model.documents import to_json
 from ...model.evaluations import EvaluationDocument, Measures
 from ...model.runs import Run, open_run
