@@ -41,5 +41,5 @@ def every_type(tmp_path_factory):
         use_threads(patch)
         data = write(folder / "data.parquet", rows)
         return dku_ray_ml.train_ludwig(
-            data, folder / "model", targets=TARGETS, config=EVERY_TYPE, epochs=6, segments="city"
+            data, folder / "model", targets=TARGETS, config=EVERY_TYPE, epochs=10, segments="city"
         )

@@ -112,7 +112,7 @@ def test_a_customer_stays_on_one_side_so_that_knowing_it_earns_nothing(train):
 
 
 def test_a_stopped_training_resumes_after_its_last_epoch_with_the_same_weights(train, monkeypatch, tmp_path, capsys):
-    data, tell = write(tmp_path / "a.parquet", lines()), epochs._tell
+    data, tell = write(tmp_path / "a.parquet", lines()), epochs._report_progress
     undisturbed = train(data, "y", config=WITH_STATE)
 
     def stop(progress, seconds):
@@ -121,10 +121,10 @@ def test_a_stopped_training_resumes_after_its_last_epoch_with_the_same_weights(t
         if len(progress.losses) == 2:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(epochs, "_tell", stop)
+    monkeypatch.setattr(epochs, "_report_progress", stop)
     with pytest.raises(KeyboardInterrupt):
         train(data, "y", config=WITH_STATE, output=tmp_path / "model")
-    monkeypatch.setattr(epochs, "_tell", tell)
+    monkeypatch.setattr(epochs, "_report_progress", tell)
     first_log = capsys.readouterr().out
     resumed = train(data, "y", config=WITH_STATE, output=tmp_path / "model")
 
@@ -143,7 +143,7 @@ def test_a_worker_that_is_lost_at_any_step_costs_nothing_of_the_model(train, fau
 
     faults.at[third_epoch] = "dies after"
     in_an_epoch = train(lines(), "y", config=WITH_STATE)
-    faults.at |= dict.fromkeys(("_learn", "_build_tensors", "_train_epoch", "_finish", "_measure"), Loss.DIED)
+    faults.at |= dict.fromkeys(("_learn", "_build_tensors", "_train_epoch", "_free_memory", "_measure"), Loss.DIED)
     everywhere = train(lines(), "y", config=WITH_STATE, max_restarts=5)
 
     assert (in_an_epoch.metrics["restarts"], everywhere.metrics["restarts"]) == (1, 5)
@@ -230,7 +230,7 @@ def test_sequences_texts_and_time_series_can_be_targets(train):
     [
         ({"combiner": {"type": "concatenate"}}, "Ludwig refuses the config"),
         ({"input_features": [{"name": "topic", "type": "binary"}]}, "does not fit"),
-        ({"input_features": [{"name": "day", "encoder": {"type": "wave"}}]}, "take the year unscaled"),
+        ({"input_features": [{"name": "day", "encoder": {"type": "wave"}}]}, "do not scale the year"),
     ],
 )
 def test_a_config_that_cannot_serve_is_named_before_the_first_epoch(train, faults, config, cause):

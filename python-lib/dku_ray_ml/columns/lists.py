@@ -14,6 +14,7 @@ from .spelling import MISSING
 from .values import as_text, composed, decoded, kind_of, tidy
 
 _ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s,]+)""")  # as Python and NumPy print a list
+_NUMPY_SCALAR = re.compile(r"""\bnp\.\w+\(('[^']*'|"[^"]*"|[^()]*)\)""")  # np.float64(0.5), as NumPy 2 prints an item
 
 
 def arrays_as_text(column: pa.Array, name: str) -> pa.Array:
@@ -30,13 +31,20 @@ def is_array(text: str) -> bool:
     return text.startswith("[") and text.endswith("]")
 
 
+def are_bracketed_labels(texts: list[str]) -> bool:
+    """Such as [0-10] and [over 10]. They have words, but none of the quotes and commas that an array would have."""
+    has_marks = any(mark in text for text in texts for mark in ",'\"")
+    return not has_marks and any(isinstance(item, str) for text in texts for item in parse_items(text))
+
+
 def parse_items(text: str) -> list[Any]:
     """The numbers, strings and nulls of an array in brackets. Any other text is split at its spaces."""
     if not is_array(text):
         return text.split()
     with suppress(ValueError):
         return list(json.loads(text))
-    return [_unquoted(bare) if bare else single or double for single, double, bare in _ITEM.findall(text[1:-1])]
+    items = _ITEM.findall(_NUMPY_SCALAR.sub(r"\1", text[1:-1]))
+    return [_unquoted(bare) if bare else single or double for single, double, bare in items]
 
 
 def item_names(text: str) -> list[str]:

@@ -5,6 +5,7 @@ import numpy as np
 from .arrays import Vector
 
 MIN_ROWS = 3  # a stored category, mean or example stands for at least so many rows
+MIN_TEXTS, MIN_GROUPS = 5, 3  # a stored word is in at least so many different texts, from so many groups of rows
 _MAX_MOVE = 1 / 8  # of the distance to the edge below
 
 

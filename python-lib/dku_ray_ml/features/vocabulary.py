@@ -9,11 +9,11 @@ import numpy as np
 from scipy import sparse
 
 from ..columns.arrays import Vector
+from ..columns.privacy import MIN_GROUPS, MIN_TEXTS
 from ..predict.transforms.derived import PRECISION, positions
 from ..predict.transforms.tfidf_ridge import TOKEN_PATTERN, TfidfRidge, term_keys, words_of
 from .examples import Examples
 
-_LEAST_TEXTS, _LEAST_GROUPS = 5, 3  # different ones that must hold a term before a run may store it
 _MOST_WORDS, _MOST_WEIGHTS = 50_000, 400_000
 
 
@@ -26,18 +26,18 @@ def learn_vocabulary(
     has_weight = examples.weights > 0
     is_counted = np.bincount(copies, has_weight) > 0
     counts = Counter(word for text in compress(numbers, is_counted) for word in set(words_of(text, TOKEN_PATTERN)))
-    common = sorted((word for word in counts if counts[word] >= _LEAST_TEXTS), key=lambda word: (-counts[word], word))
+    common = sorted((word for word in counts if counts[word] >= MIN_TEXTS), key=lambda word: (-counts[word], word))
     words = replace(words, words=sorted(common[:_MOST_WORDS]), token_pattern=TOKEN_PATTERN)
     heartbeat()
     texts, keys = map(np.concatenate, zip(*term_keys(list(numbers), words.numbers, TOKEN_PATTERN), strict=True))
     known, frequencies = np.unique(keys[is_counted[texts]], return_counts=True)
     kept = np.sort(np.argsort(-frequencies, kind="stable")[: _MOST_WEIGHTS // (words.width + 2)])
-    kept = kept[frequencies[kept] >= _LEAST_TEXTS]
+    kept = kept[frequencies[kept] >= MIN_TEXTS]
     terms = positions(known[kept], keys)
     present = _incidence(texts[terms >= 0], terms[terms >= 0], (len(numbers), len(kept)))
     groups = np.unique(examples.groups[has_weight], return_inverse=True)[1]
     by_group = _incidence(groups, copies[has_weight], (len(copies), len(numbers))) @ present
-    is_spread = np.bincount(by_group.indices, minlength=len(kept)) >= _LEAST_GROUPS
+    is_spread = np.bincount(by_group.indices, minlength=len(kept)) >= MIN_GROUPS
     kept = kept[is_spread]
     idf = np.rint(PRECISION * (1 + np.log(is_counted.sum() / frequencies[kept])))
     return _with_only(replace(words, idf=idf), known[kept]), present[:, is_spread][copies]

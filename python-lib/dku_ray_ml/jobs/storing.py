@@ -12,7 +12,7 @@ from ..spec.ludwig import LudwigSettings
 from ..spec.settings import TrainSettings
 
 
-def note_promotion(settings: TrainSettings | LudwigSettings, metrics: RunMetrics, run: Run) -> bool:
+def decide_and_record_promotion(settings: TrainSettings | LudwigSettings, metrics: RunMetrics, run: Run) -> bool:
     """Whether the run is to go in use. The reason goes into the `metrics`, and into the log."""
     is_promoted, is_held_back, reason = decide_promotion(settings, metrics, run.folder)
     for own in (metrics, *of_each_target(metrics).values()):

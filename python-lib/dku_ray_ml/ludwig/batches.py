@@ -23,32 +23,34 @@ class Batches:
     def initialize_batcher(self, batch_size: int, **_: object) -> Iterator["Batcher"]:
         yield Batcher(self, batch_size)
 
-    def divide(self, epoch: int, batch_size: int) -> tuple[list[Vector], Vector]:
+    def batches_for_epoch(self, epoch: int, batch_size: int) -> tuple[list[Vector], Vector]:
         """The indexes of each batch's rows, and the weight of each batch's loss."""
         steps = math.ceil(self.size / batch_size)
         return np.array_split(np.arange(self.size), steps), np.ones(steps)
 
 
 @dataclass(frozen=True)
-class SharedBatches(Batches):
-    """Training rows. A row's batch follows from its place in the table, so it is the same on any number of workers.
+class DistributedBatches(Batches):
+    """Training rows. A row's batch follows from its position in the table, so it is the same on any number of workers.
 
     Each worker takes its own rows of a batch, and weighs its loss so that their mean is the loss of the whole batch.
     """
 
-    hashes: Vector  # of the rows' places
+    hashes: Vector  # of the rows' positions
     seed: int
     workers: int
     total: Callable[[Vector], Vector]  # the sum over all workers
 
-    def divide(self, epoch: int, batch_size: int) -> tuple[list[Vector], Vector]:
+    def batches_for_epoch(self, epoch: int, batch_size: int) -> tuple[list[Vector], Vector]:
         steps = math.ceil(self.total(np.array([self.size]))[0] / batch_size)
-        numbers = (mix(self.hashes + mix(np.array([(self.seed << 32) + epoch]))) % np.uint64(steps)).astype(np.intp)
-        own = np.bincount(numbers, minlength=steps)
-        batches = np.split(np.argsort(numbers, kind="stable"), own.cumsum()[:-1])
+        batch_indexes = (mix(self.hashes + mix(np.array([(self.seed << 32) + epoch]))) % np.uint64(steps)).astype(
+            np.intp
+        )
+        own_sizes = np.bincount(batch_indexes, minlength=steps)
+        batches = np.split(np.argsort(batch_indexes, kind="stable"), own_sizes.cumsum()[:-1])
         # A worker with no row of a batch must still take the step. It takes any row, with a weight of 0.
         filled = [rows if len(rows) else np.zeros(1, np.intp) for rows in batches]
-        return filled, own * self.workers / np.maximum(self.total(own), 1)
+        return filled, own_sizes * self.workers / np.maximum(self.total(own_sizes), 1)
 
 
 class Batcher:
@@ -57,7 +59,7 @@ class Batcher:
         self.set_epoch(0, batch_size)
 
     def set_epoch(self, epoch: int, batch_size: int) -> None:
-        self._batches, self._weights = self._rows.divide(epoch, batch_size)
+        self._batches, self._weights = self._rows.batches_for_epoch(epoch, batch_size)
         self.steps_per_epoch, self._step = len(self._batches), 0
 
     def last_batch(self) -> bool:

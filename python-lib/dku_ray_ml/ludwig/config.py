@@ -33,7 +33,7 @@ _REFUSED = {
 
 
 def user_config(settings: LudwigSettings) -> Config:
-    """The YAML, with a `column` for each feature. Raises for all that is wrong with it whatever the data."""
+    """The parsed YAML, with a `column` for each feature. Raises for every fault that shows without the data."""
     try:
         config = yaml.safe_load(settings.config) or {}
     except yaml.YAMLError as error:
@@ -69,7 +69,7 @@ def needs_one_worker(config: Config) -> bool:
 
 
 def _entries(content: object, depth: int = 0) -> Iterator[tuple[str, Any]]:
-    """Each key with its value, at any level. A YAML alias can make a config hold itself."""
+    """Each key with its value, at any level. The depth is limited, since YAML aliases can form a cycle."""
     if depth > 20:
         raise SettingsError(f"{CONFIG} is nested too deeply. Correct it.")
     for key, value in content.items() if isinstance(content, dict) else ():
@@ -82,13 +82,15 @@ def _entries(content: object, depth: int = 0) -> Iterator[tuple[str, Any]]:
 
 def _reason_to_refuse(key: str, value: object) -> str:
     if _SECRET.fullmatch(key):
-        return "would be shown on the Ray dashboard and stored with the run. Give it to the nodes as a variable"
+        return (
+            "would be shown on the Ray dashboard and stored with the run (an environment variable on the nodes is not)"
+        )
     if key in ("missing_value_strategy", "outlier_strategy") and value in ("ffill", "bfill"):
         return _USES_NEIGHBOURS
     if key == "sample_ratio" and value != 1:
         return _RESAMPLES
     if key == "loss" and isinstance(value, dict) and value.get("type") == "corn":
-        return "as corn gives no probability for each class"
+        return "is of the type corn, and so gives no probability for each class"
     return _REFUSED.get(key, "")
 
 
@@ -122,5 +124,8 @@ def _conflicts(config: Config, settings: LudwigSettings) -> Iterator[str]:
     on_inputs = _entries([config["input_features"], config.get("defaults")])
     if any(key.endswith("_strategy") and value == "drop_row" for key, value in on_inputs):
         yield f"{CONFIG} has drop_row, which would leave rows unscored. Remove it: missing values are marked."
+    for feature in config["output_features"]:
+        if feature.get("type") == "vector" and "softmax_cross_entropy" in str(feature.get("loss")):
+            yield f"In {CONFIG}, the vector '{feature['name']}' has a loss that Ludwig fails to train. Remove the loss."
     if len({feature["column"] for feature in config["output_features"]}) < len(config["output_features"]):
         yield f"{CONFIG} has two output features for one column. Remove one."

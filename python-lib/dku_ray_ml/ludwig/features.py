@@ -14,21 +14,25 @@ import pyarrow as pa
 
 from ..columns.arrays import Matrix, Vector
 from ..columns.lists import item_names, item_numbers
+from ..columns.privacy import MIN_ROWS
 from ..errors import DataError
 from ..predict.encoding import Encoding, Target
 from ..predict.transforms.category import Category
 from ..predict.transforms.derived import Inputs
+from .scaling import robust_mean_and_deviation, standardised
 
 Values = Sequence[Any] | Vector  # of one feature, with one for each row
 
 NUMBER_ARRAY_TYPES = ("vector", "timeseries")
 ARRAY_TYPES = (*NUMBER_ARRAY_TYPES, "set", "bag", "sequence")
 UNKNOWN, MISSING = "<UNK>", "<MISSING>"  # categories; the first is Ludwig's own
-NO_H3_CELL = 576495936675512319  # Ludwig's own
-SPACE_IN_ITEM = "\N{OPEN BOX}"  # Ludwig splits an array at spaces
-_MAX_DATE_DEVIATIONS = 2  # the training dates lie about within so many. A network would follow a trend without end
-_MIN_SEASON_DEVIATION = 100  # in days, as of the dates of one year. With fewer, new rows would have unseen months
-_CYCLES = (12, 31, 7, 24)  # of the month, the day, the weekday and the hour, which follow a date's instant
+NO_H3_CELL = 576495936675512319  # what Ludwig puts in place of a missing cell
+SPACE_IN_ITEM = "\N{OPEN BOX}"  # replaces a space within an item, since Ludwig splits an array at spaces
+# Training dates lie within about 2 deviations of their mean. Beyond that, a network would extrapolate a trend forever.
+_MAX_DATE_DEVIATIONS = 2
+# The dates of one year have a deviation of about 100 days. With less, new rows would have months that it never saw.
+_MIN_SEASON_DEVIATION = 100
+_CYCLES = (12, 31, 7, 24)  # the lengths of a date's calendar parts: month, day, weekday and hour
 
 
 @dataclass(frozen=True)
@@ -37,55 +41,78 @@ class NetworkFeature:
 
     column: str
     type: str  # Ludwig's, or "missing" for the flag that marks a column's missing values
-    # The mean and the standard deviation: of a date's instant, of a time series, or of each place in a vector.
+    # One entry for a number or a time series, and one for each element of a vector or each part of a date.
     mean: list[float] = field(default_factory=list)
     deviation: list[float] = field(default_factory=list)
+    is_scaled_by_ludwig: bool = False  # the user's config asks for a normalisation of its own
 
-    def with_scale(self, sample: Vector | list[str]) -> "NetworkFeature":
-        """From the instants or the texts of some training rows."""
-        if isinstance(sample, np.ndarray):
-            numbers = sample[~np.isnan(sample), None].astype(np.float64)
+    def with_input_scale(self, encoding: Encoding, sample: Inputs) -> "NetworkFeature":
+        if self.type in NUMBER_ARRAY_TYPES:
+            texts = [text for text in sample.texts[encoding.places[self.column]] if text]
+            numbers = self._stacked(texts)[: None if len(texts) >= MIN_ROWS else 0]
+        elif self.type in ("number", "binary", "date"):
+            numbers = _matrix_of(encoding, self.column, sample)
         else:
-            arrays = [item_numbers(text, self.column) for text in sample if text]
-            if self.type == "vector" and arrays:
-                numbers = np.array([of_size(array, len(arrays[0]), self.column) for array in arrays])
-            else:
-                numbers = np.concatenate([np.empty(0), *arrays])[:, None]
-        if not numbers.size:
-            raise DataError(f"Column '{self.column}' has too few values to learn from. Leave it out.")
+            return self
+        means, deviations = zip(*map(robust_mean_and_deviation, numbers.T), strict=True)
+        return replace(self, mean=list(means), deviation=list(deviations))
+
+    def with_target_scale(self, labels: list[str]) -> "NetworkFeature":
+        """For a vector or a time series."""
+        numbers = self._stacked(labels)
+        if len(labels) < MIN_ROWS or not numbers.size:
+            raise DataError(f"The target '{self.column}' has too few values to learn from. Add rows.")
+        if self.type == "vector" and numbers.shape[1] == 1:
+            raise DataError(f"The target '{self.column}' holds arrays of one number. Make it a column of numbers.")
         deviation = numbers.std(axis=0)
         return replace(self, mean=numbers.mean(axis=0).tolist(), deviation=np.where(deviation, deviation, 1).tolist())
 
-    def scaled(self, numbers: Vector) -> Vector:
-        found: Vector = (numbers - np.array(self.mean)) / np.array(self.deviation)
-        return found
+    def scaled_target(self, numbers: Vector) -> Vector:
+        return numbers if self.is_scaled_by_ludwig else (numbers - np.array(self.mean)) / np.array(self.deviation)
 
-    def unscaled(self, numbers: Vector) -> Vector:
-        return numbers * np.array(self.deviation) + np.array(self.mean) if self.mean else numbers
+    def unscaled_target(self, numbers: Vector) -> Vector:
+        return numbers if self.is_scaled_by_ludwig else numbers * np.array(self.deviation) + np.array(self.mean)
+
+    def numbers(self, text: str) -> Vector:
+        """Of one vector or time series."""
+        numbers = item_numbers(text, self.column)
+        return require_length(numbers, len(self.mean), self.column) if self.type == "vector" else numbers
+
+    def _stacked(self, texts: list[str]) -> Matrix:
+        """Vectors as rows. The numbers of all time series form one column."""
+        arrays = [item_numbers(text, self.column) for text in texts]
+        if self.type == "timeseries":
+            return np.concatenate([np.empty(0), *arrays])[:, None]
+        if not arrays or not len(arrays[0]):
+            raise DataError(f"Column '{self.column}' has too few vectors to learn from. Leave it out.")
+        return np.array([require_length(array, len(arrays[0]), self.column) for array in arrays])
 
 
 def input_values(encoding: Encoding, features: Sequence[NetworkFeature], inputs: Inputs) -> list[Values]:
     by_name, found = {column.name: column for column in encoding.inputs}, list[Values]()
     for feature in features:
-        column, first = by_name[feature.column], encoding.places[feature.column]
-        own = inputs.matrix[:, first : first + len(column.feature_types)]
+        column, matrix = by_name[feature.column], _matrix_of(encoding, feature.column, inputs)
+        values = matrix[:, 0]
         if feature.type == "missing":
-            found.append(np.isnan(own[:, 0]))
+            found.append(np.isnan(values).astype(np.float32))
         elif feature.type == "date":
-            found.append(_date_vectors(feature, own))
+            found.append(_date_vectors(feature, matrix))
         elif isinstance(column, Category) and feature.type == "category":
-            codes = np.nan_to_num(own[:, 0], nan=len(column.vocabulary) + 1).astype(np.intp)
+            codes = np.nan_to_num(values, nan=len(column.vocabulary) + 1).astype(np.intp)
             found.append(np.array([*column.vocabulary, UNKNOWN, MISSING], object)[codes])
-        elif isinstance(column, Category):  # two words that the config calls binary
-            found.append(np.where(own[:, 0] < len(column.vocabulary), own[:, 0], np.nan))
         elif feature.type in ("number", "binary"):
-            found.append(own[:, 0])
+            if isinstance(column, Category):  # two words that the config calls binary
+                values = np.where(values < len(column.vocabulary), values, np.nan)
+            is_raw = feature.is_scaled_by_ludwig and feature.deviation[0]
+            found.append(values if is_raw else standardised(values, feature.mean, feature.deviation))
         else:
-            found.append([_from_text(feature, text) for text in inputs.texts[first]])
+            found.append([_from_text(feature, text) for text in inputs.texts[encoding.places[feature.column]]])
     return found
 
 
 def label_values(feature: NetworkFeature, target: Target, labels: pa.Array) -> Values:
+    if target.holds_numbers:
+        return [space_separated(feature.scaled_target(feature.numbers(text))) for text in labels.to_pylist()]
     if target.is_array:
         return [_from_text(feature, text) for text in labels.to_pylist()]
     numbers = target.encode(labels)
@@ -103,7 +130,7 @@ def h3_cell(text: str, name: str) -> int:
     raise DataError(f"Column '{name}' holds '{text[:80]}', which is not an H3 cell. Correct the value.")
 
 
-def of_size(numbers: Vector, size: int, name: str) -> Vector:
+def require_length(numbers: Vector, size: int, name: str) -> Vector:
     if len(numbers) != size:
         raise DataError(
             f"Column '{name}' is a vector of {size} numbers, but a row has {len(numbers)}. Correct it, or train with "
@@ -112,28 +139,35 @@ def of_size(numbers: Vector, size: int, name: str) -> Vector:
     return numbers
 
 
-def spaced(numbers: Vector) -> str:
+def space_separated(numbers: Vector) -> str:
     return " ".join(map(repr, numbers.tolist()))
 
 
+def _matrix_of(encoding: Encoding, name: str, inputs: Inputs) -> Matrix:
+    """The part of the encoded rows that comes from one column."""
+    first, column = encoding.places[name], encoding.inputs[encoding.names.index(name)]
+    return inputs.matrix[:, first : first + len(column.feature_types)]
+
+
 def _from_text(feature: NetworkFeature, text: str) -> object:
-    """The text is empty for a missing value. Its flag tells that apart, so what stands in for it means nothing."""
+    """A missing value has an empty text. It gets any valid placeholder, since its flag marks it as missing."""
     if feature.type == "h3":
         return h3_cell(text, feature.column) if text else NO_H3_CELL
     if feature.type in NUMBER_ARRAY_TYPES:
-        numbers = item_numbers(text, feature.column) if text else np.array(feature.mean)
-        if feature.type == "vector":
-            of_size(numbers, len(feature.mean), feature.column)
-        return spaced(feature.scaled(numbers))
+        numbers = feature.numbers(text) if text else np.array(feature.mean)
+        return space_separated(standardised(numbers, feature.mean, feature.deviation))
     if feature.type == "text":
         return text
     return " ".join(re.sub(r"\s+", SPACE_IN_ITEM, item) for item in item_names(text))
 
 
 def _date_vectors(feature: NetworkFeature, parts: Matrix) -> list[str]:
-    """The scaled instant, and the sine and cosine of each part of the calendar. All are 0 for a missing date."""
-    instants = feature.scaled(parts[:, 0]).clip(-_MAX_DATE_DEVIATIONS, _MAX_DATE_DEVIATIONS)
-    angles = 2 * np.pi * parts[:, 1:] / np.array(_CYCLES[: parts.shape[1] - 1])
-    if feature.deviation[0] < _MIN_SEASON_DEVIATION:
-        angles = angles[:, 1:]
-    return [spaced(row) for row in np.nan_to_num(np.column_stack([instants, np.sin(angles), np.cos(angles)]))]
+    """The scaled instant, and the sine and cosine of each calendar part that varied in training. 0 where missing."""
+    instants = standardised(parts[:, 0], feature.mean[:1], feature.deviation[:1])
+    is_used = np.array(feature.deviation[1:]) > 0
+    is_used[0] &= feature.deviation[0] >= _MIN_SEASON_DEVIATION
+    angles = (2 * np.pi * parts[:, 1:] / np.array(_CYCLES[: len(is_used)]))[:, is_used]
+    vectors = np.column_stack(
+        [instants.clip(-_MAX_DATE_DEVIATIONS, _MAX_DATE_DEVIATIONS), np.sin(angles), np.cos(angles)]
+    )
+    return [space_separated(row) for row in np.nan_to_num(vectors)]

@@ -20,7 +20,16 @@ from ..predict.transforms.date import Date
 from ..predict.transforms.derived import Inputs
 from ..predict.transforms.number import Number
 from .config import Feature
-from .features import ARRAY_TYPES, NO_H3_CELL, NUMBER_ARRAY_TYPES, NetworkFeature, Values, h3_cell, of_size, spaced
+from .features import (
+    ARRAY_TYPES,
+    NO_H3_CELL,
+    NUMBER_ARRAY_TYPES,
+    NetworkFeature,
+    Values,
+    h3_cell,
+    require_length,
+    space_separated,
+)
 from .files import HYPERPARAMETERS, METADATA, Files
 from .model import NetworkModel
 
@@ -38,7 +47,10 @@ def features_of(config_yaml: bytes, files: Files) -> Features:
     ]
     columns = {feature["column"]: _transform(feature) for feature in config["input_features"]}
     stored = Encoding(list(columns.values()), Target("", "", "")).to_json()
-    outputs = [asdict(NetworkFeature(feature["column"], feature["type"])) for feature in config["output_features"]]
+    outputs = [
+        asdict(NetworkFeature(feature["column"], feature["type"], is_scaled_by_ludwig=True))
+        for feature in config["output_features"]
+    ]
     network = {"inputs": [], "outputs": outputs, "format_2_inputs": config["input_features"]}
     others = {"format": 2, "styles": {}, "expected": [], "network": network, "targets": targets}
     return cast(Features, {**stored, **targets[0], **others})
@@ -61,7 +73,7 @@ def _target(name: str, ludwig_type: str, metadata: dict[str, Any]) -> Target:
 
 
 def _transform(feature: Feature) -> Transform:
-    """It only tells the reader of a table how to parse the column. A share of NaN differs from no other."""
+    """It only says how to parse the column. The share of missing values is unknown: NaN, so no check reports it."""
     name, options = feature["column"], feature.get("preprocessing") or {}
     if feature["type"] == "number":
         return Number(name, "float", math.nan, True)
@@ -95,7 +107,7 @@ def _of_text(text: str, feature: Feature, holds_arrays: bool) -> Any:
         return h3_cell(text, name)
     if wanted in NUMBER_ARRAY_TYPES:
         numbers = item_numbers(text, name)
-        return spaced(of_size(numbers, options.get("vector_size", len(numbers)), name))
+        return space_separated(require_length(numbers, options.get("vector_size", len(numbers)), name))
     if holds_arrays and is_array(text):
         return " ".join(re.sub(r"\s+", "_", str(item)) for item in parse_items(text) if item is not None)
     return text

@@ -24,7 +24,8 @@ if TYPE_CHECKING:
     from .network import Network
 
 ROWS_AT_ONCE = 2048  # a set or a bag takes a value for each item of its vocabulary, in every row
-_ALMOST_0 = 1e-7  # as near to 0 and 1 as the network's float32 probabilities are told apart
+# Probabilities are clipped so that their logarithms are finite. The highest is the largest float32 below 1.
+_MIN_PROBABILITY, _MAX_PROBABILITY = 1e-30, 1 - 2**-24
 
 
 class NetworkModel(BaseModel):
@@ -41,10 +42,10 @@ class NetworkModel(BaseModel):
         self._schema = output_schema(features)
 
     def scores(self, inputs: Inputs, matrix: Matrix, exposures: Vector | None) -> Scores:
-        number = [target.name for target in self._targets].index(self.encoding.target.name)
+        index = [target.name for target in self._targets].index(self.encoding.target.name)
         starts = range(ROWS_AT_ONCE, len(matrix), ROWS_AT_ONCE)
         parts = (inputs.take(rows) for rows in np.split(np.arange(len(matrix)), starts) if len(rows))
-        found = [self._scores(input_values(self.encoding, self.input_features, part))[number] for part in parts]
+        found = [self._scores(input_values(self.encoding, self.input_features, part))[index] for part in parts]
         raw = np.concatenate(found) if found else self.encoding.target.no_scores()
         return Scores(raw, raw, None)
 
@@ -69,7 +70,7 @@ class NetworkModel(BaseModel):
         self._check_threshold(threshold)
         parts = (table[start : start + ROWS_AT_ONCE] for start in range(0, len(table), ROWS_AT_ONCE))
         scores = (self._scores(self._values(part, self._read(part, seen))) for part in parts)
-        batches = [pa.record_batch(list(self._columns(own, threshold)), schema=self._schema) for own in scores]
+        batches = [pa.record_batch(list(self._columns(part, threshold)), schema=self._schema) for part in scores]
         return pa.Table.from_batches(batches, self._schema)
 
     def _values(self, table: pa.Table, inputs: Inputs) -> list[Values]:
@@ -79,38 +80,39 @@ class NetworkModel(BaseModel):
         """For each target."""
         outputs = self.network.outputs(self.network.records(values), self._heartbeat)
         return [
-            self._as_scores(number, own.astype(np.float64) if own.dtype.kind == "f" else own)
-            for number, own in enumerate(outputs)
+            self._as_scores(index, output.astype(np.float64) if output.dtype.kind == "f" else output)
+            for index, output in enumerate(outputs)
         ]
 
-    def _as_scores(self, number: int, outputs: Matrix) -> Matrix:
-        target, network = self._targets[number], self.network
+    def _as_scores(self, index: int, outputs: Matrix) -> Matrix:
+        target, network = self._targets[index], self.network
         if not np.isfinite(outputs).all():
             raise ModelError(
                 f"The network gives no finite prediction of '{target.name}'. Check the rows for huge values."
             )
         if target.task == "binary":
-            chances = outputs.clip(_ALMOST_0**2, 1 - _ALMOST_0 / 2)
+            chances = outputs.clip(_MIN_PROBABILITY, _MAX_PROBABILITY)
             return np.asarray(np.log(chances / (1 - chances)))
         if target.task == "multiclass":
-            places = {name: place for place, name in enumerate(network.vocabulary(number))}
-            return np.asarray(np.log(outputs[:, [places[name] for name in target.class_names]].clip(_ALMOST_0**5)))
+            columns = {name: column for column, name in enumerate(network.vocabulary(index))}
+            return np.asarray(np.log(outputs[:, [columns[name] for name in target.class_names]].clip(_MIN_PROBABILITY)))
         if target.task == "regression":
-            return target.from_booster(network.numbers(number, outputs))
+            return target.from_booster(network.numbers(index, outputs))
         if target.holds_numbers:
-            rows = self._output_features[number].unscaled(outputs).tolist()
+            rows = self._output_features[index].unscaled_target(outputs).tolist()
         elif target.task == "text":
-            rows = [" ".join(tokens) for tokens in network.tokens(number, outputs)]
+            rows = [" ".join(tokens) for tokens in network.tokens(index, outputs)]
         else:
-            rows = [[item.replace(SPACE_IN_ITEM, " ") for item in items] for items in network.tokens(number, outputs)]
+            rows = [[item.replace(SPACE_IN_ITEM, " ") for item in items] for items in network.tokens(index, outputs)]
         return np.fromiter(rows, object, len(rows))
 
     def _columns(self, by_target: list[Matrix], threshold: float | None) -> Iterator[Any]:
         """Those of `output_schema`."""
-        for target, own_threshold, scores in zip(self._targets, self._thresholds, by_target, strict=True):
+        for target, stored_threshold, scores in zip(self._targets, self._thresholds, by_target, strict=True):
             if target.classes:
                 chances = probabilities(scores)
-                yield target.class_array.take(decide(chances, own_threshold and (threshold or own_threshold)))
+                used_threshold = threshold if threshold and target.task == "binary" else stored_threshold
+                yield target.class_array.take(decide(chances, used_threshold))
                 yield from chances.T
             elif target.task in ("set", "sequence"):
                 yield pa.array(scores.tolist(), pa.list_(pa.string())).cast(target.prediction_type)

@@ -1,5 +1,6 @@
 """The whole config that Ludwig is given: the user's, with every feature's type and with our defaults."""
 
+import copy
 import math
 import re
 from collections.abc import Sequence
@@ -16,13 +17,16 @@ from .features import NetworkFeature
 from .plan import Plan
 
 _TYPE_OF_TASK = {"binary": "binary", "multiclass": "category", "regression": "number"}
-# As a number, a missing binary is neither true nor false. Ludwig's own date feature takes the year unscaled.
-_GIVEN_AS = {"binary": "number", "date": "vector", "missing": "binary"}
+# The features that Ludwig gets as another type. As a number, a missing binary is neither true nor false.
+# Ludwig's date encoders do not scale the year.
+_LUDWIG_TYPE_FOR = {"binary": "number", "date": "vector", "missing": "number"}
+_ALREADY_SCALED = {"normalization": None, "missing_value_strategy": "fill_with_const", "fill_value": 0}
+_MAX_SERIES_LENGTH = 10_000  # Ludwig's default would drop the values after the 256th
 # Ludwig's default, a transformer, takes several times as long on CPUs.
 COMBINER = {"type": "concat", "num_fc_layers": 2, "output_size": 128}
 TEXT_ENCODER = {"type": "parallel_cnn", "embedding_size": 64, "num_filters": 64, "output_size": 64}
 _BATCHES_PER_EPOCH, _MIN_BATCH, _MAX_BATCH = 150, 32, 1024
-_RESERVED_NAME = re.compile(r"|items|to_list|combined|_.*")  # they would replace attributes within Ludwig
+_RESERVED_NAME = re.compile(r"|items|to_list|combined|_.*")  # Ludwig uses these for its own attributes and losses
 
 
 def network_config(
@@ -30,32 +34,59 @@ def network_config(
 ) -> tuple[Config, list[NetworkFeature], list[NetworkFeature]]:
     """The config, and what each of its input and output features is made from. `rows` are the training rows."""
     inputs = [
-        (feature, NetworkFeature(column.name, _input_type(plan, column)))
+        (feature, _network_input(plan, column, feature))
         for column in columns
         for feature in _configured(plan, "input_features", column.name)
     ]
     flags = [
         ({"name": f"{column.name} is missing"}, NetworkFeature(column.name, "missing"))
         for column in columns
-        if _input_type(plan, column) != "category"  # that has a category for it
+        if _input_type(plan, column) != "category"  # a category has the value MISSING in place of a flag
     ]
     outputs = [
-        (feature, NetworkFeature(target.name, _TYPE_OF_TASK.get(target.task, target.task)))
+        (
+            feature,
+            NetworkFeature(
+                target.name, _TYPE_OF_TASK.get(target.task, target.task), is_scaled_by_ludwig=has_own_scale(feature)
+            ),
+        )
         for target in targets
         for feature in _configured(plan, "output_features", target.name)
     ]
     config: Config = {"combiner": COMBINER} | plan.config
-    config["input_features"] = [_input(feature, own, config) for feature, own in inputs + flags]
-    config["output_features"] = [_named(feature, own.type) for feature, own in outputs]
-    if compared := config["combiner"].get("entity_1"):  # the comparator must name every input
-        config["combiner"] = config["combiner"] | {"entity_1": [*compared, *(flag["name"] for flag, _ in flags)]}
+    config["input_features"] = [_input(feature, source, config) for feature, source in inputs + flags]
+    config["output_features"] = [_with_type(feature, source.type, config) for feature, source in outputs]
+    _rename_for_ludwig([*config["output_features"], *config["input_features"]])
+    if compared := config["combiner"].get("entity_1"):  # the comparator combiner must list every input
+        flag_names = [flag["name"] for flag in config["input_features"][len(inputs) :]]
+        config["combiner"] = config["combiner"] | {"entity_1": [*compared, *flag_names]}
     config["trainer"] = _trainer(config.get("trainer", {}), rows, epochs)
-    return config, [own for _, own in inputs + flags], [own for _, own in outputs]
+    return config, [source for _, source in inputs + flags], [source for _, source in outputs]
 
 
 def has_own_scale(output: Feature) -> bool:
-    """Whether the config says how a numeric target is scaled, or gives an option in the target's own unit."""
-    return bool((output.get("preprocessing") or {}).get("normalization") or output.get("clip"))
+    """Whether the config says how a numeric target is scaled, or has an option that needs its unscaled values."""
+    return bool((output.get("preprocessing") or {}).get("normalization") or output.get("clip") or output.get("softmax"))
+
+
+def has_percentage_loss(output: Feature, config: Config) -> bool:
+    loss = output.get("loss") or _defaults(config, "number").get("loss") or {}
+    return "percentage" in str(loss)
+
+
+def _defaults(config: Config, ludwig_type: str) -> Feature:
+    return config.get("defaults", {}).get(ludwig_type) or {}
+
+
+def _preprocessing(feature: Feature, ludwig_type: str, config: Config) -> Feature:
+    """The user's options, for the type and for the feature."""
+    return (_defaults(config, ludwig_type).get("preprocessing") or {}) | (feature.get("preprocessing") or {})
+
+
+def _network_input(plan: Plan, column: Transform, feature: Feature) -> NetworkFeature:
+    input_type = _input_type(plan, column)
+    is_scaled_by_ludwig = input_type == "number" and "normalization" in _preprocessing(feature, "number", plan.config)
+    return NetworkFeature(column.name, input_type, is_scaled_by_ludwig=is_scaled_by_ludwig)
 
 
 def _configured(plan: Plan, side: str, column: str) -> list[Feature]:
@@ -76,29 +107,48 @@ def _input_type(plan: Plan, column: Transform) -> str:
     return wanted
 
 
-def _input(feature: Feature, own: NetworkFeature, config: Config) -> Feature:
-    defaults = config.get("defaults", {}).get(own.type) or {}
-    has_encoder = feature.get("encoder") or defaults.get("encoder")
-    if own.type == "date" and has_encoder:
+def _input(feature: Feature, source: NetworkFeature, config: Config) -> Feature:
+    has_encoder = feature.get("encoder") or _defaults(config, source.type).get("encoder")
+    if source.type == "date" and has_encoder:
         raise SettingsError(
-            f"In {CONFIG}, the date '{own.column}' has an encoder, and Ludwig's take the year unscaled. Remove it."
+            f"In {CONFIG}, the date '{source.column}' has an encoder. Ludwig's date encoders do not scale the year, so "
+            "dates are encoded for it. Remove the encoder."
         )
-    if own.type in _GIVEN_AS:  # such options are for another type, and only say how to fill a missing value
-        feature = {key: value for key, value in feature.items() if key != "preprocessing"}
-    if own.type in ("number", "binary"):
-        given = (defaults.get("preprocessing") or {}) if own.type == "number" else {}
-        options = {"missing_value_strategy": "fill_with_mean"} | given | (feature.get("preprocessing") or {})
-        feature = feature | {"preprocessing": options}
-    if own.type == "text" and not has_encoder:
+    if source.type == "number":
+        ours = {"missing_value_strategy": "fill_with_mean"} if source.is_scaled_by_ludwig else _ALREADY_SCALED
+        feature = feature | {"preprocessing": ours | _preprocessing(feature, "number", config)}
+    elif source.type in ("binary", "missing"):  # the user's options are for Ludwig's binary type, which is not used
+        feature = feature | {"preprocessing": _ALREADY_SCALED | {"outlier_strategy": None}}
+    elif source.type == "date":
+        feature = feature | {"preprocessing": {}, "encoder": {"type": "dense", "output_size": 16}}
+    elif source.type == "text" and not has_encoder:
         feature = feature | {"encoder": TEXT_ENCODER}
-    if own.type == "date":
-        feature = feature | {"encoder": {"type": "dense", "output_size": 16}}
-    return _named(feature, _GIVEN_AS.get(own.type, own.type))
+    return _with_type(feature, _LUDWIG_TYPE_FOR.get(source.type, source.type), config)
 
 
-def _named(feature: Feature, ludwig_type: str) -> Feature:
-    name = f"column {feature['name']}" if _RESERVED_NAME.fullmatch(feature["name"]) else feature["name"]
-    return feature | {"name": name, "column": name, "type": ludwig_type}
+def _with_type(feature: Feature, ludwig_type: str, config: Config) -> Feature:
+    typed = copy.deepcopy(feature) | {"type": ludwig_type}
+    if ludwig_type == "timeseries" and "timeseries_length_limit" not in _preprocessing(feature, ludwig_type, config):
+        typed["preprocessing"] = (feature.get("preprocessing") or {}) | {"timeseries_length_limit": _MAX_SERIES_LENGTH}
+    return typed
+
+
+def _rename_for_ludwig(features: list[Feature]) -> None:
+    """Make the names unreserved, and unique even after Ludwig has replaced their punctuation."""
+    new_names: dict[str, str] = {}
+    taken = set()
+    for feature in features:
+        name = f"column {feature['name']}" if _RESERVED_NAME.fullmatch(feature["name"]) else feature["name"]
+        while (without_punctuation := re.sub(r"\W", "_", name)) in taken:
+            name += "_"
+        taken.add(without_punctuation)
+        new_names.setdefault(feature["name"], name)
+        feature |= {"name": name, "column": name}
+    for feature in features:
+        if isinstance(tied := feature.get("tied"), str):
+            feature["tied"] = new_names.get(tied, tied)
+        if isinstance(dependencies := feature.get("dependencies"), list):
+            feature["dependencies"] = [new_names.get(str(name), name) for name in dependencies]
 
 
 def _trainer(given: Config, rows: int, epochs: int) -> Config:

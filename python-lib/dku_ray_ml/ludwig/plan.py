@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from ..columns.lists import arrays_as_text, is_array, item_names, item_numbers, parse_items
+from ..columns.lists import are_bracketed_labels, arrays_as_text, is_array, item_names, item_numbers, parse_items
 from ..columns.values import DATED, as_instants, as_numbers
 from ..errors import DataError, Problems, SettingsError, suggest
 from ..spec.locations import Entry
@@ -20,9 +21,10 @@ from ..table.schema import Schema
 from ..table.shares import Piece
 from ..table.sources.base import TableSource
 from .config import CONFIG, SIDES, Config, Feature, user_config
-from .features import ARRAY_TYPES, NUMBER_ARRAY_TYPES, h3_cell, of_size
+from .features import ARRAY_TYPES, NUMBER_ARRAY_TYPES, h3_cell, require_length
 
 _SAMPLED_ROWS = 2000  # of each file that is looked at
+_SEARCHED_ROWS = 200_000  # of each, for a column that is empty in those
 
 
 @dataclass(frozen=True)
@@ -33,8 +35,8 @@ class Plan:
     types: dict[str, str]  # Ludwig's, by column
     arrays: dict[str, str]  # for each column of arrays in brackets, the kind of its items: integer, float or text
 
-    def typed(self, *types: str) -> list[str]:
-        return [name for name, own in self.types.items() if own in types]
+    def columns_of_type(self, *types: str) -> list[str]:
+        return [name for name, its_type in self.types.items() if its_type in types]
 
     def output_feature(self, target: str) -> Feature:
         """As the config has it; empty if it does not."""
@@ -42,7 +44,7 @@ class Plan:
 
     def train_settings(self, settings: LudwigSettings, target: str = "") -> TrainSettings:
         """For one of the targets. By default it is the one that the split goes by: the first that holds no arrays."""
-        target = target or min(self.targets, key=lambda name: name in self.typed(*ARRAY_TYPES, "text"))
+        target = target or min(self.targets, key=lambda name: name in self.columns_of_type(*ARRAY_TYPES, "text"))
         tasks = {"": "auto", "binary": "binary", "category": "multiclass"}
         return settings.as_train_settings(
             target=target,
@@ -50,13 +52,13 @@ class Plan:
             positive_class=(self.output_feature(target).get("preprocessing") or {}).get("fallback_true_label") or "",
             features=self.features,
             exclude=[*settings.exclude, *(name for name in self.targets if name != target)],
-            categorical=self.typed("category"),
-            text=[name for name in self.typed(*ARRAY_TYPES, "text", "h3") if name not in self.targets],
+            categorical=self.columns_of_type("category"),
+            text=[name for name in self.columns_of_type(*ARRAY_TYPES, "text", "h3") if name not in self.targets],
         )
 
     def roles(self, schema: Schema, settings: TrainSettings) -> Roles:
         """As for XGBoost, with arrays read as their text, and with all the targets."""
-        arrays = [name for name in self.typed(*ARRAY_TYPES) if name in schema.columns]
+        arrays = [name for name in self.columns_of_type(*ARRAY_TYPES) if name in schema.columns]
         as_text = {name: replace(schema.columns[name], kind="text") for name in arrays}
         roles = assign_roles(replace(schema, columns=schema.columns | as_text), settings)
         check_usable(schema, self.targets, [], problems := Problems())
@@ -80,17 +82,17 @@ def make_plan(settings: LudwigSettings, table: TableSource, files: Sequence[Entr
     types, arrays, problems = _given_types(config), {}, Problems()
     used = [*targets, *(features or (name for name in schema.columns if name not in (*targets, *settings.exclude)))]
     looked_at = [name for name in used if name in types or schema.columns[name].kind in ("list", "text")]
-    batches = [
-        table.typed(batch, schema)
-        for part in (table.parts(files) if looked_at else [])
-        for batch in table.read(Piece(part, 0, _SAMPLED_ROWS, 0), schema, looked_at)
-    ]
+    first_values = _first_values(table, files, schema, looked_at, _SAMPLED_ROWS)
+    empty = [name for name in looked_at if not first_values[name]]
+    first_values |= _first_values(table, files, schema, empty, _SEARCHED_ROWS)
     for name in looked_at:
         with problems.gather():
-            columns, kind = [batch[name] for batch in batches], schema.columns[name].kind
-            texts = [text for column in columns for text in arrays_as_text(column, name).drop_null().to_pylist()]
+            columns, kind = first_values[name], schema.columns[name].kind
+            texts = [text for column in columns for text in arrays_as_text(column, name).to_pylist()]
             holds_arrays = kind == "list" or (kind == "text" and bool(texts) and all(map(is_array, texts)))
-            if kind == "list" and _is_nested(texts) and name not in (*targets, *features):
+            if name not in types and kind == "text" and holds_arrays:
+                holds_arrays = not are_bracketed_labels(texts)
+            if kind == "list" and (not texts or _is_nested(texts)) and name not in (*targets, *features):
                 continue
             if holds_arrays and types.get(name, "set") in ARRAY_TYPES:
                 arrays[name] = _item_kind(texts, name)
@@ -100,6 +102,24 @@ def make_plan(settings: LudwigSettings, table: TableSource, files: Sequence[Entr
             _check_fits(name, types.get(name, ""), kind, columns, texts)
     problems.raise_any()
     return Plan(config, targets, features, types, arrays)
+
+
+def _first_values(
+    table: TableSource, files: Sequence[Entry], schema: Schema, names: list[str], rows: int
+) -> dict[str, list[pa.Array]]:
+    """By column, in parts: values from the first `rows` rows of each file, without missing ones and empty arrays."""
+    found: dict[str, list[pa.Array]] = {name: [] for name in names}
+    for part in table.parts(files) if names else []:
+        wanted = dict.fromkeys(names, _SAMPLED_ROWS)
+        for raw in table.read(Piece(part, 0, rows, 0), schema, names):
+            batch = table.typed(raw, schema)
+            for name in (name for name in names if wanted[name]):
+                column = batch[name].filter(pc.not_equal(arrays_as_text(batch[name], name), "[]"))[: wanted[name]]
+                wanted[name] -= len(column)
+                found[name] += [column] if len(column) else []
+            if not any(wanted.values()):
+                break
+    return found
 
 
 def _check_names(settings: LudwigSettings, schema: Schema, targets: list[str], features: list[str]) -> None:
@@ -143,7 +163,8 @@ def _array_type(texts: list[str], item_kind: str) -> str:
 
 
 def _are_sentences(texts: list[str]) -> bool:
-    return len(set(texts)) > 0.2 * len(texts) and sum(len(text.split()) for text in texts) >= 3 * len(texts)
+    """Values that repeat are classes, however many words they have."""
+    return len(set(texts)) > 0.9 * len(texts) and sum(len(text.split()) for text in texts) >= 3 * len(texts)
 
 
 def _check_fits(name: str, wanted: str, kind: str, columns: list[pa.Array], texts: list[str]) -> None:
@@ -157,7 +178,7 @@ def _check_fits(name: str, wanted: str, kind: str, columns: list[pa.Array], text
     arrays = [item_numbers(text, name) for text in texts] if wanted in NUMBER_ARRAY_TYPES else []
     for size, _ in Counter(map(len, arrays)).most_common(1) if wanted == "vector" else []:
         for array in arrays:
-            of_size(array, size, name)
+            require_length(array, size, name)
     has_no_digit = bool(texts) and not any(character.isdigit() for text in texts for character in text)
     if kind == "text" and wanted in ("number", "date") and has_no_digit:
         for column in columns:

@@ -25,17 +25,17 @@ from .network import Network
 
 
 def join_group(
-    host: str, port: int, listener: socket.socket | None, own: str, rank: int, size: int, seconds: float
+    host: str, port: int, listener: socket.socket | None, address: str, rank: int, size: int, seconds: float
 ) -> None:
-    """Form PyTorch's process group. The first worker has the `listener` at `host` and `port`; `own` is our address."""
+    """Form PyTorch's process group. The first worker has the `listener` at `host` and `port`; `address` is our own."""
     for interface, addresses in psutil.net_if_addrs().items():
         networks = [
             ip_network(f"{one.address}/{one.netmask}", False) for one in addresses if one.family == socket.AF_INET
         ]
-        if any(one.address == own for one in addresses) or any(
-            network.is_loopback and ip_address(own) in network for network in networks
+        if any(one.address == address for one in addresses) or any(
+            network.is_loopback and ip_address(address) in network for network in networks
         ):
-            os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)  # Gloo would go by the host's name
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)  # else Gloo uses the one of the host name
     timeout = timedelta(seconds=seconds)
     descriptor = listener.detach() if listener else None
     store = torch.distributed.TCPStore(host, port, size, rank == 0, timeout, master_listen_fd=descriptor)
@@ -49,7 +49,7 @@ def leave_group() -> None:
 
 
 def choose_device(has_gpu: bool) -> None:
-    """Ludwig takes any GPU that it sees, and else the CPU, whatever was asked for."""
+    """Ludwig uses any GPU that it can see, and falls back to the CPU silently. Allow neither unasked."""
     if not has_gpu:
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
     elif not torch.cuda.is_available():
@@ -103,11 +103,11 @@ class EpochTrainer(Trainer):  # type: ignore[misc]
         return digest.hexdigest()
 
     def create_checkpoint_handle(self) -> Any:
-        """Without the scheduler, since Ludwig would save one that it has since replaced."""
+        """Leaves out the scheduler, since Ludwig would save an outdated one. `_train_loop` saves it instead."""
         return self.distributed.create_checkpoint_handle(self.dist_model, self.model, self.optimizer)
 
     def _train_loop(self, batcher: Any, progress: Any, *others: Any) -> tuple[bool, bool]:
-        """Ludwig's own epoch. It then says to stop, which ends `train`."""
+        """Runs one epoch, and then always tells `train` to stop, so that the driver can store a checkpoint."""
         self._batcher, self._progress, path = batcher, progress, f"{self._folder.name}/schedule.pt"
         # On resuming, Ludwig restarts both the schedule of the learning rate and the random numbers of dropout.
         if progress.steps:

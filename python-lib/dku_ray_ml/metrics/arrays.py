@@ -13,7 +13,10 @@ from ..predict.encoding import Target
 
 
 def row_metrics(target: Target, labels: Sequence[str], predictions: Sequence[Any]) -> Matrix:
-    """A row for each label, and a column for each of the task's metrics in `plan.py`. That of the RMSE has squares."""
+    """A row for each label, and a column for each of the task's metrics in `plan.py`.
+
+    The RMSE's column holds squared errors: the root is taken after averaging.
+    """
     if target.holds_numbers:
         errors = [_errors(label, predicted, target.name) for label, predicted in zip(labels, predictions, strict=True)]
         return np.array(errors, np.float64).reshape(-1, 2)

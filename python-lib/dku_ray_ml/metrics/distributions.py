@@ -11,7 +11,7 @@ from ..columns.values import DATED
 from ..predict.column_values import ColumnValues
 from ..predict.encoding import Encoding, Target
 from ..predict.predictor import probabilities
-from ..predict.transforms.array import Array, mean_size
+from ..predict.transforms.array import Array, mean_absolute_value
 from ..predict.transforms.base import Transform
 from ..predict.transforms.category import Category
 from ..predict.transforms.date import Date
@@ -88,7 +88,9 @@ def of_columns(
 def predicted_values(target: Target, scores: Matrix) -> Vector:
     """The positive class's probability, the likeliest of many classes, the number, or the size of the array."""
     if target.is_array:
-        return np.array([mean_size(np.array(row)) if target.holds_numbers else len(row) for row in scores], np.float32)
+        return np.array(
+            [mean_absolute_value(np.array(row)) if target.holds_numbers else len(row) for row in scores], np.float32
+        )
     if target.task == "multiclass":
         return np.asarray(scores.argmax(axis=1), np.float32)
     return np.asarray(probabilities(scores)[:, 1] if target.classes else scores, np.float32)

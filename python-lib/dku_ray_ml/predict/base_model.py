@@ -38,11 +38,11 @@ class BaseScorer(ABC):
 
     @abstractmethod
     def scores(self, inputs: Inputs, matrix: Matrix, exposures: Vector | None) -> Scores:
-        """They are for one unit of exposure, and the bounds for the whole."""
+        """With `exposures`, the scores are per unit of exposure, but the bounds are for a row's whole exposure."""
 
     @abstractmethod
     def calibrated_scores(self, batch: pa.Table) -> Matrix:
-        """Those of `scores` alone, from raw columns."""
+        """The calibrated part of `scores`, for rows that are not yet encoded."""
 
 
 class BaseModel(BaseScorer):

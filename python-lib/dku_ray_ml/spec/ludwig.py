@@ -17,14 +17,22 @@ def _as_in_training(name: str) -> Any:
 class LudwigSettings(JobSettings):
     targets: list[str] = MAIN("Targets", "The columns to predict, all with one model.", [], widget="COLUMNS")
     features: list[str] = MAIN(
-        "Features", "Columns to learn from. Empty: all that are usable, or the config's.", [], widget="COLUMNS"
+        "Features",
+        "Columns to learn from. Empty: the config's input_features, or else all usable columns.",
+        [],
+        widget="COLUMNS",
     )
     exclude: list[str] = _as_in_training("exclude")
 
-    epochs: int = NETWORK("Epochs", "Most passes over the rows. 0: the config's, else 100, stopping early.", 0, ge=0)
+    epochs: int = NETWORK(
+        "Epochs",
+        "At most so many passes over the rows. 0: as the config says, or else 100. Training may stop early.",
+        0,
+        ge=0,
+    )
     config: str = NETWORK(
         "Ludwig config",
-        "YAML. Its features keep the types and options that it gives. Empty: types are inferred.",
+        "Ludwig's YAML, for feature types, encoders and the trainer. What it does not set is inferred.",
         "",
         widget="TEXTAREA",
     )

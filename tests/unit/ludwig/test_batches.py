@@ -5,15 +5,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dku_ray_ml.columns.arrays import mix
-from dku_ray_ml.ludwig.batches import SharedBatches
+from dku_ray_ml.ludwig.batches import DistributedBatches
 
 
 def divided(shares, epoch, batch_size):
     """For each worker, its batches as the rows' places, and their weights."""
 
     def of_worker(places, total):
-        rows = SharedBatches(places, lambda: None, mix(places), 7, len(shares), total)
-        batches, weights = rows.divide(epoch, batch_size)
+        rows = DistributedBatches(places, lambda: None, mix(places), 7, len(shares), total)
+        batches, weights = rows.batches_for_epoch(epoch, batch_size)
         return [places[indexes] for indexes in batches], weights
 
     totals = []  # what the workers add up: first their rows, and then their rows in each batch

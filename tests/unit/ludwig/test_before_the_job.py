@@ -2,11 +2,13 @@
 
 import shutil
 
+import pandas as pd
 import pytest
 
 import dku_ray_ml
 from dku_ray_ml.checks.ludwig import plan_ludwig
 from dku_ray_ml.cluster.driver import check_can_run_ludwig
+from dku_ray_ml.columns.lists import parse_items
 from dku_ray_ml.errors import ClusterError, InputError, ModelError
 from dku_ray_ml.spec.builds import version_of
 from dku_ray_ml.spec.jobs import LudwigJob
@@ -38,6 +40,26 @@ def test_arrays_get_their_types_from_the_first_rows_in_parquet_and_in_csv(tmp_pa
         }
         assert plan.arrays["numbers"] == "integer"
         assert plan.train_settings(LudwigSettings()).target == "liked"
+
+
+def test_labels_in_brackets_and_classes_of_several_words_are_classes(tmp_path):
+    frame = pd.DataFrame(
+        {"age": ["[0-10]", "[over 10]"] * 750, "intent": [f"asks about plan {n % 400}" for n in range(1500)]}
+    )
+    write(tmp_path / "a.parquet", frame.assign(tags="[tea, milk]"))
+
+    assert plan_of(tmp_path, targets=["age", "intent"]).types == {"tags": "set"}
+
+
+def test_arrays_are_found_after_empty_rows_and_as_numpy_2_prints_their_items(tmp_path):
+    frame = pd.DataFrame({"y": range(2600), "late": [None, []] * 1100 + [[0.5, 1.5]] * 400})
+    write(tmp_path / "parquet/a.parquet", frame)
+    (tmp_path / "csv").mkdir()
+    frame.assign(printed="[np.float64(0.5), np.float32(-1e-05)]").to_csv(tmp_path / "csv/a.csv", index=False)
+
+    assert plan_of(tmp_path / "parquet", targets=["y"]).types == {"late": "vector"}
+    assert plan_of(tmp_path / "csv", targets=["y"]).types == {"late": "vector", "printed": "vector"}
+    assert parse_items("[np.str_('a (b)'), np.int64(7)]") == ["a (b)", 7]
 
 
 def test_a_config_that_lists_inputs_gets_those_and_the_forms(tmp_path):

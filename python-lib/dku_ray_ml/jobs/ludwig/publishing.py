@@ -19,23 +19,23 @@ from ...spec.jobs import LudwigJob
 from ...training.data.loading import TrainingData
 from ...training.ludwig.pipeline import TrainedNetwork, TrainedTarget
 from ..provenance import provenance
-from ..storing import note_promotion, store_run
+from ..storing import decide_and_record_promotion, store_run
 
 
 def publish(job: LudwigJob, driver: Driver, data: TrainingData, trained: TrainedNetwork, workers: int) -> Event:
     """Write the run and, if it is to be used at once, `latest.json`. Returns what the submitter is told."""
     context, run = driver.context, Run(driver.context.stores["output"], job.id)
     features = trained.features
-    features["styles"] = data.schemas["train"].styles(trained.encoding.encoding.needed)
+    features["styles"] = data.schemas["train"].styles(trained.encoding.columns.needed)
     features["csv_missing"] = job.settings.csv_missing
     features["left_out"] = trained.left_out
-    features["expected"] = list(map(asdict, _expected(trained)))
+    features["expected"] = list(map(asdict, _expected_values(trained)))
     of_targets = {one.target.name: _metrics(data, trained, one) for one in trained.targets}
     for one in trained.targets:
         found = findings(one.metric_plan, of_targets[one.target.name], {}, one.leaks, data.settings)
         context.warn(*(f"For '{one.target.name}': {text}" if len(of_targets) > 1 else text for text in found))
     metrics = _of_all_targets(of_targets)
-    is_promoted = note_promotion(job.settings, metrics, run)
+    is_promoted = decide_and_record_promotion(job.settings, metrics, run)
     versions = {name: version for name, (_, version) in installed().items()} | trained.encoding.versions
     files = {FOLDER + name: content for name, content in trained.progress.files.items()}
     files["config.yaml"] = yaml.safe_dump(trained.encoding.config, sort_keys=False, allow_unicode=True).encode()
@@ -55,8 +55,11 @@ def publish(job: LudwigJob, driver: Driver, data: TrainingData, trained: Trained
     return store_run(driver, run, files, record, metrics, is_promoted, job.settings.keep_runs)
 
 
-def _expected(trained: TrainedNetwork) -> list[Expected]:
-    """The model relies on a column if any target does. And any number that lies far off carries a network with it."""
+def _expected_values(trained: TrainedNetwork) -> list[Expected]:
+    """What scoring checks each column against. A fault stops it if it would harm any target.
+
+    Numbers outside the limits ("odd") always count as harmful, since they move even a network that hardly uses them.
+    """
     found = []
     for of_targets in zip(*(one.columns.expected for one in trained.targets), strict=True):
         harmful = {fault for expected in of_targets for fault in expected.harmful_faults}

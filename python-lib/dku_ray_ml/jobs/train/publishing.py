@@ -19,7 +19,7 @@ from ...training.fit import FittedModel
 from ...training.pipeline import TrainedRun
 from ...workers.context import Context
 from ..provenance import provenance
-from ..storing import note_promotion, store_run
+from ..storing import decide_and_record_promotion, store_run
 
 
 def publish(job: TrainJob, driver: Driver, trained: TrainedRun, schema: Schema, workers: int, restarts: int) -> Event:
@@ -35,7 +35,7 @@ def publish(job: TrainJob, driver: Driver, trained: TrainedRun, schema: Schema, 
     _tell_if_time_ran_out(job, context, trained)
     metrics = _metrics(job, context, trained, restarts)
     context.warn(*findings(stored.metric_plan, metrics, evaluated.parameters, trained.evaluation.leaks, job.settings))
-    is_promoted = note_promotion(job.settings, metrics, run)
+    is_promoted = decide_and_record_promotion(job.settings, metrics, run)
     record: RunRecord = {
         **provenance(job, run.folder, {name: version for name, (_, version) in installed().items()}),
         "format": FORMAT,

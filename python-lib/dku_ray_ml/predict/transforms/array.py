@@ -14,9 +14,9 @@ from .text import Text, Texts
 
 @dataclass
 class Array(Text):
-    """The model reads the arrays' text. The one feature, their size, serves to find drift and broken columns."""
+    """The model reads the arrays' text. One statistic of each array serves to find drift and broken columns."""
 
-    holds_numbers: bool = False  # its size is then the mean absolute value, and otherwise the number of items
+    holds_numbers: bool = False  # the statistic is then the mean absolute value, and else the number of items
     has_brackets: bool = True  # false: training had text with spaces between the items
 
     encoding = "array"
@@ -34,11 +34,13 @@ class Array(Text):
         return texts
 
     def apply(self, batch: pa.Table) -> list[Vector]:
-        return [np.array([self._size(text) if text else math.nan for text in self.texts(batch[self.name])], np.float32)]
+        return [
+            np.array([self._statistic(text) if text else math.nan for text in self.texts(batch[self.name])], np.float32)
+        ]
 
-    def _size(self, text: str) -> float:
-        return mean_size(item_numbers(text, self.name)) if self.holds_numbers else len(item_names(text))
+    def _statistic(self, text: str) -> float:
+        return mean_absolute_value(item_numbers(text, self.name)) if self.holds_numbers else len(item_names(text))
 
 
-def mean_size(numbers: Vector) -> float:
+def mean_absolute_value(numbers: Vector) -> float:
     return float(np.abs(numbers).sum() / max(len(numbers), 1))

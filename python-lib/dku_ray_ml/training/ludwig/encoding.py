@@ -1,4 +1,4 @@
-"""Deciding from the training rows what each column and each target is, and what Ludwig learns of them beforehand."""
+"""What is learned from the training rows before the first epoch: types, scales and vocabularies."""
 
 import math
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ from functools import reduce
 import numpy as np
 import pyarrow as pa
 
+from ...columns.arrays import to_numpy
 from ...errors import DataError, listed
 from ...features.labels import decide_target
 from ...features.profile import Profile
@@ -23,7 +24,7 @@ from ...ludwig.features import (
     input_values,
     label_values,
 )
-from ...ludwig.network_config import has_own_scale, network_config
+from ...ludwig.network_config import has_own_scale, has_percentage_loss, network_config
 from ...ludwig.plan import Plan
 from ...model.runs import target_in_use
 from ...predict.encoding import Encoding, Target
@@ -31,7 +32,7 @@ from ...predict.transforms.array import Array
 from ...predict.transforms.base import Transform
 from ...predict.transforms.category import Category
 from ...predict.transforms.derived import Inputs
-from ...rows.batches import concatenated, labels_of
+from ...rows.batches import KEY, concatenated, labels_of
 from ...rows.label_columns import label_kind
 from ...rows.sampling import place_hashes
 from ...rows.splits import Split
@@ -49,7 +50,7 @@ _MIN_SAMPLED_ROWS, _SAMPLED_BYTES = 2000, 100 << 20
 class NetworkEncoding:
     """All that turns rows into the network's tensors."""
 
-    encoding: Encoding  # its target is the first
+    columns: Encoding  # reads the raw columns, as for XGBoost. Its target is the first target
     targets: list[Target]
     config: Config
     inputs: list[NetworkFeature]
@@ -58,29 +59,29 @@ class NetworkEncoding:
     versions: dict[str, str] = field(default_factory=dict)  # of Ludwig and PyTorch, which only the workers have
 
     def values(self, batch: pa.Table, inputs: Inputs) -> list[Values]:
-        """Of the inputs and then the outputs. `inputs` are the batch's, as `encoding` reads them."""
+        """Of the inputs and then the outputs. `inputs` are the batch's, as `columns` reads them."""
         labels = (
             label_values(feature, target, labels_of(batch, target.name))
             for feature, target in zip(self.outputs, self.targets, strict=True)
         )
-        return [*input_values(self.encoding, self.inputs, inputs), *labels]
+        return [*input_values(self.columns, self.inputs, inputs), *labels]
 
 
 def treat_columns(data: TrainingData, plan: Plan, profile: Profile) -> tuple[list[Transform], dict[str, str]]:
     """The inputs, and why each other column is left out."""
     roles = data.roles.without(data.leaky_columns)
     styles = data.schemas["train"].styles(roles.inputs)
-    treatment = treat(roles, profile, data.settings, plan.typed("number", "binary"), styles, is_fold=False)
+    treatment = treat(roles, profile, data.settings, plan.columns_of_type("number", "binary"), styles, is_fold=False)
     data.context.warn(*treatment.warnings)
     if absent := [column.name for column in treatment.inputs if column.name in data.absent]:
         raise DataError(f"The validation dataset lacks the column(s) {listed(absent)}. Add or rename them.")
     inputs = [
         Array(
             **asdict(column),
-            holds_numbers=column.name in plan.typed(*NUMBER_ARRAY_TYPES),
+            holds_numbers=column.name in plan.columns_of_type(*NUMBER_ARRAY_TYPES),
             has_brackets=column.name in plan.arrays,
         )
-        if column.name in plan.typed(*ARRAY_TYPES)
+        if column.name in plan.columns_of_type(*ARRAY_TYPES)
         else column
         for column in treatment.inputs
     ]
@@ -88,16 +89,21 @@ def treat_columns(data: TrainingData, plan: Plan, profile: Profile) -> tuple[lis
 
 
 def decide_one_target(data: TrainingData, plan: Plan, settings: LudwigSettings, split: Split, name: str) -> Target:
-    if name in plan.typed(*ARRAY_TYPES, "text"):
+    if name in plan.columns_of_type(*ARRAY_TYPES, "text"):
         return Target(name, plan.types[name], "text", holds_integers=plan.arrays.get(name) == "integer")
-    own = plan.train_settings(settings, name)
+    of_target = plan.train_settings(settings, name)
     profile = data.ask(lambda profiles: reduce(Profile.merge, profiles), _label_profile, split, name)
-    if "validation" not in data.schemas:  # the hold-out keeps back the rare classes of only one target
+    if (
+        "validation" not in data.schemas
+    ):  # the split goes by one target, so another's class may be in the hold-out alone
         profile.train.counts |= profile.validation.counts
     earlier = target_in_use(data.context.stores["output"], name)
-    target = decide_target(label_kind(data.roles, name, own), profile, own, own.task, earlier)
+    target = decide_target(label_kind(data.roles, name, of_target), profile, of_target, of_target.task, earlier)
     if target.task == "regression" and not has_own_scale(plan.output_feature(name)):
-        target = replace(target, offset=profile.train.mean, scale=math.sqrt(profile.train.variance) or 1)
+        # An error in percent does not change with the scale, but it does with an offset.
+        offset = 0 if has_percentage_loss(plan.output_feature(name), plan.config) else profile.train.mean
+        scale = math.hypot(math.sqrt(profile.train.variance), profile.train.mean - offset)
+        target = replace(target, offset=offset, scale=scale or 1)
     return with_limits(target, profile.train)
 
 
@@ -121,7 +127,7 @@ def _label_profile(worker: Worker, split: Split, target: str) -> Profile:
 
 def _learn(worker: Worker, split: Split, rows: int, unlearned: NetworkEncoding) -> NetworkEncoding | None:
     """The first worker learns from a sample of all the workers' rows. The others import Ludwig meanwhile."""
-    from ...ludwig.network import learn_metadata
+    from ...ludwig.metadata import learn_metadata
 
     held = worker.get(HeldRows)
     row_bytes = sum(batch.nbytes for batch in held.side(split, False))
@@ -132,30 +138,25 @@ def _learn(worker: Worker, split: Split, rows: int, unlearned: NetworkEncoding) 
         return None
     sample = concatenated(parts)
     sample = sample.take(np.argsort(place_hashes(sample)))
-    inputs = unlearned.encoding.read(sample)
+    inputs = unlearned.columns.read(sample)
     scaled = _with_scales(unlearned, sample, inputs)
-    metadata = learn_metadata(scaled.config, scaled.values(sample, inputs), _categories(scaled))
+    metadata = learn_metadata(scaled.config, scaled.values(sample, inputs), to_numpy(sample[KEY]), _categories(scaled))
     return replace(scaled, metadata=metadata, versions={name: version_of(name) for name in ("ludwig", "torch")})
 
 
 def _with_scales(unlearned: NetworkEncoding, sample: pa.Table, inputs: Inputs) -> NetworkEncoding:
-    def of_input(feature: NetworkFeature) -> NetworkFeature:
-        first = unlearned.encoding.places[feature.column]
-        if feature.type == "date":
-            return feature.with_scale(inputs.matrix[:, first])
-        return feature.with_scale(inputs.texts[first]) if feature.type in NUMBER_ARRAY_TYPES else feature
-
     outputs = [
-        one.with_scale(labels_of(sample, one.column).to_pylist()) if one.type in NUMBER_ARRAY_TYPES else one
+        one.with_target_scale(labels_of(sample, one.column).to_pylist()) if one.type in NUMBER_ARRAY_TYPES else one
         for one in unlearned.outputs
     ]
-    return replace(unlearned, inputs=list(map(of_input, unlearned.inputs)), outputs=outputs)
+    scaled_inputs = [one.with_input_scale(unlearned.columns, inputs) for one in unlearned.inputs]
+    return replace(unlearned, inputs=scaled_inputs, outputs=outputs)
 
 
 def _categories(encoding: NetworkEncoding) -> dict[int, list[str]]:
-    """By the feature's place among the inputs and outputs. The sample may lack some."""
-    columns = {column.name: column for column in encoding.encoding.inputs if isinstance(column, Category)}
+    """By the feature's index among the inputs and outputs. The sample may lack some."""
+    columns = {column.name: column for column in encoding.columns.inputs if isinstance(column, Category)}
     names = {name: [UNKNOWN, MISSING, *column.vocabulary] for name, column in columns.items()}
     names |= {target.name: target.class_names for target in encoding.targets if target.classes}
     features: Sequence[NetworkFeature] = [*encoding.inputs, *encoding.outputs]
-    return {number: names[feature.column] for number, feature in enumerate(features) if feature.type == "category"}
+    return {index: names[feature.column] for index, feature in enumerate(features) if feature.type == "category"}

@@ -13,7 +13,7 @@ import pyarrow as pa
 from ...channel.events import Event, emit, say
 from ...columns.arrays import Vector
 from ...errors import JobError
-from ...ludwig.batches import Batches, SharedBatches
+from ...ludwig.batches import Batches, DistributedBatches
 from ...ludwig.files import Files
 from ...ludwig.model import ROWS_AT_ONCE
 from ...metrics.records import RoundMetrics
@@ -43,8 +43,8 @@ class Progress:
     files: Files = field(default_factory=dict)  # Ludwig's checkpoint; once it is over, the model with the best weights
     losses: list[dict[str, RoundMetrics]] = field(default_factory=list)  # for each epoch, by target
     best_epoch: int = 0
-    likely_epochs: int = 0  # at which it ends, unless a later epoch is better
-    most_epochs: int = 0
+    expected_last_epoch: int = 0  # early stopping ends it there, unless a later epoch is better
+    max_epochs: int = 0
     is_over: bool = False
     has_diverged: bool = False
 
@@ -55,14 +55,14 @@ class _Tensors:
 
     network: "Network"
     records: Vector  # of its training rows, on disk
-    hashes: Vector  # of their places
-    early_stopping: list[Vector]  # the records of those rows, in parts
+    hashes: Vector  # of the rows' positions in the table
+    early_stopping: list[Vector]  # the records of its early-stopping rows, in parts
 
 
 @dataclass
 class _Fitting:
     trainer: "EpochTrainer"
-    rows: SharedBatches
+    rows: DistributedBatches
     early_stopping: Batches | None
 
 
@@ -77,14 +77,14 @@ def fit_network(data: TrainingData, stages: Stages, split: Split, rows: int, enc
             pool.all(_build_tensors, split, rows, encoding)
         with data.context.phase("training"):
             pool.connect()
-            pool.collective(_start, progress.files)
+            pool.collective(_start_trainer, progress.files)
             while not progress.is_over:
                 started = time.monotonic()
-                progress = _agreed(list(pool.collective(_train_epoch, progress.losses, encoding)))
+                progress = _check_equal_weights(list(pool.collective(_train_epoch, progress.losses, encoding)))
                 pool.note_advance()
                 stages.save("the epochs", progress, f"epoch {len(progress.losses)}")
-                _tell(progress, time.monotonic() - started)
-            pool.all(_finish)
+                _report_progress(progress, time.monotonic() - started)
+            pool.all(_free_memory)
         return progress
 
     if not progress.is_over:
@@ -95,7 +95,7 @@ def fit_network(data: TrainingData, stages: Stages, split: Split, rows: int, enc
     return progress
 
 
-def _agreed(replies: list[tuple[str, Progress]]) -> Progress:
+def _check_equal_weights(replies: list[tuple[str, Progress]]) -> Progress:
     if len({weights_hash for weights_hash, _ in replies}) > 1:
         raise JobError(
             "The workers ended an epoch with different weights, so no model was stored. Check that all nodes have the "
@@ -104,15 +104,15 @@ def _agreed(replies: list[tuple[str, Progress]]) -> Progress:
     return replies[0][1]
 
 
-def _tell(progress: Progress, epoch_seconds: float) -> None:
+def _report_progress(progress: Progress, epoch_seconds: float) -> None:
     done, latest = len(progress.losses), progress.losses[-1].values()
-    end = done if progress.is_over else progress.likely_epochs
+    end = done if progress.is_over else progress.expected_last_epoch
     sides = {
         "training loss": [one["train"] for one in latest],
         "early-stopping loss": [one["validation"] for one in latest],
     }
     event: Event = {"event": "round", "unit": "Epoch", "round": done, "rounds": end}
-    event["is_estimate"] = done < end < progress.most_epochs
+    event["is_estimate"] = done < end < progress.max_epochs
     event["metrics"] = {name: sum(one["loss"] for one in found) for name, found in sides.items() if all(found)}
     if not progress.is_over:
         event["seconds_left"] = round(epoch_seconds * (end - done), 1)
@@ -120,7 +120,7 @@ def _tell(progress: Progress, epoch_seconds: float) -> None:
 
 
 def _build_tensors(worker: Worker, split: Split, rows: int, encoding: NetworkEncoding) -> None:
-    """Unless the worker has them. It forgets them when its rows change."""
+    """Convert the worker's rows once. The result is kept until the worker is given other rows."""
     from ...ludwig.network import Network, set_threads
 
     if worker.find(_Tensors):
@@ -139,19 +139,19 @@ def _build_tensors(worker: Worker, split: Split, rows: int, encoding: NetworkEnc
     with tempfile.TemporaryFile(dir=temporary_folder()) as file:
         for batch in batches(is_early_stopping=False):
             hashes.append(place_hashes(batch))
-            inputs = _with_some_hidden(encoding, encoding.encoding.read(batch), hashes[-1], rows, split.seed)
+            inputs = _with_values_hidden(encoding, encoding.columns.read(batch), hashes[-1], rows, split.seed)
             file.write((part := network.records(encoding.values(batch, inputs))).tobytes())
         file.flush()
         records = np.memmap(file, part.dtype, "r")  # it outlives the file's handle
     early_stopping = [
-        network.records(encoding.values(batch, encoding.encoding.read(batch)))
+        network.records(encoding.values(batch, encoding.columns.read(batch)))
         for batch in batches(is_early_stopping=True)
     ]
     worker.keep(_Tensors(network, records, np.concatenate(hashes), early_stopping))
 
 
-def _with_some_hidden(encoding: NetworkEncoding, inputs: Inputs, hashes: Vector, rows: int, seed: int) -> Inputs:
-    for column, first in zip(encoding.encoding.inputs, encoding.encoding.firsts, strict=True):
+def _with_values_hidden(encoding: NetworkEncoding, inputs: Inputs, hashes: Vector, rows: int, seed: int) -> Inputs:
+    for column, first in zip(encoding.columns.inputs, encoding.columns.firsts, strict=True):
         if column.missing_share * rows < _FEW_MISSING:
             hidden = np.flatnonzero(is_sampled(hashes, _HIDDEN_SHARE, seed + (first + 1 << 32)))
             inputs.matrix[hidden, first : first + len(column.feature_types)] = np.nan
@@ -160,31 +160,33 @@ def _with_some_hidden(encoding: NetworkEncoding, inputs: Inputs, hashes: Vector,
     return inputs
 
 
-def _start(worker: Worker, checkpoint: Files) -> None:
+def _start_trainer(worker: Worker, checkpoint: Files) -> None:
     """Join PyTorch's process group, and make a trainer that goes on from the checkpoint."""
     from ...ludwig.trainer import EpochTrainer, choose_device, join_group
 
     tensors, settings, peers = worker.get(_Tensors), worker.get(HeldRows).settings, worker.peers
     choose_device(has_gpu=settings.gpus > 0)
-    _stop(worker)
+    _leave_process_group(worker)
     if peers.size > 1:
-        peers.on_leave = lambda: _stop(worker)
+        peers.on_leave = lambda: _leave_process_group(worker)
         listener = None if peers.rank else listen(worker.address)
         host, port = peers.broadcast((worker.address, listener.getsockname()[1] if listener else 0), 0)
         join_group(host, port, listener, worker.address, peers.rank, peers.size, settings.stall_seconds)
-    # Each worker takes an equal part of these, since one may hold them all.
+    # The early-stopping rows are shared out evenly, since one worker may have read them all.
     parts = [part for theirs in peers.gathered(tensors.early_stopping) for part in theirs]
     early_stopping = None
     if parts:
         joined = np.concatenate(parts)
         early_stopping = Batches(joined[peers.rank % len(joined) :: peers.size].copy(), worker.heartbeat)
-    rows = SharedBatches(tensors.records, worker.heartbeat, tensors.hashes, settings.seed, peers.size, peers.total)
+    rows = DistributedBatches(tensors.records, worker.heartbeat, tensors.hashes, settings.seed, peers.size, peers.total)
     tensors.network.reset_weights(settings.seed)
+    if not checkpoint:
+        tensors.network.check_loads()
     trainer = EpochTrainer(tensors.network, checkpoint, settings.seed, peers.rank)
     worker.keep(_Fitting(trainer, rows, early_stopping))
 
 
-def _stop(worker: Worker) -> None:
+def _leave_process_group(worker: Worker) -> None:
     """Close the group's connections, or its other workers would wait for this one."""
     from ...ludwig.trainer import leave_group
 
@@ -193,8 +195,8 @@ def _stop(worker: Worker) -> None:
     gc.collect()  # the trainer refers to the group, and to itself
 
 
-def _finish(worker: Worker) -> None:
-    _stop(worker)
+def _free_memory(worker: Worker) -> None:
+    _leave_process_group(worker)
     worker.forget(_Tensors)
 
 
@@ -211,7 +213,9 @@ def _train_epoch(
 
     def latest(by_output: Any, name: str) -> dict[str, float]:
         found = by_output[name]["loss"]
-        return {"loss": float(found[-1][-1])} if found and np.isfinite(found[-1][-1]) else {}
+        _, step, loss = found[-1] if found else (0, 0, np.nan)
+        is_of_this_epoch = step > (epoch - 1) * trainer.steps_per_epoch  # train_steps can end an epoch unmeasured
+        return {"loss": float(loss)} if is_of_this_epoch and np.isfinite(loss) else {}
 
     of_epoch: dict[str, RoundMetrics] = {
         target.name: {
@@ -223,7 +227,7 @@ def _train_epoch(
     }
     best = -(-tracker.best_eval_metric_steps // trainer.steps_per_epoch) or epoch
     stops_early = fitting.early_stopping is not None and trainer.early_stop > 0
-    likely = min(best + trainer.early_stop, trainer.epochs) if stops_early else trainer.epochs
+    last = min(best + trainer.early_stop, trainer.epochs) if stops_early else trainer.epochs
     files = {} if worker.peers.rank else network.save() if is_over else trainer.checkpoint()
-    progress = Progress(files, [*losses, of_epoch], best, likely, trainer.epochs, is_over, trainer.has_diverged)
+    progress = Progress(files, [*losses, of_epoch], best, last, trainer.epochs, is_over, trainer.has_diverged)
     return trainer.weights_hash(), progress

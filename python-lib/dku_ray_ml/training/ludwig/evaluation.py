@@ -1,4 +1,7 @@
-"""Measuring a trained network as it will be stored, one target at a time."""
+"""Measuring a trained network as it will be stored, one target at a time.
+
+A `FoldModel` is a model together with the split on whose validation rows it is scored.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -91,22 +94,23 @@ def _baseline_of_arrays(worker: Worker, model: FoldModel, scored: Scored, rate: 
     ]
     constant = constant_prediction(target, [label for theirs in worker.peers.gathered(own) for label in theirs])
     labels = [label for batch in held.side(model.split, True) for label in labels_of(batch, target.name).to_pylist()]
+    # For a target of arrays, `Scored` holds each row's metrics in place of its scores.
     return replace(scored, calibrated=row_metrics(target, labels, [constant] * len(labels)))
 
 
 def _changes_by_shuffling(worker: Worker, stored: StoredNetwork, split: Split, rate: float) -> Matrix:
-    """A row for each column, and a column for each target. Every worker has the sample, and takes some columns."""
+    """The shape is (input columns, targets). Every worker has the whole sample, and shuffles some of the columns."""
     model, peers = stored.scorer(worker), worker.peers
     encoding, network = model.encoding, model.network
     inputs, _ = gather_sample(worker, split, False, rate, encoding, with_texts=True)
     records = network.records(input_values(encoding, model.input_features, inputs))
     before = network.outputs(records, worker.heartbeat)
     changes = np.zeros((len(encoding.names), len(before)))
-    for number in range(peers.rank, len(changes), peers.size):
+    for index in range(peers.rank, len(changes), peers.size):
         shuffled = records.copy()
         for feature, field in zip(model.input_features, network.input_fields, strict=True):
-            if feature.column == encoding.names[number]:
+            if feature.column == encoding.names[index]:
                 shuffled[field] = np.roll(records[field], 1, axis=0)  # the sample is in random order
         for target, (old, new) in enumerate(zip(before, network.outputs(shuffled, worker.heartbeat), strict=True)):
-            changes[number, target] = np.mean((new - old) ** 2 if old.dtype.kind == "f" else new != old)
+            changes[index, target] = np.mean((new - old) ** 2 if old.dtype.kind == "f" else new != old)
     return peers.total(changes)

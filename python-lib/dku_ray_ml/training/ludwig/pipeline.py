@@ -62,12 +62,12 @@ def train(data: TrainingData, stages: Stages, plan: Plan, settings: LudwigSettin
         record = split_record(data, split)
         if not profile.validation.rows:
             raise DataError("The table has too few rows to hold any out. Add rows, or give a validation dataset.")
-        inputs, left_out = treat_columns(data, plan, profile)
         targets = [decide_one_target(data, plan, settings, split, name) for name in plan.targets]
-        inner_split, inner_profile = _with_early_stopping_rows(data, split, profile)
+        early_stopping_split, early_stopping_profile = _with_early_stopping_rows(data, split, profile)
+        inputs, left_out = treat_columns(data, plan, early_stopping_profile)
     rows = {
-        "train": inner_profile.train.rows,
-        "early_stopping": inner_profile.validation.rows,
+        "train": early_stopping_profile.train.rows,
+        "early_stopping": early_stopping_profile.validation.rows,
         "validation": profile.validation.rows,
         "dropped": profile.unlabelled,
         "refit": 0,
@@ -75,11 +75,19 @@ def train(data: TrainingData, stages: Stages, plan: Plan, settings: LudwigSettin
     _log_split(data, record, rows, left_out)
     with data.context.phase("preprocessing"):
         encoding = stages.run(
-            "the encoding", learn_encoding, data, plan, inner_split, rows["train"], inputs, targets, settings.epochs
+            "the encoding",
+            learn_encoding,
+            data,
+            plan,
+            early_stopping_split,
+            rows["train"],
+            inputs,
+            targets,
+            settings.epochs,
         )
     _log_features(encoding)
-    check_no_shared_rows(data, split, profile, encoding.encoding)
-    progress = fit_network(data, stages, inner_split, rows["train"], encoding)
+    check_no_shared_rows(data, split, profile, encoding.columns)
+    progress = fit_network(data, stages, early_stopping_split, rows["train"], encoding)
 
     features, trained = _features(encoding, [None] * len(targets)), []
     with data.context.phase("measuring"):
@@ -89,7 +97,7 @@ def train(data: TrainingData, stages: Stages, plan: Plan, settings: LudwigSettin
             metric_plan = MetricPlan.of(data.settings.model_copy(update={"positive_class": ""}), target.task, {})
             if target.task == "binary":
                 threshold = plan.output_feature(target.name).get("threshold") or choose_threshold(
-                    data, FoldModel(inner_split, model), metric_plan
+                    data, FoldModel(early_stopping_split, model), metric_plan
                 )
                 metric_plan = replace(metric_plan, threshold=threshold)
             trained.append(_evaluate(data, FoldModel(split, model), metric_plan, record, profile, progress, importance))
@@ -97,31 +105,34 @@ def train(data: TrainingData, stages: Stages, plan: Plan, settings: LudwigSettin
 
 
 def _with_early_stopping_rows(data: TrainingData, split: Split, profile: Profile) -> tuple[Split, Profile]:
-    """They are set aside from the training rows, in the way that the hold-out was. A tiny table gets none."""
+    """A split of the training rows, made like the hold-out, whose validation rows stop the training.
+
+    A tiny table gets no such rows.
+    """
     share = min(_EARLY_STOPPING_SHARE, _MAX_EARLY_STOPPING_ROWS / profile.train.rows)
-    inner, inner_profile = set_aside(data, split, share) or (split.without_validation(), None)
-    return inner, on_every_worker(data, inner, inner_profile or profile_of(data, inner))
+    inner, early_stopping_profile = set_aside(data, split, share) or (split.without_validation(), None)
+    return inner, on_every_worker(data, inner, early_stopping_profile or profile_of(data, inner))
 
 
 def _evaluate(
     data: TrainingData,
     model: FoldModel,
-    plan: MetricPlan,
-    split: SplitRecord,
+    metric_plan: MetricPlan,
+    record: SplitRecord,
     profile: Profile,
     progress: Progress,
     importance: dict[str, float],
 ) -> TrainedTarget:
     """One target, on the hold-out."""
     encoding, training_rows = model.model.encoding, profile.train.rows
-    measured = measure(data, model, plan, training_rows)
+    measured = measure(data, model, metric_plan, training_rows)
     outcome: Outcome = {
         "rounds": progress.best_epoch,
         "final": {"train": {}, "validation": measured.metrics},
         "intervals": measured.uncertainty.intervals,
         "segments": measured.uncertainty.segmented.metrics,
         "segment_notes": measured.uncertainty.segmented.notes,
-        "judge": plan.deciding,
+        "judge": metric_plan.deciding,
         "skill": measured.uncertainty.skill,
         "out_of_fold": None,
         "effects": {},
@@ -130,12 +141,12 @@ def _evaluate(
         "history": [of_epoch[encoding.target.name] for of_epoch in progress.losses],
     }
     predictions = summarise_predictions(
-        data, model, profile.validation.rows, True, plan, rarest_share(measured.diagnostics)
+        data, model, profile.validation.rows, True, metric_plan, rarest_share(measured.diagnostics)
     )
     columns = summarise_columns(data, model.split, encoding, training_rows, importance, predictions, False, {})
     leaks = find_leaks(data, model.split, encoding, training_rows, importance)
-    comparison = compare_with_model_in_use(data, [model], plan, split, will_refit=False)
-    return TrainedTarget(encoding.target, plan, outcome, importance, leaks, comparison, columns)
+    comparison = compare_with_model_in_use(data, [model], metric_plan, record, will_refit=False)
+    return TrainedTarget(encoding.target, metric_plan, outcome, importance, leaks, comparison, columns)
 
 
 def _features(encoding: NetworkEncoding, thresholds: list[float | None]) -> Features:
@@ -146,7 +157,7 @@ def _features(encoding: NetworkEncoding, thresholds: list[float | None]) -> Feat
     network = {"inputs": list(map(asdict, encoding.inputs)), "outputs": list(map(asdict, encoding.outputs))}
     return cast(
         Features,
-        {"format": FORMAT, **encoding.encoding.to_json(), **targets[0], "targets": targets, "network": network},
+        {"format": FORMAT, **encoding.columns.to_json(), **targets[0], "targets": targets, "network": network},
     )
 
 
