@@ -41,7 +41,8 @@ def ludwig(_: int, folder: Path | None) -> Iterator[str]:
         with cluster_for("ludwig") as cluster:
             for label, flags in _OURS.items():
                 error, elapsed, workers = _of_ours(cluster, table, [flag.format(table.target) for flag in flags])
-                yield f"| {label} | {error:.4f} | {elapsed:.0f} | {', '.join(f'{one:.0f}' for one in workers)} |"
+                cpu_times = ", ".join(f"{one:.0f}" for one in workers) or "it used no worker"
+                yield f"| {label} | {error:.4f} | {elapsed:.0f} | {cpu_times} |"
         for label, sections in _BY_HAND.items():
             script = Path(__file__).parent / "contenders/with_ludwig.py"
             command = [python_for("ludwig"), script, json.dumps(asdict(table), default=str), json.dumps(sections)]
