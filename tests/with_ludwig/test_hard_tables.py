@@ -30,7 +30,7 @@ def stored_text(run):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("options", [{}, {"normalization": "minmax"}])
+@pytest.mark.parametrize("options", [{}, {"normalization": "iq"}])
 def test_what_was_constant_in_training_changes_no_prediction(train, options):
     then = {"price": 4990.0, "snapshot": pd.Timestamp("2024-01-31"), "is_open": True}
     now = {"price": 5100.0, "snapshot": pd.Timestamp("2024-02-18"), "is_open": False}
@@ -55,6 +55,32 @@ def test_outliers_spoil_neither_the_training_nor_their_own_prediction(train, uni
     assert run.model.predict_row({"a": 0, "b": 99_999})["prediction"] == pytest.approx(100, abs=8)
 
 
+def test_a_flag_that_is_too_rare_for_the_sample_is_learned(train, monkeypatch):
+    monkeypatch.setattr("dku_ray_ml.training.ludwig.encoding._SAMPLED_ROWS", 40)
+    frame = rows(3000).assign(flag=np.arange(3000) % 100 == 0)
+
+    model = train(frame.assign(y=frame["y"] + 50 * frame["flag"]), "y").model
+
+    predicted = model.predict(pd.DataFrame({"a": 0.0, "b": 0.0, "flag": [False, True]}))["prediction"]
+    assert list(predicted) == pytest.approx([100, 150], abs=12)
+
+
+def test_options_in_a_columns_own_unit_do_not_act_on_its_scaled_values(train):
+    frame = rows().assign(shares=lambda own: [[p, 1 - p] for p in (0.5 + own["a"] / 10)])
+    config = {
+        "input_features": [
+            {"name": "a", "preprocessing": {"missing_value_strategy": "fill_with_const", "fill_value": 40}}
+        ],
+        "output_features": [{"name": "shares", "decoder": {"clip": [0, 1]}}],
+    }
+
+    run = train(frame, config=config)
+
+    assert metadata(run)["a"]["preprocessing"]["computed_fill_value"] == 0
+    lowest = min(run.model.predict_row({"a": -2})["prediction"])
+    assert 0 <= lowest < 0.4  # clipped after scaling, it could not fall below the mean of 0.5
+
+
 def test_a_column_that_is_filled_only_after_the_training_rows_is_left_out(train):
     frame = rows(1000).assign(order_date=pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(1000) // 4, "D"))
     late = frame[840:]
@@ -70,6 +96,7 @@ def test_no_single_value_is_stored(train):
     frame = rows(900).assign(customer_id=np.arange(900) // 9, note=[f"called about bill {n} today" for n in range(900)])
     for customer in range(10):
         frame.loc[9 * customer : 9 * customer + 8, "note"] = [f"zebediah{customer} is ill on day {n}" for n in range(9)]
+    frame["tags"] = frame["note"].str.split()
     once = {"salary": 87654.25, "vector": [1234.5, 6789.25], "born": pd.Timestamp("1987-06-05")}
     frame = frame.assign(**{name: pd.Series({500: value}) for name, value in once.items()})
 

@@ -13,6 +13,7 @@ from .arrays import Vector
 from .spelling import MISSING
 from .values import as_text, composed, decoded, kind_of, tidy
 
+SHORTENED = "..."  # NumPy prints this in place of the middle of a long array
 _ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s,]+)""")  # as Python and NumPy print a list
 _NUMPY_SCALAR = re.compile(r"""\bnp\.\w+\(('[^']*'|"[^"]*"|[^()]*)\)""")  # np.float64(0.5), as NumPy 2 prints an item
 
@@ -32,9 +33,11 @@ def is_array(text: str) -> bool:
 
 
 def are_bracketed_labels(texts: list[str]) -> bool:
-    """Such as [0-10] and [over 10]. They have words, but none of the quotes and commas that an array would have."""
-    has_marks = any(mark in text for text in texts for mark in ",'\"")
-    return not has_marks and any(isinstance(item, str) for text in texts for item in parse_items(text))
+    """Such as [0-10] and [over 1,000]: they hold more than numbers, but have no quotes and no commas between items."""
+    if any(re.search(r"""['"]|(?<!\d),|,(?!\d)""", text) for text in texts):
+        return False
+    items = (item for text in texts for item in parse_items(text))
+    return any(isinstance(item, str) and item not in ("True", "False", SHORTENED) for item in items)
 
 
 def parse_items(text: str) -> list[Any]:

@@ -30,7 +30,7 @@ NO_H3_CELL = 576495936675512319  # what Ludwig puts in place of a missing cell
 SPACE_IN_ITEM = "\N{OPEN BOX}"  # replaces a space within an item, since Ludwig splits an array at spaces
 # Training dates lie within about 2 deviations of their mean. Beyond that, a network would extrapolate a trend forever.
 _MAX_DATE_DEVIATIONS = 2
-# The dates of one year have a deviation of about 100 days. With less, new rows would have months that it never saw.
+# The dates of one year have a deviation of about 100 days. With less, new rows would fall in unseen months.
 _MIN_SEASON_DEVIATION = 100
 _CYCLES = (12, 31, 7, 24)  # the lengths of a date's calendar parts: month, day, weekday and hour
 
@@ -44,7 +44,7 @@ class NetworkFeature:
     # One entry for a number or a time series, and one for each element of a vector or each part of a date.
     mean: list[float] = field(default_factory=list)
     deviation: list[float] = field(default_factory=list)
-    is_scaled_by_ludwig: bool = False  # the user's config asks for a normalisation of its own
+    is_unscaled: bool = False  # Ludwig gets the raw values, since an option in the user's config needs them
 
     def with_input_scale(self, encoding: Encoding, sample: Inputs) -> "NetworkFeature":
         if self.type in NUMBER_ARRAY_TYPES:
@@ -68,10 +68,10 @@ class NetworkFeature:
         return replace(self, mean=numbers.mean(axis=0).tolist(), deviation=np.where(deviation, deviation, 1).tolist())
 
     def scaled_target(self, numbers: Vector) -> Vector:
-        return numbers if self.is_scaled_by_ludwig else (numbers - np.array(self.mean)) / np.array(self.deviation)
+        return numbers if self.is_unscaled else (numbers - np.array(self.mean)) / np.array(self.deviation)
 
     def unscaled_target(self, numbers: Vector) -> Vector:
-        return numbers if self.is_scaled_by_ludwig else numbers * np.array(self.deviation) + np.array(self.mean)
+        return numbers if self.is_unscaled else numbers * np.array(self.deviation) + np.array(self.mean)
 
     def numbers(self, text: str) -> Vector:
         """Of one vector or time series."""
@@ -103,8 +103,7 @@ def input_values(encoding: Encoding, features: Sequence[NetworkFeature], inputs:
         elif feature.type in ("number", "binary"):
             if isinstance(column, Category):  # two words that the config calls binary
                 values = np.where(values < len(column.vocabulary), values, np.nan)
-            is_raw = feature.is_scaled_by_ludwig and feature.deviation[0]
-            found.append(values if is_raw else standardised(values, feature.mean, feature.deviation))
+            found.append(values if feature.is_unscaled else standardised(values, feature.mean, feature.deviation))
         else:
             found.append([_from_text(feature, text) for text in inputs.texts[encoding.places[feature.column]]])
     return found

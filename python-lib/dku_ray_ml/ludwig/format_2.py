@@ -48,7 +48,7 @@ def features_of(config_yaml: bytes, files: Files) -> Features:
     columns = {feature["column"]: _transform(feature) for feature in config["input_features"]}
     stored = Encoding(list(columns.values()), Target("", "", "")).to_json()
     outputs = [
-        asdict(NetworkFeature(feature["column"], feature["type"], is_scaled_by_ludwig=True))
+        asdict(NetworkFeature(feature["column"], feature["type"], is_unscaled=True))
         for feature in config["output_features"]
     ]
     network = {"inputs": [], "outputs": outputs, "format_2_inputs": config["input_features"]}

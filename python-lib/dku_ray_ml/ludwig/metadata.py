@@ -27,19 +27,19 @@ def learn_metadata(
 ) -> str:
     """Vocabularies, lengths and means, as JSON.
 
-    `groups` is equal for sampled rows of one group, such as a customer. `categories` has those of all the rows, by the
-    feature's index.
+    `groups` is equal for sampled rows of one group, such as a customer. `categories` maps a feature's index to its
+    categories in the whole table, of which the sample may lack some.
     """
-    whole = ludwig_model(config).config_obj.to_dict()
+    full_config = ludwig_model(config).config_obj.to_dict()
     by_name: dict[str, Metadata] = {}
-    features = [*whole["input_features"], *whole["output_features"]]
+    features = [*full_config["input_features"], *full_config["output_features"]]
     for index, (feature, values) in enumerate(zip(features, sample, strict=True)):
         name, column = feature["name"], {feature["column"]: pd.Series(values, dtype=object)}
         options = preprocessing.build_preprocessing_parameters(column, [feature], {}, LOCAL_BACKEND)[name]
         _replace_rare_mode(feature, options, values)
         column = filled_column(feature, values, options)
-        preprocessing.build_metadata(whole, by_name, {name: options}, column, [feature], LOCAL_BACKEND)
-        metadata, is_input = by_name[name], index < len(whole["input_features"])
+        preprocessing.build_metadata(full_config, by_name, {name: options}, column, [feature], LOCAL_BACKEND)
+        metadata, is_input = by_name[name], index < len(full_config["input_features"])
         if feature["type"] == "vector":
             metadata["vector_size"] = len(values[0].split())
         elif feature["type"] == "number":
@@ -53,18 +53,18 @@ def learn_metadata(
                 raise DataError(f"The words or items of the target '{name}' are all too rare to learn. Choose another.")
             common |= {UNKNOWN, START, STOP, PADDING, options.get("unknown_symbol"), options.get("padding_symbol")}
             _set_vocabulary(metadata, [token for token in metadata["idx2str"] if token in common])
-    _share_tied_vocabularies(whole["input_features"], by_name)
+    _share_tied_vocabularies(full_config["input_features"], by_name)
     return json.dumps(by_name, cls=NumpyEncoder)
 
 
 def _replace_rare_mode(feature: Feature, options: dict[str, Any], values: Values) -> None:
-    """The most frequent value may be one row's. Only numbers reach Ludwig unfilled, so other types never use it."""
+    """With fill_with_mode, Ludwig stores the most frequent value, which may be one row's."""
     computed = {"missing_value_strategy": "computed_fill_value", "outlier_strategy": "computed_outlier_fill_value"}
-    for strategy, key in computed.items():
-        if options.get(strategy) == "fill_with_mode":
-            rows = np.count_nonzero(np.asarray(values) == options[key]) if feature["type"] == "number" else 0
-            if rows < MIN_ROWS:
-                options[key] = options["fill_value"]
+    for key in (key for strategy, key in computed.items() if options.get(strategy) == "fill_with_mode"):
+        if feature["type"] != "number":  # Ludwig is never given a missing value of another type
+            options[key] = options["fill_value"]
+        elif np.count_nonzero(np.asarray(values) == options[key]) < MIN_ROWS:
+            options[key] = float(np.nanmean(values))
 
 
 def _round_quantiles(metadata: Metadata, values: Vector) -> None:
@@ -76,13 +76,10 @@ def _round_quantiles(metadata: Metadata, values: Vector) -> None:
 
 
 def _common_tokens(texts: Values, groups: Vector, options: Mapping[str, Any], are_words: bool) -> set[Any]:
-    """Those that a run may store. Words follow the same rule as for XGBoost, and items that of categories."""
+    """Those that a run may store: from several groups of rows and, for words, also from several different texts."""
     tokenize = get_tokenizer_from_registry(options["tokenizer"])(ngram_size=options.get("ngram_size"))
     tokens = {text: set(tokenize(text.lower() if options["lowercase"] else text)) for text in set(texts)}
-    if not are_words:
-        return {
-            token for token, rows in Counter(one for text in texts for one in tokens[text]).items() if rows >= MIN_ROWS
-        }
+    min_texts = MIN_TEXTS if are_words else 1
     text_counts = Counter(token for of_text in tokens.values() for token in of_text)
     groups_with: dict[str, set[int]] = defaultdict(set)
     for text, group in zip(texts, groups.tolist(), strict=True):
@@ -90,7 +87,7 @@ def _common_tokens(texts: Values, groups: Vector, options: Mapping[str, Any], ar
             if len(groups_with[token]) < MIN_GROUPS:
                 groups_with[token].add(group)
     return {
-        token for token, count in text_counts.items() if count >= MIN_TEXTS and len(groups_with[token]) >= MIN_GROUPS
+        token for token, count in text_counts.items() if count >= min_texts and len(groups_with[token]) >= MIN_GROUPS
     }
 
 

@@ -44,12 +44,7 @@ def network_config(
         if _input_type(plan, column) != "category"  # a category has the value MISSING in place of a flag
     ]
     outputs = [
-        (
-            feature,
-            NetworkFeature(
-                target.name, _TYPE_OF_TASK.get(target.task, target.task), is_scaled_by_ludwig=has_own_scale(feature)
-            ),
-        )
+        (feature, _network_output(plan, target, feature))
         for target in targets
         for feature in _configured(plan, "output_features", target.name)
     ]
@@ -64,9 +59,17 @@ def network_config(
     return config, [source for _, source in inputs + flags], [source for _, source in outputs]
 
 
-def has_own_scale(output: Feature) -> bool:
+def has_own_scale(output: Feature, ludwig_type: str, config: Config) -> bool:
     """Whether the config says how a numeric target is scaled, or has an option that needs its unscaled values."""
-    return bool((output.get("preprocessing") or {}).get("normalization") or output.get("clip") or output.get("softmax"))
+    options = output | (_defaults(config, ludwig_type).get("decoder") or {}) | (output.get("decoder") or {})
+    return bool(
+        (output.get("preprocessing") or {}).get("normalization") or options.get("clip") or options.get("softmax")
+    )
+
+
+def without_normalization(feature: Feature) -> Feature:
+    """A numeric input whose values we scale, so that the options for filling and scaling them no longer apply."""
+    return feature | {"preprocessing": (feature.get("preprocessing") or {}) | _ALREADY_SCALED}
 
 
 def has_percentage_loss(output: Feature, config: Config) -> bool:
@@ -85,8 +88,13 @@ def _preprocessing(feature: Feature, ludwig_type: str, config: Config) -> Featur
 
 def _network_input(plan: Plan, column: Transform, feature: Feature) -> NetworkFeature:
     input_type = _input_type(plan, column)
-    is_scaled_by_ludwig = input_type == "number" and "normalization" in _preprocessing(feature, "number", plan.config)
-    return NetworkFeature(column.name, input_type, is_scaled_by_ludwig=is_scaled_by_ludwig)
+    is_unscaled = input_type == "number" and "normalization" in _preprocessing(feature, "number", plan.config)
+    return NetworkFeature(column.name, input_type, is_unscaled=is_unscaled)
+
+
+def _network_output(plan: Plan, target: Target, feature: Feature) -> NetworkFeature:
+    output_type = _TYPE_OF_TASK.get(target.task, target.task)
+    return NetworkFeature(target.name, output_type, is_unscaled=has_own_scale(feature, output_type, plan.config))
 
 
 def _configured(plan: Plan, side: str, column: str) -> list[Feature]:
@@ -114,9 +122,11 @@ def _input(feature: Feature, source: NetworkFeature, config: Config) -> Feature:
             f"In {CONFIG}, the date '{source.column}' has an encoder. Ludwig's date encoders do not scale the year, so "
             "dates are encoded for it. Remove the encoder."
         )
-    if source.type == "number":
-        ours = {"missing_value_strategy": "fill_with_mean"} if source.is_scaled_by_ludwig else _ALREADY_SCALED
-        feature = feature | {"preprocessing": ours | _preprocessing(feature, "number", config)}
+    if source.type == "number" and source.is_unscaled:
+        options = {"missing_value_strategy": "fill_with_mean"} | _preprocessing(feature, "number", config)
+        feature = feature | {"preprocessing": options}
+    elif source.type == "number":
+        feature = without_normalization(feature)
     elif source.type in ("binary", "missing"):  # the user's options are for Ludwig's binary type, which is not used
         feature = feature | {"preprocessing": _ALREADY_SCALED | {"outlier_strategy": None}}
     elif source.type == "date":

@@ -10,7 +10,15 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..columns.lists import are_bracketed_labels, arrays_as_text, is_array, item_names, item_numbers, parse_items
+from ..columns.lists import (
+    SHORTENED,
+    are_bracketed_labels,
+    arrays_as_text,
+    is_array,
+    item_names,
+    item_numbers,
+    parse_items,
+)
 from ..columns.values import DATED, as_instants, as_numbers
 from ..errors import DataError, Problems, SettingsError, suggest
 from ..spec.locations import Entry
@@ -24,7 +32,7 @@ from .config import CONFIG, SIDES, Config, Feature, user_config
 from .features import ARRAY_TYPES, NUMBER_ARRAY_TYPES, h3_cell, require_length
 
 _SAMPLED_ROWS = 2000  # of each file that is looked at
-_SEARCHED_ROWS = 200_000  # of each, for a column that is empty in those
+_SEARCHED_ROWS = 200_000  # of each such file, for a column that has no value in the sampled rows
 
 
 @dataclass(frozen=True)
@@ -83,7 +91,7 @@ def make_plan(settings: LudwigSettings, table: TableSource, files: Sequence[Entr
     used = [*targets, *(features or (name for name in schema.columns if name not in (*targets, *settings.exclude)))]
     looked_at = [name for name in used if name in types or schema.columns[name].kind in ("list", "text")]
     first_values = _first_values(table, files, schema, looked_at, _SAMPLED_ROWS)
-    empty = [name for name in looked_at if not first_values[name]]
+    empty = [name for name in looked_at if not any(len(_without_empty_arrays(one, name)) for one in first_values[name])]
     first_values |= _first_values(table, files, schema, empty, _SEARCHED_ROWS)
     for name in looked_at:
         with problems.gather():
@@ -107,19 +115,24 @@ def make_plan(settings: LudwigSettings, table: TableSource, files: Sequence[Entr
 def _first_values(
     table: TableSource, files: Sequence[Entry], schema: Schema, names: list[str], rows: int
 ) -> dict[str, list[pa.Array]]:
-    """By column, in parts: values from the first `rows` rows of each file, without missing ones and empty arrays."""
+    """By column, in parts: a sample of the values in the first `rows` rows of each file, without the missing ones."""
     found: dict[str, list[pa.Array]] = {name: [] for name in names}
     for part in table.parts(files) if names else []:
         wanted = dict.fromkeys(names, _SAMPLED_ROWS)
         for raw in table.read(Piece(part, 0, rows, 0), schema, names):
             batch = table.typed(raw, schema)
             for name in (name for name in names if wanted[name]):
-                column = batch[name].filter(pc.not_equal(arrays_as_text(batch[name], name), "[]"))[: wanted[name]]
-                wanted[name] -= len(column)
-                found[name] += [column] if len(column) else []
+                filled = _without_empty_arrays(batch[name], name)[: wanted[name]]
+                wanted[name] -= len(filled)
+                one_empty = batch[name].filter(pc.equal(arrays_as_text(batch[name], name), "[]"))[:1]
+                found[name] += [filled, one_empty]  # an empty array shows that the lengths differ
             if not any(wanted.values()):
                 break
     return found
+
+
+def _without_empty_arrays(column: pa.Array, name: str) -> pa.Array:
+    return column.filter(pc.not_equal(arrays_as_text(column, name), "[]"))
 
 
 def _check_names(settings: LudwigSettings, schema: Schema, targets: list[str], features: list[str]) -> None:
@@ -151,6 +164,8 @@ def _is_nested(texts: list[str]) -> bool:
 def _item_kind(texts: list[str], name: str) -> str:
     if _is_nested(texts):
         raise DataError(f"Column '{name}' holds arrays of arrays or of objects. Flatten them, or leave it out.")
+    if any(SHORTENED in parse_items(text) and f"{SHORTENED} " in text for text in texts):
+        raise DataError(f"Column '{name}' holds arrays that were shortened with '...'. Save them as JSON or Parquet.")
     kinds = {type(item) for text in texts for item in parse_items(text) if item is not None}
     return "integer" if kinds == {int} else "float" if kinds and kinds <= {int, float} else "text"
 
@@ -164,7 +179,8 @@ def _array_type(texts: list[str], item_kind: str) -> str:
 
 def _are_sentences(texts: list[str]) -> bool:
     """Values that repeat are classes, however many words they have."""
-    return len(set(texts)) > 0.9 * len(texts) and sum(len(text.split()) for text in texts) >= 3 * len(texts)
+    unique = [text for text, rows in Counter(texts).items() if rows == 1]
+    return len(unique) > 0.2 * len(texts) and sum(len(text.split()) for text in unique) >= 3 * len(unique)
 
 
 def _check_fits(name: str, wanted: str, kind: str, columns: list[pa.Array], texts: list[str]) -> None:

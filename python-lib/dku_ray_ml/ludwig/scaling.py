@@ -5,7 +5,8 @@ import numpy as np
 from ..columns.arrays import Matrix, Vector
 from ..columns.privacy import MIN_ROWS
 
-_OUTLIER_FACTOR = 8  # times the upper quartile of the distances from the median. For normal data, 9 deviations
+# An outlier is 8 times as far from the median as three quarters of the values are. For normal data: 9 deviations.
+_OUTLIER_FACTOR = 8
 _MAX_DEVIATIONS = 5
 
 

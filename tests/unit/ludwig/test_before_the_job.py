@@ -44,15 +44,33 @@ def test_arrays_get_their_types_from_the_first_rows_in_parquet_and_in_csv(tmp_pa
 
 def test_labels_in_brackets_and_classes_of_several_words_are_classes(tmp_path):
     frame = pd.DataFrame(
-        {"age": ["[0-10]", "[over 10]"] * 750, "intent": [f"asks about plan {n % 400}" for n in range(1500)]}
+        {"age": ["[0-10]", "[1,000 - 2,000]"] * 750, "intent": [f"asks about plan {n % 400}" for n in range(1500)]}
     )
     write(tmp_path / "a.parquet", frame.assign(tags="[tea, milk]"))
 
     assert plan_of(tmp_path, targets=["age", "intent"]).types == {"tags": "set"}
 
 
+def test_sentences_are_a_text_even_if_one_of_them_is_common(tmp_path):
+    write(
+        tmp_path / "a.parquet",
+        pd.DataFrame({"x": range(800), "y": ["Thanks"] * 400 + [f"We sent order {n}" for n in range(400)]}),
+    )
+
+    assert plan_of(tmp_path, targets=["y"]).types == {"y": "text"}
+
+
+def test_an_empty_array_has_another_length_and_a_shortened_one_is_refused(tmp_path):
+    frame = pd.DataFrame({"y": range(2600), "x": [[]] * 2200 + [[0.5, 1.5]] * 400, "printed": "[0.1 0.2 ... 0.9]"})
+    write(tmp_path / "a.parquet", frame)
+
+    assert plan_of(tmp_path, targets=["y"], exclude=["printed"]).types == {"x": "timeseries"}
+    with pytest.raises(InputError, match="shortened"):
+        plan_of(tmp_path, targets=["y"])
+
+
 def test_arrays_are_found_after_empty_rows_and_as_numpy_2_prints_their_items(tmp_path):
-    frame = pd.DataFrame({"y": range(2600), "late": [None, []] * 1100 + [[0.5, 1.5]] * 400})
+    frame = pd.DataFrame({"y": range(2600), "late": [None] * 2200 + [[0.5, 1.5]] * 400})
     write(tmp_path / "parquet/a.parquet", frame)
     (tmp_path / "csv").mkdir()
     frame.assign(printed="[np.float64(0.5), np.float32(-1e-05)]").to_csv(tmp_path / "csv/a.csv", index=False)

@@ -1,14 +1,14 @@
 """What is learned from the training rows before the first epoch: types, scales and vocabularies."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import reduce
 
 import numpy as np
 import pyarrow as pa
 
-from ...columns.arrays import to_numpy
+from ...columns.arrays import Matrix, to_numpy
 from ...errors import DataError, listed
 from ...features.labels import decide_target
 from ...features.profile import Profile
@@ -24,8 +24,9 @@ from ...ludwig.features import (
     input_values,
     label_values,
 )
-from ...ludwig.network_config import has_own_scale, has_percentage_loss, network_config
+from ...ludwig.network_config import has_own_scale, has_percentage_loss, network_config, without_normalization
 from ...ludwig.plan import Plan
+from ...ludwig.scaling import robust_mean_and_deviation
 from ...model.runs import target_in_use
 from ...predict.encoding import Encoding, Target
 from ...predict.transforms.array import Array
@@ -44,6 +45,7 @@ from ..target_scale import with_limits
 
 _SAMPLED_ROWS = 50_000  # that vocabularies of words, lengths and means are learned from
 _MIN_SAMPLED_ROWS, _SAMPLED_BYTES = 2000, 100 << 20
+_ADDED_ROWS = 20  # for each column that is constant in the sample
 
 
 @dataclass(frozen=True)
@@ -93,13 +95,12 @@ def decide_one_target(data: TrainingData, plan: Plan, settings: LudwigSettings, 
         return Target(name, plan.types[name], "text", holds_integers=plan.arrays.get(name) == "integer")
     of_target = plan.train_settings(settings, name)
     profile = data.ask(lambda profiles: reduce(Profile.merge, profiles), _label_profile, split, name)
-    if (
-        "validation" not in data.schemas
-    ):  # the split goes by one target, so another's class may be in the hold-out alone
+    # The split goes by one target, so a class of another may be in the hold-out alone.
+    if "validation" not in data.schemas:
         profile.train.counts |= profile.validation.counts
     earlier = target_in_use(data.context.stores["output"], name)
     target = decide_target(label_kind(data.roles, name, of_target), profile, of_target, of_target.task, earlier)
-    if target.task == "regression" and not has_own_scale(plan.output_feature(name)):
+    if target.task == "regression" and not has_own_scale(plan.output_feature(name), "number", plan.config):
         # An error in percent does not change with the scale, but it does with an offset.
         offset = 0 if has_percentage_loss(plan.output_feature(name), plan.config) else profile.train.mean
         scale = math.hypot(math.sqrt(profile.train.variance), profile.train.mean - offset)
@@ -133,15 +134,46 @@ def _learn(worker: Worker, split: Split, rows: int, unlearned: NetworkEncoding) 
     row_bytes = sum(batch.nbytes for batch in held.side(split, False))
     row_bytes = 2 ** round(math.log2(worker.peers.total(np.array([row_bytes]))[0] / rows))
     size = min(max(_SAMPLED_BYTES / row_bytes, _MIN_SAMPLED_ROWS), _SAMPLED_ROWS)
-    parts = [part for theirs in worker.peers.gathered(list(held.sample(split, False, size / rows))) for part in theirs]
+    sample = _gathered(worker, held.sample(split, False, size / rows))
+    if size < rows and (constants := _constant_columns(unlearned.columns.read(sample).matrix)):
+        # A rare flag is constant in a sample, and would be ignored. So some of the rows that have it are added.
+        differing = (_differing_rows(batch, unlearned.columns, constants) for batch in held.side(split, False))
+        found = _differing_rows(_gathered(worker, differing), unlearned.columns, constants)
+        sample = _in_hash_order(concatenated([sample, found]))
     if worker.peers.rank:
         return None
-    sample = concatenated(parts)
-    sample = sample.take(np.argsort(place_hashes(sample)))
     inputs = unlearned.columns.read(sample)
     scaled = _with_scales(unlearned, sample, inputs)
     metadata = learn_metadata(scaled.config, scaled.values(sample, inputs), to_numpy(sample[KEY]), _categories(scaled))
     return replace(scaled, metadata=metadata, versions={name: version_of(name) for name in ("ludwig", "torch")})
+
+
+def _gathered(worker: Worker, batches: Iterable[pa.Table]) -> pa.Table:
+    return _in_hash_order(concatenated([part for theirs in worker.peers.gathered(list(batches)) for part in theirs]))
+
+
+def _in_hash_order(rows: pa.Table) -> pa.Table:
+    """Each row once, in a random order that is the same on any number of workers."""
+    return rows.take(np.unique(place_hashes(rows), return_index=True)[1])
+
+
+def _constant_columns(matrix: Matrix) -> dict[int, float]:
+    """By index, the usual value of each column that hardly varies. It is NaN for a column without values."""
+    return {
+        index: np.nan if np.isnan(values).all() else float(np.nanmedian(values))
+        for index, values in enumerate(matrix.T)
+        if not robust_mean_and_deviation(values)[1]
+    }
+
+
+def _differing_rows(batch: pa.Table, columns: Encoding, constants: dict[int, float]) -> pa.Table:
+    """For each constant column, the first rows in hash order that have another value."""
+    if not len(batch):
+        return batch
+    batch = _in_hash_order(batch)
+    matrix = columns.read(batch).matrix
+    differ = (~np.isnan(matrix[:, index]) & (matrix[:, index] != usual) for index, usual in constants.items())
+    return batch.take(np.unique(np.concatenate([np.flatnonzero(rows)[:_ADDED_ROWS] for rows in differ])))
 
 
 def _with_scales(unlearned: NetworkEncoding, sample: pa.Table, inputs: Inputs) -> NetworkEncoding:
@@ -150,7 +182,13 @@ def _with_scales(unlearned: NetworkEncoding, sample: pa.Table, inputs: Inputs) -
         for one in unlearned.outputs
     ]
     scaled_inputs = [one.with_input_scale(unlearned.columns, inputs) for one in unlearned.inputs]
-    return replace(unlearned, inputs=scaled_inputs, outputs=outputs)
+    in_config = list(unlearned.config["input_features"])
+    for index, feature in enumerate(scaled_inputs):
+        if feature.is_unscaled and not feature.deviation[0]:  # Ludwig's normalisations fail on a constant
+            scaled_inputs[index] = replace(feature, is_unscaled=False)
+            in_config[index] = without_normalization(in_config[index])
+    config = unlearned.config | {"input_features": in_config}
+    return replace(unlearned, config=config, inputs=scaled_inputs, outputs=outputs)
 
 
 def _categories(encoding: NetworkEncoding) -> dict[int, list[str]]:
