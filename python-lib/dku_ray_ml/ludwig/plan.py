@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ..columns.lists import (
     SHORTENED,
@@ -33,6 +32,7 @@ from .features import ARRAY_TYPES, NUMBER_ARRAY_TYPES, h3_cell, require_length
 
 _SAMPLED_ROWS = 2000  # of each file that is looked at
 _SEARCHED_ROWS = 200_000  # of each such file, for a column that has no value in the sampled rows
+_EMPTY_ARRAY = "[]"
 
 
 @dataclass(frozen=True)
@@ -91,12 +91,11 @@ def make_plan(settings: LudwigSettings, table: TableSource, files: Sequence[Entr
     used = [*targets, *(features or (name for name in schema.columns if name not in (*targets, *settings.exclude)))]
     looked_at = [name for name in used if name in types or schema.columns[name].kind in ("list", "text")]
     first_values = _first_values(table, files, schema, looked_at, _SAMPLED_ROWS)
-    empty = [name for name in looked_at if not any(len(_without_empty_arrays(one, name)) for one in first_values[name])]
+    empty = [name for name in looked_at if all(text == _EMPTY_ARRAY for text in first_values[name])]
     first_values |= _first_values(table, files, schema, empty, _SEARCHED_ROWS)
     for name in looked_at:
         with problems.gather():
-            columns, kind = first_values[name], schema.columns[name].kind
-            texts = [text for column in columns for text in arrays_as_text(column, name).to_pylist()]
+            texts, kind = first_values[name], schema.columns[name].kind
             holds_arrays = kind == "list" or (kind == "text" and bool(texts) and all(map(is_array, texts)))
             if name not in types and kind == "text" and holds_arrays:
                 holds_arrays = not are_bracketed_labels(texts)
@@ -107,32 +106,30 @@ def make_plan(settings: LudwigSettings, table: TableSource, files: Sequence[Entr
                 types.setdefault(name, _array_type(texts, arrays[name]))
             elif name in targets and name not in types and _are_sentences(texts):
                 types[name] = "text"
-            _check_fits(name, types.get(name, ""), kind, columns, texts)
+            _check_fits(name, types.get(name, ""), kind, texts)
     problems.raise_any()
     return Plan(config, targets, features, types, arrays)
 
 
 def _first_values(
     table: TableSource, files: Sequence[Entry], schema: Schema, names: list[str], rows: int
-) -> dict[str, list[pa.Array]]:
-    """By column, in parts: a sample of the values in the first `rows` rows of each file, without the missing ones."""
-    found: dict[str, list[pa.Array]] = {name: [] for name in names}
+) -> dict[str, list[str]]:
+    """By column, as text: a sample of the values in the first `rows` rows of each file, without the missing ones."""
+    found: dict[str, list[str]] = {name: [] for name in names}
     for part in table.parts(files) if names else []:
         wanted = dict.fromkeys(names, _SAMPLED_ROWS)
         for raw in table.read(Piece(part, 0, rows, 0), schema, names):
             batch = table.typed(raw, schema)
             for name in (name for name in names if wanted[name]):
-                filled = _without_empty_arrays(batch[name], name)[: wanted[name]]
+                texts = arrays_as_text(batch[name], name).drop_null().to_pylist()
+                filled = [text for text in texts if text != _EMPTY_ARRAY][: wanted[name]]
                 wanted[name] -= len(filled)
-                one_empty = batch[name].filter(pc.equal(arrays_as_text(batch[name], name), "[]"))[:1]
-                found[name] += [filled, one_empty]  # an empty array shows that the lengths differ
+                found[name] += filled
+                if _EMPTY_ARRAY in texts:  # one is enough to show that the lengths differ
+                    found[name].append(_EMPTY_ARRAY)
             if not any(wanted.values()):
                 break
     return found
-
-
-def _without_empty_arrays(column: pa.Array, name: str) -> pa.Array:
-    return column.filter(pc.not_equal(arrays_as_text(column, name), "[]"))
 
 
 def _check_names(settings: LudwigSettings, schema: Schema, targets: list[str], features: list[str]) -> None:
@@ -183,7 +180,7 @@ def _are_sentences(texts: list[str]) -> bool:
     return len(unique) > 0.2 * len(texts) and sum(len(text.split()) for text in unique) >= 3 * len(unique)
 
 
-def _check_fits(name: str, wanted: str, kind: str, columns: list[pa.Array], texts: list[str]) -> None:
+def _check_fits(name: str, wanted: str, kind: str, texts: list[str]) -> None:
     """Raises for a value among the first rows that the type cannot take."""
     if kind == "list" and wanted not in ARRAY_TYPES:
         raise DataError(f"Column '{name}' holds arrays, which do not fit the type {wanted}. Change it in {CONFIG}.")
@@ -197,5 +194,4 @@ def _check_fits(name: str, wanted: str, kind: str, columns: list[pa.Array], text
             require_length(array, size, name)
     has_no_digit = bool(texts) and not any(character.isdigit() for text in texts for character in text)
     if kind == "text" and wanted in ("number", "date") and has_no_digit:
-        for column in columns:
-            (as_numbers if wanted == "number" else as_instants)(column, name)
+        (as_numbers if wanted == "number" else as_instants)(pa.array(texts), name)
