@@ -21,6 +21,7 @@ def python_for(contender: str) -> str:
     current += ["lightgbm", "catboost", "scikit-learn"]
     folder, packages = {
         "xgboost_ray": ("pinned", [f"ray[default]=={ray}", *PINS]),
+        "mlforecast": ("mlforecast", ["mlforecast", "lightgbm", "pyarrow"]),
         "autogluon": ("autogluon", ["autogluon.tabular[lightgbm,catboost,xgboost]", "pyarrow"]),
     }.get(contender, ("peers", current))
     python, ready = WORK / folder / "bin/python", WORK / folder / "ready"

@@ -82,7 +82,7 @@ def run(
             *flags,
         ]
     traffic: dict[int, int] = {}  # by the rounds that had ended
-    meter, started, times = _Meter(cluster.pids), time.time(), {}
+    meter, started, times = Meter(cluster.pids), time.time(), {}
     with log.open("w") as sink, subprocess.Popen(command, stdout=sink, stderr=sink, env=environment) as client:
         while client.poll() is None and (is_ours or "Stored" not in log.read_text()):
             meter.sample(client.pid)
@@ -145,7 +145,7 @@ def _losses(stored: Run, table: Path) -> dict[int, float]:
     }
 
 
-class _Meter:
+class Meter:
     """PSS is costly to read, so it is read only when the resident size, which is not, reaches a new height."""
 
     def __init__(self, roots: list[int]) -> None:

@@ -1,6 +1,7 @@
 """The descriptor of each DSS component."""
 
 from dku_ray_ml.spec.cluster import Cluster
+from dku_ray_ml.spec.forecast import ForecastSettings
 from dku_ray_ml.spec.ludwig import LudwigSettings
 from dku_ray_ml.spec.operations import CheckSettings, RunsSettings, StatusSettings, StopSettings, WaitSettings
 from dku_ray_ml.spec.scripts import ScriptSettings
@@ -91,6 +92,20 @@ DESCRIPTORS = {
         ],
         **_LISTS,
         "params": [CLUSTER, *parameters(EvaluateSettings, "data")],
+    },
+    "custom-recipes/ray-ml-forecast/recipe.json": {
+        **_meta("Forecast on Ray", "Forecast many time series with one model, on a Ray cluster.", "icon-calendar"),
+        "kind": "PYTHON",
+        "selectableFromDataset": "history",
+        "inputRoles": [
+            _role("history", "History", "Any dataset with a row for each series and period."),
+            _role("future", "Future", "Series, time, and the columns that are known in advance, such as price.", False),
+        ],
+        "outputRoles": [
+            _role("forecast", "Forecast", "Any dataset. Its rows are replaced, unless it appends."),
+            _role("report", "Report folder", "It gets the newest report.", False, is_folder=True),
+        ],
+        "params": [CLUSTER, *parameters(ForecastSettings, "history", ("target", "time_column"))],
     },
     "custom-recipes/ray-ml-script/recipe.json": {
         **_meta("Run a script on Ray", "Run Python from the project library on a Ray cluster.", "icon-code"),

@@ -9,6 +9,7 @@ from packaging.requirements import Requirement
 from dku_ray_ml.cli.arguments import flag
 from dku_ray_ml.spec.cluster import Cluster
 from dku_ray_ml.spec.fields import Settings
+from dku_ray_ml.spec.forecast import ForecastSettings
 from dku_ray_ml.spec.ludwig import LudwigSettings
 from dku_ray_ml.spec.operations import CheckSettings, RunsSettings, StatusSettings, StopSettings, WaitSettings
 from dku_ray_ml.spec.scripts import ScriptSettings
@@ -33,7 +34,8 @@ _TABLES: list[tuple[str, type[Settings], bool]] = [
     ("Training with Ludwig", LudwigSettings, True),
     ("Scoring", ScoreSettings, True),
     ("Evaluating", EvaluateSettings, True),
-    ("Training, scoring and evaluating alike", JobSettings, True),
+    ("Forecasting", ForecastSettings, True),
+    ("Training, scoring, evaluating and forecasting alike", JobSettings, True),
     ("Recipe `ray-ml-script`", ScriptSettings, False),
     ("Every recipe", RunSettings, True),
     ("The `ray-cluster` preset", Cluster, True),

@@ -1,14 +1,26 @@
-"""Train and apply XGBoost and Ludwig models on a Ray cluster, from S3 to S3."""
+"""Train and apply XGBoost and Ludwig models, and forecast series, on a Ray cluster, from S3 to S3."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .api import check, evaluate, load_model, prune, runs, score, train, train_ludwig, use
+    from .api import check, evaluate, forecast, load_model, prune, runs, score, train, train_ludwig, use
     from .errors import RayMlError
 
 __version__ = "0.3.0"
-__all__ = ["RayMlError", "check", "evaluate", "load_model", "prune", "runs", "score", "train", "train_ludwig", "use"]
+__all__ = [
+    "RayMlError",
+    "check",
+    "evaluate",
+    "forecast",
+    "load_model",
+    "prune",
+    "runs",
+    "score",
+    "train",
+    "train_ludwig",
+    "use",
+]
 
 
 def __dir__() -> list[str]:

@@ -16,7 +16,8 @@ from .model import gate, history, pruning
 from .model.runs import Run, open_run
 from .spec.checkup import Finding
 from .spec.cluster import Cluster
-from .spec.jobs import EvaluateJob, LudwigJob, Owner, ScoreJob, TableJob, TrainJob
+from .spec.forecast import ForecastSettings
+from .spec.jobs import REPORT_FOLDER, EvaluateJob, ForecastJob, LudwigJob, Owner, ScoreJob, TableJob, TrainJob
 from .spec.locations import Location, Source, normal_url
 from .spec.ludwig import LudwigSettings
 from .spec.operations import CheckSettings
@@ -154,6 +155,35 @@ def evaluate(
     return dict(_run(job, tables, cluster, role_arn, problems, listen)["evaluation"])
 
 
+def forecast(
+    history: Data,
+    output: PathOrUrl,
+    *,
+    future: Data | None = None,
+    role_arn: str = "",
+    listen: "Listener | None" = None,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Forecast the series in `history`. `output` gets the folder `forecast`, `report.html` and `metrics.json`.
+
+    Takes the forecast settings (`target` and `time_column` are required) and the preset's fields. `future` has the
+    columns that are known in advance. Returns `metrics.json` without `by_step`, and the `rows` and `files` written.
+    """
+    problems = Problems()
+    cluster, rest = read_cluster(settings, problems)
+    tables, folder = {"history": history} | ({} if future is None else {"future": future}), _location(output, problems)
+    job = ForecastJob(
+        owner=_owner(),
+        settings=ForecastSettings.read(rest, problems),
+        sources={name: _source(given, problems) for name, given in tables.items()},
+        output=folder.model_copy(update={"url": folder.url and f"{folder.url}/forecast"}),
+        report=folder,
+    )
+    result = _run(job, tables, cluster, role_arn, problems, listen)
+    figures = {key: value for key, value in result["forecast"].items() if key != "by_step"}
+    return figures | {"rows": result["rows"], "files": result["files"]}
+
+
 def runs(model: PathOrUrl, *, role_arn: str = "") -> list[history.ListedRun]:
     """A model folder's runs, the newest first."""
     folder = _folder(model, role_arn)
@@ -257,7 +287,7 @@ def _run(
             frames |= {} if isinstance(given, (str, os.PathLike)) else {name: as_table(given)}
     with ExitStack() as stack:
         if frames:
-            folder = job.locations.get("model") or job.locations["output"]
+            folder = job.locations.get("model") or job.locations.get(REPORT_FOLDER) or job.locations["output"]
             for name, table in frames.items() if folder.url else ():
                 indexes = (table.schema.pandas_metadata or {}).get("index_columns", [])
                 names = [*table.column_names, *(str(one["name"]) for one in indexes if isinstance(one, dict))]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TypedDict, cast
 
 if TYPE_CHECKING:
     from ..metrics.records import FinalMetrics, Intervals, Metrics, Outline
+    from ..series.document import ForecastDocument
     from ..spec.checkup import Finding
     from ..table.dss_types import DssColumn
 
@@ -34,6 +35,7 @@ class Event(TypedDict, total=False):
     intervals: "Intervals"
     folds: "dict[str, Metrics]"  # their mean and std
     evaluation: "Outline"
+    forecast: "ForecastDocument"
     is_promoted: bool
     held_back: str  # why a run was not put in use
     rows: int

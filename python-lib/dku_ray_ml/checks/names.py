@@ -6,16 +6,19 @@ from ..columns.matching import other_spellings
 from ..errors import Problems
 from ..model.runs import open_run
 from ..predict.encoding import other_columns
-from ..spec.jobs import EvaluateJob, Job, ScoreJob, TrainJob
+from ..series import columns as series_columns
+from ..spec.jobs import EvaluateJob, ForecastJob, Job, ScoreJob, TrainJob
 from ..storage.store import Folder
 from ..table.roles import check_names, check_present
 from ..table.schema import Column, Schema
 
 
-def check_column_names(job: Job, table: str, names: Iterable[str], model: Folder, problems: Problems) -> None:
+def check_column_names(job: Job, table: str, names: Iterable[str], model: Folder | None, problems: Problems) -> None:
     if isinstance(job, TrainJob) and table == "train":
         check_names(names, job.settings, problems)
-    if isinstance(job, (ScoreJob, EvaluateJob)):
+    if isinstance(job, ForecastJob) and table == "history":
+        series_columns.check_names(names, job.settings, problems)
+    if isinstance(job, (ScoreJob, EvaluateJob)) and model:
         with problems.gather():
             run, present = open_run(model, job.settings.run), list(names)
             needed = run.encoding.needed

@@ -7,7 +7,10 @@ from ..errors import Problems, SettingsError, StorageError
 from ..ludwig.config import user_config
 from ..model.runs import id_in_use, open_run
 from ..spec.jobs import (
+    REPORT_FOLDER,
+    VERSIONED_TABLES,
     EvaluateJob,
+    ForecastJob,
     Inventory,
     Job,
     LudwigJob,
@@ -23,6 +26,7 @@ from ..storage.credentials import Keyring
 from ..storage.store import Store
 from ..table.versions.pinning import pinned
 from .evaluation import check_evaluation
+from .forecast import check_forecast
 from .ludwig import check_ludwig
 from .scoring import check_scoring
 from .training import check_train_settings, check_training
@@ -57,7 +61,7 @@ def with_data_checked(job: SomeJob, names: Collection[str], keyring: Keyring, pr
     for name, source in job.tables.items() if isinstance(job, TableJob) else ():
         if name in names:
             del usable[name]
-            wanted = getattr(job.settings, "table_version", "") if name in ("train", "data") else ""
+            wanted = getattr(job.settings, "table_version", "") if name in VERSIONED_TABLES else ""
             with problems.gather():
                 job = job.with_tables({name: pinned(source, partial(open_store, name, keyring=keyring), wanted)})
                 usable[name] = None
@@ -86,14 +90,17 @@ def _check_data(job: Job, stores: Mapping[str, Store], problems: Problems) -> di
         return check_ludwig(job, stores, problems)
     if isinstance(job, EvaluateJob):
         return check_evaluation(job, stores, problems)
+    if isinstance(job, ForecastJob):
+        return check_forecast(job, stores, problems)
     return check_scoring(job, stores, problems) if isinstance(job, ScoreJob) else {}
 
 
 def _check_writable(job: Job, written: str, store: Store) -> None:
     output = job.locations[written]
+    replaces_all = not isinstance(job, (TrainingJob, EvaluateJob)) and written != REPORT_FOLDER
     for name, location in job.locations.items():
-        is_inside = name != "model" and location.holds(output)
-        is_around = not isinstance(job, (TrainingJob, EvaluateJob)) and output.holds(location)
+        is_inside = name not in ("model", REPORT_FOLDER) and location.holds(output)
+        is_around = replaces_all and output.holds(location)
         if name != written and location.url and (is_inside or is_around):
             side = "output" if is_output(name) else "input"
             raise SettingsError(f"The output {output.url} overlaps the {side} {location.url}. Choose a separate place.")

@@ -2,16 +2,17 @@
 
 import pyarrow as pa
 
-from ..columns.values import DATED, kind_of
+from ..columns.values import DATED
 from ..errors import DataError, Problems, SettingsError, listed
 from ..predict.encoding import Encoding, Features
 from ..predict.predictor import output_schema
 from ..predict.transforms.date import Date
 from ..spec.jobs import ScoreJob
-from ..table.dss_types import ARROW_TYPES, DATE_TYPES, LATER_TYPES, dss_column, same_storage, storable, with_leaves
+from ..table.dss_types import ARROW_TYPES, LATER_TYPES, storable, with_leaves
 from ..table.roles import check_present
 from ..table.schema import Column, Schema
 from .changed_columns import check_allowed_names
+from .output_files import fitted_to_output
 
 _PARSED = {
     "integer": pa.int64(),
@@ -46,7 +47,7 @@ def scored_schema(job: ScoreJob, schema: Schema, features: Features, is_certain:
                 types[name] = _written_type(job, name, schema.columns[name]) if is_certain else pa.null()
     problems.raise_any()
     types |= {field.name: field.type for field in added}
-    return pa.schema(_fitted(job, types, is_certain) if job.kept_types else types)
+    return pa.schema(fitted_to_output(job, types, is_certain))
 
 
 def copied_columns(job: ScoreJob, schema: Schema) -> list[str]:
@@ -121,33 +122,3 @@ def _one_type(name: str, column: Column, title: str) -> pa.DataType:
             f"Column '{name}' has types that no single one can hold: {listed(plain)}. Give it one type, or leave it "
             f"out of {title}."
         ) from error
-
-
-def _fitted(job: ScoreJob, types: dict[str, pa.DataType], is_certain: bool) -> dict[str, pa.DataType]:
-    """The columns in the order and the types of the rows that the output already has."""
-    remedy = "Clear the output, or build it once without append mode."
-    if new := [name for name in types if name not in job.kept_types]:
-        raise SettingsError(f"The rows to append have the column(s) {listed(new)}, which the output has not. {remedy}")
-    fitted = {}
-    for name, kept in job.kept_types.items():
-        ours = types.get(name)
-        if ours is None and kept in ("array", "map", "object") and not job.output_dialect:
-            raise SettingsError(f"The rows to append lack the output's nested column '{name}'. {remedy}")
-        if ours is None or not is_certain:
-            fitted[name] = (ARROW_TYPES | DATE_TYPES).get(kept, pa.string())
-        elif kept in ((own := dss_column(name, ours)["type"]), *same_storage(own, job.output_dialect is not None)):
-            fitted[name] = ours
-        elif (own, kept) == ("dateonly", "date"):
-            fitted[name] = pa.timestamp("ms", "UTC")
-        elif _can_hold(kept, ours):
-            fitted[name] = ARROW_TYPES[kept]
-        else:
-            raise SettingsError(f"Column '{name}' is {own} in the rows to append, but {kept} in the output. {remedy}")
-    return fitted
-
-
-def _can_hold(kept: str, kind: pa.DataType) -> bool:
-    """A cast between these keeps each value, or fails."""
-    if kept == "string":
-        return not pa.types.is_nested(kind)
-    return kept in ARROW_TYPES and kept not in ("boolean", "float") and kind_of(kind) in ("integer", "float")

@@ -11,7 +11,7 @@ from ..spec.settings import ScoreSettings
 from ..storage.store import Store
 from ..table.inference import Hints
 from .glance import glance_at
-from .score_output import check_output
+from .output_files import check_output
 from .scored import scored_schema
 
 

@@ -10,6 +10,7 @@ from .. import __version__
 from ..errors import SettingsError
 from ..spec.cluster import Cluster
 from ..spec.fields import Settings
+from ..spec.forecast import ForecastSettings
 from ..spec.ludwig import LudwigSettings
 from ..spec.operations import CheckSettings
 from ..spec.settings import EvaluateSettings, RunSettings, ScoreSettings, TrainSettings
@@ -64,12 +65,19 @@ def build_parser() -> argparse.ArgumentParser:
     evaluate.add_argument("data", metavar="DATA", help=f"The new rows, with or without the target: {_PLACES}.")
     evaluate.add_argument("output", metavar="OUTPUT", help="The folder that receives report.html and evaluation.json.")
     evaluate.add_argument("--reference", metavar="DATA", help="Rows to compare with, in place of the training rows.")
+    forecast = command(
+        "forecast", "Forecast many series.", "HISTORY OUTPUT --target COLUMN --time-column COLUMN [options]"
+    )
+    forecast.add_argument("history", metavar="HISTORY", help=f"A row for each series and period: {_PLACES}.")
+    forecast.add_argument("output", metavar="OUTPUT", help="The folder that receives the forecast and its report.")
+    forecast.add_argument("--future", metavar="DATA", help="Columns that are known in advance, such as price.")
     _add_run_commands(command)
     for subparser, settings in (
         (train, TrainSettings),
         (ludwig, LudwigSettings),
         (score, ScoreSettings),
         (evaluate, EvaluateSettings),
+        (forecast, ForecastSettings),
     ):
         subparser.add_argument("--role-arn", metavar="ARN", help="An IAM role to assume for S3.")
         _add_flags(subparser, settings, settings.ordered_names())

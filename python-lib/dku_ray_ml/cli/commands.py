@@ -10,12 +10,13 @@ from ..channel.events import Event
 from ..errors import Problems, SettingsError
 from ..metrics.records import Outline
 from ..model.runs import Run
+from ..series.document import ForecastDocument
 from ..spec.checkup import STEPS
 from ..spec.cluster import Cluster
 from ..spec.operations import StatusSettings
 from ..spec.settings import RunSettings
 from .progress import Progress, printable
-from .results import print_evaluation, print_metrics, runs_table
+from .results import print_evaluation, print_forecast, print_metrics, runs_table
 
 
 def train(data: str, output: str, **settings: Any) -> int:
@@ -54,6 +55,14 @@ def evaluate(model: str, data: str, output: str, **settings: Any) -> int:
         found = api.evaluate(model, data, output, listen=progress, **settings)
     print_evaluation(cast(Outline, found))
     print(f"Report: {output.rstrip('/')}/report.html")
+    return 0
+
+
+def forecast(history: str, output: str, **settings: Any) -> int:
+    with Progress() as progress:
+        found = api.forecast(history, output, listen=progress, **settings)
+    print_forecast(cast(ForecastDocument, found))
+    print(f"Forecast: {output.rstrip('/')}/forecast\nReport:   {output.rstrip('/')}/report.html")
     return 0
 
 

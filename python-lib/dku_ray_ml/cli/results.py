@@ -3,6 +3,7 @@
 from ..channel.events import Event
 from ..metrics.records import PREDICTION, Outline
 from ..model.history import ListedRun
+from ..series.document import ForecastDocument
 from .progress import printable
 
 
@@ -28,6 +29,17 @@ def print_evaluation(found: Outline) -> None:
     moved = [*found["drifted"], *([PREDICTION] if found["has_prediction_drifted"] else [])]
     drifted = ", ".join(f"{name} (PSI {found['drift'][name]:.2f})" for name in moved)
     print(printable(f"Drifted: {drifted or 'nothing'}"))
+
+
+def print_forecast(found: ForecastDocument) -> None:
+    print(f"{found['series']:,} series by {found['frequency']}, from {found['first_period']} to {found['last_period']}")
+    print(f"In {len(found['backtests'])} backtest(s):  model       seasonal naive")
+    for name, value in found["by_method"]["model"].items():
+        print(f"  {name:<16} {value:<11.4g} {found['by_method']['seasonal_naive'][name]:.4g}")
+    if "coverage" in found["metrics"]:
+        print(f"The {found['wanted_coverage']:.0%} range held {found['metrics']['coverage']:.0%} of the actual values")
+    if count := found["seasonal_naive_series"]:
+        print(f"{count:,} series have the seasonal naive forecast, which the model did not beat there")
 
 
 def runs_table(runs: list[ListedRun]) -> str:

@@ -61,6 +61,21 @@ that drifted. The folder OUTPUT gets report.html and evaluation.json.
 Examples:
   dku-ray evaluate model march.csv evaluation
   dku-ray evaluate model march.csv evaluation --segments country""",
+    "forecast": f"""\
+Forecasts each series in HISTORY, which has a row for each series and period.
+The folder OUTPUT gets forecast/ (Parquet), report.html and metrics.json.
+
+  --target COLUMN       The column of numbers to forecast.
+  --time-column COLUMN  Each row's date, time or period number.
+  --series COLUMN ...   The columns that name a series. Default: one series.
+  --horizon N           Periods to forecast. Default: one season.
+  --future DATA         Columns that are known in advance, such as price.
+  --point mean|median   mean (the default) adds up; median errs least.
+{_ADDRESS}
+
+Examples:
+  dku-ray forecast sales.csv out --target units --time-column week \\
+      --series store brand --horizon 8 --future prices.csv""",
     "doctor": f"""\
 Runs one small job that tries all that a training needs.
 

@@ -40,13 +40,13 @@ _ATTRIBUTES = _any_of("hire hired since first last latest previous next due expi
 _CHANGES = _any_of("update updated modified")  # last_updated dates the row itself
 
 
-def _words(name: str) -> list[str]:
+def words_of(name: str) -> list[str]:
     """The same two words for customer_id, customerID and "Customer Id"."""
     return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)] or [""]
 
 
 def names_an_id(name: str) -> bool:
-    words = _words(name)
+    words = words_of(name)
     if len(words) == 1 and words[0].removesuffix("id") in {*_SUBJECTS, "index"}:
         return True
     return (words[-1] in _IDS or words[0] == "id") and not _COUNTS.intersection(words)
@@ -54,7 +54,7 @@ def names_an_id(name: str) -> bool:
 
 def names_a_code(name: str) -> bool:
     """Such as id, zip or job_code."""
-    words = _words(name)
+    words = words_of(name)
     if "per" in words:  # as in revenue_per_store
         return False
     return names_an_id(name) or words[-1] in ("code", *_RECURRING) or words[-1].removesuffix("id") in _RECURRING
@@ -62,46 +62,46 @@ def names_a_code(name: str) -> bool:
 
 def names_a_subject(name: str) -> bool:
     """Such as customer, or patient_id."""
-    return names_an_id(name) and any(word.removesuffix("id") in _SUBJECTS for word in _words(name))
+    return names_an_id(name) and any(word.removesuffix("id") in _SUBJECTS for word in words_of(name))
 
 
 def names_a_time(name: str) -> bool:
     """Nothing but a word such as date or week."""
-    return _TIMES.issuperset(_words(name))
+    return _TIMES.issuperset(words_of(name))
 
 
 def mentions_a_time(name: str) -> bool:
     """Such as event_time or created_at."""
-    return bool(_TIMES.intersection(_words(name))) or _words(name)[-1] == "at"
+    return bool(_TIMES.intersection(words_of(name))) or words_of(name)[-1] == "at"
 
 
 def names_an_event(name: str) -> bool:
     """For a column of dates: a name such as date or order_date."""
-    return names_a_time(name) or bool(_EVENTS.intersection(_words(name)))
+    return names_a_time(name) or bool(_EVENTS.intersection(words_of(name)))
 
 
 def names_a_start(name: str) -> bool:
     """For a column of dates: a name such as signup_date."""
-    words = set(_words(name))
+    words = set(words_of(name))
     return bool(words & _STARTS or (words & _ENDS and not words & {"time", "timestamp", "ts", "at", *_EVENTS}))
 
 
 def names_an_attribute(name: str) -> bool:
     """For a column of dates: a name such as date_of_birth or last_login."""
-    words = set(_words(name))
+    words = set(words_of(name))
     return bool(words & _BIRTHS or (words & _ATTRIBUTES and not words & _CHANGES))
 
 
 def names_something_recurring(name: str) -> bool:
     """Such as zip, or product_id."""
-    return any(word.removesuffix("id") in _RECURRING for word in _words(name)) and not names_a_subject(name)
+    return any(word.removesuffix("id") in _RECURRING for word in words_of(name)) and not names_a_subject(name)
 
 
 def names_a_measure(name: str) -> bool:
     """Such as price."""
-    return bool(_MEASURES.intersection(_words(name)))
+    return bool(_MEASURES.intersection(words_of(name)))
 
 
 def names_an_outcome(name: str) -> bool:
     """Such as cancel_reason."""
-    return bool(_OUTCOMES.intersection(_words(name)))
+    return bool(_OUTCOMES.intersection(words_of(name)))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import dataiku
 
-from ..errors import SettingsError, listed
+from ..errors import DssError, SettingsError, listed
 from ..table.dss_types import DssColumn
 from .calls import ask, logger
 from .datasets import read_schema
@@ -45,6 +45,23 @@ def write_rows(name: str, rows: "pd.DataFrame", consolation: str) -> None:
             writer.write_dataframe(rows.reindex(columns=kept))
 
     ask(f"write dataset '{name}' ({consolation})", write, 600)
+
+
+def log_metrics(metrics: Mapping[str, float]) -> None:
+    logger.info("%s", ", ".join(f"{name} {value:.5g}" for name, value in metrics.items()))
+
+
+def save_metrics(name: str, metrics: Mapping[str, float], consolation: str) -> None:
+    """As the dataset's metrics in DSS. A failure only warns, since the dataset is written."""
+
+    def save() -> None:
+        dataset = dataiku.Dataset(name)
+        dataset.save_external_metric_values(metrics, getattr(dataset, "writePartition", None) or "")
+
+    try:
+        ask("record the metrics on the dataset", save)
+    except DssError as error:
+        logger.warning("%s %s", error, consolation)
 
 
 def write_mode(dataset: Any, name: str, config: Mapping[str, Any]) -> WriteMode:

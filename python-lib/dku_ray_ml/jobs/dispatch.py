@@ -21,6 +21,7 @@ _MODULES = {
     "evaluate": ".evaluate.job",
     "script": ".user_script.job",
     "ludwig": ".ludwig.job",
+    "forecast": ".forecast.job",
     "doctor": ".doctor",
     "reserve": ".reserve",
 }

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from ..errors import JobError, RayMlError
-from ..spec.jobs import Job, LudwigJob, ScoreJob, TableJob
+from ..spec.jobs import Job, LudwigJob, TableJob, WritingJob
 from ..spec.settings import ScoreSettings, TrainSettings
 from .dashboard import Dashboard
 from .load import read_load
@@ -20,7 +20,7 @@ def fits_in_driver(job: Job, dashboard: Dashboard) -> bool:
     """Only a short job, since nothing replaces a driver, and only if a CPU is free now."""
     if not isinstance(job, TableJob) or not job.inventories or isinstance(job, LudwigJob) or job.applies_ludwig:
         return False
-    if isinstance(job, ScoreJob) and job.appends:  # a second try could add the rows twice
+    if isinstance(job, WritingJob) and job.appends:  # a second try could add the rows twice
         return False
     settings = job.settings
     is_short = not (isinstance(settings, ScoreSettings) and settings.explain)

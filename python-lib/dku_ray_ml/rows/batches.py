@@ -54,11 +54,11 @@ def shuffled(batches: Iterable[pa.Table], peers: Exchange, heartbeat: Callable[[
             yield batch.filter(to_numpy(batch[SHUFFLE_KEY]) % peers.size == peers.rank).drop_columns(SHUFFLE_KEY)
 
 
-def by_query(batches: Iterator[pa.Table], rows: int) -> Iterator[pa.Table]:
+def by_query(batches: Iterator[pa.Table], rows: int, sort_bytes: int = _SORT_BYTES) -> Iterator[pa.Table]:
     """The same rows, about so many, with each query's together and in one batch. A bounded part is sorted at a time."""
     if (first := next(batches, None)) is None:
         return
-    parts = 1 + rows * first.nbytes // len(first) // _SORT_BYTES
+    parts = 1 + rows * first.nbytes // len(first) // sort_bytes
 
     def cut(batch: pa.Table) -> Iterator[pa.Table]:
         numbers = (mix(to_numpy(batch[QUERY])) % parts).astype(np.int64)

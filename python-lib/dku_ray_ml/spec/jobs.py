@@ -10,6 +10,7 @@ from pydantic import Field
 
 from .cluster import Ceilings
 from .fields import Record
+from .forecast import ForecastSettings
 from .locations import Dialect, Entry, Location, Source
 from .ludwig import LudwigSettings
 from .scripts import ScriptSettings
@@ -17,6 +18,8 @@ from .settings import EvaluateSettings, JobSettings, RunSettings, ScoreSettings,
 
 SomeJob = TypeVar("SomeJob", bound="Job")
 ID_PATTERN = r"\d{8}-\d{6}-[0-9a-f]{9}"
+REPORT_FOLDER = "output-report"  # the name of a forecast's second output
+VERSIONED_TABLES = ("train", "data", "history")  # those that the setting table_version applies to
 
 
 def new_id() -> str:
@@ -136,17 +139,22 @@ class TrainJob(TableJob, TrainingJob):
         return self.sources
 
 
-class ScoreJob(TableJob):
-    kind: Literal["score"] = "score"
-    settings: ScoreSettings
-    model: Location
-    data: Source
+class WritingJob(TableJob):
+    """One whose output is a table."""
+
     output: Location
     output_dialect: Dialect | None = None  # None: Parquet
     declared_types: dict[str, str] | None = None  # the input's, as DSS names them; None outside DSS
     owns_output: bool = False  # all that lies there is the job's to replace
     appends: bool = False
     kept_types: dict[str, str] = {}  # of the rows that it appends to
+
+
+class ScoreJob(WritingJob):
+    kind: Literal["score"] = "score"
+    settings: ScoreSettings
+    model: Location
+    data: Source
 
     @property
     def locations(self) -> dict[str, Location]:
@@ -168,6 +176,22 @@ class EvaluateJob(TableJob):
     def locations(self) -> dict[str, Location]:
         tables = {name: source.location for name, source in self.sources.items()}
         return {"model": self.model, **tables, **({"output": self.output} if self.output else {})}
+
+    @property
+    def tables(self) -> dict[str, Source]:
+        return self.sources
+
+
+class ForecastJob(WritingJob):
+    kind: Literal["forecast"] = "forecast"
+    settings: ForecastSettings
+    sources: dict[str, Source]  # "history", and perhaps "future"
+    report: Location | None
+
+    @property
+    def locations(self) -> dict[str, Location]:
+        tables = {name: source.location for name, source in self.sources.items()}
+        return {**tables, "output": self.output, **({REPORT_FOLDER: self.report} if self.report else {})}
 
     @property
     def tables(self) -> dict[str, Source]:
@@ -226,7 +250,7 @@ def item_key(name: str, is_output: bool) -> str:
 
 def is_output(key: str) -> bool:
     """Whether a job writes to the location of that name."""
-    return key.partition(" ")[0] == "output"
+    return key.startswith("output")
 
 
 class LudwigJob(TableJob, TrainingJob):
@@ -239,5 +263,6 @@ class LudwigJob(TableJob, TrainingJob):
 
 
 AnyJob = Annotated[
-    TrainJob | ScoreJob | EvaluateJob | DoctorJob | ReserveJob | ScriptJob | LudwigJob, Field(discriminator="kind")
+    TrainJob | ScoreJob | EvaluateJob | DoctorJob | ReserveJob | ScriptJob | LudwigJob | ForecastJob,
+    Field(discriminator="kind"),
 ]

@@ -11,7 +11,7 @@ from ..errors import DataError, Problems, listed, suggest
 from ..spec.settings import TrainSettings
 from .schema import Schema
 
-_ROW_INDEX = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
+ROW_INDEX = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
 _SINGLE = ("target", "weight", "exposure", "group", "time_column", "split_by")
 _SEVERAL = ("features", "exclude", "categorical", "text", "partition_columns", "segments")
 
@@ -195,6 +195,6 @@ def _reason_to_leave_out(name: str, schema: Schema, settings: TrainSettings) -> 
         (column.is_implied and not is_named, "it is a row index, or the partition that all rows are in"),
         (column.kind == "empty", "it has no values"),
         (column.kind not in USABLE, f"it holds {column.kind} values"),
-        (_ROW_INDEX.fullmatch(name) and not is_named, "it has no name, like a saved row index"),
+        (ROW_INDEX.fullmatch(name) and not is_named, "it has no name, like a saved row index"),
     ]
     return next((reason for applies, reason in reasons if applies), "")

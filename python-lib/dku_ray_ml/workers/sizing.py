@@ -18,6 +18,7 @@ _BYTES_PER_GPU, _UNSEEN_CPUS_PER_GPU = 8 * GB, 4
 _UNSEEN_CPUS, _UNSEEN_TOTAL_CPUS, _UNSEEN_BYTES_PER_CPU = 2, 32, 2 * GB
 _NETWORK_TRAINING_ROWS_PER_CPU, _NETWORK_SCORING_ROWS_PER_CPU = 10_000, 100_000
 _MAX_NETWORK_TRAINING_CPUS = 32  # they divide each batch among them, and more would have too few rows each
+_FORECAST_ROWS_PER_CPU, _MAX_FORECAST_CPUS = 400_000, 32  # only a huge table gets more
 SCORING_COST = 10  # of a value, in the unit by which training is sized
 
 
@@ -67,6 +68,13 @@ def network_demand(rows: int, is_training: bool = True) -> Demand:
     """Of a Ludwig model. Its rows stay on disk, so the memory is that of PyTorch and the network."""
     cpus = math.ceil(rows / (_NETWORK_TRAINING_ROWS_PER_CPU if is_training else _NETWORK_SCORING_ROWS_PER_CPU))
     return Demand(rows, 1, GB, min(cpus, _MAX_NETWORK_TRAINING_CPUS) if is_training else cpus)
+
+
+def forecast_demand(rows: int, columns: int) -> Demand:
+    """The series stay on disk, and the model learns from a sample of them, so little memory is needed."""
+    return Demand(
+        rows, columns, min(rows * 100, GB // 2), min(math.ceil(rows / _FORECAST_ROWS_PER_CPU), _MAX_FORECAST_CPUS)
+    )
 
 
 def bytes_per_value(encoding: Encoding, bins: int) -> float:

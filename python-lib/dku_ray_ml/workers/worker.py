@@ -1,7 +1,7 @@
 """What every step is given on a worker: its tables, its peers, and what earlier steps left there."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
@@ -46,10 +46,13 @@ class Worker:
         self._states[type(state)] = state
 
     def find(self, kind: type[State]) -> State | None:
-        return self._states.get(kind)
+        """The state of that class, or of a subclass."""
+        return next((state for state in self._states.values() if isinstance(state, kind)), None)
 
     def get(self, kind: type[State]) -> State:
-        return cast(State, self._states[kind])
+        state = self.find(kind)
+        assert state is not None, kind
+        return state
 
     def forget(self, kind: type | None = None) -> None:
         """One state, or all."""

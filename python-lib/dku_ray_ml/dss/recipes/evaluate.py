@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import dataiku
 from dataiku import customrecipe
 
-from ...errors import DssError, SettingsError, listed
+from ...errors import SettingsError, listed
 from ...metrics.records import PREDICTION, Outline
 from ...model.runs import Run, open_run
 from ...spec.jobs import EvaluateJob
@@ -14,7 +14,7 @@ from ...spec.settings import EvaluateSettings
 from ..calls import ask, logger, optional, owner, start_logging
 from ..flow import input_name, output_name
 from ..forms import read_form
-from ..outputs import write_rows
+from ..outputs import log_metrics, save_metrics, write_rows
 from ..saved_models import full_version_id
 from .routing import Recipe
 
@@ -36,13 +36,10 @@ def run_recipe() -> None:
     )
     found = recipe.run(job)["evaluation"]
     metrics = _metrics(found)
-    logger.info("%s", ", ".join(f"{name} {value:.5g}" for name, value in metrics.items()))
+    log_metrics(metrics)
     logger.info("Drifted: %s", listed(found["drifted"]) or "no column")
     _write_row(dataset, found, metrics)
-    try:
-        ask("record the metrics on the dataset", lambda: _save_metrics(dataset, metrics))
-    except DssError as error:
-        logger.warning("%s They are in its row.", error)
+    save_metrics(dataset, metrics, "They are in its row.")
     if store := job.settings.evaluation_store.strip():
         ask(
             f"add the evaluation to the store {store} (its row is written)",
@@ -57,11 +54,6 @@ def _metrics(found: Outline) -> dict[str, float]:
     metrics |= {"degraded_metrics": len(found["degraded"]), "drifted_columns": len(found["drifted"])}
     metrics |= {"largest_psi": max(columns), "prediction_drifted": int(found["has_prediction_drifted"])}
     return metrics | ({"prediction_psi": found["drift"][PREDICTION]} if PREDICTION in found["drift"] else {})
-
-
-def _save_metrics(name: str, metrics: Mapping[str, float]) -> None:
-    dataset = dataiku.Dataset(name)
-    dataset.save_external_metric_values(metrics, getattr(dataset, "writePartition", None) or "")
 
 
 def _write_row(dataset: str, found: Outline, metrics: Mapping[str, float]) -> None:

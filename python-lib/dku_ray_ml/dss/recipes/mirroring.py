@@ -3,7 +3,7 @@
 import json
 import re
 
-from ...checks.evaluation import EVALUATION, REPORT
+from ...checks.evaluation import REPORT
 from ...errors import RayMlError
 from ...ludwig.files import FOLDER, MODEL_FILES
 from ...model.runs import BEFORE_REFIT, LATEST, RECORD, Run, id_in_use
@@ -59,7 +59,8 @@ def copy_run_back(staged: Folder, folder: Folder, id: str) -> None:
     logger.info("Copied the run to %s", folder.url(f"runs/{id}"))
 
 
-def copy_report_back(staged: Folder, folder: Folder) -> None:
-    for path in (EVALUATION, REPORT):
+def copy_report_back(staged: Folder, folder: Folder, figures: str) -> None:
+    """The page, and the file of `figures` beside it."""
+    for path in (figures, REPORT):
         folder.write(path, staged.read(path))
     logger.info("Copied the report to %s", folder.url(REPORT))

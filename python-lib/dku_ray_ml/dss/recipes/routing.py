@@ -8,13 +8,13 @@ from typing import Any
 import dataiku
 
 from ...channel.events import Event
-from ...checks.evaluation import check_report_folder
+from ...checks import evaluation, forecast
 from ...checks.names import check_column_names
 from ...errors import DataError, DssError, ModelError, Problems, RayMlError, SettingsError
 from ...launch.staging.place import Staging, sweep
 from ...launch.submission import checked, run_job
 from ...model.runs import open_run, run_ids
-from ...spec.jobs import EvaluateJob, Job, ScoreJob, TrainingJob
+from ...spec.jobs import REPORT_FOLDER, VERSIONED_TABLES, EvaluateJob, ForecastJob, Job, ScoreJob, TrainingJob
 from ...spec.locations import Location, Source
 from ...spec.settings import JobSettings
 from ...storage.backends import open_store
@@ -110,7 +110,7 @@ class Recipe:
                     return table
                 read_dialect(name, config)
             except RayMlError as obstacle:
-                if self._version and key in ("train", "data"):  # DSS would send the current one
+                if self._version and key in VERSIONED_TABLES:  # DSS would send the current one
                     raise
                 return self._to_stream(key, name, obstacle)
             logger.info("The cluster reads '%s' from S3 itself", name)
@@ -123,7 +123,7 @@ class Recipe:
             return None
         if key not in self.flow.providers:  # only the nodes can read its log
             return Source(location=location)
-        keyring, wanted = FetchingKeyring(self.flow.providers), self._version if key in ("train", "data") else ""
+        keyring, wanted = FetchingKeyring(self.flow.providers), self._version if key in VERSIONED_TABLES else ""
         table = pinned(Source(location=location), lambda place: open_store(key, place, keyring), wanted)
         return table if table.version else None
 
@@ -157,17 +157,20 @@ class Recipe:
                 return Staging(connection.location(cluster.staging, needs_credentials=True), connection.credentials)
         wanted = f"have an administrator set {cluster.title('staging')} and {cluster.title('staging_connection')}"
         causes = "".join(f" {error.cause}" for error in refusals.found)
-        return f"use a model folder on S3 that you can write to, or {wanted} in the preset.{causes}"
+        return f"use a model or report folder on S3 that you can write to, or {wanted} in the preset.{causes}"
 
     def _check_before_staging(self, job: Job) -> None:
         """Streaming can take hours, so all that can be known is told first."""
-        if (model := "output" if isinstance(job, TrainingJob) else "model") in self.folders:
-            for key, streamed in self._streamed.items():
-                names = [*kinds_of(streamed.schema), *streamed.source.dimension_kinds]
-                check_column_names(job, key, names, self.store(model), self.problems)
+        model = "output" if isinstance(job, TrainingJob) else "model"
+        for key, streamed in self._streamed.items():
+            names = [*kinds_of(streamed.schema), *streamed.source.dimension_kinds]
+            check_column_names(job, key, names, self.store(model) if model in self.folders else None, self.problems)
         if isinstance(job, EvaluateJob) and self.is_staged("output"):
             with self.problems.gather():
-                check_report_folder(self.folders["output"])
+                evaluation.check_report_folder(self.folders["output"])
+        if isinstance(job, ForecastJob) and self.is_staged(REPORT_FOLDER):
+            with self.problems.gather():
+                forecast.check_report_folder(self.folders[REPORT_FOLDER])
         direct = {key: provider for key, provider in self.flow.providers.items() if key not in self._staged}
         checked(job, self._cluster, FetchingKeyring(direct), self.problems)
 
@@ -186,7 +189,11 @@ class Recipe:
             if output and isinstance(job, TrainingJob):
                 _save_run(staging, output, result["run"])
             elif output:
-                mirroring.copy_report_back(staged, output)
+                mirroring.copy_report_back(staged, output, evaluation.EVALUATION)
+            elif self.is_staged(REPORT_FOLDER):
+                mirroring.copy_report_back(
+                    staging.store_at(REPORT_FOLDER), self.folders[REPORT_FOLDER], forecast.METRICS
+                )
         return result
 
 

@@ -2,28 +2,26 @@
 
 import math
 from collections import Counter
-from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import starmap
 
 from ...channel.events import Event, emit, say
 from ...checks.changed_columns import change_warnings, check_no_file_lacks, check_none_broken
-from ...checks.score_output import SUCCESS, check_output, part_name
+from ...checks.output_files import part_name
 from ...checks.scored import scored_schema
 from ...cluster.driver import Driver
-from ...errors import JobError, StorageError
+from ...errors import JobError
 from ...features.hints import as_trained, scoring_hints
 from ...model.runs import open_run
 from ...predict.input_check import InputCheck, merged
 from ...spec.jobs import ScoreJob
-from ...storage.lease import WriteLock
-from ...storage.store import Store
 from ...table.dss_types import dss_column
 from ...table.schema import unparsed_warning
 from ...table.shares import Piece
 from ...workers.pool import WorkerPool
 from ...workers.sizing import SCORING_COST, Demand, network_demand, one_cpu_each
 from ...workers.survey import survey
+from ..output_files import OutputFiles
 from .worker import Assignment, Scored, prepare, score
 
 _ROWS_PER_FILE = 5_000_000  # what a lost worker costs at most
@@ -34,22 +32,19 @@ _COST_TO_EXPLAIN = 40 * SCORING_COST
 class _File:
     pieces: list[Piece]
     path: str
-    upload: str = ""
     scored: Scored = field(default_factory=Scored)
 
 
 def run(job: ScoreJob, driver: Driver) -> Event:
     context, inventory = driver.context, job.inventories["data"]
     model = open_run(context.stores["model"], job.settings.run)
-    output = context.stores["output"]
     job, encoding = as_trained(job, model.features), model.encoding
     cost = _COST_TO_EXPLAIN if job.settings.explain else SCORING_COST
     demand = Demand(inventory.rows, cost * len(encoding.owners), 0)
     if model.is_ludwig:
         driver, demand = driver.with_ludwig(), network_demand(inventory.rows, is_training=False)
     check = InputCheck(encoding, model.checked_features)
-    files: list[_File] = []
-    try:
+    with OutputFiles(job, context.stores["output"]) as output:
         with driver.start_workers(job, demand, one_cpu_each) as pool:
             table = survey(pool, job, "data", context.stores["data"], scoring_hints(model.features))
             schema = table.schema
@@ -73,55 +68,22 @@ def run(job: ScoreJob, driver: Driver) -> Event:
             raise JobError(f"{scored:,} of {rows:,} rows were scored, so nothing was written. Run again.")
         seen = merged(file.scored.seen for file in files)
         check_none_broken(job.settings, check, seen)
-        with WriteLock(output, job.id).held(job.settings.wait_seconds) as lock:
-            driver.session.commit()
-            _publish(job, output, files, lock)
-    except BaseException:
-        with suppress(StorageError):
-            for file in files:
-                _abort(output, file)
-        raise
+        output.publish(driver.session)
     unparsed: Counter[str] = sum((file.scored.unparsed for file in files), Counter())
     context.warn(*starmap(unparsed_warning, unparsed.items()), *change_warnings(encoding, check, seen))
     return {
         "run": model.id,
         "rows": rows,
-        "files": [output.url(file.path) for file in files],
+        "files": output.urls,
         "columns": [dss_column(field.name, field.type) for field in written],
-        "text": f"Wrote {rows:,} rows in {len(files):,} file(s) to {output.url()}",
+        "text": f"Wrote {rows:,} rows in {len(files):,} file(s) to {job.output.url}",
     }
 
 
-def _score_all(pool: WorkerPool, output: Store, files: list[_File], rows: int) -> None:
+def _score_all(pool: WorkerPool, output: OutputFiles, files: list[_File], rows: int) -> None:
     while wave := [file for file in files if not file.scored.receipts][: len(pool)]:
-        for file in wave:
-            file.upload = file.upload or output.begin_upload(file.path)
-        results = pool.each(score, [Assignment(file.pieces, file.path, file.upload) for file in wave])
-        for file, scored in zip(wave, results, strict=True):
-            file.scored = scored
+        uploads = [output.upload(file.path) for file in wave]
+        assignments = [Assignment(file.pieces, file.path, output.upload(file.path).id) for file in wave]
+        for file, upload, scored in zip(wave, uploads, pool.each(score, assignments), strict=True):
+            file.scored, upload.receipts = scored, scored.receipts
         emit({"event": "progress", "text": f"Scored {sum(file.scored.rows for file in files):,} of {rows:,} rows"})
-
-
-def _publish(job: ScoreJob, output: Store, files: list[_File], lock: WriteLock) -> None:
-    """S3 has no rename, so the marker goes first and comes back last; a failure takes the new files with it."""
-    earlier, present = check_output(job, output), output.paths("")
-    if job.appends and SUCCESS not in present:  # an append that was killed half way
-        output.delete([path for path in present if any(f"-{writer}." in path for writer in lock.expired)])
-    output.delete([SUCCESS])
-    try:
-        for file in files:
-            output.complete_upload(file.path, file.upload, file.scored.receipts)
-            file.upload = ""
-        lock.check()
-    except (StorageError, JobError) as error:
-        output.delete([file.path for file in files])
-        if SUCCESS in present and isinstance(error, StorageError):
-            output.write(SUCCESS, b"")
-        raise
-    output.delete([path for path in earlier if path != SUCCESS])
-    output.write(SUCCESS, b"")
-
-
-def _abort(output: Store, file: _File) -> None:
-    if file.upload:
-        output.abort_upload(file.path, file.upload)

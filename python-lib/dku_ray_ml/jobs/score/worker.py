@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from ...checks.score_output import write_part
+from ...checks.output_files import write_part
 from ...checks.scored import copied_columns
 from ...columns.arrays import flat
 from ...columns.values import kind_of
@@ -59,7 +59,8 @@ class _Scorer:
     def score(self, pieces: list[Piece], path: str, upload: str) -> Scored:
         if upload not in self._done:
             scored, sink = Scored(seen=self._model.input_check.no_rows()), PartWriter(self._output, path, upload)
-            write_part(self._job, sink, self._written, self._batches(pieces, scored), self._schema.has_int96)
+            uses_int96 = self._schema.has_int96 or self._job.data.dialect is not None
+            write_part(self._job, sink, self._written, self._batches(pieces, scored), uses_int96)
             scored.receipts = sink.finish()
             self._done[upload] = scored
         return self._done[upload]

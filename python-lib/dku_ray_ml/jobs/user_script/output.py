@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import pyarrow as pa
 
 from ...channel.events import say, warn
-from ...checks.score_output import EXTERNAL_REMEDY
+from ...checks.output_files import EXTERNAL_REMEDY
 from ...errors import DataError, JobError, Problems, SettingsError, StorageError, listed
 from ...spec.jobs import FlowItem, ScriptJob, item_key
 from ...spec.locations import Entry

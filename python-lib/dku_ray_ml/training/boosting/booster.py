@@ -19,7 +19,7 @@ from ...rows.sampling import is_in_round
 from ...workers.memory import release_memory, reuse_buffers
 from ...workers.worker import Worker
 from ..data.binning import Matrices
-from ..data.loading import HeldRows
+from ..data.loading import SplitRows
 from ..data.matrices import Binned
 from .schedule import WINDOW
 
@@ -156,7 +156,7 @@ def round_metrics(worker: Worker, metrics: MetricPlan, rounds: int, is_validated
     if built.plan.validation_rows:
         of_train = [] if metrics.task == "ranking" else [metrics.loss]
     else:
-        of_train = metrics.each_round if worker.get(HeldRows).settings.metrics else [metrics.loss]
+        of_train = metrics.each_round if worker.get(SplitRows).settings.metrics else [metrics.loss]
     block = _block_of(built, rounds - 1)
     trained = cached_evaluation(worker, metrics, [block], rounds).metrics(of_train) if of_train else {}
     if of_train and metrics.loss not in trained:

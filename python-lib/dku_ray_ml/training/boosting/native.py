@@ -7,7 +7,7 @@ from ...channel.events import Event, emit, say
 from ...errors import JobError
 from ...metrics.records import RoundMetrics
 from ..data.binning import build
-from ..data.loading import TrainingData
+from ..data.loading import WorkerData
 from ..data.matrix_plan import MatrixPlan
 from .booster import Step, begin, boost, fingerprint, snapshot
 from .engine import BoostingPlan, History, OnProgress, Progress
@@ -18,7 +18,7 @@ _SNAPSHOT_BYTES_PER_SECOND = 2_000_000  # a large model is copied less often, to
 
 
 class NativeEngine:
-    def __init__(self, data: TrainingData) -> None:
+    def __init__(self, data: WorkerData) -> None:
         self._data, self._pool = data, data.pool
 
     def fit(self, matrices: MatrixPlan, plan: BoostingPlan, start: Progress, on_progress: OnProgress) -> Progress:

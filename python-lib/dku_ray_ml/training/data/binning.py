@@ -19,7 +19,7 @@ from ...rows.splits import Split
 from ...workers.memory import release_memory
 from ...workers.worker import Worker
 from .blocks import EARLY_STOPPING, EVERY_BLOCK, Blocks
-from .loading import HeldRows, TrainingData
+from .loading import SplitRows, TrainingData, WorkerData
 from .matrices import Binned, bin_rows
 from .matrix_plan import MatrixPlan
 from .memory import sized_for_workers
@@ -42,7 +42,7 @@ class Matrices:
 
 
 def sketch_bins(
-    data: TrainingData, split: Split, rows: int, encoding: Encoding, out_of_fold: OutOfFold | None, bins: int
+    data: WorkerData, split: Split, rows: int, encoding: Encoding, out_of_fold: OutOfFold | None, bins: int
 ) -> Matrix:
     """The reference matrix, whose values are every worker's bin edges. `rows` is the number of training rows."""
     numeric = [index for index, kind in enumerate(encoding.feature_types) if kind == "q"]
@@ -75,7 +75,7 @@ def plan_matrices(
     return sized_for_workers(data, plan)
 
 
-def build(data: TrainingData, plan: MatrixPlan) -> None:
+def build(data: WorkerData, plan: MatrixPlan) -> None:
     """Build each worker's matrices, and check the totals of their rows. Call it within `with_recovery`."""
     data.load()
     train, validation = zip(*data.pool.all(_build, plan), strict=True)
@@ -89,7 +89,7 @@ def build(data: TrainingData, plan: MatrixPlan) -> None:
 def _sample_for_bins(
     worker: Worker, split: Split, encoding: Encoding, out_of_fold: OutOfFold | None, features: list[int], rate: float
 ) -> Matrix:
-    batches = worker.get(HeldRows).sample(split, False, rate)
+    batches = worker.get(SplitRows).sample(split, False, rate)
     parts = [training_matrix(encoding, out_of_fold, batch)[:, features] for batch in batches]
     return np.concatenate([np.empty((0, len(features)), np.float32), *parts])
 
@@ -97,7 +97,7 @@ def _sample_for_bins(
 def _count_values(
     worker: Worker, split: Split, encoding: Encoding, out_of_fold: OutOfFold | None, features: list[int], most: int
 ) -> list[Summary]:
-    matrices = (training_matrix(encoding, out_of_fold, batch) for batch in worker.get(HeldRows).side(split, False))
+    matrices = (training_matrix(encoding, out_of_fold, batch) for batch in worker.get(SplitRows).side(split, False))
     return _merged(most, ([count_values(matrix[:, index]) for index in features] for matrix in matrices))
 
 
@@ -122,7 +122,7 @@ def _build(worker: Worker, plan: MatrixPlan) -> tuple[int, int]:
 
 def _validation_matrix(worker: Worker, plan: MatrixPlan) -> Binned:
     def encoded() -> Iterator[Matrix]:
-        return map(plan.encoding.matrix, worker.get(HeldRows).side(plan.split, True))
+        return map(plan.encoding.matrix, worker.get(SplitRows).side(plan.split, True))
 
     return bin_rows(encoded, _labels(worker, plan, is_held_out=True)[0], plan, worker.threads, False)
 
@@ -140,7 +140,7 @@ def _training_matrices(worker: Worker, plan: MatrixPlan) -> tuple[list[Binned], 
 
 def _block(worker: Worker, plan: MatrixPlan, is_in: Vector, actual: Labels) -> Binned:
     def encoded() -> Iterator[Matrix]:
-        batches = worker.get(HeldRows).picked(plan.split, is_in) if is_in.any() else iter(())
+        batches = worker.get(SplitRows).picked(plan.split, is_in) if is_in.any() else iter(())
         return (np.ascontiguousarray(plan.training_matrix(batch)) for batch in batches)
 
     # XGBoost reads the rows three times, and a small share of them can be kept meanwhile.
@@ -155,7 +155,7 @@ def _labels(worker: Worker, plan: MatrixPlan, is_held_out: bool) -> tuple[Labels
     """With each row's block."""
     target, parts, numbers = plan.encoding.target, [], [np.empty(0, np.int8)]
     precision = np.float64 if target.offset or (is_held_out and not target.classes) else np.float32
-    for batch in worker.get(HeldRows).side(plan.split, is_held_out):
+    for batch in worker.get(SplitRows).side(plan.split, is_held_out):
         parts.append(actual := Labels.of(batch, target, precision, with_hashes=not is_held_out))
         if actual.weights is not None:
             actual.weights[:] *= plan.weight_scale

@@ -1,6 +1,7 @@
 """Getting each row onto exactly one worker. The driver sees counts, summaries and samples, never the table."""
 
-from collections.abc import Callable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Concatenate, ParamSpec, TypeVar
 
@@ -40,8 +41,47 @@ Rest = ParamSpec("Rest")
 _NEEDS_SHUFFLED_ROWS = ("reg:quantileerror", "reg:absoluteerror")
 
 
-class TrainingData:
-    """The driver's view of the rows that the workers hold."""
+class WorkerData(ABC):
+    """The driver's view of the rows that the workers hold. Binning and boosting need no more than this."""
+
+    def __init__(self, context: Context, pool: WorkerPool) -> None:
+        self.context, self.pool = context, pool
+
+    @abstractmethod
+    def load(self) -> None:
+        """See that every worker holds its share. Call it within `with_recovery`."""
+
+    def ask(
+        self,
+        combine: Callable[[Iterator[Reply]], Result],
+        step: Callable[Concatenate[Worker, Rest], Reply],
+        /,
+        *args: Rest.args,
+        **kwargs: Rest.kwargs,
+    ) -> Result:
+        """Call every loaded worker. `combine` takes one reply at a time, so that they are never all in memory."""
+
+        def attempt() -> Result:
+            self.load()
+            return combine(self.pool.all(step, *args, **kwargs))
+
+        return self.pool.with_recovery(attempt)
+
+    def together(
+        self, step: Callable[Concatenate[Worker, Rest], Reply], /, *args: Rest.args, **kwargs: Rest.kwargs
+    ) -> Reply:
+        """Call every loaded worker, in one collective. They all come to the same reply."""
+
+        def attempt() -> Reply:
+            self.load()
+            self.pool.connect()
+            return next(self.pool.collective(step, *args, **kwargs))
+
+        return self.pool.with_recovery(attempt)
+
+
+class TrainingData(WorkerData):
+    """The rows of a training table, and perhaps of a validation table."""
 
     def __init__(
         self,
@@ -50,7 +90,8 @@ class TrainingData:
         pool: WorkerPool,
         roles_of: Callable[[Schema, TrainSettings], Roles] = assign_roles,
     ) -> None:
-        self.job, self.context, self.pool, self.settings = job, context, pool, job.settings
+        super().__init__(context, pool)
+        self.job, self.settings = job, job.settings
         self.schemas: dict[str, Schema] = {}
         self._surveyed: dict[str, SurveyedTable] = {}
         trained = self._survey("train", training_hints(job.settings))
@@ -97,7 +138,6 @@ class TrainingData:
         return sum(self._surveyed["train"].rows)
 
     def load(self) -> None:
-        """See that every worker holds its share. Call it within `with_recovery`."""
         if (state := (self.pool.generation, self.stripes, self.is_shuffled)) != self._loaded:
             shares = {name: self._shares(name) for name in self.schemas}
             own = [{name: shares[name][rank] for name in shares} for rank in range(len(self.pool))]
@@ -112,34 +152,6 @@ class TrainingData:
         if self.keys and (state, self.keys) != self._keyed:
             self.pool.all(_set_keys, self.keys)
             self._keyed = state, self.keys
-
-    def ask(
-        self,
-        combine: Callable[[Iterator[Reply]], Result],
-        step: Callable[Concatenate[Worker, Rest], Reply],
-        /,
-        *args: Rest.args,
-        **kwargs: Rest.kwargs,
-    ) -> Result:
-        """Call every loaded worker. `combine` takes one reply at a time, so that they are never all in memory."""
-
-        def attempt() -> Result:
-            self.load()
-            return combine(self.pool.all(step, *args, **kwargs))
-
-        return self.pool.with_recovery(attempt)
-
-    def together(
-        self, step: Callable[Concatenate[Worker, Rest], Reply], /, *args: Rest.args, **kwargs: Rest.kwargs
-    ) -> Reply:
-        """Call every loaded worker, in one collective. They all come to the same reply."""
-
-        def attempt() -> Reply:
-            self.load()
-            self.pool.connect()
-            return next(self.pool.collective(step, *args, **kwargs))
-
-        return self.pool.with_recovery(attempt)
 
     def _column_warnings(self, schema: Schema) -> Iterator[str]:
         yield from (schema.columns[name].warning for name in self.roles.kinds)
@@ -162,22 +174,11 @@ class TrainingData:
         return [Share(schema, pieces, self.is_shuffled and count > 1) for pieces in shares]
 
 
-class HeldRows:
-    """A worker's rows, by table."""
+class SplitRows:
+    """A worker's labelled rows by table, as a `Split` divides them."""
 
-    def __init__(self, worker: Worker, shares: dict[str, Share], roles: Roles, settings: TrainSettings) -> None:
-        self.shares, self.roles, self.settings = shares, roles, settings
-        self.rows = {
-            n: Rows(worker.tables[n], share, roles, settings, worker.peers, worker.heartbeat)
-            for n, share in shares.items()
-        }
-        self.keys: SplitKeys | None = None
-
-    def set_keys(self, keys: SplitKeys) -> None:
-        if keys != self.keys:
-            for rows in self.rows.values():
-                rows.set_keys(keys)
-            self.keys = keys
+    def __init__(self, rows: Mapping[str, Iterable[pa.Table]], settings: TrainSettings) -> None:
+        self.rows, self.settings = rows, settings
 
     def sides(self, split: Split, wanted: tuple[bool, ...] = (False, True)) -> Iterator[tuple[bool, pa.Table]]:
         """The batches on the wanted sides of the split, each with whether it is held out."""
@@ -211,6 +212,27 @@ class HeldRows:
 
     def side(self, split: Split, is_held_out: bool) -> Iterator[pa.Table]:
         return (batch for _, batch in self.sides(split, (is_held_out,)))
+
+
+class HeldRows(SplitRows):
+    """Those that the worker has read from the job's tables."""
+
+    rows: dict[str, Rows]
+
+    def __init__(self, worker: Worker, shares: dict[str, Share], roles: Roles, settings: TrainSettings) -> None:
+        self.shares, self.roles = shares, roles
+        rows = {
+            n: Rows(worker.tables[n], share, roles, settings, worker.peers, worker.heartbeat)
+            for n, share in shares.items()
+        }
+        super().__init__(rows, settings)
+        self.keys: SplitKeys | None = None
+
+    def set_keys(self, keys: SplitKeys) -> None:
+        if keys != self.keys:
+            for rows in self.rows.values():
+                rows.set_keys(keys)
+            self.keys = keys
 
 
 def gather_sample(

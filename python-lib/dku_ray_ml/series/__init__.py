@@ -1,0 +1,1 @@
+"""Time series as arrays: their calendar, their features, and the errors of their forecasts."""
