@@ -66,7 +66,7 @@ def forecast_schema(job: ForecastJob, history: Schema, timeline: Timeline) -> pa
     if job.declared_types is not None:
         has_dateonly = any(later in job.declared_types.values() for later in LATER_TYPES)
         types = {name: storable(kind, history.columns[name].largest, has_dateonly) for name, kind in types.items()}
-        if job.output_dialect and pa.types.is_timestamp(types[time_column]):  # which decides whether it ends in Z
+        if job.output_dialect and pa.types.is_timestamp(types[time_column]):  # CSV adds a Z to times with a zone
             is_local = job.declared_types.get(time_column) == "datetimenotz"
             types[time_column] = pa.timestamp("ms", None if is_local else "UTC")
     types |= dict.fromkeys(PREDICTIONS, pa.float64())

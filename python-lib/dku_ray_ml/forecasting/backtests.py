@@ -15,7 +15,7 @@ from ..workers.worker import Worker
 from .data import SeriesData, merged
 from .description import Description
 from .model import Forecaster, ForecastModel, fit_model
-from .panels import HeldPanels
+from .panels import Gaps, HeldPanels
 
 _REFIT_AFTER = 0.1  # a backtest uses the model of the one before, unless the history has grown by this share
 
@@ -26,7 +26,7 @@ class BacktestPlan:
     models: list[ForecastModel]  # one for each origin
     end: int  # the last period that can be compared with
     shown: slice  # the periods of the history that charts show
-    gaps_are_zero: bool
+    gaps: Gaps
 
 
 @dataclass(frozen=True)
@@ -40,10 +40,10 @@ class Backtests:
 
 
 @dataclass(frozen=True)
-class Backtested:
+class HeldBacktests:
     """What a worker keeps."""
 
-    panels: HeldPanels  # that it is about
+    panels: HeldPanels  # that the errors came from
     errors: BacktestErrors | None
     naive_is_better: list[Vector]  # a mask for each panel
 
@@ -64,14 +64,14 @@ def run_backtests(data: SeriesData, description: Description) -> Backtests:
         is_recent = models and origin <= models[-1].end * (1 + _REFIT_AFTER)
         models.append(models[-1] if is_recent else fit_model(data, description, origin))
     shown = slice(max(origins[0] - 2 * max(steps, description.season), 0), end + 1)
-    plan = BacktestPlan(origins, models, end, shown, data.gaps_are_zero)
+    plan = BacktestPlan(origins, models, end, shown, data.gaps)
     errors = data.ask(merged, _errors, plan)
     assert errors
 
     deciding = "mase" if description.is_median else "rmsse"
     model, naive = (own.get(deciding, own.get("wape", 0)) for own in by_method(errors.by_backtest.sum(axis=1)).values())
     method: Method = "model" if model < naive else "seasonal_naive"
-    sizes, groups = errors.sizes[METHODS.index(method)], step_groups(steps)
+    sizes, groups = errors.histograms[METHODS.index(method)], step_groups(steps)
     # With no error to go by, the range is that of a random walk.
     interval = fit_interval(sizes.sum(axis=0), groups, data.settings.coverage) or Interval(2, 0.5)
     return Backtests(
@@ -89,19 +89,19 @@ def _coverage(sizes: Vector, origins: list[int], groups: Vector, wanted: float) 
     return within / total if total else None
 
 
-def backtested(worker: Worker, plan: BacktestPlan) -> Backtested:
+def backtested(worker: Worker, plan: BacktestPlan) -> HeldBacktests:
     """Run the backtests on this worker's series, unless it has."""
     held = worker.get(HeldPanels)
-    if (done := worker.find(Backtested)) and done.panels is held:
+    if (done := worker.find(HeldBacktests)) and done.panels is held:
         return done
     forecasters = [Forecaster(model, worker.threads) for model in plan.models]
     errors, masks = None, []
-    for panel in held.panels(plan.gaps_are_zero):
+    for panel in held.panels(plan.gaps):
         own = [_backtest(panel, plan, number, forecaster) for number, forecaster in enumerate(forecasters)]
         measured, naive_is_better = measure(panel, own, plan.shown)
         errors = merged([errors, measured])
         masks.append(naive_is_better)
-    worker.keep(done := Backtested(held, errors, masks))
+    worker.keep(done := HeldBacktests(held, errors, masks))
     return done
 
 

@@ -19,7 +19,7 @@ from ..workers.context import Context
 from ..workers.pool import WorkerPool
 from ..workers.survey import survey
 from ..workers.worker import Worker
-from .panels import HeldPanels, Layout, among_workers, build_panels
+from .panels import Gaps, HeldPanels, Layout, among_workers, build_panels
 from .reading import Seen, read_rows, seen_by
 
 _MIN_ROWS_PER_WORKER = 200
@@ -40,7 +40,7 @@ def merged(parts: Iterable[Part | None]) -> Part | None:
 
 
 class SeriesData(WorkerData):
-    """`load` takes the workers as far as is set: to their rows, then to panels, then to the examples of one fit."""
+    """`load` reads the rows. It then builds the panels if `layout` is set, and the examples if `examples` is."""
 
     def __init__(self, job: ForecastJob, context: Context, pool: WorkerPool) -> None:
         super().__init__(context, pool)
@@ -58,7 +58,7 @@ class SeriesData(WorkerData):
         say(f"Reading {sum(history.rows):,} rows from {job.sources['history'].name}")
         pool.keep(max(sum(history.rows) // _MIN_ROWS_PER_WORKER, 1))
         self.layout: Layout | None = None
-        self.gaps_are_zero = False
+        self.gaps = Gaps()
         self.examples: ExamplePlan | None = None
         self._read_in = self._panels_in = self._examples_in = -1  # the pool's generation
 
@@ -88,13 +88,13 @@ class SeriesData(WorkerData):
             self._panels_in = pool.generation
         if self.examples and self._examples_in != pool.generation:
             pool.connect()
-            pool.collective(_make_examples, self.examples, self.gaps_are_zero)
+            pool.collective(_make_examples, self.examples, self.gaps)
             self._examples_in = pool.generation
 
 
-def _make_examples(worker: Worker, plan: ExamplePlan, gaps_are_zero: bool) -> None:
+def _make_examples(worker: Worker, plan: ExamplePlan, gaps: Gaps) -> None:
     """They are shuffled, so that every worker has about as many, even if the table is one series."""
-    own = (examples_of(panel, plan) for panel in worker.get(HeldPanels).panels(gaps_are_zero))
+    own = (examples_of(panel, plan) for panel in worker.get(HeldPanels).panels(gaps))
     examples = Spool(filter(len, among_workers(worker, own, ROW)))
     worker.keep(SplitRows({"train": examples}, TrainSettings()))
 

@@ -15,11 +15,11 @@ from ..series.profile import PanelProfile, paired_totals, share_of_expected
 from ..series.timeline import MIN_PERIODS, Timeline, find_timeline
 from ..workers.worker import Worker
 from .data import SeriesData, merged
-from .panels import HeldPanels, Layout
+from .panels import Gaps, HeldPanels, Layout
 from .reading import MAX_CATEGORIES, Seen
 
 _YEAR_MS = 365 * DAY_MS
-_MANY_GAPS = 0.05  # of the rows
+_MANY_GAPS, _FEW_BLANKS, _FREQUENT_CHANGES = 0.05, 0.02, 0.25  # shares of the rows
 _MIN_NEIGHBOURS_SHARE = 0.005  # of the rows. With fewer, the frequency that was found is not that of the series
 
 
@@ -37,7 +37,7 @@ class Description:
     static: list[str]
     past: list[str]
     vocabularies: dict[str, list[str]]
-    never_blank: list[str]  # the known numbers that every row of the history has
+    required: list[str]  # the known covariates that are hardly ever blank in the history, and may not be in the future
     uses: dict[str, str]  # of every covariate, in words
 
     @property
@@ -69,26 +69,24 @@ def describe(data: SeriesData) -> Description:
     profile = data.ask(merged, _profile, timeline.last)
     assert profile
     _check_frequency(data, timeline, profile)
-    data.gaps_are_zero = profile.leaves_zeros_out if settings.gaps == "auto" else settings.gaps == "zero"
     say(
         f"{profile.series:,} series by {timeline.calendar.frequency}, from {timeline.describe(0)} to "
         f"{timeline.describe(timeline.last)}, with a season of {season}"
     )
-    if profile.inner_gaps and settings.gaps == "auto":
-        meaning = "zero, since the table seems to leave its zeros out" if data.gaps_are_zero else "unknown"
-        data.context.warn(
-            f"{profile.inner_gaps:,} period(s) within a series have no row, and count as {meaning}. If that is wrong, "
-            f"set {settings.title('gaps')}."
-        )
-
+    data.gaps = _gaps(data, layout, profile)
+    has_filled_gaps = bool(data.gaps.are_zero and profile.inner_gaps > _MANY_GAPS * profile.values_by_period.sum())
+    rows = profile.values_by_period.sum()
     changing = {name for name, count in zip(layout.covariates, profile.changing, strict=True) if count}
-    blank = {name for name, count in zip(layout.covariates, profile.blanks, strict=True) if count}
-    known = [name for name in data.covariates.known if name in layout.covariates]
+    often_blank = {
+        name for name, count in zip(layout.covariates, profile.blanks, strict=True) if count > _FEW_BLANKS * rows
+    }
+    unfilled = _unfilled(data, layout, profile) if has_filled_gaps else []
+    known = [name for name in data.covariates.known if name in layout.covariates and name not in unfilled]
     static = [name for name in layout.covariates if name not in changing and name not in known]
     past = [name for name in data.covariates.numbers if name in changing and name not in known]
     # A column that names each series alone would only let the trees learn its noise.
     static += [name for name in settings.series if 1 < len(vocabularies.get(name, ())) <= profile.series / 2]
-    if "future" in data.tables and not known:
+    if "future" in data.tables and not data.covariates.known:
         data.context.warn("The future table has none of the history's other columns, so the model does not use it.")
     return Description(
         timeline=timeline,
@@ -97,15 +95,40 @@ def describe(data: SeriesData) -> Description:
         origin=_origin(data, timeline, season, profile),
         periods=periods,
         instants=instants,
-        values_by_period=profile.values_by_period + profile.gaps_by_period * data.gaps_are_zero,
-        has_filled_gaps=bool(data.gaps_are_zero and profile.inner_gaps > _MANY_GAPS * profile.values_by_period.sum()),
+        values_by_period=profile.values_by_period + profile.gaps_by_period * data.gaps.are_zero,
+        has_filled_gaps=has_filled_gaps,
         known=known,
         static=static,
         past=past,
         vocabularies={name: vocabularies[name] for name in (*known, *static) if name in vocabularies},
-        never_blank=[name for name in known if name not in blank and name not in vocabularies],
+        required=[name for name in known if name not in often_blank],
         uses=_uses(data, layout, known, static, past),
     )
+
+
+def _gaps(data: SeriesData, layout: Layout, profile: PanelProfile) -> Gaps:
+    settings = data.settings
+    are_zero = profile.leaves_zeros_out if settings.gaps == "auto" else settings.gaps == "zero"
+    if profile.inner_gaps and settings.gaps == "auto":
+        meaning = "zero, since the table seems to leave its zeros out" if are_zero else "unknown"
+        data.context.warn(
+            f"{profile.inner_gaps:,} period(s) within a series have no row, and count as {meaning}. If that is wrong, "
+            f"set {settings.title('gaps')}."
+        )
+    by_period = {name: profile.values_of_periods(number) for number, name in enumerate(layout.covariates)}
+    return Gaps(are_zero, {name: values for name, values in by_period.items() if values is not None})
+
+
+def _unfilled(data: SeriesData, layout: Layout, profile: PanelProfile) -> list[str]:
+    """The known covariates whose latest value is a poor guess for a gap. A wrong weekday, say, would reveal a zero."""
+    rows, changes = profile.values_by_period.sum(), dict(zip(layout.covariates, profile.changes, strict=True))
+    unshared = [name for name in data.covariates.known if name not in data.gaps.covariates]
+    if names := [name for name in unshared if changes.get(name, 0) > _FREQUENT_CHANGES * rows]:
+        data.context.warn(
+            f"The future values of {listed(names)} are not used: they change often, and the history lacks them where "
+            "it has no row. To use them, give the history its rows of zeros."
+        )
+    return names
 
 
 def _zone(data: SeriesData, table: str) -> str:
@@ -129,7 +152,7 @@ def _horizon(data: SeriesData, timeline: Timeline, season: int) -> int:
 
 
 def _layout(data: SeriesData, seen: Seen, timeline: Timeline, width: int, vocabularies: dict[str, list[str]]) -> Layout:
-    """A row of the history counts up to its last value, and a row of the future table only after that."""
+    """The history's rows are used up to the last period that has a value, and the future table's after it."""
     settings, periods = data.settings, {}
     for table, times in seen.times.items():
         is_history = table == "history"
@@ -157,7 +180,7 @@ def _origin(data: SeriesData, timeline: Timeline, season: int, profile: PanelPro
     """A last period that is partly filled would pull every forecast down. Leaving out a true one costs little."""
     if timeline.last < MIN_PERIODS or profile.negatives > 0.05 * profile.values_by_period.sum():
         return timeline.last
-    totals = data.ask(lambda replies: np.sum(list(replies), axis=0), _totals, timeline.last, data.gaps_are_zero)
+    totals = data.ask(lambda replies: np.sum(list(replies), axis=0), _totals, timeline.last, data.gaps)
     if (share := share_of_expected(totals, [season, timeline.calendar.long_season])) is None:
         return timeline.last
     data.context.warn(
@@ -172,7 +195,7 @@ def _uses(data: SeriesData, layout: Layout, known: list[str], static: list[str],
     for name in data.covariates.texts:
         is_few = name in layout.vocabularies
         uses[name] = "left out: it is text that " + ("changes" if is_few else f"has over {MAX_CATEGORIES} values")
-    if unused := [name for name in data.covariates.known if name not in known]:
+    if unused := [name for name in data.covariates.known if name not in layout.covariates]:
         data.context.warn(
             f"{listed(unused)} of the future table cannot be used: over {MAX_CATEGORIES} different texts."
         )
@@ -182,9 +205,9 @@ def _uses(data: SeriesData, layout: Layout, known: list[str], static: list[str],
 
 
 def _profile(worker: Worker, last: int) -> PanelProfile | None:
-    return merged(PanelProfile.of(panel, last) for panel in worker.get(HeldPanels).panels(False))
+    return merged(PanelProfile.of(panel, last) for panel in worker.get(HeldPanels).panels(Gaps()))
 
 
-def _totals(worker: Worker, last: int, gaps_are_zero: bool) -> Matrix:
-    panels = worker.get(HeldPanels).panels(gaps_are_zero)
+def _totals(worker: Worker, last: int, gaps: Gaps) -> Matrix:
+    panels = worker.get(HeldPanels).panels(gaps)
     return sum((paired_totals(panel, last) for panel in panels), np.zeros((2, last)))

@@ -50,11 +50,11 @@ def forecast_batches(
     worker: Worker, plan: ForecastPlan, time_type: pa.DataType, summary: ForecastSummary
 ) -> Iterator[pa.Table]:
     """A row for each series and period, with the series columns as text. It adds to `summary` as it goes."""
-    description, gaps_are_zero = plan.description, plan.backtests.gaps_are_zero
+    description, gaps = plan.description, plan.backtests.gaps
     forecaster, steps = Forecaster(plan.model, worker.threads), description.periods - description.origin
     times = description.timeline.column(description.instants, time_type)
     naive_masks = backtested(worker, plan.backtests).naive_is_better
-    for panel, naive_is_better in zip(worker.get(HeldPanels).panels(gaps_are_zero), naive_masks, strict=True):
+    for panel, naive_is_better in zip(worker.get(HeldPanels).panels(gaps), naive_masks, strict=True):
         history = History(panel, description.origin, description.season)
         (by_model, naive), (model_spreads, naive_spreads) = forecaster.forecast(panel, history, steps)
         is_naive = naive_is_better | (plan.model.trees is None)
@@ -62,7 +62,7 @@ def forecast_batches(
         widths = np.where(is_naive[:, None], naive_spreads, model_spreads) * plan.interval.widths(steps)
         forecast = np.array([prediction, np.maximum(prediction - widths, history.lowest[:, None]), prediction + widths])
 
-        chosen = np.flatnonzero(is_forecast(panel, description, gaps_are_zero))
+        chosen = np.flatnonzero(is_forecast(panel, description, gaps))
         summary.series += len(chosen)
         summary.seasonal_naive_series += int(is_naive[chosen].sum())
         summary.total = summary.total + prediction[chosen].sum(axis=0)

@@ -31,7 +31,7 @@ from .data import SeriesData, count_examples
 from .description import Description
 
 _ROUNDS, _BINS = 150, 64
-_MIN_EXAMPLES = 30
+_MIN_EXAMPLES = 8
 _ALL_ROWS = Split(SplitKeys(), seed=0)
 _ONE_BLOCK = Blocks(count=1, seed=0, early_stopping_share=0, class_shares=(), mean=0, variance=1, mean_weight=1)
 
@@ -68,7 +68,7 @@ def fit_model(data: SeriesData, description: Description, end: int) -> ForecastM
 
 def _parameters(features: FeaturePlan, examples: int) -> Parameters:
     """A value recurs at several steps, and all series share its date. So leaves are large, and shrunk."""
-    leaf_size = float(np.clip(examples / 500, 5, 200))
+    leaf_size = float(np.clip(examples / 500, 1 if examples < 100 else 5, 200))
     return {
         "objective": "reg:absoluteerror" if features.is_median else "reg:squarederror",
         "base_score": 0.0,

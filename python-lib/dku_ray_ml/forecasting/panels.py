@@ -1,7 +1,7 @@
 """The workers hand one another whole series, and each keeps its own as panels on its disk."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
@@ -22,6 +22,7 @@ from .reading import ReadRows
 # These bound a worker's memory, whatever the rows and the horizon.
 _PANEL_VALUES, _PANEL_FORECASTS, _SORT_BYTES = 500_000, 50_000, 32 << 20
 _SENT_ROWS = 200_000
+UNSEEN = -1  # the code of a text of the future table that the history does not have
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,14 @@ class Layout:
     vocabularies: dict[str, list[str]]  # of the covariates that are text
 
 
+@dataclass(frozen=True)
+class Gaps:
+    """What a period with no row stands for."""
+
+    are_zero: bool = False
+    covariates: dict[str, Vector] = field(default_factory=dict)  # those that all series share, by period
+
+
 class HeldPanels:
     def __init__(self, worker: Worker, layout: Layout) -> None:
         """All the workers must do this together."""
@@ -48,11 +57,11 @@ class HeldPanels:
         self._spool = Spool(panel.to_table() for part in parts for panel in self._panels(part))
         release_memory()
 
-    def panels(self, gaps_are_zero: bool) -> Iterator[Panel]:
+    def panels(self, gaps: Gaps) -> Iterator[Panel]:
         for table in self._spool:
             self._heartbeat()
             panel = Panel.from_table(table)
-            yield panel.with_gaps_as_zero(self._layout.timeline.last) if gaps_are_zero else panel
+            yield panel.with_gaps_as_zero(self._layout.timeline.last, gaps.covariates) if gaps.are_zero else panel
 
     def _placed(self, batch: pa.Table, table: str) -> pa.Table:
         """With each row's period, and with numbers for text."""
@@ -66,7 +75,7 @@ class HeldPanels:
             elif name in layout.vocabularies:
                 texts = flat(batch[name])
                 codes = pc.index_in(texts.dictionary, pa.array(layout.vocabularies[name], pa.string()))
-                columns[name] = codes.cast(pa.float32()).take(texts.indices)
+                columns[name] = codes.fill_null(UNSEEN).cast(pa.float32()).take(texts.indices)
             else:
                 columns[name] = batch[name]
         self._heartbeat()

@@ -26,7 +26,7 @@ def document_of(data: SeriesData, prepared: PreparedForecast, summary: ForecastS
         "frequency": description.timeline.calendar.frequency,
         "season": description.season,
         "horizon": len(description.periods),
-        "gaps": "zero" if data.gaps_are_zero else "missing",
+        "gaps": "zero" if data.gaps.are_zero else "missing",
         "first_period": describe(description.periods[0]),
         "last_period": describe(description.periods[-1]),
         "series": summary.series,

@@ -11,8 +11,8 @@ from .document import METHODS, ByMethod, Plot
 from .intervals import count_sizes, step_groups
 from .panel import Panel
 
-# The last axis of an array of sums. `scaled` counts the forecasts whose MASE and RMSSE are summed.
-_SUMS = _ERROR, _ABSOLUTE_ERROR, _ACTUAL, _MASE, _RMSSE, _SCALED = range(6)
+# The last axis of an array of sums. The last counts the forecasts whose MASE and RMSSE are summed.
+_SUMS = _ERROR, _ABSOLUTE_ERROR, _ACTUAL, _MASE, _RMSSE, _SCALED_COUNT = range(6)
 _WORST, _LARGEST = 10, 3  # series that are kept for the report
 _CLEARLY_BETTER = 0.5  # of the model's error. One series has few backtests, so a smaller lead may be chance
 
@@ -39,7 +39,7 @@ class NotableSeries:
 class BacktestErrors:
     by_backtest: Matrix  # sums, by method and backtest
     by_step: Matrix  # sums, by method and step
-    sizes: Matrix  # as `count_sizes` gives them, by method and backtest
+    histograms: Matrix  # of the errors, as `count_sizes` gives them, by method and backtest
     total_actual: Matrix  # over the series that have a value, by backtest and step
     total: Plot
     worst: list[NotableSeries]  # by the model's MASE
@@ -49,7 +49,7 @@ class BacktestErrors:
         return BacktestErrors(
             self.by_backtest + other.by_backtest,
             self.by_step + other.by_step,
-            self.sizes + other.sizes,
+            self.histograms + other.histograms,
             self.total_actual + other.total_actual,
             Plot("", self.total.history + other.total.history, self.total.backtests + other.total.backtests),
             _highest([*self.worst, *other.worst], _WORST),
@@ -63,7 +63,7 @@ def by_method(sums: Matrix) -> ByMethod:
 
 
 def _metrics(sums: Vector) -> Metrics:
-    ratios = {"mase": (_MASE, _SCALED), "rmsse": (_RMSSE, _SCALED), "wape": (_ABSOLUTE_ERROR, _ACTUAL)}
+    ratios = {"mase": (_MASE, _SCALED_COUNT), "rmsse": (_RMSSE, _SCALED_COUNT), "wape": (_ABSOLUTE_ERROR, _ACTUAL)}
     ratios["bias"] = (_ERROR, _ACTUAL)
     return {name: float(sums[above] / sums[below]) for name, (above, below) in ratios.items() if sums[below]}
 
@@ -95,7 +95,7 @@ def measure(panel: Panel, backtests: list[PanelBacktest], shown: slice) -> tuple
         _count_sizes(errors, is_measured, spreads),
         actual.sum(axis=1),
         Plot("", np.nansum(history, axis=0), (actual + errors).sum(axis=2)),
-        notable(of_series[0, :, _MASE] / np.maximum(of_series[0, :, _SCALED], 1), _WORST),
+        notable(of_series[0, :, _MASE] / np.maximum(of_series[0, :, _SCALED_COUNT], 1), _WORST),
         notable(of_series[0, :, _ACTUAL], _LARGEST),
     )
     model, naive = by_series[..., _ABSOLUTE_ERROR]
@@ -104,7 +104,7 @@ def measure(panel: Panel, backtests: list[PanelBacktest], shown: slice) -> tuple
 
 
 def _sums(errors: Matrix, actual: Matrix, is_measured: Matrix, mae_scales: Matrix, rmse_scales: Matrix) -> Matrix:
-    """Sums over the last axis, which `_SUMS` replace. A series that never varied has no MASE or RMSSE."""
+    """Reduces the last axis, of steps, to the six `_SUMS`. A series that never varied has no MASE or RMSSE."""
     counts = is_measured.sum(axis=-1)
     is_scaled = (counts > 0) & (mae_scales > 0)
     sums = np.zeros((*errors.shape[:-1], len(_SUMS)))
@@ -114,7 +114,7 @@ def _sums(errors: Matrix, actual: Matrix, is_measured: Matrix, mae_scales: Matri
     with np.errstate(all="ignore"):
         sums[..., _MASE] = np.where(is_scaled, sums[..., _ABSOLUTE_ERROR] / counts / mae_scales, 0)
         sums[..., _RMSSE] = np.where(is_scaled, np.sqrt((errors**2).sum(axis=-1) / counts) / rmse_scales, 0)
-    sums[..., _SCALED] = is_scaled
+    sums[..., _SCALED_COUNT] = is_scaled
     return sums
 
 

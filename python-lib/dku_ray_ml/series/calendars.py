@@ -101,7 +101,7 @@ class FixedCalendar(Calendar):
         return self.periods_per_week * (52 if self.step == DAY_MS else 1)
 
     def periods(self, times: Vector) -> Vector:
-        # An hour or a day starts on the dot. A week lies around its date, which a holiday may have moved.
+        # An hour or a day starts on the dot. A date belongs to the nearest week, as a holiday may have moved it.
         lead = (
             self.anchor % self.step if self.step <= DAY_MS else self.anchor % DAY_MS + self.step // 2 // DAY_MS * DAY_MS
         )
@@ -139,6 +139,7 @@ class MonthCalendar(Calendar):
     anchor: int  # the month of one of the periods, counted from January 1970
     day: int  # of the month. 31 is its last day, whatever its length
     time_of_day: int
+    is_business: bool  # a day on a weekend moves to a weekday of the same month
 
     @property
     def frequency(self) -> str:
@@ -158,6 +159,7 @@ class MonthCalendar(Calendar):
     def times(self, periods: Vector) -> Vector:
         months = (self.anchor + periods * self.step).astype("datetime64[M]")
         days = np.minimum(months.astype("datetime64[D]") + (self.day - 1), (months + 1).astype("datetime64[D]") - 1)
+        days = np.busday_offset(days, 0, "modifiedfollowing") if self.is_business else days
         times: Vector = days.astype(np.int64) * DAY_MS + self.time_of_day
         return times
 

@@ -1,6 +1,6 @@
 """The rows that the model learns from: a sample of all the series, origins and steps in a history.
 
-Every combination would make the rows times the horizon. A hash decides which are taken, so the workers do not matter.
+Taking all would give rows times horizon examples. A hash draws them, so the number of workers does not matter.
 """
 
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from .history import History, Points
 from .panel import Panel
 from .windows import first_known
 
-# A tenth of the values within these bounds. On small tables, more than the lower one brought no gain.
+# One example for every ten values, clipped to these bounds. On small tables, more brought no gain.
 _MIN_EXAMPLES, _MAX_EXAMPLES, _VALUES_PER_EXAMPLE = 100_000, 1_000_000, 10
 _MAX_STEPS_PER_VALUE = 8
 _MAX_LABEL = 50  # in scales. It keeps one wild value from bending the model

@@ -48,20 +48,23 @@ class Features:
     @cached_property
     def spread(self) -> Vector:
         """How much the series has lately differed from one season to the next. For a new one, half its level."""
-        overall = first_known(self._history.usual_change(self._points), self._mean(self._sizes, ALL) / 2)
+        overall = first_known(self._history.usual_change(self._points), self._mean(self._absolute_means, ALL) / 2)
         return 0.8 * first_known(self._history.usual_change(self._points, self._long), overall) + 0.2 * overall
 
     def spread_around(self, forecasts: Matrix) -> Matrix:
         """A forecast above the usual level, as in a promotion or at a peak, errs by more."""
-        level = first_known(self._mean(self._sizes, self._long), self._mean(self._sizes, ALL)) + self.spread / 2
+        level = (
+            first_known(self._mean(self._absolute_means, self._long), self._mean(self._absolute_means, ALL))
+            + self.spread / 2
+        )
         ratios = (np.abs(forecasts) + self.spread / 2) / np.where(level > 0, level, 1)
         return np.asarray(self.spread * ratios**_SPREAD_POWER)
 
     @cached_property
     def scale(self) -> Vector:
         """Between the spread and the level, which suits both smooth series and promotions. 0 for a constant series."""
-        overall = self._mean(self._sizes, ALL)
-        level = 0.9 * first_known(self._mean(self._sizes, self._short), overall) + 0.1 * overall
+        overall = self._mean(self._absolute_means, ALL)
+        level = 0.9 * first_known(self._mean(self._absolute_means, self._short), overall) + 0.1 * overall
         scale: Vector = np.sqrt(self.spread * np.minimum(level, _MAX_LEVEL_IN_SPREADS * self.spread))
         return scale
 
@@ -89,7 +92,8 @@ class Features:
             numbers |= {f"value: {name}": self._static(name) for name in plan.static}
             columns = {name: pa.array(values.astype(np.float32)) for name, values in sorted(numbers.items())}
         for name, vocabulary in plan.vocabularies.items():
-            codes = pa.array(numbers[f"value: {name}"], from_pandas=True).cast(pa.int32())
+            own = numbers[f"value: {name}"]
+            codes = pa.array(own, mask=~(own >= 0)).cast(pa.int32())
             columns[f"value: {name}"] = pa.DictionaryArray.from_arrays(codes, pa.array(vocabulary, pa.string()))
         return pa.table(columns)
 
@@ -106,7 +110,7 @@ class Features:
         return scaled
 
     @cached_property
-    def _sizes(self) -> RollingMeans:
+    def _absolute_means(self) -> RollingMeans:
         values = self._history.values
         return RollingMeans(np.abs(values)) if (values < 0).any() else self._history.means
 
@@ -126,7 +130,7 @@ class Features:
         """How well simple forecasts have done, and how often the series is zero."""
         history, points = self._history, self._points
         sizes = {
-            "level": self._mean(self._sizes, self._short),
+            "level": self._mean(self._absolute_means, self._short),
             "base": self.base,
             "error of the mean": self._error_of_mean,
             "usual change": history.usual_change(points),
@@ -168,8 +172,11 @@ class Features:
         forecasts = {
             "value": value,
             "value before": at(history.values, points.series, then - season),
-            "grown": around * self._level(6) / self._level(6, back),
-            **{f"moved by {n}": value + self._level(n) - self._level(n, back) for n in (1, 4, self._short)},
+            "times the level's ratio": around * self._level(6) / self._level(6, back),
+            **{
+                f"plus the change in the mean of {n}": value + self._level(n) - self._level(n, back)
+                for n in (1, 4, self._short)
+            },
         }
         changes = {
             "above its level": around - self._level(self._short, back),
@@ -209,7 +216,7 @@ class Features:
             return {"value": value}
         past = values[:, : self._history.end + 1].astype(np.float64)
         means, size = RollingMeans(past), self._mean(RollingMeans(np.abs(past)), ALL)
-        if self._plan.has_filled_gaps:  # a change from a recent value would show that there is a row, so no zero
+        if self._plan.has_filled_gaps:  # gaps repeat the latest value, so any change would reveal a row with a sale
             return {"value": value, "against the mean": (value - self._mean(means, ALL)) / size}
         others = {
             **{f"mean of {length}": self._mean(means, length) for length in (4, _RECENT_VALUES, self._long)},

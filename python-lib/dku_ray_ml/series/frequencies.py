@@ -10,6 +10,7 @@ from ..columns.values import DAY_MS
 from ..spec.forecast import ForecastSettings, Frequency
 from .calendars import (
     HOUR_MS,
+    NO_PERIOD,
     WEEK_MS,
     Calendar,
     FixedCalendar,
@@ -23,6 +24,7 @@ from .calendars import (
 _MONTHS = {"month": 1, "quarter": 3, "year": 12}
 _LENGTHS = {"hour": HOUR_MS, "day": DAY_MS, "business_day": DAY_MS, "week": WEEK_MS}
 _REGULAR_SHARE = 0.9  # of the distances between times. If so many fit the usual one, the others are mistakes
+_OPEN_SHARE = 0.1  # of the busiest weekday's times. One stray Saturday does not make Saturdays periods
 _FILLED_SHARE = 0.8  # of the open days or hours, that must have rows before the others count as closed
 
 
@@ -60,7 +62,7 @@ def _step(times: Vector) -> int:
 
 
 def _anchor(times: Vector, step: int) -> int:
-    """The latest time that lies as most do."""
+    """The latest time that has the commonest `time % step`."""
     return int(times[times % step == _commonest(times % step)][-1])
 
 
@@ -78,8 +80,10 @@ def _are_month_ends(times: Vector) -> Vector:
 
 
 def _in_months(times: Vector, step: int) -> MonthCalendar:
-    day = 31 if _are_month_ends(times).mean() > 0.5 else _commonest(days_of_month(times))
-    return MonthCalendar(step, _anchor(months_of(times), step), day, _commonest(times % DAY_MS))
+    days = days_of_month(times)
+    day = 31 if _are_month_ends(times).mean() > 0.5 else _commonest(days)
+    is_business = bool((weekdays(times) < 5).all() and np.ptp(days) and not _are_month_ends(times).all())
+    return MonthCalendar(step, _anchor(months_of(times), step), day, _commonest(times % DAY_MS), is_business)
 
 
 def _open_slots(times: Vector, step: int, anchor: int) -> tuple[int, ...]:
@@ -90,7 +94,9 @@ def _open_slots(times: Vector, step: int, anchor: int) -> tuple[int, ...]:
     week = anchor + step * np.arange(WEEK_MS // step)
     is_open = np.isin(week % DAY_MS, times % DAY_MS)
     if span > WEEK_MS:
-        is_open &= np.isin(weekdays(week), weekdays(times))
+        counts = np.bincount(weekdays(times), minlength=7)
+        is_open &= (counts > _OPEN_SHARE * counts.max())[weekdays(week)]
     slots = tuple(np.flatnonzero(is_open).tolist())
-    first, last = FixedCalendar(step, anchor, slots).periods(times[(times - anchor) % step == 0][[0, -1]])
-    return slots if not is_open.all() and len(times) >= _FILLED_SHARE * (last - first + 1) else ()
+    periods = FixedCalendar(step, anchor, slots).periods(times)
+    periods = periods[periods != NO_PERIOD]
+    return slots if not is_open.all() and len(periods) >= _FILLED_SHARE * (np.ptp(periods) + 1) else ()

@@ -29,7 +29,7 @@ def count_sizes(sizes: Vector, steps: Vector, groups: Vector) -> Matrix:
 
 @dataclass(frozen=True)
 class Interval:
-    """The range reaches `first * step ** growth` spreads to each side. Two numbers can be learned from few errors."""
+    """The range reaches `first * step ** growth` spreads to each side. With two parameters, few errors suffice."""
 
     first: float
     growth: float

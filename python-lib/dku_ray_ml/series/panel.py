@@ -1,5 +1,6 @@
 """Some whole series as matrices, with a row for each series and a column for each period."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -28,10 +29,11 @@ class Panel:
         parts = (self.labels[column][index].as_py() for column in self.labels.column_names)
         return " / ".join("(missing)" if part is None else part[:80] for part in parts)
 
-    def with_gaps_as_zero(self, last: int) -> "Panel":
+    def with_gaps_as_zero(self, last: int, by_period: Mapping[str, Vector]) -> "Panel":
         """From each series' first row up to the period `last`.
 
-        The covariates keep their latest values in a gap. Otherwise a missing price would give the zero away.
+        A gap needs covariates too, or a missing price would give its zero away. Each keeps its latest value, unless
+        `by_period` has its value in every period.
         """
         is_gap = np.logical_or.accumulate(self.has_row, axis=1) & ~self.has_row
         is_gap[:, last + 1 :] = False
@@ -40,6 +42,8 @@ class Panel:
             name: np.where(is_gap, np.take_along_axis(values, latest, axis=1), values)
             for name, values in self.covariates.items()
         }
+        for name, values in by_period.items():
+            np.copyto(covariates[name][:, : last + 1], values, where=is_gap[:, : last + 1])
         return replace(self, values=np.where(is_gap, 0, self.values), covariates=covariates)
 
     def to_table(self) -> pa.Table:

@@ -1,6 +1,6 @@
 """What the series are like, in counts that add up over panels: their gaps, their covariates and their last period."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from .panel import Panel, latest_where
 
 _NEAR_ZERO = 0.25  # of a series' mean
 _MIN_DROP = 0.15  # in the logarithm of the total, below which a last period never counts as partly filled
-_UNUSUAL_DROP = 2.5  # times the ninth decile of the total's earlier surprises
+_UNUSUAL_DROP = 2.5  # times the 90th percentile of the earlier errors in expecting the total
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,9 @@ class PanelProfile:
     neighbours: int  # rows whose series also has a row in the period before
     changing: Vector  # for each covariate, the series in which it changes
     blanks: Vector  # for each covariate, the rows that have no value of it
+    changes: Vector  # for each covariate, the rows in which it differs from its series' row before
+    lowest: Matrix  # over the series, by covariate and period
+    highest: Matrix
 
     @classmethod
     def of(cls, panel: Panel, last: int) -> "PanelProfile":
@@ -42,10 +45,21 @@ class PanelProfile:
             neighbours=int((has_row[:, 1:] & has_row[:, :-1]).sum()),
             changing=np.array([(np.fmax.reduce(own, 1) > np.fmin.reduce(own, 1)).sum() for own in covariates]),
             blanks=np.array([(np.isnan(own) & has_row).sum() for own in covariates]),
+            changes=np.array([_count_changes(own, has_row) for own in covariates]),
+            lowest=np.array([np.fmin.reduce(_blanks_as_inf(own, has_row)) for own in covariates]),
+            highest=np.array([np.fmax.reduce(_blanks_as_inf(own, has_row)) for own in covariates]),
         )
 
     def merge(self, other: "PanelProfile") -> "PanelProfile":
-        return PanelProfile(*(getattr(self, field.name) + getattr(other, field.name) for field in fields(self)))
+        sums = PanelProfile(*(getattr(self, field.name) + getattr(other, field.name) for field in fields(self)))
+        return replace(sums, lowest=np.fmin(self.lowest, other.lowest), highest=np.fmax(self.highest, other.highest))
+
+    def values_of_periods(self, covariate: int) -> Vector | None:
+        """If it is the same in all series, as a holiday is, and nearly every period shows it: its value in each."""
+        lowest, is_known = self.lowest[covariate], ~np.isnan(self.lowest[covariate])
+        if is_known.mean() < 0.98 or (lowest != self.highest[covariate])[is_known].any():
+            return None
+        return np.where(np.isinf(lowest), np.nan, lowest)
 
     @property
     def leaves_zeros_out(self) -> bool:
@@ -54,16 +68,27 @@ class PanelProfile:
         return bool(is_positive and self.zeros < 0.05 * self.inner_gaps and 2 * self.gaps_near_zero > self.inner_gaps)
 
 
-def _could_be_zero(values: Matrix, inner_gaps: Vector) -> Vector:
-    """A mask of the series that come near zero, or that often have no row and often their lowest value.
+def _blanks_as_inf(values: Matrix, has_row: Matrix) -> Matrix:
+    """So that a blank in a row counts as a value, and only a gap is NaN."""
+    return np.where(np.isnan(values) & has_row, np.inf, values)
 
-    Such a value is the price of one piece.
+
+def _count_changes(values: Matrix, has_row: Matrix) -> int:
+    of_rows, series = _blanks_as_inf(values, has_row)[has_row], np.nonzero(has_row)[0]
+    return int(((of_rows[1:] != of_rows[:-1]) & (series[1:] == series[:-1])).sum())
+
+
+def _could_be_zero(values: Matrix, inner_gaps: Vector) -> Vector:
+    """A mask of the series that come near zero, or that look like the revenue of rare sales.
+
+    That has few rows, and either varies widely or often has its lowest value, the price of one unit.
     """
     counts = np.maximum((~np.isnan(values)).sum(axis=1), 1)
     lowest, mean = np.fmin.reduce(values, axis=1), np.nansum(values, axis=1) / counts
     is_sparse = inner_gaps > 0.2 * (counts + inner_gaps)
     is_often_lowest = (values == lowest[:, None]).sum(axis=1) >= 0.1 * counts
     mask: Vector = (lowest <= _NEAR_ZERO * mean) | (lowest == 1) | (is_sparse & is_often_lowest)
+    mask |= (inner_gaps > counts) & (lowest <= 0.85 * mean)
     return mask
 
 
@@ -86,8 +111,10 @@ def share_of_expected(totals: Matrix, seasons: list[int]) -> float | None:
     measured = []
     for surprises in candidates:
         earlier = surprises[:-1][-200:]
-        if len(earlier) >= 4 and np.isfinite(earlier).all() and not np.isnan(surprises[-1]):
-            measured.append((float(np.quantile(np.abs(earlier), 0.9)), float(surprises[-1])))
+        finite = earlier[np.isfinite(earlier)]  # a holiday has a total of 0, or no rows
+        is_rarely_zero = np.isinf(earlier).sum() <= 0.2 * len(earlier)
+        if len(finite) >= 4 and is_rarely_zero and not np.isnan(surprises[-1]):
+            measured.append((float(np.quantile(np.abs(finite), 0.9)), float(surprises[-1])))
     if not measured:
         return None
     usual, last = min(measured)
@@ -95,8 +122,8 @@ def share_of_expected(totals: Matrix, seasons: list[int]) -> float | None:
 
 
 def has_ended(panel: Panel, last: int, patience: int) -> Vector:
-    """A mask of the series without a row for over `patience` periods, and for over twice their longest gap."""
-    has_row = panel.has_row[:, : last + 1]
+    """A mask of the series without a value for over `patience` periods, and for over twice their longest gap."""
+    has_row = (panel.has_row & ~np.isnan(panel.values))[:, : last + 1]
     latest = latest_where(has_row)
     silences = np.where(latest >= 0, np.arange(last + 1) - latest, 0)
     longest_gaps = np.where(has_row[:, 1:], silences[:, :-1], 0).max(axis=1)

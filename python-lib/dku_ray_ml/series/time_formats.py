@@ -31,7 +31,7 @@ def find_format(texts: pa.Array, settings: ForecastSettings, preferred: TimeForm
     if not fitting:
         example = texts[int(min(is_unread.values(), key=np.sum).argmax())].as_py()
         raise DataError(
-            f"Column '{name}' holds '{example[:80]}', which is no date, time or whole number like its other values. "
+            f"Column '{name}' holds '{example[:80]}', which cannot be read as a time. "
             "Correct the value, or write the times as 2024-01-31."
         )
     is_weekly = settings.frequency == "week" or "week" in words_of(name)
@@ -77,10 +77,12 @@ def as_digits(times: Vector, format: TimeFormat) -> Vector:
 
 
 def _with_periods_as_dates(texts: pa.Array) -> pa.Array:
-    """2024-Q2, 2024-W05, 2024M03 and 2024/03 as their first days."""
+    """2024-Q2, 2024-W05, 2024M03, 2024/03, 03/2024 and Mar 2024 as their first days."""
     for quarter, month in enumerate(("01", "04", "07", "10"), 1):
         texts = pc.replace_substring_regex(texts, rf"^(\d{{4}})[- ]?Q{quarter}$", rf"\1-{month}-01")
     texts = pc.replace_substring_regex(texts, r"^(\d{4})[M/](\d\d)$", r"\1-\2-01")
+    texts = pc.replace_substring_regex(texts, r"^(\d\d?)[-/.](\d{4})$", r"\2-\1-01")
+    texts = pc.replace_substring_regex(texts, r"^([A-Za-z]{3,9})[- ](\d{4})$", r"1 \1 \2")
     is_week = pc.match_substring_regex(texts, r"^\d{4}[- ]?W\d\d$")
     if not is_week.true_count:
         return texts

@@ -46,7 +46,7 @@ class Timeline:
         return np.where(periods == NO_PERIOD, -1, periods - self.first)
 
     def times(self, periods: Vector) -> Vector:
-        """On the wall."""
+        """In local wall-clock milliseconds."""
         return self.calendar.times(periods + self.first)
 
     def describe(self, period: int) -> str:
@@ -88,7 +88,7 @@ def find_timeline(texts: pa.Array, rows: Vector, zone: str, settings: ForecastSe
     if (is_stray := periods == NO_PERIOD).any():
         raise DataError(
             f"Column '{settings.time_column}' has a period for each {calendar.frequency}, but "
-            f"{_spelled(int(times[is_stray].min()), format)} lies between two. Correct that time, or set "
+            f"{_spelled(int(times[is_stray].min()), format)} is none of them. Correct that time, or set "
             f"{settings.title('frequency')}."
         )
     first = int(periods.min())

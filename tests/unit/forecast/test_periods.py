@@ -36,6 +36,7 @@ TIMES = {
     "4 weeks": (dates("2023-01-01", 30, "4W"), "4 weeks", 13),
     "month starts": (dates("2021-01-01", 40, "MS"), "month", 12),
     "month ends": (dates("2021-01-01", 40, "ME"), "month", 12),
+    "business month ends": (dates("2021-01-01", 40, "BME"), "month", 12),
     "the 30th": (
         pd.DatetimeIndex([pd.Timestamp("2022-01-30") + pd.DateOffset(months=n) for n in range(28)]),
         "month",
@@ -65,7 +66,8 @@ def test_the_forecast_has_the_times_that_follow(name, forecast):
 
 @pytest.mark.parametrize("ending", ["parquet", "csv"])
 @pytest.mark.parametrize(
-    ("frequency", "layout"), [("MS", "%Y-%m"), ("D", "%d/%m/%Y"), ("W-MON", "%G-W%V"), ("QS", None), ("D", "%d %b %Y")]
+    ("frequency", "layout"),
+    [("MS", "%Y-%m"), ("MS", "%b %Y"), ("D", "%d/%m/%Y"), ("W-MON", "%G-W%V"), ("QS", None), ("D", "%d %b %Y")],
 )
 def test_times_that_are_text_become_dates(frequency, layout, ending, forecast, tmp_path):
     times = dates("2020-01-01", 35, frequency)
@@ -91,7 +93,7 @@ def test_the_horizon_is_one_season_and_a_frequency_may_be_named_as_in_pandas(for
     [
         ("2032-01-04", "2032-01-04 on 1 row"),
         ("1970-01-04", "1970-01-04 on 1 row"),
-        ("2023-03-14", "each week, but 2023-03-14 lies between two"),
+        ("2023-03-14", "each week, but 2023-03-14 is none of them"),
         (None, "has no time in 'day'"),
     ],
 )
@@ -101,6 +103,21 @@ def test_a_time_that_cannot_be_right_is_named(time, message, forecast):
 
     with pytest.raises(DataError, match=message):
         forecast(history)
+
+
+def test_one_stray_saturday_does_not_open_saturdays(forecast):
+    history = sales(4, 120, "B")
+    history.loc[4, "day"] += pd.Timedelta(days=1)
+
+    with pytest.raises(DataError, match="each business day, but 2023-01-07 is none of them"):
+        forecast(history)
+
+
+@pytest.mark.parametrize(("frequency", "horizon"), [("MS", 1), ("MS", 12), ("YS", 3)])
+def test_a_short_trend_goes_on(frequency, horizon, forecast):
+    history = history_at(dates("2000-01-01", 24, frequency)).sort_index().assign(units=100 + 10 * np.arange(24))
+
+    assert forecast(history, rounds=150, horizon=horizon).rows["prediction"][0] == pytest.approx(340, abs=8)
 
 
 def test_a_history_that_is_too_short_is_refused(forecast):

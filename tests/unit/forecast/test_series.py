@@ -21,6 +21,7 @@ def test_odd_series_get_the_forecast_that_their_past_suggests(forecast):
         "negative": (days, random.normal(-40, 1, len(days))),
         "far from zero": (days, random.normal(1e9, 1, len(days))),
         "falling": (days, np.linspace(60, 0, len(days))),
+        "emptied": (days, np.where(np.arange(len(days)) < 60, 5.0, np.nan)),
         "blank": (days, np.nan),
         None: (days, random.normal(9, 0.1, len(days))),
     }
@@ -31,8 +32,8 @@ def test_odd_series_get_the_forecast_that_their_past_suggests(forecast):
     rows = result.rows.fillna({"store": "unnamed"})
     of = {name: own["prediction"] for name, own in rows.groupby("store")}
     assert result.found["method"] == "model"
-    assert set(of) == {*usual["store"], *odd, "unnamed"} - {"ended", "blank", None}
-    assert "1 series ended before the history does, such as 'ended'" in result.warnings
+    assert set(of) == {*usual["store"], *odd, "unnamed"} - {"ended", "emptied", "blank", None}
+    assert "2 series ended before the history does, such as 'emptied', 'ended'" in result.warnings
     assert "1 series have no value to go by, such as 'blank'" in result.warnings
     assert set(rows["day"]) == set(pd.date_range(days[-1], periods=8)[1:])
     assert (set(of["constant"]), set(of["zero"])) == ({3.25}, {0})
@@ -56,14 +57,28 @@ def test_sales_without_their_zeros_give_the_forecast_of_the_whole_table_and_it_a
     assert forecast(whole[whole["units"] > 0], gaps="missing").rows["prediction"].mean() > 1
 
 
-def test_a_price_that_is_missing_with_each_zero_does_not_give_the_zeros_away(forecast):
+@pytest.mark.parametrize("known", ["price", "weekday", "weekday by store"])
+def test_a_known_column_that_is_missing_with_each_zero_does_not_give_the_zeros_away(known, forecast):
     whole = sales(100, 67)
+    is_odd = whole["store"].str[1:].astype(int) % 2
+    weekday = whole["day"].dt.day_of_week
+    whole["price"] = {"price": 10 + (whole["day"].dt.day > 20) * is_odd, "weekday": weekday}.get(
+        known, weekday + is_odd
+    )
     whole["units"] = np.random.default_rng(0).poisson(0.5, len(whole))
     history, future = cut(whole, 7)
 
-    rows = forecast(history[history["units"] > 0], rounds=30, future=future).rows
+    result = forecast(history[history["units"] > 0], rounds=30, future=future)
 
-    assert rows["prediction"].mean() == pytest.approx(0.5, rel=0.15)
+    assert result.rows["prediction"].mean() == pytest.approx(0.5, rel=0.15)
+    assert (result.found["columns"]["price"] == "known in advance") == (known != "weekday by store")
+
+
+def test_the_revenue_of_rare_sales_has_zeros_in_its_gaps(forecast):
+    whole, random = sales(30), np.random.default_rng(0)
+    whole["units"] = random.poisson(0.15, len(whole)) * random.uniform(15, 25, len(whole))
+
+    assert forecast(whole[whole["units"] > 0]).found["gaps"] == "zero"
 
 
 def test_readings_that_were_lost_are_not_zeros(forecast):
@@ -78,6 +93,7 @@ def test_readings_that_were_lost_are_not_zeros(forecast):
 @pytest.mark.parametrize("fault", ["low values", "rows lacking"])
 def test_a_last_period_that_is_partly_filled_does_not_lower_the_forecast(fault, forecast):
     history, actual = cut(sales(40).assign(units=lambda rows: rows["units"] / np.where(rows["price"] < 10, 1.5, 1)), 7)
+    history.loc[history["day"] == "2023-02-01", "units"] = 0  # a holiday
     is_last = history["day"] == history["day"].max()
     if fault == "low values":
         history = history.assign(units=history["units"] * np.where(is_last, 0.4, 1))
@@ -124,7 +140,7 @@ def test_known_columns_are_used_ahead_and_others_only_from_the_past(forecast):
         "revenue": "past values only",
         "offer": "constant within a series",
     }
-    wrong_target = actual[["store", "day", "price"]].assign(units=0)
+    wrong_target = actual[["store", "day", "price"]].assign(units=0).rename(columns={"price": "Price"})
     pd.testing.assert_frame_equal(forecast(history, rounds=40, future=wrong_target).rows, by_price.rows)
 
 
@@ -134,13 +150,16 @@ def test_known_columns_are_used_ahead_and_others_only_from_the_past(forecast):
         (lambda rows: rows[rows["store"] != "s03"], "no row for 2023-04-25 of the series s03"),
         (lambda rows: rows[rows["day"] != "2023-04-27"], "no row for 2023-04-27"),
         (lambda rows: rows.assign(price=rows["price"].mask(rows["store"] == "s05")), "no value of 'price'.*s05"),
+        (lambda rows: rows.assign(offer="no"), r"no value of 'offer' that the history has too \('No', 'Yes'\)"),
+        (lambda rows: rows.assign(offer=None), "no value of 'offer' for"),
         (lambda rows: pd.concat([rows, rows[:1]]), "future table has 2 rows"),
         (lambda rows: rows.drop(columns="store"), "future table lacks the column"),
         (lambda rows: rows.assign(day=range(len(rows))), "dates in one table, and period numbers"),
     ],
 )
 def test_what_the_future_table_lacks_is_named(change, message, forecast):
-    history, future = cut(sales(), 7)
+    history, future = cut(sales().assign(offer=lambda rows: np.where(rows["price"] < 10, "Yes", "No")), 7)
+    history.loc[0, "price"] = None
 
     with pytest.raises(DataError, match=message):
         forecast(history, future=change(future))
@@ -175,7 +194,7 @@ def test_series_columns_keep_their_types_and_one_series_needs_none(forecast):
         ({"time_column": ""}, r"\(time_column\) is empty"),
         ({"series": ["store", "day"]}, "name the same column"),
         ({"target": "store", "series": []}, "holds 's00', which is not plainly a number"),
-        ({"time_column": "store", "series": []}, "holds 's00', which is no date"),
+        ({"time_column": "store", "series": []}, "holds 's00', which cannot be read as a time"),
         ({"frequency": "fortnight"}, r"\(frequency\) is invalid"),
     ],
 )
