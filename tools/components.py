@@ -3,7 +3,14 @@
 from dku_ray_ml.spec.cluster import Cluster
 from dku_ray_ml.spec.forecast import ForecastSettings
 from dku_ray_ml.spec.ludwig import LudwigSettings
-from dku_ray_ml.spec.operations import CheckSettings, RunsSettings, StatusSettings, StopSettings, WaitSettings
+from dku_ray_ml.spec.operations import (
+    CheckSettings,
+    PublishSettings,
+    RunsSettings,
+    StatusSettings,
+    StopSettings,
+    WaitSettings,
+)
 from dku_ray_ml.spec.scripts import ScriptSettings
 from dku_ray_ml.spec.settings import EvaluateSettings, ScoreSettings, TrainSettings
 
@@ -106,6 +113,15 @@ DESCRIPTORS = {
             _role("report", "Report folder", "It gets the newest report.", False, is_folder=True),
         ],
         "params": [CLUSTER, *parameters(ForecastSettings, "history", ("target", "time_column"))],
+    },
+    "custom-recipes/ray-ml-publish/recipe.json": {
+        **_meta("Publish a model", "Copy the model in use to a folder of its own, for an API node.", "icon-share"),
+        "kind": "PYTHON",
+        "selectableFromFolder": "model",
+        "inputRoles": [_role("model", "Model folder", "The train recipe's output.", is_folder=True)],
+        "outputRoles": [_role("published", "Published folder", "It holds only that model.", is_folder=True)],
+        **_LISTS,
+        "params": parameters(PublishSettings),
     },
     "custom-recipes/ray-ml-script/recipe.json": {
         **_meta("Run a script on Ray", "Run Python from the project library on a Ray cluster.", "icon-code"),

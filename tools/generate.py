@@ -11,7 +11,15 @@ from dku_ray_ml.spec.cluster import Cluster
 from dku_ray_ml.spec.fields import Settings
 from dku_ray_ml.spec.forecast import ForecastSettings
 from dku_ray_ml.spec.ludwig import LudwigSettings
-from dku_ray_ml.spec.operations import CheckSettings, RunsSettings, StatusSettings, StopSettings, WaitSettings
+from dku_ray_ml.spec.operations import (
+    CheckSettings,
+    PublishSettings,
+    RunsSettings,
+    ServeSettings,
+    StatusSettings,
+    StopSettings,
+    WaitSettings,
+)
 from dku_ray_ml.spec.scripts import ScriptSettings
 from dku_ray_ml.spec.settings import EvaluateSettings, JobSettings, RunSettings, ScoreSettings, TrainSettings
 
@@ -39,6 +47,8 @@ _TABLES: list[tuple[str, type[Settings], bool]] = [
     ("Recipe `ray-ml-script`", ScriptSettings, False),
     ("Every recipe", RunSettings, True),
     ("The `ray-cluster` preset", Cluster, True),
+    ("Publishing", PublishSettings, True),
+    ("The Ray Serve application", ServeSettings, False),
     ("Macro `ray-ml-status`", StatusSettings, False),
     ("Macro `ray-ml-stop-job`", StopSettings, False),
     ("Macro `ray-ml-runs`", RunsSettings, False),

@@ -4,7 +4,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .api import check, evaluate, forecast, load_model, prune, runs, score, train, train_ludwig, use
+    from .api import (
+        check,
+        evaluate,
+        forecast,
+        load_model,
+        prune,
+        publish,
+        retrain,
+        runs,
+        score,
+        train,
+        train_ludwig,
+        use,
+    )
     from .errors import RayMlError
 
 __version__ = "0.3.0"
@@ -15,6 +28,8 @@ __all__ = [
     "forecast",
     "load_model",
     "prune",
+    "publish",
+    "retrain",
     "runs",
     "score",
     "train",

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from .channel.events import Event
 from .errors import Problems, SettingsError
-from .model import gate, history, pruning
+from .model import gate, history, pruning, publishing, retraining
+from .model.evaluations import fail_if_asked
 from .model.runs import Run, open_run
 from .spec.checkup import Finding
 from .spec.cluster import Cluster
@@ -98,6 +99,26 @@ def train_ludwig(
     return Run(_store(job.output, role_arn), _run(job, tables, cluster, role_arn, problems, listen)["run"])
 
 
+def retrain(
+    model: PathOrUrl,
+    data: Data,
+    *,
+    validation: Data | None = None,
+    role_arn: str = "",
+    listen: "Listener | None" = None,
+    **settings: Any,
+) -> Run:
+    """Train on `data` into the folder `model`, with the settings of its run in use. `settings` override those."""
+    if not (in_use := open_run(open_folder(model, role_arn))).prefix:
+        raise SettingsError(f"{in_use.location} is one run, which never changes. Give the model folder that holds it.")
+    function = train_ludwig if in_use.is_ludwig else train
+    repeated = retraining.settings_of(in_use) | settings
+    run = function(data, model, validation=validation, role_arn=role_arn, listen=listen, **repeated)
+    if name := in_use.record["settings"].get("saved_model"):
+        logging.getLogger("dku_ray_ml").warning("Only the DSS recipe can add a run to the saved model '%s'.", name)
+    return run
+
+
 def score(
     model: PathOrUrl | Run,
     data: Data,
@@ -109,6 +130,7 @@ def score(
 ) -> dict[str, Any]:
     """Apply an output folder's model in use, or one run, to `data`, and write Parquet files to `output`.
 
+    An `output` whose name ends in .csv is one CSV file.
     Takes the scoring settings and the preset's fields. Returns the `run` used, and the `rows` and `files` written.
     """
     problems = Problems()
@@ -120,7 +142,14 @@ def score(
         data=_source(data, problems),
         output=_location(output, problems),
     )
-    result = _run(job, {"data": data}, cluster, role_arn, problems, listen)
+    result = _run(
+        job.with_one_file() if job.output.url.lower().endswith(".csv") else job,
+        {"data": data},
+        cluster,
+        role_arn,
+        problems,
+        listen,
+    )
     return {"run": result["run"], "rows": result["rows"], "files": result["files"]}
 
 
@@ -137,6 +166,7 @@ def evaluate(
     """Measure the model in use, or one run, on `data`, and write `report.html` and `evaluation.json` to `output`.
 
     Drift is against the training rows, or against `reference`. Returns the main keys of `evaluation.json`.
+    With `fail_on`, it raises `RayMlError` for drift or a degraded metric, after it has written both files.
     """
     problems = Problems()
     cluster, rest = read_cluster(settings, problems)
@@ -152,7 +182,9 @@ def evaluate(
         problems.add(
             SettingsError("Only the DSS recipe can write to a Model Evaluation Store. Clear evaluation_store.")
         )
-    return dict(_run(job, tables, cluster, role_arn, problems, listen)["evaluation"])
+    found = _run(job, tables, cluster, role_arn, problems, listen)["evaluation"]
+    fail_if_asked(found, job.settings.fail_on)
+    return dict(found)
 
 
 def forecast(
@@ -186,7 +218,7 @@ def forecast(
 
 def runs(model: PathOrUrl, *, role_arn: str = "") -> list[history.ListedRun]:
     """A model folder's runs, the newest first."""
-    folder = _folder(model, role_arn)
+    folder = open_folder(model, role_arn)
     if damage := history.damage_to_latest(folder):
         logging.getLogger("dku_ray_ml").warning(damage)
     return history.list_runs(folder)
@@ -205,22 +237,29 @@ def check(
         problems.add(SettingsError(f"check takes no {name}: it checks the newest run of the folder that it is given."))
     read = CheckSettings.read({"thresholds": at_least, **settings, "folder": os.fspath(model)}, problems)
     problems.raise_any()
-    if (verdict := gate.check(_folder(model, role_arn), read)).promotes:
+    if (verdict := gate.check(open_folder(model, role_arn), read, _owner().user)).promotes:
         _warn_of_saved_model(verdict.run)
     return verdict
 
 
-def use(model: PathOrUrl, run: str | Run, *, role_arn: str = "") -> Run:
-    """Put one of a model folder's runs in use."""
-    chosen = history.whole_run(_folder(model, role_arn), run.id if isinstance(run, Run) else str(run).strip())
-    chosen.promote()
+def use(model: PathOrUrl, run: str | Run, *, reason: str = "", role_arn: str = "") -> Run:
+    """Put one of a model folder's runs in use, or with "previous" the one that was before. `reason` is recorded."""
+    chosen = history.whole_run(open_folder(model, role_arn), run.id if isinstance(run, Run) else str(run).strip())
+    chosen.promote(_owner().user, reason or "It was chosen by hand.")
     _warn_of_saved_model(chosen)
+    return chosen
+
+
+def publish(model: PathOrUrl | Run, output: PathOrUrl, *, run: str = "", role_arn: str = "") -> Run:
+    """Copy the model in use, or one run, to a folder of its own: as an MLflow model, with code for an API node."""
+    chosen = model if isinstance(model, Run) else open_run(open_folder(model, role_arn), run)
+    publishing.publish(chosen, open_folder(output, role_arn))
     return chosen
 
 
 def prune(model: PathOrUrl, keep: int, *, role_arn: str = "") -> pruning.Pruned:
     """Delete all runs but the newest `keep`, the one in use and the one in use before it; and stale checkpoints."""
-    return pruning.prune(_folder(model, role_arn), keep)
+    return pruning.prune(open_folder(model, role_arn), keep)
 
 
 def _warn_of_saved_model(run: Run) -> None:
@@ -246,10 +285,10 @@ def doctor(
 
 def load_model(location: PathOrUrl | Run, *, role_arn: str = "") -> "BaseModel":
     """The model in use in an output folder, or the model of one run."""
-    return location.model if isinstance(location, Run) else open_run(_folder(location, role_arn)).model
+    return location.model if isinstance(location, Run) else open_run(open_folder(location, role_arn)).model
 
 
-def _folder(given: PathOrUrl, role_arn: str) -> Store:
+def open_folder(given: PathOrUrl, role_arn: str) -> Store:
     problems = Problems()
     found = _location(given, problems)
     problems.raise_any()

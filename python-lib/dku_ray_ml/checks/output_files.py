@@ -9,6 +9,7 @@ import pyarrow as pa
 from ..columns.values import kind_of
 from ..errors import SettingsError, listed
 from ..spec.jobs import WritingJob
+from ..spec.locations import Dialect
 from ..storage.store import Store
 from ..table.dss_types import ARROW_TYPES, DATE_TYPES, dss_column, same_storage
 from ..table.writers import write_csv, write_parquet
@@ -38,10 +39,10 @@ def check_output(job: WritingJob, store: Store) -> list[str]:
 
 
 def write_part(
-    job: WritingJob, sink: io.RawIOBase, schema: pa.Schema, batches: Iterable[pa.Table], uses_int96: bool
+    dialect: Dialect | None, sink: io.RawIOBase, schema: pa.Schema, batches: Iterable[pa.Table], uses_int96: bool
 ) -> None:
-    if job.output_dialect:
-        write_csv(sink, schema, batches, job.output_dialect)
+    if dialect:
+        write_csv(sink, schema, batches, dialect)
     else:
         write_parquet(sink, schema, batches, uses_int96)
 

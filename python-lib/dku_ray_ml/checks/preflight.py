@@ -98,6 +98,8 @@ def _check_data(job: Job, stores: Mapping[str, Store], problems: Problems) -> di
 def _check_writable(job: Job, written: str, store: Store) -> None:
     output = job.locations[written]
     replaces_all = not isinstance(job, (TrainingJob, EvaluateJob)) and written != REPORT_FOLDER
+    if isinstance(job, ScoreJob) and job.output_file:
+        output = output.model_copy(update={"url": store.url(job.output_file)})
     for name, location in job.locations.items():
         is_inside = name not in ("model", REPORT_FOLDER) and location.holds(output)
         is_around = replaces_all and output.holds(location)

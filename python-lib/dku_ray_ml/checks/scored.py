@@ -47,6 +47,8 @@ def scored_schema(job: ScoreJob, schema: Schema, features: Features, is_certain:
                 types[name] = _written_type(job, name, schema.columns[name]) if is_certain else pa.null()
     problems.raise_any()
     types |= {field.name: field.type for field in added}
+    if job.kept_types and "reasons" not in job.kept_types and job.settings.explain:  # the output keeps its columns
+        del types["reasons"]
     return pa.schema(fitted_to_output(job, types, is_certain))
 
 
@@ -75,16 +77,16 @@ def check_inputs(schema: Schema, encoding: Encoding, is_certain: bool, what: str
 def _written_type(job: ScoreJob, name: str, column: Column) -> pa.DataType:
     title, dialect = job.settings.title("columns"), job.output_dialect
     kind = with_leaves(_one_type(name, column, title), _with_room)
-    if job.declared_types is None:
-        return kind
-    declared = job.declared_types.get(name, "")
-    if not column.types and (column.copied_kind != "text" or column.kind == "empty"):
-        kind = ARROW_TYPES.get(declared, kind)
     if dialect and column.kind == "binary":
         raise DataError(
             f"Column '{name}' is binary, which CSV cannot hold. Store the output as Parquet, or leave it out of "
             f"{title}."
         )
+    if job.declared_types is None:
+        return kind.value_type if dialect and pa.types.is_dictionary(kind) else kind
+    declared = job.declared_types.get(name, "")
+    if not column.types and (column.copied_kind != "text" or column.kind == "empty"):
+        kind = ARROW_TYPES.get(declared, kind)
     theirs = job.data.dialect.nested if job.data.dialect else "json"
     if dialect and column.kind in ("list", "map", "struct") and dialect.nested != theirs:
         raise SettingsError(

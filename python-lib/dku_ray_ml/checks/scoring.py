@@ -19,7 +19,13 @@ def check_scoring(job: ScoreJob, stores: Mapping[str, Store], problems: Problems
     inventories, features, hints = {}, None, Hints()
     if "output" in stores:
         with problems.gather():
-            check_output(job, stores["output"])
+            if not job.output_file:
+                check_output(job, stores["output"])
+            elif stores["output"].peek(0, job.output_file):
+                raise SettingsError(
+                    f"{stores['output'].url(job.output_file)} is a folder, and a name that ends in .csv stands for one "
+                    "file. Remove the folder, or choose another name."
+                )
     if "model" in stores:
         with problems.gather():
             features = (run := open_run(stores["model"], job.settings.run)).features

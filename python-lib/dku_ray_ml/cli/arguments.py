@@ -12,7 +12,7 @@ from ..spec.cluster import Cluster
 from ..spec.fields import Settings
 from ..spec.forecast import ForecastSettings
 from ..spec.ludwig import LudwigSettings
-from ..spec.operations import CheckSettings
+from ..spec.operations import CheckSettings, PublishSettings
 from ..spec.settings import EvaluateSettings, RunSettings, ScoreSettings, TrainSettings
 from .short_help import SHORT_HELP, ShortHelp
 
@@ -50,16 +50,21 @@ def build_parser() -> argparse.ArgumentParser:
 
     train = command("train", "Train a model.", "DATA OUTPUT --target COLUMN [options]")
     ludwig = command("train-ludwig", "Train a neural network.", "DATA OUTPUT --targets COLUMN ... [options]")
-    for training in (train, ludwig):
+    retrain = command("retrain", "Train again with the settings of the run in use.", "MODEL DATA [options]")
+    retrain.add_argument("model", metavar="MODEL", help="An output folder of train. It receives the run.")
+    for training in (train, ludwig, retrain):
         training.add_argument("data", metavar="DATA", help=f"A Parquet or CSV file or folder: {_PLACES}.")
-        training.add_argument("output", metavar="OUTPUT", help="The folder that receives the run.")
+        if training is not retrain:
+            training.add_argument("output", metavar="OUTPUT", help="The folder that receives the run.")
         training.add_argument(
             "--validation", metavar="DATA", help="Rows to measure the model on, in place of a hold-out."
         )
     score = command("score", "Apply a model to a table.", "MODEL DATA OUTPUT [options]")
     score.add_argument("model", metavar="MODEL", help="An output folder of train, or one run in it.")
     score.add_argument("data", metavar="DATA", help=f"A Parquet or CSV file or folder: {_PLACES}.")
-    score.add_argument("output", metavar="OUTPUT", help="The folder that receives the Parquet files.")
+    score.add_argument(
+        "output", metavar="OUTPUT", help="The folder that receives Parquet files, or one file that ends in .csv."
+    )
     evaluate = command("evaluate", "Measure a model on new rows, and see their drift.", "MODEL DATA OUTPUT [options]")
     evaluate.add_argument("model", metavar="MODEL", help="An output folder of train, or one run in it.")
     evaluate.add_argument("data", metavar="DATA", help=f"The new rows, with or without the target: {_PLACES}.")
@@ -75,6 +80,7 @@ def build_parser() -> argparse.ArgumentParser:
     for subparser, settings in (
         (train, TrainSettings),
         (ludwig, LudwigSettings),
+        (retrain, TrainSettings),
         (score, ScoreSettings),
         (evaluate, EvaluateSettings),
         (forecast, ForecastSettings),
@@ -82,6 +88,7 @@ def build_parser() -> argparse.ArgumentParser:
         subparser.add_argument("--role-arn", metavar="ARN", help="An IAM role to assume for S3.")
         _add_flags(subparser, settings, settings.ordered_names())
         _add_flags(subparser, Cluster, Cluster.ordered_names())
+    _add_flags(retrain, LudwigSettings, ["targets", "epochs", "config"])
     status = command("status", "Show the cluster's health and its jobs.", "[--address URL] [--json]")
     status.add_argument("--json", dest="as_json", action="store_true", help="Print JSON.")
     doctor = command(
@@ -112,9 +119,10 @@ def _add_run_commands(command: Callable[[str, str, str], argparse.ArgumentParser
         "Check the newest run, and put it in use if it waits for that. Exits with 1 if it fails.",
         "MODEL [--at-least METRIC=VALUE ...]",
     )
-    use = command("use", "Put a run in use.", "MODEL RUN")
+    use = command("use", "Put a run in use.", "MODEL RUN [--reason TEXT]")
+    publish = command("publish", "Copy the model in use to a folder of its own, for serving.", "MODEL OUTPUT")
     prune = command("prune", "Delete old runs and stale checkpoints.", "MODEL --keep N")
-    for parser in (runs, check, use, prune):
+    for parser in (runs, check, use, publish, prune):
         parser.add_argument("model", metavar="MODEL", help="An output folder of train.")
         parser.add_argument("--role-arn", metavar="ARN", help="An IAM role to assume for S3.")
     runs.add_argument("--json", dest="as_json", action="store_true", help="Print JSON.")
@@ -126,7 +134,10 @@ def _add_run_commands(command: Callable[[str, str, str], argparse.ArgumentParser
         help="At least as good as this: auc=0.85 allows no less, and logloss=0.4 no more.",
     )
     _add_flags(check, CheckSettings, ["compare", "metric", "tolerance"])
-    use.add_argument("run", metavar="RUN", help="Its id, as runs shows it.")
+    use.add_argument("run", metavar="RUN", help="Its id, as runs shows it; or previous, for the one in use before.")
+    use.add_argument("--reason", metavar="TEXT", help="Why. It is recorded, and runs shows it.")
+    publish.add_argument("output", metavar="OUTPUT", help="An empty folder, or one that was published to.")
+    _add_flags(publish, PublishSettings, ["run"])
     prune.add_argument(
         "--keep", metavar="N", type=int, required=True, help="So many of the newest stay, and the last two in use."
     )

@@ -8,7 +8,6 @@ from typing import Any, cast
 from .. import api
 from ..channel.events import Event
 from ..errors import Problems, SettingsError
-from ..metrics.records import Outline
 from ..model.runs import Run
 from ..series.document import ForecastDocument
 from ..spec.checkup import STEPS
@@ -27,20 +26,27 @@ def train_ludwig(data: str, output: str, **settings: Any) -> int:
     return _train_with(api.train_ludwig, data, output, settings)
 
 
+def retrain(model: str, data: str, **settings: Any) -> int:
+    return _train_with(lambda data, model, **given: api.retrain(model, data, **given), data, model, settings)
+
+
 def _train_with(function: Callable[..., Run], data: str, output: str, settings: Mapping[str, Any]) -> int:
-    result: Event = {}
+    result: Event = {}  # with the nodes' own role, we may be unable to read the run
     with Progress() as progress:
-
-        def listen(event: Event) -> None:
-            result.update(event)  # with the nodes' own role, we may be unable to read the run
-            progress(event)
-
-        run = function(data, output, listen=listen, **settings)
+        run = function(data, output, listen=_kept_in(result, progress), **settings)
     print_metrics(result)
     print(f"Run:    {run.location}\nReport: {run.report}")
     if result["held_back"]:
         print(printable(result["held_back"]))
     return 0
+
+
+def _kept_in(result: Event, progress: Progress) -> Callable[[Event], None]:
+    def listen(event: Event) -> None:
+        result.update(event)
+        progress(event)
+
+    return listen
 
 
 def score(model: str, data: str, output: str, **settings: Any) -> int:
@@ -51,10 +57,14 @@ def score(model: str, data: str, output: str, **settings: Any) -> int:
 
 
 def evaluate(model: str, data: str, output: str, **settings: Any) -> int:
-    with Progress() as progress:
-        found = api.evaluate(model, data, output, listen=progress, **settings)
-    print_evaluation(cast(Outline, found))
-    print(f"Report: {output.rstrip('/')}/report.html")
+    result: Event = {}
+    try:
+        with Progress() as progress:
+            api.evaluate(model, data, output, listen=_kept_in(result, progress), **settings)
+    finally:  # with --fail-on, an error may follow the result
+        if "evaluation" in result:
+            print_evaluation(result["evaluation"])
+            print(f"Report: {output.rstrip('/')}/report.html")
     return 0
 
 
@@ -78,8 +88,13 @@ def check(model: str, **settings: Any) -> int:
     return int(not verdict.passed)
 
 
-def use(model: str, run: str, role_arn: str = "") -> int:
-    print(f"The model in use is {api.use(model, run, role_arn=role_arn).id}.")
+def use(model: str, run: str, **options: str) -> int:
+    print(f"The model in use is {api.use(model, run, **options).id}.")
+    return 0
+
+
+def publish(model: str, output: str, **options: str) -> int:
+    print(f"Published run {api.publish(model, output, **options).id} in {output}")
     return 0
 
 

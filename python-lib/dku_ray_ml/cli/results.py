@@ -2,9 +2,11 @@
 
 from ..channel.events import Event
 from ..metrics.records import PREDICTION, Outline
-from ..model.history import ListedRun
+from ..model.history import ListedRun, SameRows, promotions_of
 from ..series.document import ForecastDocument
 from .progress import printable
+
+_SHOWN_PROMOTIONS = 10
 
 
 def print_metrics(result: Event) -> None:
@@ -44,9 +46,10 @@ def print_forecast(found: ForecastDocument) -> None:
 
 def runs_table(runs: list[ListedRun]) -> str:
     names = list(next((run["metrics"] for run in runs if run["metrics"]), {}))[:3]
-    rows = [["", "RUN", "TRAINED ON", *(name.upper() for name in names), "CHANGES"]]
+    rows = [["", "RUN", "TRAINED ON", *(name.upper() for name in names), "ON THE SAME ROWS", "CHANGES"]]
     for run in runs:
-        metrics = (f"{run['metrics'][name]:.5g}" if name in run["metrics"] else "" for name in names)
+        mark = "" if run["is_comparable"] else "*"
+        metrics = (f"{run['metrics'][name]:.5g}{mark}" if name in run["metrics"] else "" for name in names)
         notes = [*run["changes"], *([] if run["is_held_out"] else ["measured on training rows"])]
         rows.append(
             [
@@ -54,8 +57,23 @@ def runs_table(runs: list[ListedRun]) -> str:
                 run["id"],
                 f"{run['rows']:,}",
                 *metrics,
+                _on_the_same_rows(run["same_rows"]),
                 run["problem"] or "; ".join(notes),
             ]
         )
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(printable("  ".join(map(str.ljust, row, widths)).rstrip()) for row in rows)
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    if any(run["metrics"] and not run["is_comparable"] for run in runs):
+        lines.append("* Measured on other rows than the unmarked figures, so it cannot be compared with them.")
+    for number, one in enumerate(promotions_of(runs)[:_SHOWN_PROMOTIONS]):
+        lines += [] if number else ["", "Put in use (UTC):"]
+        when, reason = one["time"][:19].replace("T", " "), " ".join(one["reason"].split())
+        lines.append(f"{when}  {one['kind']:<9}  {one['run']}  by {one['user'] or 'an unknown user'}: {reason}")
+    return "\n".join(map(printable, lines))
+
+
+def _on_the_same_rows(found: SameRows | None) -> str:
+    if not found:
+        return ""
+    seen = ", which may have learned from them" if found["may_have_seen"] else ""
+    return f"{found['metric']} {found['own']:.5g} against {found['other']:.5g} for {found['run']}{seen}"

@@ -35,12 +35,20 @@ with its report in the folder OUTPUT. The cluster needs Python 3.12.
 Examples:
   dku-ray train-ludwig reviews.csv model --targets liked topic
   dku-ray train-ludwig reviews.csv model --config network.yaml --workers 4""",
+    "retrain": f"""\
+Trains on DATA into the folder MODEL, with the settings of its run in use.
+Any flag of train replaces that setting.
+{_ADDRESS}
+
+Examples:
+  dku-ray retrain model customers.csv
+  dku-ray retrain model customers.csv --effort best""",
     "score": f"""\
 Applies the model in use in the folder MODEL to DATA, and writes Parquet files
-to the folder OUTPUT. All three are s3:// URLs or paths.
+to the folder OUTPUT, or one file if it ends in .csv. All may be s3:// URLs.
 
   --columns COLUMN ...  Input columns to keep. Default: all.
-  --explain N           Add each row's N largest SHAP contributions.
+  --explain N           Add N reasons for each prediction.
   --run ID              Apply this run, in place of the one in use.
   --allow-changed COLUMN ...
                         Score even if these columns look broken.
@@ -48,13 +56,15 @@ to the folder OUTPUT. All three are s3:// URLs or paths.
 
 Examples:
   dku-ray score model new.csv scored
-  dku-ray score model new.csv scored --columns customer --explain 3""",
+  dku-ray score model new.csv scored.csv --columns customer --explain 3""",
     "evaluate": f"""\
 Measures the model in use in the folder MODEL on DATA, and finds the columns
 that drifted. The folder OUTPUT gets report.html and evaluation.json.
 
   --segments COLUMN ... Break the metrics down by these columns.
   --reference DATA      Compare with these rows, not with the training rows.
+  --fail-on drift|degraded|either
+                        Exit with 1 for that, after writing the report.
   --run ID              Evaluate this run, in place of the one in use.
 {_ADDRESS}
 

@@ -8,6 +8,7 @@ import dataiku
 
 from ..errors import RayMlError
 from ..metrics.plan import METRICS, label_of
+from ..model.history import PREVIOUS
 from ..model.runs import id_in_use, run_ids
 from .calls import ask
 from .datasets import kinds_of, read_schema
@@ -38,7 +39,8 @@ def _offered(name: str, config: Mapping[str, Any], inputs: Mapping[str, str]) ->
     if name == "run" and (reference := inputs.get("model")):
         return _runs(ManagedFolder(reference))
     if name == "run" and (reference := config.get("folder")):
-        return _runs(named_folder(reference, str(config.get("partition") or "").strip()))
+        runs = _runs(named_folder(reference, str(config.get("partition") or "").strip()))
+        return ({PREVIOUS: "The run that was in use before"} if len(runs) > 1 else {}) | runs
     if not (table := inputs.get("train")):
         return {}
     dataset = ask(f"open dataset '{table}'", lambda: dataiku.Dataset(table))

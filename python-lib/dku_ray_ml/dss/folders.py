@@ -7,10 +7,11 @@ from functools import partial
 
 import dataiku
 
-from ..errors import DssError, NotFoundError, SettingsError
+from ..errors import DssError, ModelError, NotFoundError, SettingsError
 from ..metrics.records import FinalMetrics
+from ..model.runs import run_ids
 from .calls import ask, logger
-from .partitions import Partitioning, partition_folder
+from .partitions import Partitioning, built_partition, partition_folder
 
 
 class ManagedFolder:
@@ -91,6 +92,27 @@ def named_folder(reference: str, partition: str) -> ManagedFolder:
             else "The folder is not partitioned. Clear 'Partition' (partition)."
         )
     return ManagedFolder(reference, partition) if partition else whole
+
+
+def recipe_folder(reference: str, is_output: bool) -> ManagedFolder:
+    """A folder, or the partition of it that DSS builds or reads. Of several, the one that is being built."""
+    folder = ManagedFolder(reference)
+    read = [] if is_output else folder.read_partitions
+    partitioning, partition = folder.partitioning(), read[0] if len(read) == 1 else ""
+    if not (partitioning["dimensions"] if partitioning else read):
+        return folder
+    if partitioning and not partition:
+        own = "" if is_output else built_partition(partitioning, f"DKU_SRC_{folder.reference.rpartition('.')[2]}")
+        partition = own or built_partition(partitioning)
+    if not partition:
+        raise SettingsError(
+            f"The {folder.url()} is partitioned, but DSS names no one partition of it. Partition the recipe's output "
+            "in the same way, and choose one in the run options."
+        )
+    chosen = ManagedFolder(folder.reference, partition)
+    if not is_output and not run_ids(chosen):
+        raise ModelError(f"The partition {partition} of {folder.url()} has no model. Build that partition first.")
+    return chosen
 
 
 def record_metrics(folder: ManagedFolder, final: FinalMetrics, more: Mapping[str, float] | None = None) -> None:

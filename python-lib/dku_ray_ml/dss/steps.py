@@ -25,7 +25,7 @@ def run_check_step() -> None:
     problems = Problems()
     settings = read_form(CheckSettings, _config(), problems)
     problems.raise_any()
-    verdict = check(named_folder(settings.folder, settings.partition.strip()), settings)
+    verdict = check(named_folder(settings.folder, settings.partition.strip()), settings, owner("check model").user)
     run, in_use, message = verdict.run, verdict.in_use, verdict.message
     variables = {
         "run": run.id,

@@ -35,8 +35,8 @@ class OutputFiles:
             self.abort()
 
     @property
-    def urls(self) -> list[str]:
-        return [self._store.url(path) for path in self._uploads]
+    def paths(self) -> list[str]:
+        return list(self._uploads)
 
     def upload(self, path: str) -> Upload:
         """Begun now, unless it has been."""
@@ -50,6 +50,13 @@ class OutputFiles:
             self._store.abort_upload(upload.path, upload.id)
             del self._uploads[upload.path]
 
+    def complete(self) -> None:
+        """Make the files seen, beside any earlier ones."""
+        for upload in self._uploads.values():
+            if not upload.is_complete:
+                self._store.complete_upload(upload.path, upload.id, upload.receipts)
+                upload.is_complete = True
+
     def publish(self, session: Session, afterwards: Callable[[], None] = lambda: None) -> None:
         """The files replace the earlier ones. No other job can do the same until `afterwards` has run."""
         with WriteLock(self._store, self._job.id).held(self._job.settings.wait_seconds) as lock:
@@ -58,16 +65,14 @@ class OutputFiles:
             afterwards()
 
     def _replace_earlier(self, lock: WriteLock) -> None:
-        """S3 has no rename, so the marker goes first and comes back last; a failure takes the new files with it."""
+        """S3 has no rename, so `SUCCESS` is deleted first and written last. A failure deletes the new files."""
         store = self._store
         earlier, present = check_output(self._job, store), store.paths("")
         if self._job.appends and SUCCESS not in present:  # an append that was killed half way
             store.delete([path for path in present if any(f"-{writer}." in path for writer in lock.expired)])
         store.delete([SUCCESS])
         try:
-            for upload in self._uploads.values():
-                store.complete_upload(upload.path, upload.id, upload.receipts)
-                upload.is_complete = True
+            self.complete()
             lock.check()
         except (StorageError, JobError) as error:
             store.delete(list(self._uploads))

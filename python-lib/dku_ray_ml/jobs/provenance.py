@@ -22,6 +22,7 @@ def provenance(job: TrainingJob, folder: Folder, versions: Mapping[str, str]) ->
         **job.owner.model_dump(),
         "replaces": id_in_use(folder),
         "settings": job.settings.model_dump(),
+        "given_settings": sorted(job.settings.model_fields_set),
         "versions": {"ray-ml": __version__, "python": platform.python_version(), "ray": ray.__version__, **versions},
         "inputs": {name: _table(source, job.inventories[name]) for name, source in job.sources.items()},
     }

@@ -34,7 +34,7 @@ def store_run(
     driver.session.commit()
     run.store(files, record)
     if is_promoted:
-        run.promote()
+        run.promote(record["user"], metrics["promotion"])
     if keep_runs:
         prune_after(run, keep_runs, say, warn)
     told: Event = {"is_promoted": is_promoted, "final": metrics["final"], "intervals": metrics["intervals"]}

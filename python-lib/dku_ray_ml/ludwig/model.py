@@ -11,7 +11,7 @@ from ..columns.arrays import Matrix, Vector
 from ..errors import ModelError, SettingsError
 from ..predict.base_model import BaseModel, Scores
 from ..predict.encoding import Features, Target
-from ..predict.frames import find_columns, one_value
+from ..predict.frames import one_value
 from ..predict.input_check import Observations
 from ..predict.predictor import decide, output_schema, probabilities
 from ..predict.transforms.base import built
@@ -53,12 +53,12 @@ class NetworkModel(BaseModel):
         inputs = self.encoding.read(batch)
         return self.scores(inputs, inputs.matrix, None).calibrated
 
-    def predict_row(
+    def predict_row_with_warnings(
         self, row: Mapping[str, object], threshold: float | None = None, explain: int = 0
-    ) -> dict[str, Any]:
-        keys = find_columns(list(map(str, row)), self.columns, self._other_columns)
-        table = pa.table([one_value(row[key]) for key in keys], self.columns)
-        return dict(self._predict_and_warn(table, threshold, explain).to_pylist()[0])
+    ) -> tuple[dict[str, Any], list[str]]:
+        table = pa.table({name: one_value(value) for name, value in self.needed_values(row).items()})
+        found, warnings = self.predict_table_with_warnings(table, threshold, explain)
+        return found.to_pylist()[0], warnings
 
     def predict_table(
         self, table: pa.Table, threshold: float | None = None, explain: int = 0, seen: Observations | None = None

@@ -17,11 +17,11 @@ from scipy.special import ndtri, stdtrit
 from ..columns.arrays import Matrix, Vector, mix
 from .curves import Curve, ratio
 from .evaluation import Evaluation, over
-from .records import Intervals, Metrics
+from .records import RATES, Intervals, Metrics
 
 _BUCKETS, _RESAMPLES, _CHUNK = 1024, 1000, 1 << 17
 _MIN_DAYS = 3  # fewer say nothing of how days differ
-_SHARES = ("auc", "average_precision", "accuracy", "precision", "recall", "f1", "ndcg", "map", "coverage")
+_SHARES = ("auc", "average_precision", "accuracy", "precision", "recall", "f1", "ndcg", "map", "coverage", *RATES)
 
 
 @dataclass(frozen=True)
@@ -101,8 +101,10 @@ class Resampled(Evaluation):
         return int(np.count_nonzero(self.peers.total(np.bincount(self._buckets, self._weights * is_counted, _BUCKETS))))
 
     def _rows_behind(self, name: str) -> Vector | float:
-        if self.plan.task != "binary" or name == "accuracy":
+        if self.plan.task != "binary" or name in ("accuracy", "flagged"):
             return 1
+        if name == "false_positive_rate":
+            return np.asarray(self.actual.values == 0)
         rows: Vector = (self._measured.predicted if name == "precision" else self.actual.values) == 1
         return rows
 

@@ -136,6 +136,11 @@ class Evaluation:
         right, actual, predicted = self._class_weights()
         if name == "accuracy":
             return over(right.sum(-1), actual.sum(-1))
+        if name == "flagged":
+            return over(predicted[..., 1], actual.sum(-1))
+        if name in ("false_positive_rate", "false_negative_rate"):
+            label = int(name == "false_negative_rate")
+            return 1 - over(right[..., label], actual[..., label])
         if name == "cost":
             assert self.plan.costs
             return over((actual - right) @ np.resize(self.plan.costs, self.classes), actual.sum(-1))

@@ -8,6 +8,7 @@ Points = list[list[float]]
 Intervals = dict[str, list[float]]  # by metric, the low and the high end
 
 PREDICTION = "prediction"  # its name among the columns that may drift
+RATES = ("flagged", "false_positive_rate", "false_negative_rate")  # that a segment has, with two classes
 
 
 class FinalMetrics(TypedDict):
@@ -68,6 +69,16 @@ class Diagnostics(TypedDict, total=False):
 class SegmentNote(TypedDict, total=False):
     verdict: Literal["", "worse", "too few rows"]
     interval: list[float]  # of the deciding metric
+    rate_intervals: Intervals  # of its `RATES`
+
+
+class SegmentGap(TypedDict):
+    """Between the two segments of a column that differ most in one of the `RATES`."""
+
+    highest: str
+    lowest: str
+    gap: float
+    interval: list[float]
 
 
 class Effect(TypedDict):

@@ -17,16 +17,24 @@ from .diagnostics import MOST_CLASSES_SHOWN
 from .evaluation import Evaluation
 from .plan import error_of
 from .quantiles import quantiles
-from .records import Metrics, SegmentNote
+from .records import RATES, Metrics, SegmentGap, SegmentNote
 
 LEAST_ROWS = 30
 _FEW_VALUES, _MOST_VALUES, _RANGES, _COUNTED_VALUES = 12, 60, 5, 10_000
+_LEAST_BEHIND_A_RATE = 10  # rows in its denominator, for a segment to count in a gap
 _CLEARLY = 1.1  # times the error of all the rows
 
 
 class Segmented(NamedTuple):
     metrics: dict[str, dict[str, Metrics]]
     notes: dict[str, dict[str, SegmentNote]]
+    gaps: dict[str, dict[str, SegmentGap]]
+
+
+class _Rate(NamedTuple):
+    value: float
+    segment: str
+    spread: Spread
 
 
 def by_segment(whole: Evaluation, spread: Spread, deciding: str, columns: Mapping[str, list[pa.Array]]) -> Segmented:
@@ -36,15 +44,38 @@ def by_segment(whole: Evaluation, spread: Spread, deciding: str, columns: Mappin
     has_curves = whole.plan.task != "multiclass" or whole.scores.shape[1] <= MOST_CLASSES_SHOWN
     metrics = [name for name in whole.plan.final if has_curves or name not in ("auc", "average_precision")]
     overall = whole.metrics([deciding])
-    found = Segmented({name: {} for name in columns}, {name: {} for name in columns})
+    rates = RATES if whole.plan.task == "binary" else ()
+    found = Segmented({name: {} for name in columns}, {name: {} for name in columns}, {})
     for column, (names, codes) in divided.items():
+        compared: dict[str, list[_Rate]] = {rate: [] for rate in rates}
         for code, rows in enumerate(whole.peers.total(np.bincount(codes, minlength=len(names))).astype(int).tolist()):
-            if rows:
-                part = whole.take(codes == code)
-                values = part.metrics(metrics) if rows >= MIN_ROWS else {}
-                found.metrics[column][names[code]] = {"rows": rows, **values}
-                found.notes[column][names[code]] = _note(part, rows, values, deciding, overall, spread, tail)
+            if not rows:
+                continue
+            part, segment = whole.take(codes == code), names[code]
+            values = part.metrics([*metrics, *rates]) if rows >= MIN_ROWS else {}
+            found.metrics[column][segment] = {"rows": rows, **values}
+            note = found.notes[column][segment] = _note(part, rows, values, deciding, overall, spread, tail)
+            if own_rates := {rate: values[rate] for rate in rates if rate in values}:
+                resampled = Resampled(part)
+                own_spread = resampled.spread(own_rates)
+                note["rate_intervals"] = resampled.intervals(own_rates, own_spread)
+                negatives, positives = whole.peers.total(np.array([(part.actual.values == n).sum() for n in (0, 1)]))
+                behind = dict(zip(RATES, (rows, negatives, positives), strict=True))
+                is_group = rows >= LEAST_ROWS and code != len(names) - 2  # (other) is none
+                for rate, value in own_rates.items():
+                    if is_group and behind[rate] >= _LEAST_BEHIND_A_RATE:
+                        compared[rate].append(_Rate(value, segment, own_spread))
+        found.gaps[column] = {rate: _gap(rate, own) for rate, own in compared.items() if len(own) > 1}
     return found
+
+
+def _gap(name: str, rates: list[_Rate]) -> SegmentGap:
+    """The largest of many gaps is large by chance too, so its interval allows for the number of pairs."""
+    lowest, *_, highest = sorted(rates, key=lambda rate: rate.value)
+    gap, pairs = highest.value - lowest.value, len(rates) * (len(rates) - 1) / 2
+    reach = (highest.spread - lowest.spread).reach(name, 0.025 / pairs) or ()
+    interval = [min(max(gap + end, -1), 1) for end in reach]
+    return {"highest": highest.segment, "lowest": lowest.segment, "gap": gap, "interval": interval}
 
 
 def _note(

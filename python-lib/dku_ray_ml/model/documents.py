@@ -13,6 +13,7 @@ from ..metrics.records import (
     Metrics,
     Parameters,
     RoundMetrics,
+    SegmentGap,
     SegmentNote,
     Skill,
 )
@@ -31,6 +32,17 @@ class Latest(TypedDict, total=False):
     format: int
     run: str
     previous: str  # the run that was in use before it, if that is not the one that its record names
+
+
+class PromotionRecord(TypedDict):
+    """`promotions/<id>.json`."""
+
+    time: str
+    kind: Literal["promotion", "rollback"]  # a rollback puts an older run in use
+    run: str
+    previous: str | None
+    user: str
+    reason: str
 
 
 SplitRecord = TypedDict(
@@ -123,6 +135,21 @@ class CrossValidation(TypedDict):
     since: list[str]  # empty unless by time
 
 
+class SimpleModel(TypedDict):
+    """One shallow tree."""
+
+    depth: int
+    training_rows: int
+    metrics: Metrics  # on the run's validation rows
+
+
+class PermutationImportance(TypedDict):
+    metric: str
+    rows: int  # a sample of the validation rows
+    unshuffled: float  # the metric on those
+    columns: dict[str, float]  # by how much it worsens when each is shuffled, the largest first
+
+
 class Outcome(TypedDict):
     """What was measured of a fit."""
 
@@ -131,11 +158,14 @@ class Outcome(TypedDict):
     intervals: Intervals
     segments: dict[str, dict[str, Metrics]]
     segment_notes: dict[str, dict[str, SegmentNote]]
+    segment_gaps: dict[str, dict[str, SegmentGap]]
     judge: str  # the metric by which a segment is worse
     skill: Skill | None
     out_of_fold: HeldOut | None  # with folds and no hold-out: each row as scored by the fold that left it out
     effects: dict[str, Effect]
     baseline: Metrics
+    simple_model: SimpleModel | None
+    permutation_importance: PermutationImportance | None
     diagnostics: Diagnostics
     history: list[RoundMetrics]
 
@@ -190,6 +220,7 @@ class RunRecord(TypedDict, total=False):
     node: str
     replaces: str | None
     settings: StoredSettings
+    given_settings: list[str]  # those that the user set
     versions: dict[str, str]
     inputs: dict[str, StoredTable]
     xgboost_parameters: Parameters

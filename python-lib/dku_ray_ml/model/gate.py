@@ -8,6 +8,7 @@ from ..metrics.records import Metrics
 from ..spec.operations import CheckSettings
 from ..storage.store import Folder
 from .comparison import compare_with_in_use
+from .history import PREVIOUS, whole_run
 from .runs import Run, id_in_use, open_run, run_ids
 
 
@@ -36,18 +37,19 @@ class Verdict:
         return " ".join([f"Run {self.run.id} {outcome}.", *self.faults, in_use])
 
 
-def check(folder: Folder, settings: CheckSettings) -> Verdict:
+def check(folder: Folder, settings: CheckSettings, user: str = "") -> Verdict:
     """Give the verdict, and put in use a run that waited for it and passed."""
     if (verdict := find_verdict(folder, settings)).promotes:
-        verdict.run.promote()
+        verdict.run.promote(user, "It was named in the check." if verdict.is_rollback else "It passed the check.")
     return replace(verdict, in_use=id_in_use(folder))
 
 
 def find_verdict(folder: Folder, settings: CheckSettings) -> Verdict:
     """Check the newest run, or accept the older one that the settings name. Nothing is written."""
     newest = next(reversed(run_ids(folder)), "")
-    run = open_run(folder, settings.run.strip() or newest)
-    if run.id != newest:
+    wanted = settings.run.strip()
+    run = whole_run(folder, wanted) if wanted == PREVIOUS else open_run(folder, wanted or newest)
+    if run.id != newest or wanted == PREVIOUS:
         return Verdict(run, [], is_rollback=True)
     run.check_is_measured("checked")
     faults = [

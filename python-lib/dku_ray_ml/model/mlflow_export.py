@@ -15,6 +15,14 @@ from .documents import to_json
 _PACKAGE = Path(__file__).parents[1]
 _TYPES = {"string": "string", "int64": "long", "double": "double", "bool": "boolean"}
 _CARRIED = ("errors.py", "columns/**/*.py", "predict/**/*.py")
+_PARAMETERS = [
+    {"name": "explain", "type": "long", "default": 0, "shape": None},
+    {"name": "threshold", "type": "double", "default": 0.0, "shape": None},
+]
+EXPORTED_FILE = (  # as a pattern
+    r"mlflow/(MLmodel|(python_env|conda)\.yaml|requirements\.txt|input_example\.json|data/(model\.ubj|features\.json)"
+    r"|code/ray_ml_model_\w+/[\w/]+\.py)"
+)
 
 
 def mlflow_files(booster: bytes, features: Features, is_for_dss: bool) -> dict[str, bytes]:
@@ -28,11 +36,8 @@ def mlflow_files(booster: bytes, features: Features, is_for_dss: bool) -> dict[s
         adjustments = {name: one for name, one in features.get("adjustments", {}).items() if name != "ranges"}
         features = {**features, "adjustments": adjustments}
     python = platform.python_version()
-    requirements = [f"mlflow>={2.18 if is_for_dss else 2.19},<3", "numpy", "pandas", "pyarrow>=18,<26"]
-    requirements.append(f"xgboost=={features['probes']['xgboost']}")
+    requirements = _requirements(features["probes"]["xgboost"], is_for_dss)
     encoding, example = Encoding.from_json(features), "input_example.json"
-    # No other type takes both whole numbers and their gaps. MLflow has it from 2.19, and DSS is told the types itself.
-    inputs = None if is_for_dss else json.dumps([{"name": name, "type": "any"} for name in encoding.needed])
     outputs = json.dumps([{"name": field.name, "type": _TYPES[str(field.type)]} for field in output_schema(features)])
     flavor = {
         "loader_module": f"{package}.predict.mlflow_loader",
@@ -46,7 +51,8 @@ def mlflow_files(booster: bytes, features: Features, is_for_dss: bool) -> dict[s
         "MLmodel": to_json(
             {
                 "flavors": {"python_function": flavor},
-                "signature": {"inputs": inputs, "outputs": outputs, "params": None},
+                # Only the input type "any" takes both whole numbers and their gaps, and with it MLflow refuses CSV.
+                "signature": {"inputs": None, "outputs": outputs, "params": json.dumps(_PARAMETERS)},
                 "saved_input_example_info": {"artifact_path": example, "type": "dataframe", "pandas_orient": "split"},
             }
         ),
@@ -63,6 +69,19 @@ def mlflow_files(booster: bytes, features: Features, is_for_dss: bool) -> dict[s
         **{f"code/{package}/{path}": content for path, content in code.items()},
     }
     return {f"mlflow/{path}": content for path, content in files.items()}
+
+
+def _requirements(xgboost: str, is_for_dss: bool) -> list[str]:
+    """The small builds of MLflow and XGBoost predict and serve as the full ones do. DSS needs all of MLflow 2."""
+    return [
+        "mlflow>=2.18,<3" if is_for_dss else "mlflow-skinny>=2.21",
+        "starlette<1",  # MLflow 2's server fails with a later one, and does not say so
+        "numpy",
+        "pandas",
+        "pyarrow>=18,<26",
+        f'xgboost-cpu=={xgboost}; sys_platform == "linux"',
+        f'xgboost=={xgboost}; sys_platform != "linux"',
+    ]
 
 
 def _made_up(encoding: Encoding) -> list[object]:

@@ -11,11 +11,11 @@ from typing import TypedDict
 from ..errors import ModelError, NotFoundError, RayMlError, SettingsError, listed
 from ..spec.jobs import ID_PATTERN
 from ..storage.store import Folder
-from .runs import RECORD, Run, no_such_run, read_latest, run_ids
+from .mlflow_export import EXPORTED_FILE
+from .runs import RECORD, Run, id_before, id_in_use, no_such_run, run_ids
 
 _OUR_FILE = re.compile(
-    r"(before_refit/|mlflow/data/)?(model\.ubj|features\.json)|report\.html|(metrics|summary)\.json"
-    r"|mlflow/(MLmodel|(python_env|conda)\.yaml|requirements\.txt|input_example\.json|code/ray_ml_model_\w+/[\w/]+\.py)"
+    rf"(before_refit/)?(model\.ubj|features\.json)|report\.html|(metrics|summary)\.json|{EXPORTED_FILE}"
 )
 _LEFT_BY_A_JOB = re.compile(
     rf"checkpoints/(?:[0-9a-f]{{24}}/({ID_PATTERN})\.(?:zip|folds\.json)|\.probe-({ID_PATTERN}))"
@@ -60,12 +60,7 @@ def prune_after(run: Run, keep: int, say: Callable[[str], None], warn: Callable[
 
 def _in_use(folder: Folder) -> set[str]:
     """Now, and just before."""
-    latest = read_latest(folder)
-    run, previous = latest.get("run", ""), latest.get("previous")
-    if run and not previous:
-        with suppress(NotFoundError):
-            previous = Run(folder, run).record.get("replaces")
-    return {run, previous or ""}
+    return {id_in_use(folder) or "", id_before(folder)}
 
 
 def _remove(run: Run) -> bool:

@@ -3,16 +3,18 @@
 import json
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import asdict
+from datetime import datetime, timezone
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ..errors import DamagedError, ModelError, NotFoundError, listed
 from ..ludwig.files import FOLDER, MODEL_FILES, Files
 from ..predict.encoding import Encoding, Features, Target, for_target, stored_targets
-from ..spec.jobs import ID_PATTERN
+from ..spec.jobs import ID_PATTERN, new_id
 from ..storage.store import Folder
-from .documents import FORMAT, Latest, RunMetrics, RunRecord, of_each_target, read_document, to_json
+from .documents import FORMAT, Latest, PromotionRecord, RunMetrics, RunRecord, of_each_target, read_document, to_json
 
 if TYPE_CHECKING:
     from ..metrics.distributions import Summary
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 ModelFiles = bytes | Files  # the booster, or Ludwig's files
 
 LATEST = "latest.json"
+PROMOTIONS = "promotions"  # a file for each, so that two at once lose nothing
 LUDWIG = "ludwig"  # as the "library" of a record; XGBoost's have none
 BEFORE_REFIT = "before_refit/"  # the model that was measured, for a later run to be compared with
 RECORD = "run.json"  # written last: a run that has it is whole
@@ -164,8 +167,8 @@ class Run:
         for name, content in {**files, RECORD: to_json({"format": FORMAT, "id": self.id, **record})}.items():
             self.folder.write(self.prefix + name, content)
 
-    def promote(self) -> None:
-        """Make this the model in use. That also repairs a damaged `latest.json`."""
+    def promote(self, user: str = "", reason: str = "") -> None:
+        """Make this the model in use, and record that. It also repairs a damaged `latest.json`."""
         before, latest = read_latest(self.folder, may_be_damaged=True), Latest(format=1, run=self.id)
         previous = before.get("previous") if before.get("run") == self.id else before.get("run")
         if previous and previous != self.record.get("replaces"):
@@ -179,6 +182,16 @@ class Run:
             else:
                 self.folder.delete([LATEST])
             raise ModelError(f"Run {self.id} was pruned just now, so it was not put in use. Choose another.") from error
+        if (replaced := before.get("run")) != self.id:
+            record: PromotionRecord = {
+                "time": datetime.now(timezone.utc).isoformat(timespec="milliseconds"),
+                "kind": "rollback" if replaced and _age_order(self.id) < _age_order(replaced) else "promotion",
+                "run": self.id,
+                "previous": replaced,
+                "user": user,
+                "reason": reason,
+            }
+            self.folder.write(f"{PROMOTIONS}/{new_id()}.json", to_json(record))
 
 
 class _OneTarget(Run):
@@ -220,7 +233,11 @@ def model_of(
 def run_ids(folder: Folder) -> list[str]:
     """The whole runs, oldest first. A copy under another name counts as older than all."""
     ids = (found[1] for path in folder.paths("runs") if (found := re.fullmatch(rf"runs/([^/]+)/{RECORD}", path)))
-    return sorted(ids, key=lambda id: (bool(re.fullmatch(ID_PATTERN, id)), id))
+    return sorted(ids, key=_age_order)
+
+
+def _age_order(id: str) -> tuple[bool, str]:
+    return bool(re.fullmatch(ID_PATTERN, id)), id
 
 
 def read_latest(folder: Folder, may_be_damaged: bool = False) -> Latest:
@@ -252,6 +269,15 @@ def target_in_use(folder: Folder, name: str) -> Target | None:
 
 def id_in_use(folder: Folder, may_be_damaged: bool = False) -> str | None:
     return read_latest(folder, may_be_damaged).get("run")
+
+
+def id_before(folder: Folder) -> str:
+    """Of the run that was in use before the present one; empty if there was none."""
+    latest = read_latest(folder)
+    if "run" in latest and "previous" not in latest:
+        with suppress(NotFoundError):
+            return Run(folder, latest["run"]).record.get("replaces") or ""
+    return latest.get("previous", "")
 
 
 def open_run(folder: Folder, id: str = "") -> Run:

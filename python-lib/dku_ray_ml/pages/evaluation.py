@@ -12,7 +12,7 @@ from ..predict.encoding import Target
 from ..predict.transforms.date import from_days
 from . import render, rounded
 from .run_charts import calibration_charts
-from .wording import counted, joined, spoken
+from .wording import counted, joined, largest_gap, spoken
 
 _SHOWN_COLUMNS, _NAMED = 23, 5
 
@@ -68,6 +68,7 @@ def _how_well(found: EvaluationDocument) -> Iterator[str]:
         f"{name} is {value}" for name in notes for value in notes[name] if notes[name][value]["verdict"] == "worse"
     ]:
         yield f"It does clearly worse than overall where {joined(worse[:_NAMED])}."
+    yield from largest_gap(found["segment_gaps"])
 
 
 def _drift(found: EvaluationDocument) -> Iterator[str]:

@@ -7,7 +7,7 @@ from ..metrics.records import Metrics
 from ..model.documents import RunMetrics, RunRecord, held_out
 from ..predict.encoding import Encoding
 from . import rounded
-from .wording import counted, joined, spoken
+from .wording import counted, joined, largest_gap, spoken
 
 _MEANINGS = {
     "auc": "the chance that a positive row scores above a negative one",
@@ -64,6 +64,8 @@ def _how_well(metrics: RunMetrics, record: RunRecord, name: str) -> Iterator[str
             is_better = all(as_score(name, end) > as_score(name, baseline) for end in ends)
             verdict = f", so it is {'clearly' if is_better else 'not clearly'} better than that baseline"
         yield f"The 95% interval is {rounded(ends[0])} to {rounded(ends[1])}{verdict}."
+    if (simple := metrics["simple_model"]) and name in simple["metrics"]:
+        yield f"One shallow tree reaches {rounded(simple['metrics'][name])} on the same rows."
     if (folds := metrics["cross_validation"]) and name in folds["mean"]:
         values = [own[name] for own in folds["folds"] if name in own]
         over = f"Over {len(values)} {'backtests' if folds['kind'] == 'time' else 'folds'}"
@@ -97,6 +99,7 @@ def _weak(encoding: Encoding, metrics: RunMetrics) -> Iterator[str]:
         yield f"Its {spoken(name)}, {overall} over all rows, is clearly worse where {joined(places)}."
     elif divided := [column for column in notes if len(notes[column]) > 1]:
         yield f"No segment of {joined(divided, 'or')} does clearly worse than the whole."
+    yield from largest_gap(metrics["segment_gaps"])
     if not notes:
         yield "No columns were named as segments, so weak groups of rows were not looked for."
     if whole := [column for column in notes if len(notes[column]) == 1]:

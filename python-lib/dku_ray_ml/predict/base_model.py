@@ -2,7 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -10,15 +10,18 @@ import pyarrow as pa
 
 from ..columns.arrays import Matrix, Vector
 from ..columns.values import as_numbers
-from ..errors import DataError, SettingsError
+from ..errors import DataError, SettingsError, suggest
 from .adjustments import Adjustments
 from .encoding import Encoding, Features, other_columns, stored_targets
 from .frames import find_columns, from_frame
 from .input_check import InputCheck, Observations
+from .transforms.category import Category
 from .transforms.derived import Inputs
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_WHAT_IF_CATEGORIES = 50
 
 
 class Scores(NamedTuple):
@@ -63,8 +66,9 @@ class BaseModel(BaseScorer):
         """`prediction`, and `proba_<class>` or `prediction_low` and `prediction_high`, under the frame's own index.
 
         Columns may come in any order, and others are ignored. `threshold` replaces the run's. `explain`
-        adds `explanations`, a JSON object of each row's largest SHAP contributions to its margin. It warns if a
-        column that the model relies on is plainly broken.
+        adds two columns of JSON: `reasons`, with the largest effects on each row's prediction, and `explanations`,
+        with the largest SHAP contributions to its margin. It warns if a column that the model relies on is
+        plainly broken.
         """
         import pandas as pd
 
@@ -75,14 +79,51 @@ class BaseModel(BaseScorer):
         else:
             frame = frame.to_pandas(integer_object_nulls=True) if isinstance(frame, pa.Table) else pd.DataFrame(frame)
             table, index = from_frame(frame, self.columns, self._other_columns), frame.index
-        predictions: pd.DataFrame = self._predict_and_warn(table, threshold, explain).to_pandas()
+        found, texts = self.predict_table_with_warnings(table, threshold, explain)
+        for text in texts:
+            warnings.warn(text, stacklevel=2)
+        predictions: pd.DataFrame = found.to_pandas()
         return predictions.set_axis(index)
 
-    @abstractmethod
     def predict_row(
         self, row: Mapping[str, object], threshold: float | None = None, explain: int = 0
     ) -> dict[str, Any]:
         """As `predict`, for serving: one row's values by column in, and the same result by column out."""
+        found, texts = self.predict_row_with_warnings(row, threshold, explain)
+        for text in texts:
+            warnings.warn(text, stacklevel=2)
+        return found
+
+    def what_if(
+        self, row: "Mapping[str, object] | pd.Series[Any]", column: str, values: Iterable[object] | None = None
+    ) -> "pd.DataFrame":
+        """One row's prediction as `column` takes each of the `values`, which are the frame's index.
+
+        They default to the column's categories, or to numbers across the range in which the trees split it.
+        """
+        import pandas as pd
+
+        if column not in self.columns:
+            raise SettingsError(f"The model does not read a column '{column}'. {suggest(column, self.columns)}")
+        if not (tried := self._usual_values(column) if values is None else list(values)):
+            raise SettingsError(f"There are no values of '{column}' to try. Give some as `values`.")
+        own = self.needed_values({**dict(row), column: None})
+        frame = pd.DataFrame([own | {column: value} for value in tried], dtype=object)
+        predictions: pd.DataFrame = self.predict_table(from_frame(frame, self.columns, ())).to_pandas()
+        return predictions.set_axis(pd.Index(tried, name=column))
+
+    def needed_values(self, row: Mapping[str, object]) -> dict[str, object]:
+        """Under the model's own names. Raises if the row lacks one."""
+        keys = self.columns
+        if not all(name in row for name in keys):
+            keys = find_columns(list(map(str, row)), keys, self._other_columns)
+        return {name: row[key] for name, key in zip(self.columns, keys, strict=True)}
+
+    @abstractmethod
+    def predict_row_with_warnings(
+        self, row: Mapping[str, object], threshold: float | None = None, explain: int = 0
+    ) -> tuple[dict[str, Any], list[str]]:
+        """As `predict_row`, but it returns the warnings."""
 
     @abstractmethod
     def predict_table(
@@ -100,12 +141,15 @@ class BaseModel(BaseScorer):
             )
         return exposures
 
-    def _predict_and_warn(self, table: pa.Table, threshold: float | None, explain: int) -> pa.Table:
+    def predict_table_with_warnings(
+        self, table: pa.Table, threshold: float | None, explain: int
+    ) -> tuple[pa.Table, list[str]]:
         seen = self.input_check.no_rows()
-        predictions = self.predict_table(table, threshold, explain, seen)
-        for text in self.input_check.warnings(seen):
-            warnings.warn(text, stacklevel=3)
-        return predictions
+        return self.predict_table(table, threshold, explain, seen), list(self.input_check.warnings(seen))
+
+    def _usual_values(self, name: str) -> list[object]:
+        column = next((one for one in self.encoding.inputs if one.name == name), None)
+        return list(column.vocabulary[:_WHAT_IF_CATEGORIES]) if isinstance(column, Category) else []
 
     def _read(self, table: pa.Table, seen: Observations | None) -> Inputs:
         inputs = self.encoding.read(table)

@@ -1,6 +1,6 @@
 """Predictions from raw columns. It needs only NumPy, pyarrow and XGBoost, so the MLflow export carries it along."""
 
-import warnings
+import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -12,16 +12,18 @@ from ..errors import ModelError
 from .adjustments import Adjustments
 from .base_model import BaseModel, BaseScorer, Scores
 from .encoding import Encoding, Features, Target, stored_targets
-from .explanations import contributions, largest_as_json
-from .frames import find_columns, one_value
+from .explanations import Shap, largest_as_json, reasons_as_json
+from .frames import one_value
 from .input_check import Observations
 from .transforms.base import built
 from .transforms.derived import Inputs
+from .transforms.number import Number
 
 if TYPE_CHECKING:
     import xgboost
 
 _VALUES_AT_ONCE = 4_000_000
+_WHAT_IF_VALUES = 20
 
 
 def probabilities(margins: Matrix) -> Matrix:
@@ -62,7 +64,7 @@ def output_schema(features: Features, explain: int = 0) -> pa.Schema:
         fields += [(f"{prefix}proba_{name}", pa.float64()) for name in target.class_names]
     if "ranges" in features.get("adjustments", {}):
         fields += [("prediction_low", pa.float64()), ("prediction_high", pa.float64())]
-    return pa.schema([*fields, ("explanations", pa.string())] if explain else fields)
+    return pa.schema([*fields, ("explanations", pa.string()), ("reasons", pa.string())] if explain else fields)
 
 
 class Scorer(BaseScorer):
@@ -112,22 +114,19 @@ class Model(Scorer, BaseModel):
                 f"Install XGBoost {probes['xgboost']}, which trained it. If that is this one, model.ubj is damaged."
             )
 
-    def predict_row(
+    def predict_row_with_warnings(
         self, row: Mapping[str, object], threshold: float | None = None, explain: int = 0
-    ) -> dict[str, Any]:
+    ) -> tuple[dict[str, Any], list[str]]:
         self._check_threshold(threshold)
-        if not all(name in row for name in self.columns):
-            own = find_columns(list(map(str, row)), self.columns, self._other_columns)
-            row = {name: row[key] for name, key in zip(self.columns, own, strict=True)}
+        row = self.needed_values(row)
         inputs = self.encoding.read_one(row)
-        for text in self.input_check.warnings_of_one(row, inputs):
-            warnings.warn(text, stacklevel=2)
+        table = pa.table({name: one_value(row[name]) for name in self.encoding.names}) if explain else None
         name = self.encoding.target.exposure
         exposures = self.exposures(one_value(row[name])) if name else None
-        first, *others = self._predictions(inputs, exposures, threshold or self.threshold, explain)
+        first, *others = self._predictions(table, inputs, exposures, threshold or self.threshold, explain)
         prediction = self._classes[first[0]] if self._classes else float(first[0])
         values = [prediction, *(column[0] if isinstance(column, list) else float(column[0]) for column in others)]
-        return dict(zip(self._output_names, values, strict=False))
+        return dict(zip(self._output_names, values, strict=False)), list(self.input_check.warnings_of_one(row, inputs))
 
     def predict_table(
         self, table: pa.Table, threshold: float | None = None, explain: int = 0, seen: Observations | None = None
@@ -146,22 +145,60 @@ class Model(Scorer, BaseModel):
     ) -> pa.RecordBatch:
         name = self.encoding.target.exposure
         exposures = self.exposures(table[name]) if name else None
-        first, *others = self._predictions(self._read(table, seen), exposures, threshold, explain)
+        first, *others = self._predictions(table, self._read(table, seen), exposures, threshold, explain)
         prediction = self.encoding.target.class_array.take(first) if self._classes else first
         return pa.record_batch([prediction, *others], schema=self._schemas[bool(explain)])
 
     def _predictions(
-        self, inputs: Inputs, exposures: Vector | None, threshold: float | None, explain: int
+        self, table: pa.Table | None, inputs: Inputs, exposures: Vector | None, threshold: float | None, explain: int
     ) -> list[Any]:
-        """The output's columns, with a class as its number."""
+        """The output's columns, with a class as its number. Only explanations need the raw `table`."""
         matrix = self.encoding.completed(inputs)
         _, scores, bounds = self.scores(inputs, matrix, exposures)
         columns: list[Any] = [amounts(scores, exposures), *([] if bounds is None else bounds.T)]
         if self._classes:
             chances = probabilities(scores)
             columns = [decide(chances, threshold), *chances.T]
-        if explain:
+        if explain and table is not None:
+            shap = Shap(self.booster, self.encoding, inputs, matrix, self._threads)
             outputs = columns[0] if self.encoding.target.task == "multiclass" else np.zeros(len(matrix), np.int64)
-            by_column = contributions(self.booster, self.encoding, inputs, matrix, outputs, self._threads)
-            columns.append(largest_as_json(by_column, self.encoding.names, explain))
+            explanations = largest_as_json(shap.contributions(outputs), self.encoding.names, explain)
+            columns += [explanations, self._reasons(table, shap, columns, exposures, explain)]
         return columns
+
+    def _reasons(
+        self, table: pa.Table, shap: Shap, columns: list[Any], exposures: Vector | None, most: int
+    ) -> list[str]:
+        """They explain a number, the positive class's probability, or that of the predicted class among many."""
+        task, calibrated = self.encoding.target.task, self.adjustments.calibrated
+        if task == "multiclass":
+            places = 1 + columns[0]  # of the explained column, in the output
+            bases, effects = shap.class_effects(lambda margins: probabilities(calibrated(margins)), columns[0])
+        elif task == "binary":
+            places = np.full(len(table), 2)
+            bases, effects = shap.effects(lambda margins: probabilities(calibrated(margins))[:, 1])
+        else:
+            places = np.zeros(len(table), np.int64)
+            bases, effects = shap.effects(lambda scores: amounts(scores, exposures))
+        totals, names = np.array(columns)[places, np.arange(len(table))], [self._output_names[at] for at in places]
+        return reasons_as_json(table.select(self.encoding.names), names, totals, bases, effects, most)
+
+    def _usual_values(self, name: str) -> list[object]:
+        """For a number, values across the range in which the trees split it."""
+        index = self.encoding.places.get(name, -1)
+        column = self.encoding.columns[index]
+        if not isinstance(column, Number) or column.edges or index not in self.encoding.used:
+            return super()._usual_values(name)
+        trees = json.loads(self.booster.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
+        feature = self.encoding.used.index(index)
+        nodes = (zip(t["split_indices"], t["split_conditions"], t["left_children"], strict=True) for t in trees)
+        splits = np.unique([at for tree in nodes for own, at, left in tree if own == feature and left >= 0])
+        if not len(splits := splits[np.abs(splits) < 1e37]):  # the outermost only part the missing values from the rest
+            return []
+        chosen = np.unique(np.quantile(splits, np.linspace(0, 1, _WHAT_IF_VALUES - 1), method="nearest"))
+        if column.kind == "boolean":
+            return [False, True]
+        if column.kind == "integer":
+            return list(np.unique(np.ceil([chosen[0] - 1, *chosen])).astype(np.int64).tolist())
+        below = chosen[0] - (chosen[1] - chosen[0] if len(chosen) > 1 else abs(chosen[0]) / 10 or 1)
+        return [float(f"{value:.7g}") for value in (below, *chosen)]

@@ -155,6 +155,19 @@ class ScoreJob(WritingJob):
     settings: ScoreSettings
     model: Location
     data: Source
+    output_file: str = ""  # set: it writes only this CSV file, in the folder `output`
+
+    def with_one_file(self) -> "ScoreJob":
+        """With `output` as the path of a CSV file. The byte order mark tells Excel that it is UTF-8."""
+        folder, _, name = self.output.url.rpartition("/")
+        dialect = Dialect(separator=",", encoding="utf-8-sig", is_for_spreadsheets=True)
+        output = self.output.model_copy(update={"url": folder or "/"})
+        return self.model_copy(update={"output": output, "output_file": name, "output_dialect": dialect})
+
+    @property
+    def parts_folder(self) -> str:
+        """Where the parts of `output_file` lie until they are joined."""
+        return f".parts-{self.id}"
 
     @property
     def locations(self) -> dict[str, Location]:

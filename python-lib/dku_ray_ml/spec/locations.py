@@ -57,6 +57,7 @@ class Dialect(Record):
     skip_after: int = 0
     gzip: bool = False
     dates: str = "ISO"  # or "HIVE"
+    is_for_spreadsheets: bool = False  # text that one would run as a formula is written after an apostrophe
     nested: str = "json"  # how arrays and maps are written
 
 

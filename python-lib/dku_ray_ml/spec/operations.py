@@ -73,4 +73,30 @@ class CheckSettings(FolderSettings):
 
 
 class RunsSettings(FolderSettings):
-    run: str = MAIN("Run to put in use", "Empty: only show the runs.", "", is_picked=True)
+    run: str = MAIN("Run to put in use", "Its id, or previous. Empty: only show the runs.", "", is_picked=True)
+    reason: str = MAIN("Why", "It is recorded with the change.", "")
+
+
+class PublishSettings(Settings):
+    run: str = MAIN("Run", "The id of the run to publish. Empty: the model in use.", "", is_picked=True)
+
+
+class ServeSettings(Settings):
+    model: str = MAIN("Model", "A model folder, whose model in use is served; or one run in it.", "", in_dss=False)
+    role_arn: str = MAIN("Role", "An IAM role to assume for S3.", "", in_dss=False)
+    replicas: int = MAIN("Replicas", "Processes that answer, each with one CPU.", 1, ge=1, in_dss=False)
+    refresh_seconds: float = MAIN(
+        "Refresh (s)", "How often a replica looks for another model in use.", 5, gt=0, in_dss=False
+    )
+    max_rows: int = MAIN("Rows per request", "A request with more gets status 413.", 10_000, ge=1, in_dss=False)
+    max_megabytes: float = MAIN("Request size (MB)", "A larger request gets status 413.", 10, gt=0, in_dss=False)
+
+    def conflicts(self) -> list[str]:
+        return [] if self.model else ["No model is named. Add model=FOLDER to the command."]
+
+
+class PredictSettings(Settings):
+    """The query of a request to the Serve application."""
+
+    explain: int = MAIN("Explain", "Reasons to give for each row.", 0, ge=0, le=1000)
+    threshold: float | None = MAIN("Threshold", "For two classes. It replaces the run's.", None, gt=0, lt=1)

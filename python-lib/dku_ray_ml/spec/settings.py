@@ -590,7 +590,7 @@ class ScoreSettings(JobSettings):
     )
     explain: int = MAIN(
         "Explanations per row",
-        "For XGBoost: adds each row's largest SHAP contributions. Much slower. 0: none.",
+        "For XGBoost: adds so many reasons for each prediction. Much slower. 0: none.",
         0,
         ge=0,
         le=1000,
@@ -601,6 +601,13 @@ class EvaluateSettings(JobSettings):
     run: str = MAIN("Run", "The id of the run to evaluate. Empty: the model in use.", "", is_picked=True)
     segments: list[str] = MAIN(
         "Segments", "Columns to break the metrics down by. Empty: the run's own.", [], widget="COLUMNS", max_length=20
+    )
+    fail_on: Literal["never", "drift", "degraded", "either"] = MAIN(
+        "Fail on",
+        "For a scenario: fail, after writing the results, if a column or the prediction has drifted, or a metric is "
+        "clearly worse than at training.",
+        "never",
+        choices=("Never", "Drift", "A degraded metric", "Either"),
     )
     evaluation_store: str = MAIN(
         "Model Evaluation Store", "The id of a store that gets the metrics too. Empty: none.", "", is_flag=False

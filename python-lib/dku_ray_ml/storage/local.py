@@ -100,6 +100,7 @@ class LocalStore:
             with whole.open("wb") as file:
                 for receipt in receipts:
                     file.write(self.read(f"{upload}/{receipt}"))
+            (self._root / path).parent.mkdir(exist_ok=True)
             whole.replace(self._root / path)
         self.abort_upload(path, upload)
 

@@ -81,10 +81,20 @@ def _spelled(column: pa.Array, field: pa.Field, dialect: Dialect) -> pa.Array:
 
 
 def _lines(columns: dict[str, pa.Array], dialect: Dialect) -> str:
+    if dialect.is_for_spreadsheets:
+        columns = {name: _without_formulas(column) for name, column in columns.items()}
     fields = [_escaped(name, pc.fill_null(column, ""), dialect) for name, column in columns.items()]
     lines = pc.binary_join_element_wise(pc.binary_join_element_wise(*fields, dialect.separator), "\n", "")
     joined = pc.binary_join(pa.ListArray.from_arrays(np.array([0, len(lines)], np.int32), lines), "")
     return str(joined[0].as_py())
+
+
+def _without_formulas(texts: pa.Array) -> pa.Array:
+    """A signed number starts like a formula, and is left as it is."""
+    if not (is_formula := pc.match_substring_regex(texts, r"^\s*[-+=@]|^[\t\r]")).true_count:
+        return texts
+    is_number = pc.match_substring_regex(texts, r"^[-+]((\d[\d.,]*|\.\d+)([eE][-+]?\d+)?%?|inf)$")
+    return pc.if_else(pc.and_not(is_formula, is_number), pc.binary_join_element_wise("'", texts, ""), texts)
 
 
 def _escaped(name: str, texts: pa.Array, dialect: Dialect) -> pa.Array:

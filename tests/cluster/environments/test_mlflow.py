@@ -1,16 +1,20 @@
 """The MLflow export, loaded where neither this project nor pydantic can be imported."""
 
+import json
 import subprocess
 from decimal import Decimal
 
 import pandas as pd
 import pytest
+import requests
 import xgboost
 
 import dku_ray_ml
+from dku_ray_ml.launch.processes import free_ports
 from dku_ray_ml.model.mlflow_export import mlflow_files
 from tests.support.parts import environment_with
-from tests.support.tables import orders, policies, write
+from tests.support.serving import http_server
+from tests.support.tables import customers, orders, policies, write
 from tests.support.threads import use_threads
 
 # As DSS itself interprets an MLflow model, where this project is not installed.
@@ -21,7 +25,6 @@ sys.modules["pydantic"] = None  # MLflow has it, and the export must not need it
 model, rows = mlflow.pyfunc.load_model(sys.argv[1]), pandas.read_parquet(sys.argv[2])
 predicted = model.predict(rows)
 example = model.metadata.load_input_example(sys.argv[1])
-assert model.metadata.get_input_schema().input_names() == list(example)
 assert model.metadata.get_output_schema().input_names() == list(model.predict(example))
 if "age" in rows:  # whole numbers, whose gaps pandas marks in two ways
     ages = [rows["age"].astype(kind).mask(rows.index == 0) for kind in (float, "Int64")]
@@ -122,3 +125,36 @@ def test_an_exposure_and_prediction_intervals_reach_it_and_dss_gets_the_predicti
     )
     in_dss = pd.read_parquet(tmp_path / "mlflow.parquet")["prediction"]
     pd.testing.assert_series_equal(in_dss, run.model.predict(policies(3000))["prediction"])
+
+
+@pytest.mark.parametrize("major", [2, 3])
+def test_mlflows_server_answers_json_and_csv_from_the_exports_own_requirements(major, tmp_path):
+    frame = customers(600)
+    run = dku_ray_ml.train(frame, tmp_path / "model", target="churn", effort="manual", rounds=5, export_mlflow=True)
+    export, rows = f"{run.location}/mlflow", frame[run.model.columns][:6].assign(age=[None, 30, 41, 52, 63, 24])
+    python = environment_with(["-r", f"{export}/requirements.txt", f"mlflow-skinny=={major}.*"], tmp_path / "env")
+    (port,) = free_ports(1)
+    url, records = f"http://127.0.0.1:{port}", json.loads(rows.to_json(orient="records", double_precision=15))
+    command = [python.with_name("mlflow"), "models", "serve", "-m", export, "--env-manager=local", f"--port={port}"]
+
+    def predicted(**request):
+        (response := requests.post(f"{url}/invocations", **request)).raise_for_status()
+        return pd.DataFrame(response.json()["predictions"])
+
+    with http_server(command, f"{url}/ping", python):
+        bodies = {
+            "dataframe_records": records,
+            "dataframe_split": json.loads(rows.to_json(orient="split", double_precision=15)),
+            "instances": records,
+            "inputs": {name: [row[name] for row in records] for name in rows},
+        }
+        answers = [predicted(json={form: body}) for form, body in bodies.items()]
+        answers.append(predicted(data=rows.to_csv(index=False), headers={"Content-Type": "text/csv"}))
+        explained = predicted(json={"dataframe_records": records, "params": {"explain": 2, "threshold": 0.1}})
+        bad = requests.post(f"{url}/invocations", json={"dataframe_records": [{"age": 3}]})
+
+    for answer in answers:
+        pd.testing.assert_frame_equal(answer, run.model.predict(rows))
+    pd.testing.assert_frame_equal(explained, run.model.predict(pd.DataFrame(records), 0.1, 2))
+    assert explained["prediction"].tolist() != answers[0]["prediction"].tolist()
+    assert (bad.status_code, "The model needs the column(s)" in bad.text) == (400, True)

@@ -115,6 +115,7 @@ def test_the_default_csv_is_written_into_the_partition_asked_for(dss, bucket):
         *schema_of(frame),
         *PREDICTED,
         {"name": "explanations", "type": "string"},
+        {"name": "reasons", "type": "string"},
     ]
     rows = list(csv.reader(io.StringIO(gzip.decompress(bucket.get(part)).decode()), delimiter="\t"))
     assert rows[0][:6] == [

@@ -27,7 +27,7 @@ def test_its_commands_do_what_it_says(ray, tmp_path):
     assert done.returncode == 0, done.stderr
     folder = tmp_path / "tutorial"
     scored = pd.read_parquet(folder / "scored")
-    assert list(scored) == ["customer_id", "prediction", "proba_no", "proba_yes", "explanations"]
+    assert list(scored) == ["customer_id", "prediction", "proba_no", "proba_yes", "explanations", "reasons"]
     assert len(scored) == 500
     assert json.loads((folder / "evaluation/evaluation.json").read_text())["drifted"] == ["monthly_bill"]
     second, first = dku_ray_ml.runs(folder / "model")

@@ -52,7 +52,7 @@ def test_a_table_in_memory_means_what_its_parquet_file_does(table, save, faults,
         found.append((run.booster_bytes, run.features, scored, evaluation["metrics"], evaluation["drift"]))
 
     assert found[0] == found[1]
-    assert sorted(os.listdir(tmp_path / "memory")) == ["latest.json", "runs"]
+    assert sorted(os.listdir(tmp_path / "memory")) == ["latest.json", "promotions", "runs"]
 
 
 def test_rows_are_staged_within_the_folder_that_was_given(faults, tmp_path):

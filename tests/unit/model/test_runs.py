@@ -104,7 +104,8 @@ def test_pruning_keeps_the_newest_the_last_two_in_use_and_all_that_is_not_ours(f
     found = dku_ray_ml.prune(folder, keep=1)
 
     assert found == {"removed": ids[2:4], "kept": [*ids[:2], ids[4]], "checkpoints": 1}
-    assert {path for path in files(folder) if path[5:30] not in found["kept"]} == {*others, "latest.json"}
+    left = {path for path in files(folder) if not path.startswith("promotions/")}
+    assert {path for path in left if path[5:30] not in found["kept"]} == {*others, "latest.json"}
 
 
 def test_cut_short_anywhere_pruning_leaves_listed_runs_whole_and_the_next_one_finishes(five, tmp_path):

@@ -270,12 +270,12 @@ def test_the_histograms_that_a_deep_tree_keeps_fit_the_workers_memory(train, mon
     frame = pd.DataFrame(np.random.default_rng(0).random((3000, 41))).add_prefix("x")
     sizes, update = [], xgboost.Booster.update
 
-    def noting(booster, *arguments):
-        update(booster, *arguments)
+    def noting(booster, *arguments, **options):
+        update(booster, *arguments, **options)
         sizes.extend(map(int, re.findall(r'"max_cached_hist_node":"(\d+)"', booster.save_config())))
 
     monkeypatch.setattr(xgboost.Booster, "update", noting)
 
     train(frame, "x0", rounds=1, max_depth=16, max_worker_memory_gb=1)
 
-    assert 64 <= sizes[-1] < 2**28 / (40 * 256 * 16)  # a histogram has two doubles for each bin
+    assert 64 <= sizes[0] < 2**28 / (40 * 256 * 16)  # a histogram has two doubles for each bin

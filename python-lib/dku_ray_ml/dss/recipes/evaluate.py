@@ -8,6 +8,7 @@ from dataiku import customrecipe
 
 from ...errors import SettingsError, listed
 from ...metrics.records import PREDICTION, Outline
+from ...model.evaluations import fail_if_asked
 from ...model.runs import Run, open_run
 from ...spec.jobs import EvaluateJob
 from ...spec.settings import EvaluateSettings
@@ -45,6 +46,7 @@ def run_recipe() -> None:
             f"add the evaluation to the store {store} (its row is written)",
             lambda: _add_to_store(store, open_run(recipe.store("model"), found["run"]), found, metrics),
         )
+    fail_if_asked(found, job.settings.fail_on)
 
 
 def _metrics(found: Outline) -> dict[str, float]:

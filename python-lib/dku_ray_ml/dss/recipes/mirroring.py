@@ -55,7 +55,8 @@ def copy_run_back(staged: Folder, folder: Folder, id: str) -> None:
     for path in sorted(staged.paths(f"runs/{id}"), key=lambda path: path == f"runs/{id}/{RECORD}"):
         folder.write(path, staged.read(path))
     if id_in_use(staged) == id:
-        Run(folder, id).promote()
+        run = Run(folder, id)
+        run.promote(run.record["user"], run.metrics["promotion"])
     logger.info("Copied the run to %s", folder.url(f"runs/{id}"))
 
 

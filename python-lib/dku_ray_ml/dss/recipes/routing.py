@@ -10,10 +10,10 @@ import dataiku
 from ...channel.events import Event
 from ...checks import evaluation, forecast
 from ...checks.names import check_column_names
-from ...errors import DataError, DssError, ModelError, Problems, RayMlError, SettingsError
+from ...errors import DataError, DssError, Problems, RayMlError, SettingsError
 from ...launch.staging.place import Staging, sweep
 from ...launch.submission import checked, run_job
-from ...model.runs import open_run, run_ids
+from ...model.runs import open_run
 from ...spec.jobs import REPORT_FOLDER, VERSIONED_TABLES, EvaluateJob, ForecastJob, Job, ScoreJob, TrainingJob
 from ...spec.locations import Location, Source
 from ...spec.settings import JobSettings
@@ -25,9 +25,9 @@ from ..calls import ask, logger
 from ..connections import Connection
 from ..datasets import Dimension, dimension_kinds, kinds_of, local_times, read_dialect, read_schema, read_source
 from ..flow import NOWHERE, Flow, input_name
-from ..folders import ManagedFolder
+from ..folders import ManagedFolder, recipe_folder
 from ..forms import read_preset
-from ..partitions import below, built_partition
+from ..partitions import below
 from . import mirroring
 from .stream_in import StreamedDataset
 
@@ -49,7 +49,7 @@ class Recipe:
         with self.problems.gather():
             if not name:
                 raise SettingsError("The recipe lacks its model folder. Add it on the recipe's Input/Output tab.")
-            folder = self.folders[key] = _partition_of(ManagedFolder(name), is_output)
+            folder = self.folders[key] = recipe_folder(name, is_output)
             try:
                 self._direct[key] = below(self.flow.managed_folder(key, name)[2], folder.prefix)
             except (SettingsError, DssError) as obstacle:
@@ -212,23 +212,3 @@ def _save_run(staging: Staging, folder: ManagedFolder, id: str) -> None:
         raise DssError(
             f"{error} The run stays in {staging.location('output').url} until another stages there: copy it soon."
         ) from error
-
-
-def _partition_of(folder: ManagedFolder, is_output: bool) -> ManagedFolder:
-    """The one that DSS builds or reads. Of several that it reads, the one that is being built."""
-    read = [] if is_output else folder.read_partitions
-    partitioning, partition = folder.partitioning(), read[0] if len(read) == 1 else ""
-    if not (partitioning["dimensions"] if partitioning else read):
-        return folder
-    if partitioning and not partition:
-        own = "" if is_output else built_partition(partitioning, f"DKU_SRC_{folder.reference.rpartition('.')[2]}")
-        partition = own or built_partition(partitioning)
-    if not partition:
-        raise SettingsError(
-            f"The {folder.url()} is partitioned, but DSS names no one partition of it. Partition the recipe's output "
-            "in the same way, and choose one in the run options."
-        )
-    chosen = ManagedFolder(folder.reference, partition)
-    if not is_output and not run_ids(chosen):
-        raise ModelError(f"The partition {partition} of {folder.url()} has no model. Build that partition first.")
-    return chosen

@@ -122,7 +122,7 @@ def _observed(
             )
         if not counted.labelled:
             return counted, Measures(
-                metrics={}, intervals={}, segments={}, segment_notes={}, baseline={}, diagnostics={}
+                metrics={}, intervals={}, segments={}, segment_notes={}, segment_gaps={}, baseline={}, diagnostics={}
             )
         pool.connect()
         plan = replace(_plan(settings, model), has_unknown_class=bool(counted.unknown))

@@ -163,6 +163,7 @@ def measure(worker: Worker, plan: MetricPlan, deciding: str, segments: list[str]
         "intervals": resampled.intervals(metrics, spread),
         "segments": segmented.metrics,
         "segment_notes": segmented.notes,
+        "segment_gaps": segmented.gaps,
         "baseline": {} if target.is_array else baseline(plan, scored.actual, scored.actual, len(target.classes), peers),
         "diagnostics": diagnostics(evaluation),
     }

@@ -61,7 +61,7 @@ def forecast_and_publish(job: ForecastJob, driver: Driver, pool: WorkerPool) -> 
     return {
         "forecast": document | {"by_step": []},  # which grows with the horizon
         "rows": summary.series * document["horizon"],
-        "files": files.urls,
+        "files": [context.stores["output"].url(path) for path in files.paths],
         "columns": [dss_column(field.name, field.type) for field in schema],
         "text": f"Wrote {document['horizon']:,} period(s) of {summary.series:,} series to {job.output.url}",
     }
@@ -90,7 +90,7 @@ def _write(
         _typed(batch, schema, output.job)
         for batch in forecast_batches(worker, plan, schema.field(plan.time_column).type, summary)
     )
-    write_part(output.job, sink, schema, filter(len, batches), output.uses_int96)
+    write_part(output.job.output_dialect, sink, schema, filter(len, batches), output.uses_int96)
     return sink.finish(), summary
 
 

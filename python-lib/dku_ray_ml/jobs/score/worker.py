@@ -16,6 +16,7 @@ from ...predict.base_model import BaseModel
 from ...predict.encoding import Features
 from ...predict.input_check import Observations
 from ...spec.jobs import ScoreJob
+from ...spec.locations import Dialect
 from ...storage.backends import open_store
 from ...storage.streams import PartWriter
 from ...table.schema import STYLES, Schema
@@ -35,6 +36,7 @@ class Assignment(NamedTuple):
     pieces: list[Piece]
     path: str
     upload: str
+    dialect: Dialect | None
 
 
 def prepare(
@@ -56,11 +58,11 @@ class _Scorer:
         self._output = open_store("output", job.output, worker.keyring)
         self._done: dict[str, Scored] = {}
 
-    def score(self, pieces: list[Piece], path: str, upload: str) -> Scored:
+    def score(self, pieces: list[Piece], path: str, upload: str, dialect: Dialect | None) -> Scored:
         if upload not in self._done:
             scored, sink = Scored(seen=self._model.input_check.no_rows()), PartWriter(self._output, path, upload)
             uses_int96 = self._schema.has_int96 or self._job.data.dialect is not None
-            write_part(self._job, sink, self._written, self._batches(pieces, scored), uses_int96)
+            write_part(dialect, sink, self._written, self._batches(pieces, scored), uses_int96)
             scored.receipts = sink.finish()
             self._done[upload] = scored
         return self._done[upload]

@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from ...channel.events import say
-from ...columns.arrays import Vector
-from ...columns.values import DATED
+from ...columns.arrays import Vector, mix, to_numpy
+from ...columns.values import DATED, decoded
 from ...columns.zones import zone_warning
 from ...features.hints import training_hints, validation_hints
 from ...predict.encoding import Encoding
 from ...predict.transforms.derived import Inputs
-from ...rows.batches import labels_of
+from ...rows.batches import QUERY, ROW, concatenated, labels_of
 from ...rows.keys import SplitKeys
 from ...rows.label_columns import label_kind
 from ...rows.rows import Rows, Share
@@ -246,6 +246,23 @@ def gather_sample(
     hashes, parts, labels = zip(*(part for theirs in worker.peers.gathered(own) for part in theirs), strict=True)
     order = np.argsort(np.concatenate(hashes))
     return Inputs.joined(list(parts)).take(order), np.concatenate(labels)[order]
+
+
+def gather_rows(worker: Worker, split: Split, is_held_out: bool, rate: float) -> pa.Table | None:
+    """As `gather_sample`, with the rows as they are and with whole queries. None if no row was drawn."""
+    held, own = worker.get(HeldRows), []
+    if held.settings.group:
+        for batch in held.side(split, is_held_out):
+            own.append(batch.filter(is_sampled(mix(to_numpy(batch[QUERY])), rate, split.seed)))
+    else:
+        own += held.sample(split, is_held_out, rate)
+    # Without their dictionaries, which hold the values of all the batch's rows.
+    plain = [pa.table([decoded(column) for column in batch.columns], batch.column_names) for batch in filter(len, own)]
+    if not (parts := [part for theirs in worker.peers.gathered(plain) for part in theirs]):
+        return None
+    return concatenated(parts).sort_by(
+        [(name, "ascending") for name in ([QUERY] if held.settings.group else []) + [ROW]]
+    )
 
 
 def _set_keys(worker: Worker, keys: SplitKeys) -> None:

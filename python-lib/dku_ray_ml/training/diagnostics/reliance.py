@@ -21,6 +21,7 @@ from ...workers.worker import Worker
 from ..boosting.trees import ScoringModel
 from ..data.loading import TrainingData, gather_sample
 from ..fit import FittedModel
+from .changed_rows import ChangedRows
 
 _SURE_GAIN = 0.3  # any fault of a column with this share of the gain is harmful
 _MAX_COLUMNS = 100  # that are tried
@@ -59,37 +60,24 @@ def _try_faults(
 
 class _Simulation:
     def __init__(self, scorer: Scorer, inputs: Inputs, labels: Vector) -> None:
-        self._scorer, self._encoding, self._inputs, self._labels = scorer, scorer.encoding, inputs, labels
-        self._derived = [one.apply(inputs) for one in self._encoding.derived]
+        self._encoding, self._rows, self._labels = scorer.encoding, ChangedRows(scorer, inputs), labels
         counts = np.unique(labels, return_counts=True)[1]
         self.has_enough_rows = len(labels) - counts.max() >= _MIN_OF_RARER
         shares = counts / len(labels)
         baseline_loss = -(shares * np.log(shares)).sum() if self._encoding.target.classes else labels.std()
-        loss = self._loss(inputs, self._derived)
+        loss = self._loss(self._rows.unchanged())
         # For a weak model, losing a third of its improvement over a constant is harmful too.
         self._harmful_loss = loss + min(_MIN_RISE * loss, abs(baseline_loss - loss) / 3)
 
     def harmful_faults(self, column: Transform) -> list[Fault]:
-        first = self._encoding.places[column.name]
-        features = list(range(first, first + len(column.feature_types)))
         harmful = {
             fault
-            for fault, values in _broken(column, self._inputs.matrix[:, features])
-            if self._loss_with(features, values) > self._harmful_loss
+            for fault, values in _broken(column, self._rows.inputs.matrix[:, self._rows.features_of(column)])
+            if self._loss(self._rows.with_values(column, values)) > self._harmful_loss
         }
         return [fault for fault in FAULTS if fault in harmful]
 
-    def _loss_with(self, features: list[int], values: Matrix | float) -> float:
-        texts = {index: [""] * len(one) if index in features else one for index, one in self._inputs.texts.items()}
-        changed = Inputs(self._inputs.matrix.copy(), texts)
-        changed.matrix[:, features] = values
-        pairs = zip(self._encoding.derived, self._derived, strict=True)
-        return self._loss(
-            changed, [one.apply(changed) if set(one.sources) & set(features) else old for one, old in pairs]
-        )
-
-    def _loss(self, inputs: Inputs, derived: list[Matrix]) -> float:
-        scores = self._scorer.scores(inputs, self._encoding.joined(inputs, derived), None).calibrated
+    def _loss(self, scores: Matrix) -> float:
         if not self._encoding.target.classes:
             return float(np.sqrt(((self._labels - scores) ** 2).mean()))
         chances = probabilities(scores)[np.arange(len(scores)), self._labels.astype(np.intp)]

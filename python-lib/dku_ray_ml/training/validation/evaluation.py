@@ -28,7 +28,9 @@ from ..data.loading import HeldRows, TrainingData
 from ..data.memory import sized_for_workers
 from ..diagnostics.leakage import find_leaks
 from ..diagnostics.partial_dependence import partial_dependence
+from ..diagnostics.permutation_importance import permutation_importance
 from ..diagnostics.reliance import harmful_faults
+from ..diagnostics.simple_model import simple_model
 from ..diagnostics.summaries import summarise_predictions
 from ..fit import FittedModel
 from .fold_models import FoldModel, score_out_of_fold
@@ -62,6 +64,8 @@ def evaluate(data: TrainingData, model: FittedModel, folds: list[FoldModel]) -> 
             f"The model made no split, as when huber_slope is far below the errors of '{matrices.encoding.target.name}'"
             ". Raise it, or leave it unset."
         )
+    with data.context.phase("explaining"):
+        simple, permuted = simple_model(data, model), permutation_importance(data, model)
     with data.context.phase("measuring"):
         measured = _measure_and_verify(data, model)
         last_round = model.history[min(model.trees.rounds, len(model.history)) - 1]
@@ -73,11 +77,14 @@ def evaluate(data: TrainingData, model: FittedModel, folds: list[FoldModel]) -> 
             "intervals": measured.uncertainty.intervals,
             "segments": resampled.segmented.metrics,
             "segment_notes": resampled.segmented.notes,
+            "segment_gaps": resampled.segmented.gaps,
             "judge": plan.deciding,
             "skill": resampled.skill,
             "out_of_fold": out_of_fold,
             "effects": partial_dependence(data, model),
             "baseline": measured.baseline,
+            "simple_model": simple,
+            "permutation_importance": permuted,
             "diagnostics": measured.diagnostics,
             "history": model.history,
         }
@@ -167,7 +174,7 @@ def _metrics_of(
         charts["calibration_before"] = reliability(Evaluation(plan, scored.actual, scored.raw, worker.peers))
         weighted = replace(plan, ignores_weights=False)
         as_trained = Evaluation(weighted, scored.actual, scored.raw, worker.peers).metrics([plan.loss])
-    resampled = Uncertainty({}, Segmented({}, {}), None)
+    resampled = Uncertainty({}, Segmented({}, {}, {}), None)
     if is_held_out:
         resampled = uncertainty(evaluation, metrics, plan.deciding, scored.segments)
     constant = baseline(plan, train_labels, scored.actual, len(model.encoding.target.classes), worker.peers)
