@@ -112,7 +112,7 @@ def retrain(
     if not (in_use := open_run(open_folder(model, role_arn))).prefix:
         raise SettingsError(f"{in_use.location} is one run, which never changes. Give the model folder that holds it.")
     function = train_ludwig if in_use.is_ludwig else train
-    repeated = retraining.settings_of(in_use) | settings
+    repeated = retraining.settings_of(in_use, settings)
     run = function(data, model, validation=validation, role_arn=role_arn, listen=listen, **repeated)
     if name := in_use.record["settings"].get("saved_model"):
         logging.getLogger("dku_ray_ml").warning("Only the DSS recipe can add a run to the saved model '%s'.", name)

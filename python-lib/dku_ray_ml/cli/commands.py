@@ -8,6 +8,7 @@ from typing import Any, cast
 from .. import api
 from ..channel.events import Event
 from ..errors import Problems, SettingsError
+from ..model.history import list_promotions
 from ..model.runs import Run
 from ..series.document import ForecastDocument
 from ..spec.checkup import STEPS
@@ -16,6 +17,8 @@ from ..spec.operations import StatusSettings
 from ..spec.settings import RunSettings
 from .progress import Progress, printable
 from .results import print_evaluation, print_forecast, print_metrics, runs_table
+
+_SHOWN_PROMOTIONS = 10
 
 
 def train(data: str, output: str, **settings: Any) -> int:
@@ -33,7 +36,7 @@ def retrain(model: str, data: str, **settings: Any) -> int:
 def _train_with(function: Callable[..., Run], data: str, output: str, settings: Mapping[str, Any]) -> int:
     result: Event = {}  # with the nodes' own role, we may be unable to read the run
     with Progress() as progress:
-        run = function(data, output, listen=_kept_in(result, progress), **settings)
+        run = function(data, output, listen=_recording_listener(result, progress), **settings)
     print_metrics(result)
     print(f"Run:    {run.location}\nReport: {run.report}")
     if result["held_back"]:
@@ -41,7 +44,7 @@ def _train_with(function: Callable[..., Run], data: str, output: str, settings: 
     return 0
 
 
-def _kept_in(result: Event, progress: Progress) -> Callable[[Event], None]:
+def _recording_listener(result: Event, progress: Progress) -> Callable[[Event], None]:
     def listen(event: Event) -> None:
         result.update(event)
         progress(event)
@@ -60,7 +63,7 @@ def evaluate(model: str, data: str, output: str, **settings: Any) -> int:
     result: Event = {}
     try:
         with Progress() as progress:
-            api.evaluate(model, data, output, listen=_kept_in(result, progress), **settings)
+            api.evaluate(model, data, output, listen=_recording_listener(result, progress), **settings)
     finally:  # with --fail-on, an error may follow the result
         if "evaluation" in result:
             print_evaluation(result["evaluation"])
@@ -78,7 +81,10 @@ def forecast(history: str, output: str, **settings: Any) -> int:
 
 def runs(model: str, as_json: bool = False, role_arn: str = "") -> int:
     found = api.runs(model, role_arn=role_arn)
-    print(json.dumps(found, indent=1) if as_json else runs_table(found))
+    if as_json:
+        print(json.dumps(found, indent=1))
+    else:
+        print(runs_table(found, list_promotions(api.open_folder(model, role_arn), _SHOWN_PROMOTIONS)))
     return 0
 
 

@@ -2,11 +2,10 @@
 
 from ..channel.events import Event
 from ..metrics.records import PREDICTION, Outline
-from ..model.history import ListedRun, SameRows, promotions_of
+from ..model.documents import PromotionRecord
+from ..model.history import ListedRun, SameRows
 from ..series.document import ForecastDocument
 from .progress import printable
-
-_SHOWN_PROMOTIONS = 10
 
 
 def print_metrics(result: Event) -> None:
@@ -44,7 +43,7 @@ def print_forecast(found: ForecastDocument) -> None:
         print(f"{count:,} series have the seasonal naive forecast, which the model did not beat there")
 
 
-def runs_table(runs: list[ListedRun]) -> str:
+def runs_table(runs: list[ListedRun], promotions: list[PromotionRecord]) -> str:
     names = list(next((run["metrics"] for run in runs if run["metrics"]), {}))[:3]
     rows = [["", "RUN", "TRAINED ON", *(name.upper() for name in names), "ON THE SAME ROWS", "CHANGES"]]
     for run in runs:
@@ -65,7 +64,9 @@ def runs_table(runs: list[ListedRun]) -> str:
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     if any(run["metrics"] and not run["is_comparable"] for run in runs):
         lines.append("* Measured on other rows than the unmarked figures, so it cannot be compared with them.")
-    for number, one in enumerate(promotions_of(runs)[:_SHOWN_PROMOTIONS]):
+    for run in (run for run in runs if run["held_back"]):
+        lines += ["", f"{run['id']}: {run['held_back']}"]
+    for number, one in enumerate(promotions):
         lines += [] if number else ["", "Put in use (UTC):"]
         when, reason = one["time"][:19].replace("T", " "), " ".join(one["reason"].split())
         lines.append(f"{when}  {one['kind']:<9}  {one['run']}  by {one['user'] or 'an unknown user'}: {reason}")

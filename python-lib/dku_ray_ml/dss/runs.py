@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..errors import Problems
-from ..model.history import damage_to_latest, list_runs, promotions_of, whole_run
+from ..model.history import damage_to_latest, list_promotions, list_runs, whole_run
 from ..model.runs import Run, id_in_use, run_ids
 from ..pages import render
 from ..spec.operations import RunsSettings
@@ -27,7 +27,12 @@ def runs_page(config: Mapping[str, Any]) -> str:
     runs = list_runs(folder, _SHOWN)
     names = list(dict.fromkeys(name for run in runs for name in run["metrics"]))[:8]
     return render(
-        "runs.html", runs=runs, names=names, promotions=promotions_of(runs), notice=notice, total=len(run_ids(folder))
+        "runs.html",
+        runs=runs,
+        names=names,
+        promotions=list_promotions(folder, _SHOWN),
+        notice=notice,
+        total=len(run_ids(folder)),
     )
 
 

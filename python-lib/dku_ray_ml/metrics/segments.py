@@ -61,7 +61,7 @@ def by_segment(whole: Evaluation, spread: Spread, deciding: str, columns: Mappin
                 note["rate_intervals"] = resampled.intervals(own_rates, own_spread)
                 negatives, positives = whole.peers.total(np.array([(part.actual.values == n).sum() for n in (0, 1)]))
                 behind = dict(zip(RATES, (rows, negatives, positives), strict=True))
-                is_group = rows >= LEAST_ROWS and code != len(names) - 2  # (other) is none
+                is_group = rows >= LEAST_ROWS and code != len(names) - 2  # (other) is no real group
                 for rate, value in own_rates.items():
                     if is_group and behind[rate] >= _LEAST_BEHIND_A_RATE:
                         compared[rate].append(_Rate(value, segment, own_spread))

@@ -11,7 +11,7 @@ from ..metrics.records import Intervals, Metrics
 from ..spec.settings import TrainSettings
 from ..storage.store import Folder
 from .documents import PromotionRecord, RunMetrics, held_out, of_each_target, read_document
-from .runs import PROMOTIONS, Run, id_before, id_in_use, no_such_run, run_ids
+from .runs import PROMOTIONS, Run, id_in_use, id_in_use_before, no_such_run, run_ids
 
 PREVIOUS = "previous"  # in place of an id: the run that was in use before the present one
 _MAX_PROMOTIONS = 200  # that are read
@@ -51,8 +51,7 @@ def list_runs(folder: Folder, most: int | None = None) -> list[ListedRun]:
     runs, in_use = [Run(folder, id) for id in ids[: most and most + 1]], id_in_use(folder, may_be_damaged=True)
     with ThreadPoolExecutor(8) as threads:
         found = list(threads.map(lambda run: _listed(run, run.id == in_use), runs))
-        paths = [path for path in folder.paths(PROMOTIONS) if path.endswith(".json")][::-1][:_MAX_PROMOTIONS]
-        promotions = list(filter(None, threads.map(lambda path: _promotion(folder, path), paths)))
+    promotions = list_promotions(folder, _MAX_PROMOTIONS)
     readable = [(run, row) for run, row in zip(runs, found, strict=True) if not row["problem"]]
     for run, row in readable:
         reference = next((other for other, _ in readable if other.id == in_use), readable[0][0])
@@ -65,9 +64,11 @@ def list_runs(folder: Folder, most: int | None = None) -> list[ListedRun]:
     return found[:most]
 
 
-def promotions_of(runs: list[ListedRun]) -> list[PromotionRecord]:
-    """The latest first."""
-    return sorted((record for run in runs for record in run["promotions"]), key=lambda one: one["time"], reverse=True)
+def list_promotions(folder: Folder, most: int) -> list[PromotionRecord]:
+    """The latest first, those of pruned runs too."""
+    paths = [path for path in folder.paths(PROMOTIONS) if path.endswith(".json")][::-1]
+    with ThreadPoolExecutor(8) as threads:
+        return list(filter(None, threads.map(lambda path: _promotion(folder, path), paths[:most])))
 
 
 def _promotion(folder: Folder, path: str) -> PromotionRecord | None:
@@ -116,7 +117,7 @@ def damage_to_latest(folder: Folder) -> str:
 
 def whole_run(folder: Folder, id: str) -> Run:
     """Raises unless it can be put in use. `id` may be `PREVIOUS`."""
-    if id == PREVIOUS and run_ids(folder) and not (id := id_before(folder)):
+    if id == PREVIOUS and run_ids(folder) and not (id := id_in_use_before(folder)):
         raise ModelError(f"No run of {folder.url()} was in use before the present one. Name a run by its id.")
     if id not in run_ids(folder):
         raise no_such_run(folder, id or " ")

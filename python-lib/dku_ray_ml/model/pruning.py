@@ -12,7 +12,7 @@ from ..errors import ModelError, NotFoundError, RayMlError, SettingsError, liste
 from ..spec.jobs import ID_PATTERN
 from ..storage.store import Folder
 from .mlflow_export import EXPORTED_FILE
-from .runs import RECORD, Run, id_before, id_in_use, no_such_run, run_ids
+from .runs import RECORD, Run, id_in_use, id_in_use_before, no_such_run, run_ids
 
 _OUR_FILE = re.compile(
     rf"(before_refit/)?(model\.ubj|features\.json)|report\.html|(metrics|summary)\.json|{EXPORTED_FILE}"
@@ -60,7 +60,7 @@ def prune_after(run: Run, keep: int, say: Callable[[str], None], warn: Callable[
 
 def _in_use(folder: Folder) -> set[str]:
     """Now, and just before."""
-    return {id_in_use(folder) or "", id_before(folder)}
+    return {id_in_use(folder) or "", id_in_use_before(folder)}
 
 
 def _remove(run: Run) -> bool:

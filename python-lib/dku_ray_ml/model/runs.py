@@ -9,7 +9,7 @@ from datetime import datetime, timezone
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from ..errors import DamagedError, ModelError, NotFoundError, listed
+from ..errors import DamagedError, ModelError, NotFoundError, RayMlError, listed
 from ..ludwig.files import FOLDER, MODEL_FILES, Files
 from ..predict.encoding import Encoding, Features, Target, for_target, stored_targets
 from ..spec.jobs import ID_PATTERN, new_id
@@ -169,7 +169,17 @@ class Run:
 
     def promote(self, user: str = "", reason: str = "") -> None:
         """Make this the model in use, and record that. It also repairs a damaged `latest.json`."""
-        before, latest = read_latest(self.folder, may_be_damaged=True), Latest(format=1, run=self.id)
+        before = read_latest(self.folder, may_be_damaged=True)
+        recorded = self._record_promotion(before.get("run"), user, reason)  # first, so that no change goes unrecorded
+        try:
+            self._write_latest(before)
+        except RayMlError:
+            with suppress(RayMlError):
+                self.folder.delete(recorded)
+            raise
+
+    def _write_latest(self, before: Latest) -> None:
+        latest = Latest(format=1, run=self.id)
         previous = before.get("previous") if before.get("run") == self.id else before.get("run")
         if previous and previous != self.record.get("replaces"):
             latest["previous"] = previous
@@ -182,16 +192,21 @@ class Run:
             else:
                 self.folder.delete([LATEST])
             raise ModelError(f"Run {self.id} was pruned just now, so it was not put in use. Choose another.") from error
-        if (replaced := before.get("run")) != self.id:
-            record: PromotionRecord = {
-                "time": datetime.now(timezone.utc).isoformat(timespec="milliseconds"),
-                "kind": "rollback" if replaced and _age_order(self.id) < _age_order(replaced) else "promotion",
-                "run": self.id,
-                "previous": replaced,
-                "user": user,
-                "reason": reason,
-            }
-            self.folder.write(f"{PROMOTIONS}/{new_id()}.json", to_json(record))
+
+    def _record_promotion(self, replaced: str | None, user: str, reason: str) -> list[str]:
+        """Returns the record's path, unless this run is in use already."""
+        if replaced == self.id:
+            return []
+        record: PromotionRecord = {
+            "time": datetime.now(timezone.utc).isoformat(timespec="milliseconds"),
+            "kind": "rollback" if replaced and _age_order(self.id) < _age_order(replaced) else "promotion",
+            "run": self.id,
+            "previous": replaced,
+            "user": user,
+            "reason": reason,
+        }
+        self.folder.write(path := f"{PROMOTIONS}/{new_id()}.json", to_json(record))
+        return [path]
 
 
 class _OneTarget(Run):
@@ -271,7 +286,7 @@ def id_in_use(folder: Folder, may_be_damaged: bool = False) -> str | None:
     return read_latest(folder, may_be_damaged).get("run")
 
 
-def id_before(folder: Folder) -> str:
+def id_in_use_before(folder: Folder) -> str:
     """Of the run that was in use before the present one; empty if there was none."""
     latest = read_latest(folder)
     if "run" in latest and "previous" not in latest:

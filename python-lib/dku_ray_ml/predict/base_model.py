@@ -2,7 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -94,18 +94,22 @@ class BaseModel(BaseScorer):
             warnings.warn(text, stacklevel=2)
         return found
 
-    def what_if(
-        self, row: "Mapping[str, object] | pd.Series[Any]", column: str, values: Iterable[object] | None = None
-    ) -> "pd.DataFrame":
-        """One row's prediction as `column` takes each of the `values`, which are the frame's index.
+    def what_if(self, row: Any, column: str, values: Any = None) -> "pd.DataFrame":
+        """One row's prediction as `column` takes each of the `values`, which are the result's index.
 
-        They default to the column's categories, or to numbers across the range in which the trees split it.
+        `row` is a dict, a Series or a frame of one row. The values default to the column's categories, or to numbers
+        across the range in which the trees split it.
         """
         import pandas as pd
 
         if column not in self.columns:
             raise SettingsError(f"The model does not read a column '{column}'. {suggest(column, self.columns)}")
-        if not (tried := self._usual_values(column) if values is None else list(values)):
+        if isinstance(row, pd.DataFrame):
+            if len(row) != 1:
+                raise DataError(f"A what-if is for one row, and the frame has {len(row):,}. Pick one.")
+            row = row.to_dict("records")[0]
+        values = self._usual_values(column) if values is None else values
+        if not (tried := list(values) if pd.api.types.is_list_like(values) else [values]):
             raise SettingsError(f"There are no values of '{column}' to try. Give some as `values`.")
         own = self.needed_values({**dict(row), column: None})
         frame = pd.DataFrame([own | {column: value} for value in tried], dtype=object)

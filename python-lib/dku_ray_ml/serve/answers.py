@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import pandas as pd
@@ -12,6 +13,7 @@ from ..spec.operations import PredictSettings
 from .model_in_use import Served
 
 Answer = dict[str, Any]
+_FEW_ROWS = 100  # so many are answered one by one, each with its own warnings
 _SHAPE = 'Send one row, such as {"age": 41, "city": "Oslo"}, or a list of rows.'
 
 
@@ -30,24 +32,34 @@ def answer(served: Served, body: bytes, query: Mapping[str, str], max_rows: int)
     except (ValueError, RecursionError) as error:
         raise DataError(f"The request is not JSON: {error}.", _SHAPE) from error
     if isinstance(given, dict):
-        found, warnings = served.model.predict_row_with_warnings(given, options.threshold, options.explain)
-        return _completed(found, served, warnings)
+        return _of_one(served, given, options)
     if not isinstance(given, list) or not all(isinstance(row, dict) for row in given):
         raise DataError("The request holds something other than rows.", _SHAPE)
     if len(given) > max_rows:
         raise TooLargeError(f"The request has {len(given):,} rows, and the limit is {max_rows:,}.", "Send it in parts.")
-    return _of_many(served, given, options) if given else []
-
-
-def _of_many(served: Served, rows: list[dict[str, Any]], options: PredictSettings) -> list[Answer]:
-    model, complete = served.model, []
-    for number, row in enumerate(rows, 1):
-        try:  # a frame would take an absent key for a missing value
-            complete.append(own := model.needed_values(row))
-            if any(isinstance(value, (list, dict)) for value in own.values()):
-                model.encoding.read_one(own)  # raises unless its column takes arrays; a frame would make it text
-        except InputError as error:
+    if len(given) > _FEW_ROWS:
+        with suppress(InputError):  # one by one, the row that is at fault shows, if any is
+            return _as_one_batch(served, given, options)
+    answers = []
+    for number, row in enumerate(given, 1):
+        try:
+            answers.append(_of_one(served, row, options))
+        except DataError as error:
             raise DataError(f"Row {number}: {error}") from error
+    return answers
+
+
+def _of_one(served: Served, row: dict[str, Any], options: PredictSettings) -> Answer:
+    found, warnings = served.model.predict_row_with_warnings(row, options.threshold, options.explain)
+    return _completed(found, served, warnings)
+
+
+def _as_one_batch(served: Served, rows: list[dict[str, Any]], options: PredictSettings) -> list[Answer]:
+    model = served.model
+    complete = list(map(model.needed_values, rows))  # a frame would take an absent key for a missing value
+    for row in complete:
+        if any(isinstance(value, (list, dict)) for value in row.values()):
+            model.encoding.read_one(row)  # raises unless its column takes arrays; a frame would make it text
     table = from_frame(pd.DataFrame(complete, columns=model.columns, dtype=object), model.columns, ())
     found, warnings = model.predict_table_with_warnings(table, options.threshold, options.explain)
     return [_completed(row, served, warnings) for row in found.to_pylist()]

@@ -590,7 +590,7 @@ class ScoreSettings(JobSettings):
     )
     explain: int = MAIN(
         "Explanations per row",
-        "For XGBoost: adds so many reasons for each prediction. Much slower. 0: none.",
+        "For XGBoost: how many reasons each prediction gets. Much slower. 0: none.",
         0,
         ge=0,
         le=1000,

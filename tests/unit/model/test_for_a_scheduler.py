@@ -9,7 +9,7 @@ import pytest
 
 import dku_ray_ml
 from dku_ray_ml.cli import main
-from dku_ray_ml.errors import ModelError, SettingsError
+from dku_ray_ml.errors import ModelError, SettingsError, StorageError
 from dku_ray_ml.model.retraining import settings_of
 from dku_ray_ml.model.runs import open_run
 from dku_ray_ml.storage.local import LocalStore
@@ -47,10 +47,21 @@ def test_retraining_repeats_what_was_given_and_holds_a_bad_run_back(train, tmp_p
 def test_a_run_of_any_format_has_settings_to_retrain_with(fixture):
     run = open_run(LocalStore(str(ROOT / "tests/fixtures" / fixture)))
 
-    found = settings_of(run)
+    found = settings_of(run, {})
 
     assert found.get("target") or found.get("targets")
+    assert found.pop("promote", "auto") != "always"
     assert found.items() <= {"effort": "manual", **run.record["settings"]}.items()
+
+
+def test_an_override_drops_the_settings_that_it_makes_meaningless(train, tmp_path):
+    data = write(tmp_path / "a.parquet", FRAME)
+    train(data, "age", output=tmp_path / "model", loss="quantile", quantile=0.9, exclude=["city"], max_depth=2)
+
+    assert command("retrain", tmp_path / "model", data, "--loss", "poisson", "--exclude", "", "--max-depth", "") == 0
+
+    settings = open_run(LocalStore(str(tmp_path / "model"))).record["settings"]
+    assert [settings[name] for name in ("loss", "quantile", "exclude", "max_depth")] == ["poisson", 0.5, [], 6]
 
 
 @pytest.mark.parametrize(
@@ -96,8 +107,20 @@ def test_each_change_of_the_model_in_use_is_recorded_and_previous_goes_back(trai
     assert (record["previous"], record["user"]) == (third.id, getpass.getuser())
     assert abs(pd.Timestamp(record["time"]) - pd.Timestamp.now("UTC")) < pd.Timedelta(minutes=5)
     assert "the setting(s) 'rounds' changed" in listed[0]["promotions"][0]["reason"]
+    shutil.rmtree(first.location)
     command("runs", folder)
     assert f"rollback   {first.id}  by {getpass.getuser()}: Too many alarms" in capsys.readouterr().out
+
+
+def test_no_run_goes_in_use_without_its_record(train, tmp_path):
+    first, second = (train(FRAME, "churn", output=tmp_path / "model", rounds=rounds) for rounds in (2, 3))
+    shutil.rmtree(tmp_path / "model/promotions")
+    (tmp_path / "model/promotions").write_text("a file, so nothing can be written below it")
+
+    with pytest.raises(StorageError):
+        dku_ray_ml.use(tmp_path / "model", first)
+
+    assert open_run(first.folder).id == second.id
 
 
 def test_runs_marks_figures_of_other_rows_and_gives_those_of_the_same_rows(train, tmp_path, capsys):
@@ -118,6 +141,7 @@ def test_runs_marks_figures_of_other_rows_and_gives_those_of_the_same_rows(train
     lines = capsys.readouterr().out.splitlines()
     assert ["*" in line for line in lines[1:5]] == [True, False, False, True]
     assert f"{same['own']:.5g} against {same['other']:.5g} for {in_use.id}" in lines[1]
+    assert lines[6].startswith(f"{worse.id}: It is held back")
 
 
 def test_publishing_leaves_one_run_and_spares_other_files(train, tmp_path):

@@ -53,10 +53,13 @@ def test_a_what_if_is_the_rows_prediction_with_each_value(train):
 
     by_age, by_city = model.what_if(row, "age"), model.what_if(row, "city")
 
+    one_city = model.what_if(CLASSES[3:4], "city", "Oslo")
+
+    assert list(one_city.index) == ["Oslo"]
     assert by_age.index.min() < 40 < 61 <= by_age.index.max()
     assert set(by_age["prediction"][by_age.index > 60]) == {"old"}
     assert set(by_city.index) == set(CLASSES["city"].dropna())
-    for found in (by_age, by_city, model.what_if(dict(row), "spend", [0.5, 1000])):
+    for found in (by_age, by_city, model.what_if(dict(row), "spend", [0.5, 1000]), one_city):
         for value, predicted in found.iterrows():
             assert dict(predicted) == model.predict_row({**row, found.index.name: value})
     with pytest.raises(SettingsError, match="Did you mean 'age'"):

@@ -23,7 +23,7 @@ def in_use(train, tmp_path):
 
 
 def ask(in_use, given, **query):
-    return answer(in_use.served, given if isinstance(given, bytes) else json.dumps(given).encode(), query, 100)
+    return answer(in_use.served, given if isinstance(given, bytes) else json.dumps(given).encode(), query, 200)
 
 
 def test_a_row_has_the_answer_of_predict_alone_and_among_others(in_use, tmp_path):
@@ -37,17 +37,21 @@ def test_a_row_has_the_answer_of_predict_alone_and_among_others(in_use, tmp_path
     assert {(one["run"], len(one["reasons"]["reasons"])) for one in many} == {(in_use.served.run, 2)}
     assert [one["proba_yes"] for one in many] == [ask(in_use, row)["proba_yes"] for row in rows]
     assert ask(in_use, []) == []
-    assert "age" in ask(in_use, ROWS[0] | {"age": 1e9})["warnings"][0]
+    assert ["warnings" in one for one in ask(in_use, [ROWS[0], ROWS[0] | {"age": 1e9}])] == [False, True]
+    for last in (ROWS[0], ROWS[0] | {"age": True}):  # as one batch, and one by one since the types do not mix
+        assert [one["proba_yes"] for one in ask(in_use, [*rows * 5, last])[:-1]] == [
+            one["proba_yes"] for one in many
+        ] * 5
 
 
 @pytest.mark.parametrize(
     ("given", "query", "message"),
     [
         ({"age": 3}, {}, "needs the column.*'city'.*Add or rename"),
-        ([ROWS[0], {**ROWS[0], "age": "old"}], {}, "Column 'age' holds 'old'.*Correct"),
-        ([ROWS[0], {key: ROWS[0][key] for key in ROWS[0] if key != "age"}], {}, "Row 2: .*'age'"),
+        ([*ROWS * 6, {**ROWS[0], "age": "old"}], {}, "Row 121: Column 'age' holds 'old'.*Correct"),
+        ([*ROWS * 6, {key: ROWS[0][key] for key in ROWS[0] if key != "age"}], {}, "Row 121: .*'age'"),
         (ROWS[0] | {"age": [1, 2]}, {}, "Column 'age' holds list values"),
-        ([ROWS[0], ROWS[0] | {"city": {"a": 1}}], {}, "Column 'city'"),
+        ([*ROWS * 6, ROWS[0] | {"city": {"a": 1}}], {}, "Column 'city'"),
         (b"age,city", {}, "not JSON"),
         (b'{"city": "\\ud800"}', {}, "not JSON"),
         (b"[" * 100_000, {}, "not JSON"),
@@ -63,8 +67,8 @@ def test_bad_input_is_named(given, query, message, in_use):
 
 
 def test_too_many_rows_are_refused(in_use):
-    with pytest.raises(TooLargeError, match="120 rows, and the limit is 100"):
-        ask(in_use, ROWS * 6)
+    with pytest.raises(TooLargeError, match="220 rows, and the limit is 200"):
+        ask(in_use, ROWS * 11)
 
 
 def test_it_follows_the_model_in_use_and_keeps_the_old_one_if_the_new_is_damaged(in_use, train, tmp_path):

@@ -18,7 +18,7 @@ from .changed_rows import ChangedRows
 
 _MAX_COLUMNS, _MIN_ROWS, _MAX_ROWS = 30, 300, 10_000
 # The work is rows times trees times columns. It is kept to a few hundredths of what the run itself costs.
-_WORK, _WORK_AFTER_A_SEARCH, _WORK_PER_BOOSTED_VALUE = 3e6, 1.5e7, 0.002
+_WORK, _WORK_AFTER_A_SEARCH, _WORK_PER_BOOSTED_VALUE = 2e6, 1.5e7, 0.002
 
 
 def permutation_importance(data: TrainingData, model: FittedModel) -> PermutationImportance | None:
@@ -51,6 +51,6 @@ def _permute(
         after = Evaluation(plan, actual, scores, alone).metrics([plan.loss]).get(plan.loss, before)
         own[name] = as_score(plan.loss, before) - as_score(plan.loss, after)
         worker.heartbeat()
-    harm = {name: value for theirs in worker.peers.gathered(own) for name, value in theirs.items()}
-    by_column = {name: harm[name] for name in sorted(names, key=lambda name: -harm[name])}
+    loss_rise = {name: value for theirs in worker.peers.gathered(own) for name, value in theirs.items()}
+    by_column = {name: loss_rise[name] for name in sorted(names, key=lambda name: -loss_rise[name])}
     return {"metric": plan.loss, "rows": len(sample), "unshuffled": before, "columns": by_column}

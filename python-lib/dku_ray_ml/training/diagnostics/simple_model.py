@@ -22,7 +22,7 @@ from ..data.loading import HeldRows, TrainingData, gather_rows
 from ..fit import FittedModel
 
 _DEPTH = 3
-_MAX_ROWS, _MAX_VALUES = 20_000, 300_000  # that it learns from. Eight leaves need no more
+_MAX_ROWS, _MAX_VALUES = 10_000, 200_000  # that it learns from. Eight leaves need no more
 _MAX_CLASSES = 20  # each needs a tree of its own
 _MIN_PROBABILITY = 1e-4
 # These depend on a threshold or an interval, which was chosen for the real model.
