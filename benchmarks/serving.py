@@ -17,7 +17,7 @@ from tests.support.serving import http_server
 
 from .public_tables import indexed
 
-_REQUESTS, _WARM_UP, _TABLES = 2000, 100, 3
+_REQUESTS, _WARM_UP, _TABLES = 2000, 100, 2
 
 
 def serving(_: int, folder: Path | None) -> Iterator[str]:
