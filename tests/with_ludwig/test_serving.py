@@ -14,6 +14,9 @@ from sklearn.preprocessing import MultiLabelBinarizer
 
 import dku_ray_ml
 from dku_ray_ml.errors import DataError, InputError, ModelError
+from dku_ray_ml.serve.answers import answer
+from dku_ray_ml.serve.model_in_use import ModelInUse
+from dku_ray_ml.spec.operations import ServeSettings
 from tests.support.networks import TARGETS
 from tests.support.parts import ROOT
 from tests.support.tables import reviews, write
@@ -200,3 +203,18 @@ def test_a_stored_run_of_each_format_predicts_as_it_did(name, tmp_path):
 
     assert_same(table.to_pandas()[expected.columns], expected)
     assert_same(dku_ray_ml.load_model(fixture).predict(rows)[expected.columns], expected)
+
+
+def test_it_is_retrained_with_its_settings_and_answers_requests_but_is_not_published(train, tmp_path):
+    folder, rows = tmp_path / "model", reviews(400)[["review", "city", "liked"]]
+    first = train(rows, "liked", output=folder, epochs=1, promote="always")
+
+    second = dku_ray_ml.retrain(folder, rows[:300])
+
+    assert (second.is_ludwig, second.record["settings"]) == (True, first.record["settings"])
+    body = rows[:2].to_json(orient="records").encode()
+    answers = answer(ModelInUse(ServeSettings(model=str(folder))).served, body, {}, 10)
+    assert [one.pop("run") for one in answers] == [second.id] * 2
+    assert_same(pd.DataFrame(answers), second.model.predict(rows[:2]))
+    with pytest.raises(ModelError, match="only XGBoost runs can be published"):
+        dku_ray_ml.publish(folder, tmp_path / "published")

@@ -86,7 +86,8 @@ def test_two_runs_into_one_folder_are_both_whole(dss, ray, bucket):
 
     runs = {key.split("/")[2] for key in bucket.sizes("model/runs/")}
     assert sorted(bucket.json(f"model/runs/{run}/metrics.json")["rounds"] for run in runs) == [60, 61]
-    assert len(bucket.sizes("model/")) == 2 * 6 + 1
+    assert {bucket.json(key)["run"] for key in bucket.sizes("model/promotions/")} == runs
+    assert len(bucket.sizes("model/")) == 2 * 7 + 1
     assert bucket.json("model/latest.json")["run"] in runs
 
 
