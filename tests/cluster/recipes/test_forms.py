@@ -31,6 +31,7 @@ def test_runs_are_offered_newest_first_with_the_one_in_use_marked(dss):
     expected = [("", "(not set)"), (newer, newer), (older, f"{older} (in use)")]
 
     assert list(dss.choices(SCORE, {}, model="model")["run"].items()) == expected
+    expected.insert(1, ("previous", "The run that was in use before"))
     assert list(dss.choices(RUNS, {"folder": "model"})["run"].items()) == expected
     assert "logloss" in dss.choices(CHECK, {})["metric"]
 
