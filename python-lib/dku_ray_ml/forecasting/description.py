@@ -74,8 +74,8 @@ def describe(data: SeriesData) -> Description:
         f"{timeline.describe(timeline.last)}, with a season of {season}"
     )
     data.gaps = _gaps(data, layout, profile)
-    has_filled_gaps = bool(data.gaps.are_zero and profile.inner_gaps > _MANY_GAPS * profile.values_by_period.sum())
     rows = profile.values_by_period.sum()
+    has_filled_gaps = bool(data.gaps.are_zero and profile.inner_gaps > _MANY_GAPS * rows)
     changing = {name for name, count in zip(layout.covariates, profile.changing, strict=True) if count}
     often_blank = {
         name for name, count in zip(layout.covariates, profile.blanks, strict=True) if count > _FEW_BLANKS * rows

@@ -53,8 +53,8 @@ def list_runs(folder: Folder, most: int | None = None) -> list[ListedRun]:
         found = list(threads.map(lambda run: _listed(run, run.id == in_use), runs))
     promotions = list_promotions(folder, _MAX_PROMOTIONS)
     readable = [(run, row) for run, row in zip(runs, found, strict=True) if not row["problem"]]
+    reference = next((run for run, _ in readable if run.id == in_use), readable[0][0]) if readable else runs[0]
     for run, row in readable:
-        reference = next((other for other, _ in readable if other.id == in_use), readable[0][0])
         row["is_comparable"] = run is reference or _measured_on(run) == _measured_on(reference)
     for row in found:
         row["promotions"] = [record for record in promotions if record["run"] == row["id"]]

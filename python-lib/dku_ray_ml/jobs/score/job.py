@@ -97,7 +97,10 @@ def _file(job: ScoreJob, number: int, pieces: list[Piece]) -> _File:
 def _score_all(pool: WorkerPool, output: OutputFiles, files: list[_File], rows: int) -> None:
     while wave := [file for file in files if not file.scored.receipts][: len(pool)]:
         uploads = [output.upload(file.path) for file in wave]
-        assignments = [Assignment(file.pieces, file.path, output.upload(file.path).id, file.dialect) for file in wave]
+        assignments = [
+            Assignment(file.pieces, file.path, upload.id, file.dialect)
+            for file, upload in zip(wave, uploads, strict=True)
+        ]
         for file, upload, scored in zip(wave, uploads, pool.each(score, assignments), strict=True):
             file.scored, upload.receipts = scored, scored.receipts
         emit({"event": "progress", "text": f"Scored {sum(file.scored.rows for file in files):,} of {rows:,} rows"})
